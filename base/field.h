@@ -1,0 +1,32 @@
+/* Describes the members of a plain struct by name, so that one table can drive its storage,
+ * parsing and printing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum field_type { FIELD_FLAG, FIELD_INT, FIELD_INT64, FIELD_SIZE, FIELD_REAL, FIELD_TEXT };
+
+struct field {
+    const char *name;
+    enum field_type type;
+    size_t offset, size;
+};
+
+// clang-format off
+#define FIELD_TYPE_OF(value)                                                                       \
+    _Generic(value, bool: FIELD_FLAG, int: FIELD_INT, unsigned: FIELD_INT, int64_t: FIELD_INT64,   \
+             size_t: FIELD_SIZE, double: FIELD_REAL, char *: FIELD_TEXT)
+
+/* Text members must be char arrays. */
+#define FIELD_AS(name, type, member)                                                               \
+    {name, FIELD_TYPE_OF(((type *)0)->member), offsetof(type, member), sizeof(((type *)0)->member)}
+// clang-format on
+#define FIELD(type, member) FIELD_AS(#member, type, member)
+
+/* For every type but text. */
+int64_t field_integer(const struct field *field, const void *record);
+double field_real(const struct field *field, const void *record);
+void field_set_integer(const struct field *field, void *record, int64_t value);
+void field_set_real(const struct field *field, void *record, double value);

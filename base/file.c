@@ -1,0 +1,214 @@
+#include "base/file.h"
+
+#include "base/numbers.h"
+#include "base/random.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+#include <zlib.h>
+
+static bool read_stream(gzFile file, size_t limit, struct file_bytes *bytes, struct error *err)
+{
+    size_t capacity = 0;
+    int got = 0;
+    do {
+        if (bytes->size == capacity) {
+            capacity = MAX(2 * capacity, 64 * KIB);
+            char *larger = realloc(bytes->data, capacity + 1);
+            if (!larger)
+                return error_failed(err, "does not fit in memory");
+            bytes->data = larger;
+        }
+        got = gzread(file, bytes->data + bytes->size, (unsigned)MIN(capacity - bytes->size, GIB));
+        bytes->size += (size_t)MAX(got, 0);
+        if (bytes->size > limit)
+            return error_input(err, "is larger than the limit of %s",
+                               text_bytes((double)limit).text);
+    } while (got > 0);
+    bytes->data[bytes->size] = '\0';
+
+    int code = Z_OK;
+    gzerror(file, &code);
+    if (code == Z_ERRNO)
+        return error_input(err, "%s", strerror(errno));
+    if (code != Z_OK)
+        return error_input(err, "the gzip data is %s; copy or download the file again",
+                           code == Z_BUF_ERROR ? "cut off" : "damaged");
+    return true;
+}
+
+bool file_read(const char *path, size_t limit, struct file_bytes *bytes, struct error *err)
+{
+    *bytes = (struct file_bytes){0};
+    if (!file_check_readable(path, err))
+        return false;
+    gzFile file = gzopen(path, "rb");
+    if (!file)
+        return error_input(err, "%s: %s", path, strerror(errno));
+    bool ok = read_stream(file, limit, bytes, err);
+    gzclose(file);
+    if (ok)
+        return true;
+    free(bytes->data);
+    *bytes = (struct file_bytes){0};
+    return error_within(err, "%s", path);
+}
+
+bool file_first_line(const char *path, char *line, size_t size)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return false;
+    bool found = fgets(line, (int)size, file) != NULL;
+    fclose(file);
+    if (found)
+        line[strcspn(line, "\n")] = '\0';
+    return found;
+}
+
+bool file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool file_is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool file_check_readable(const char *path, struct error *err)
+{
+    if (access(path, R_OK) != 0)
+        return error_input(err, "%s: %s", path, strerror(errno));
+    if (file_is_folder(path))
+        return error_input(err, "%s: is a folder, not a file", path);
+    return true;
+}
+
+bool file_check_writable(const char *path, struct error *err)
+{
+    struct stat info;
+    if (stat(path, &info) == 0) {
+        if (!S_ISREG(info.st_mode))
+            return error_input(err, "cannot write %s: it is %s", path,
+                               S_ISDIR(info.st_mode) ? "a folder" : "not an ordinary file");
+        if (access(path, W_OK) != 0)
+            return error_input(err, "cannot write %s: %s", path, strerror(errno));
+    }
+    char *trial = file_create_beside(path, "trial", err);
+    if (!trial) {
+        err->status = STATUS_BAD_INPUT;
+        return false;
+    }
+    unlink(trial);
+    free(trial);
+    return true;
+}
+
+char *file_resolve(const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    return resolved ? resolved : heap_string(path);
+}
+
+char *file_create_beside(const char *path, const char *tag, struct error *err)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    uint64_t key = random_bits((uint64_t)now.tv_nsec, (uint64_t)getpid());
+    char *target = file_resolve(path);
+    char *name = NULL;
+    int file = -1;
+    /* Not mkstemp, whose files ignore the umask and so would shut out the user's group. */
+    for (uint64_t attempt = 0; file < 0 && (attempt == 0 || errno == EEXIST); attempt++) {
+        free(name);
+        name = text_format("%s.%s-%08x", target, tag, (unsigned)random_bits(key, attempt));
+        file = open(name, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    }
+    if (file < 0) {
+        error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+        free(name);
+        name = NULL;
+    } else {
+        close(file);
+    }
+    free(target);
+    return name;
+}
+
+bool file_publish(const char *draft, const char *path, struct error *err)
+{
+    char *target = file_resolve(path);
+    struct stat old;
+    int file = open(draft, O_RDWR);
+    if (file >= 0 && stat(target, &old) == 0)
+        fchmod(file, old.st_mode & 0777);
+    bool ok = file >= 0 && fsync(file) == 0 && rename(draft, target) == 0;
+    if (!ok) {
+        error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+        unlink(draft);
+    }
+    if (file >= 0)
+        close(file);
+    free(target);
+    return ok;
+}
+
+bool file_write(const char *path, const char *text, struct error *err)
+{
+    char *draft = file_create_beside(path, "draft", err);
+    if (!draft)
+        return false;
+    FILE *file = fopen(draft, "w");
+    bool ok = file && fputs(text, file) >= 0;
+    if (file && fclose(file) != 0)
+        ok = false;
+    if (!ok) {
+        error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+        unlink(draft);
+    }
+    ok = ok && file_publish(draft, path, err);
+    free(draft);
+    return ok;
+}
+
+bool file_copy(const char *from, const char *to, struct error *err)
+{
+    FILE *in = fopen(from, "rb");
+    FILE *out = in ? fopen(to, "wb") : NULL;
+    bool ok = out != NULL;
+    char block[64 * KIB];
+    while (ok && !feof(in)) {
+        size_t got = fread(block, 1, sizeof block, in);
+        ok = !ferror(in) && fwrite(block, 1, got, out) == got;
+    }
+    if (out && fclose(out) != 0)
+        ok = false;
+    if (!ok)
+        error_set(err, STATUS_FAILED, "cannot copy %s to %s: %s", from, to, strerror(errno));
+    if (in)
+        fclose(in);
+    return ok;
+}
+
+bool file_make_folder(const char *path, struct error *err)
+{
+    char *partial = text_format("%s/", path);
+    bool ok = true;
+    for (char *slash = strchr(partial + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (!file_is_folder(partial) && mkdir(partial, 0777) != 0)
+            ok = error_input(err, "cannot create the folder %s: %s", partial, strerror(errno));
+        *slash = '/';
+    }
+    free(partial);
+    return ok;
+}

@@ -1,0 +1,23 @@
+/* Helpers over Jansson. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+/* Reads a JSON file, gzipped or not. The caller releases the result with json_decref. */
+json_t *json_read_file(const char *path, struct error *err);
+
+/* A member, or NULL if it is absent or null or `object` is no object. */
+json_t *json_member(const json_t *object, const char *key);
+
+/* A string member, or `fallback`. */
+const char *json_text(const json_t *object, const char *key, const char *fallback);
+
+/* These leave `*value` alone when the member is absent or null, and fail on another type. */
+bool json_read_real(const json_t *object, const char *key, double *value, struct error *err);
+bool json_read_flag(const json_t *object, const char *key, bool *value, struct error *err);
+bool json_read_int(const json_t *object, const char *key, int least, int *value, struct error *err);
+
+/* A whole number from `least` to 2^30, however it is spelled (3, 3.0, 3e0). */
+bool json_whole(const json_t *number, int least, int *value);

@@ -1,0 +1,38 @@
+/* Small arithmetic and statistics. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+
+static inline int divide_up(int a, int b)
+{
+    return a / b + (a % b != 0);
+}
+
+static inline size_t round_up(size_t a, size_t multiple)
+{
+    return (a + multiple - 1) / multiple * multiple;
+}
+
+/* Where piece `i` begins when `total` things are dealt into `pieces` runs, longer ones first. */
+static inline int64_t share_begin(int64_t total, int64_t pieces, int64_t i)
+{
+    return i * (total / pieces) + MIN(i, total % pieces);
+}
+
+/* The quantile q in [0, 1], interpolated. Zero for no values. */
+double numbers_quantile(const double *values, int count, double q);
+double numbers_median(const double *values, int count);
+
+/* A standard deviation that outliers do not move, relative to the median. */
+double numbers_spread(const double *values, int count);
+
+/* Adds to a sorted set kept in an APPEND array. */
+void numbers_insert(int **set, int *count, int value);

@@ -1,0 +1,81 @@
+#include "tests/testing.h"
+
+#include "base/random.h"
+
+#include <ftw.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void assert_ok(bool ok, const struct error *err)
+{
+    if (!ok)
+        fail_msg("%s", err->message);
+}
+
+void assert_refused(bool ok, const struct error *err, const char *words)
+{
+    if (ok)
+        fail_msg("accepted, where \"%s\" was expected", words);
+    assert_contains(err->message, words);
+    assert_int_equal(err->status, STATUS_BAD_INPUT);
+}
+
+void assert_contains(const char *text, const char *words)
+{
+    if (!strstr(text, words))
+        fail_msg("\"%s\" is not in: %s", words, text);
+}
+
+void assert_near(double actual, double expected, double tolerance)
+{
+    if (!(fabs(actual - expected) <= tolerance))
+        fail_msg("%.9g is not within %g of %.9g", actual, tolerance, expected);
+}
+
+static char *folder;
+static char **paths;
+static int path_count;
+
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+{
+    (void)info, (void)type, (void)place;
+    return remove(path);
+}
+
+static void remove_folder(void)
+{
+    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *scratch_path(const char *name)
+{
+    if (!folder) {
+        const char *parent = getenv("TMPDIR");
+        folder = text_format("%s/hpf test-XXXXXX", parent ? parent : "/tmp");
+        assert_non_null(mkdtemp(folder));
+        atexit(remove_folder);
+    }
+    return *APPEND(paths, path_count) = text_format("%s/%s", folder, name);
+}
+
+const char *scratch_write(const char *name, const void *bytes, size_t size)
+{
+    const char *path = scratch_path(name);
+    FILE *file = fopen(path, "wb");
+    assert_non_null(file);
+    assert_int_equal(fwrite(bytes, 1, size, file), size);
+    assert_int_equal(fclose(file), 0);
+    return path;
+}
+
+int dice_roll(struct dice *dice, int least, int most)
+{
+    return least + (int)(random_bits(dice->seed, dice->rolls++) % (uint64_t)(most - least + 1));
+}
+
+double dice_real(struct dice *dice)
+{
+    return 2 * random_uniform(dice->seed, dice->rolls++) - 1;
+}

@@ -1,0 +1,32 @@
+/* cmocka with the headers that it needs first, and helpers for every test. Tests run from the
+ * project's root. */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/text.h"
+
+/* Fails the test with the error's message unless `ok`. */
+void assert_ok(bool ok, const struct error *err);
+
+/* The call failed as bad input, with a message that has `words` in it. */
+void assert_refused(bool ok, const struct error *err, const char *words);
+
+void assert_contains(const char *text, const char *words);
+void assert_near(double actual, double expected, double tolerance);
+
+/* A path in a folder that is removed when the program ends. The text lasts as long. */
+const char *scratch_path(const char *name);
+const char *scratch_write(const char *name, const void *bytes, size_t size);
+
+/* Seeded draws for property tests: a whole number from `least` to `most`, and a real in [-1, 1). */
+struct dice {
+    uint64_t seed, rolls;
+};
+int dice_roll(struct dice *dice, int least, int most);
+double dice_real(struct dice *dice);
