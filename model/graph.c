@@ -1,0 +1,181 @@
+#include "model/graph.h"
+
+#include "base/arena.h"
+#include "base/names.h"
+#include "base/numbers.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct unit *graph_add_unit(struct graph *graph, const char *op, const int *inputs, int count)
+{
+    struct unit *unit = APPEND(graph->units, graph->unit_count);
+    unit->op = op_find(op);
+    unit->inputs = COPY(inputs, count);
+    unit->input_count = count;
+    unit->residual = NO_UNIT;
+    unit->first_weight = graph->weight_count;
+    unit->layer = graph->layer_count - 1;
+    if (count)
+        unit->shape = graph->units[inputs[0]].shape;
+    return unit;
+}
+
+struct weight *graph_add_weight(struct graph *graph, const char *name, struct shape shape)
+{
+    struct unit *unit = &graph->units[graph->unit_count - 1];
+    struct weight *weight = APPEND(graph->weights, graph->weight_count);
+    TEXT_SET(weight->name, name);
+    weight->layer = unit->layer;
+    weight->shape = shape;
+    unit->weight_count++;
+    return weight;
+}
+
+static void forget_derived(struct graph *graph)
+{
+    for (int u = 0; u < graph->unit_count; u++) {
+        free(graph->units[u].readers);
+        graph->units[u].readers = NULL;
+        graph->units[u].reader_count = 0;
+    }
+    for (int k = 0; k < graph->kind_count; k++)
+        free(graph->kinds[k].signature);
+    free(graph->kinds);
+    graph->kinds = NULL;
+    graph->kind_count = 0;
+}
+
+/* Writing a gradient and adding to one take different times, so the signature tells them apart. */
+static const char *gradient_mode(const struct unit *operand, int reader)
+{
+    if (!operand->needs_gradient)
+        return "none";
+    return operand->readers[operand->reader_count - 1] == reader ? "set" : "add";
+}
+
+static char *signature_of(const struct graph *graph, int u)
+{
+    const struct unit *unit = &graph->units[u];
+    struct text text = {0};
+    text_append(&text, "%s", unit_op_text(unit).text);
+    for (int i = 0; i < unit_operand_count(unit); i++) {
+        const struct unit *operand = &graph->units[unit_operand(unit, i)];
+        text_append(&text, " %s:%s", shape_text(&operand->shape).text, gradient_mode(operand, u));
+    }
+    text_append(&text, " -> %s", shape_text(&unit->shape).text);
+    settings_write(&unit->settings, &text);
+    if (unit->op->uses_groups)
+        text_append(&text, " group=%d", graph->norm_group);
+    return text.chars;
+}
+
+static void find_kinds(struct graph *graph)
+{
+    struct names known = {0};
+    for (int u = 0; u < graph->unit_count; u++) {
+        char *signature = signature_of(graph, u);
+        int kind = names_find(&known, signature);
+        if (kind < 0) {
+            kind = graph->kind_count;
+            names_set(&known, signature, kind);
+            *APPEND(graph->kinds, graph->kind_count) = (struct kind){heap_string(signature), u, 0};
+        }
+        graph->units[u].kind = kind;
+        graph->kinds[kind].unit_count++;
+        free(signature);
+    }
+    names_free(&known);
+}
+
+void graph_finish(struct graph *graph, int norm_group)
+{
+    forget_derived(graph);
+    graph->norm_group = norm_group;
+    for (int u = 0; u < graph->unit_count; u++) {
+        struct unit *unit = &graph->units[u];
+        unit->needs_gradient = unit->weight_count > 0;
+        for (int i = 0; i < unit_operand_count(unit); i++) {
+            struct unit *operand = &graph->units[unit_operand(unit, i)];
+            numbers_insert(&operand->readers, &operand->reader_count, u);
+            unit->needs_gradient |= operand->needs_gradient;
+        }
+    }
+    find_kinds(graph);
+}
+
+void graph_free(struct graph *graph)
+{
+    forget_derived(graph);
+    for (int l = 0; l < graph->layer_count; l++) {
+        free(graph->layers[l].name);
+        free(graph->layers[l].class_name);
+        free(graph->layers[l].store_key);
+    }
+    for (int u = 0; u < graph->unit_count; u++)
+        free(graph->units[u].inputs);
+    free(graph->name);
+    free(graph->layers);
+    free(graph->weights);
+    free(graph->units);
+    *graph = (struct graph){0};
+}
+
+int unit_operand_count(const struct unit *unit)
+{
+    return unit->input_count + (unit->residual != NO_UNIT);
+}
+
+int unit_operand(const struct unit *unit, int index)
+{
+    return index < unit->input_count ? unit->inputs[index] : unit->residual;
+}
+
+struct phrase unit_op_text(const struct unit *unit)
+{
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%s%s%s", unit->op->name,
+             unit->residual != NO_UNIT ? "+add" : "", unit->relu ? "+relu" : "");
+    return phrase;
+}
+
+const char *graph_unit_name(const struct graph *graph, int unit)
+{
+    if (graph->units[unit].op->is_loss)
+        return "(loss)";
+    return graph->layers[graph->units[unit].layer].name;
+}
+
+int64_t graph_parameters(const struct graph *graph)
+{
+    size_t count = 0;
+    for (int w = 0; w < graph->weight_count; w++)
+        count += shape_elements(&graph->weights[w].shape);
+    return (int64_t)count;
+}
+
+bool graph_uses_groups(const struct graph *graph)
+{
+    for (int u = 0; u < graph->unit_count; u++)
+        if (graph->units[u].op->uses_groups)
+            return true;
+    return false;
+}
+
+int graph_grain(const struct graph *graph)
+{
+    return graph_uses_groups(graph) ? graph->norm_group : 1;
+}
+
+size_t weight_stride(const struct weight *weight)
+{
+    return round_up(shape_elements(&weight->shape), ARENA_ALIGNMENT / sizeof(float));
+}
+
+size_t graph_unit_weight_floats(const struct graph *graph, int unit)
+{
+    size_t floats = 0;
+    for (int w = 0; w < graph->units[unit].weight_count; w++)
+        floats += weight_stride(&graph->weights[graph->units[unit].first_weight + w]);
+    return floats;
+}

@@ -1,0 +1,87 @@
+/* A chunk compiled into steps over buffers. schedule/ builds programs and kernels/ runs them, for
+ * the executor and the profiler alike. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum pass {
+    PASS_FORWARD,
+    PASS_BACKWARD, /* input gradients */
+    PASS_WEIGHT,   /* weight gradients */
+    PASS_COUNT
+};
+
+extern const char *const pass_names[PASS_COUNT];
+
+/* A buffer lies in the region that matches its lifetime. Each micro-batch in flight has its own
+ * slot of every region but the work area. */
+enum region {
+    REGION_WORK,         /* within one action */
+    REGION_INBOX,        /* received activations */
+    REGION_STASH,        /* from the forward pass until sent, or until the backward pass */
+    REGION_GRADIENT_IN,  /* received gradients */
+    REGION_GRADIENT_OUT, /* gradients until they are sent */
+    REGION_DEFERRED,     /* from the input-gradient action to a separate weight-gradient action */
+    REGION_COUNT
+};
+
+enum { NO_BUFFER = -1 };
+
+struct buffer {
+    enum region region;
+    int first_step, last_step;
+    size_t offset, bytes;
+};
+
+/* The buffers of a tensor that a step touches, or NO_BUFFER. */
+struct operand {
+    int value, gradient;
+    bool adds; /* the gradient holds other readers' terms already */
+};
+
+struct step {
+    int unit;
+    enum pass pass;
+    bool replay; /* a forward pass repeated for recomputation */
+    bool merge;  /* only adds the gradient of its one operand to the output's */
+    struct operand output;
+    int saved;         /* what the kernel keeps from forward to backward */
+    int first_operand; /* in the program's operands, in unit_operand's order */
+};
+
+struct program {
+    struct step *steps;
+    struct operand *operands;
+    struct buffer *buffers;
+    int step_count, operand_count, buffer_count;
+    /* Steps begin[p] to begin[p + 1] are the action for pass p. Unless weight gradients are split
+     * off, they run within the backward action and the last range is empty. */
+    int begin[PASS_COUNT + 1];
+    size_t region_bytes[REGION_COUNT];
+};
+
+/* The kernel for each pass of a kind of unit, by name. */
+struct kernel_choice {
+    char name[PASS_COUNT][24];
+};
+
+/* Memory that only the chosen kernels can size. */
+struct kernel_needs {
+    size_t saved_bytes;   /* for each unit and micro-batch, from forward to backward */
+    size_t cache_bytes;   /* for each unit: reordered weights and partial gradients */
+    size_t scratch_bytes; /* during one call */
+};
+
+/* Offsets in a rank's arena of what lasts from step to step, and of the kernels' scratch. */
+struct weight_memory {
+    size_t weights, gradients, optimizer, caches, scratch;
+};
+
+/* Adds one pass's needs to a unit's. */
+void kernel_needs_join(struct kernel_needs *unit, const struct kernel_needs *pass);
+
+/* NULL for NO_BUFFER. */
+void *program_address(const struct program *program, int buffer, char *const regions[REGION_COUNT]);
+
+void program_free(struct program *program);
