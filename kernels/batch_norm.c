@@ -1,0 +1,90 @@
+/* Batch norm over norm groups. Its weights are gamma and beta, where it has them, and then the
+ * moving mean and variance. */
+#include "base/numbers.h"
+#include "kernels/kernel.h"
+#include "kernels/layout.h"
+
+#include <string.h>
+
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    (void)state;
+    size_t groups = (size_t)divide_up(spec->samples, spec->graph->norm_group);
+    size_t bytes = 2 * groups * (size_t)shape_channels(&spec->unit->shape) * sizeof(float);
+    traits->accumulates = traits->epilogue = true;
+    traits->needs = (struct kernel_needs){.saved_bytes = bytes, .scratch_bytes = bytes};
+    return true;
+}
+
+static struct norm_call describe(const struct kernel_call *call)
+{
+    const struct unit *unit = call->unit;
+    size_t lanes = (size_t)call->simd->lanes;
+    size_t pixels = shape_pixels(&unit->shape);
+    int channels = shape_channels(&unit->shape);
+    bool blocked = layout_is_blocked(&unit->shape, call->simd->lanes);
+    return (struct norm_call){
+        .geometry = {call->samples, call->graph->norm_group, channels, pixels,
+                     blocked ? lanes : (size_t)channels, blocked ? pixels * lanes : lanes},
+        .x = call->in[0].x,
+        .relu = unit->relu,
+        .gamma = unit->settings.scale ? call->weights[0] : NULL,
+        .beta = unit->settings.bias ? call->weights[unit->settings.scale] : NULL,
+        .epsilon = (float)unit->settings.epsilon,
+        .moments = call->saved,
+    };
+}
+
+/* Adds one of the two rows that each group has, scaled by `per_sample` times the group's size if
+ * that is not zero. */
+static void add_groups(const struct norm_geometry *geometry, const float *rows, float per_sample,
+                       float *total)
+{
+    for (int first = 0; first < geometry->samples; first += geometry->group) {
+        float samples = (float)MIN(geometry->group, geometry->samples - first);
+        float scale = per_sample != 0 ? per_sample * samples : 1;
+        for (int c = 0; c < geometry->channels; c++)
+            total[c] += scale * rows[c];
+        rows += 2 * (size_t)geometry->channels;
+    }
+}
+
+static void forward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    struct norm_call norm = describe(call);
+    size_t channels = (size_t)norm.geometry.channels;
+    size_t moving = (size_t)call->unit->weight_count - 2;
+    norm.y = call->y;
+    norm.residual = call->residual;
+    norm.measures = call->batch->training;
+    if (!norm.measures) {
+        norm.geometry.group = call->samples;
+        for (size_t i = 0; i < 2; i++)
+            memcpy(norm.moments + i * channels, call->weights[moving + i],
+                   channels * sizeof(float));
+    }
+    call->simd->norm_forward(&norm);
+    for (size_t i = 0; i < 2 && norm.measures && !call->replay; i++)
+        add_groups(&norm.geometry, norm.moments + i * channels,
+                   1 / (float)call->batch->global_samples, call->gradients[moving + i]);
+}
+
+static void backward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    const struct unit *unit = call->unit;
+    struct norm_call norm = describe(call);
+    norm.y = unit->relu && unit->residual != NO_UNIT ? call->y : NULL;
+    norm.dy = call->dy;
+    norm.dx = call->in[0].dx;
+    norm.adds = call->in[0].adds;
+    norm.sums = call->scratch;
+    call->simd->norm_backward(&norm);
+    if (unit->settings.bias)
+        add_groups(&norm.geometry, norm.sums, 0, call->gradients[unit->settings.scale]);
+    if (unit->settings.scale)
+        add_groups(&norm.geometry, norm.sums + norm.geometry.channels, 0, call->gradients[0]);
+}
+
+const struct kernel batch_norm_kernel = {"batch_norm", "hpf", create, .run = {forward, backward}};

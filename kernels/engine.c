@@ -1,0 +1,259 @@
+#include "kernels/engine.h"
+
+#include "base/arena.h"
+#include "base/numbers.h"
+#include "kernels/instance.h"
+#include "kernels/onednn.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct placement {
+    size_t weight_offset; /* in floats */
+    size_t cache_offset;
+};
+
+struct engine {
+    struct engine_setup setup;
+    struct instance *instances; /* by kind, pass and size */
+    struct kernel_needs *needs;
+    struct placement *placements; /* by unit */
+    char *base;
+    struct weight_memory memory;
+};
+
+static struct instance *instances_of(const struct engine *engine, int kind, enum pass pass)
+{
+    size_t row = (size_t)kind * PASS_COUNT + pass;
+    return &engine->instances[row * (size_t)engine->setup.size_count];
+}
+
+static struct instance *largest_of(const struct engine *engine, int kind, enum pass pass)
+{
+    return &instances_of(engine, kind, pass)[engine->setup.size_count - 1];
+}
+
+static const struct instance *instance_for(const struct engine *engine, int kind, enum pass pass,
+                                           int samples)
+{
+    int size = 0;
+    while (size + 1 < engine->setup.size_count && engine->setup.sizes[size] != samples)
+        size++;
+    return &instances_of(engine, kind, pass)[size];
+}
+
+static bool create_sizes(struct engine *engine, const struct unit *unit, enum pass pass,
+                         const struct kernel *kernel, bool allows_reference)
+{
+    const struct engine_setup *setup = &engine->setup;
+    struct instance *row = instances_of(engine, unit->kind, pass);
+    struct instance *largest = largest_of(engine, unit->kind, pass);
+    struct kernel_spec spec = {setup->graph, unit, pass, 0, setup->threads, setup->simd, NULL};
+    bool ok = true;
+    for (int size = setup->size_count - 1; ok && size >= 0; size--) {
+        spec.samples = setup->sizes[size];
+        ok = instance_create(&row[size], kernel, &spec) &&
+             (allows_reference || strncmp(largest->traits.implementation, "ref", 3) != 0);
+        spec.largest = largest->state;
+    }
+    for (int size = 0; !ok && size < setup->size_count; size++)
+        instance_destroy(&row[size]);
+    return ok;
+}
+
+static bool create_pass(struct engine *engine, const struct unit *unit, enum pass pass)
+{
+    const char *op = unit->op->name;
+    if (!instance_has_work(engine->setup.graph, unit, pass))
+        return create_sizes(engine, unit, pass, NULL, true);
+    const struct kernel *chosen = kernel_find(op, engine->setup.choices[unit->kind].name[pass]);
+    if (chosen && create_sizes(engine, unit, pass, chosen, false))
+        return true;
+    for (int last_resort = 0; last_resort < 2; last_resort++)
+        for (int i = 0; kernel_at(op, i); i++)
+            if (create_sizes(engine, unit, pass, kernel_at(op, i), last_resort))
+                return true;
+    return false;
+}
+
+static bool create_kind(struct engine *engine, int u, struct error *err)
+{
+    const struct graph *graph = engine->setup.graph;
+    const struct unit *unit = &graph->units[u];
+    struct kernel_needs *needs = &engine->needs[unit->kind];
+    for (enum pass pass = 0; pass < PASS_COUNT; pass++) {
+        if (!create_pass(engine, unit, pass))
+            return error_failed(err, "layer '%s': no kernel computes the %s pass of %s",
+                                graph_unit_name(graph, u), pass_names[pass],
+                                graph->kinds[unit->kind].signature);
+        for (int size = 0; size < engine->setup.size_count; size++) {
+            struct kernel_needs own = instances_of(engine, unit->kind, pass)[size].traits.needs;
+            if (size + 1 < engine->setup.size_count)
+                own.cache_bytes = 0;
+            kernel_needs_join(needs, &own);
+        }
+    }
+    return true;
+}
+
+struct engine *engine_create(const struct engine_setup *setup, struct error *err)
+{
+    const struct graph *graph = setup->graph;
+    struct engine *engine = NEW(struct engine, 1);
+    engine->setup = *setup;
+    engine->setup.units = COPY(setup->units, setup->unit_count);
+    engine->setup.sizes = COPY(setup->sizes, setup->size_count);
+    engine->instances = NEW(struct instance, graph->kind_count * PASS_COUNT * setup->size_count);
+    engine->needs = NEW(struct kernel_needs, graph->kind_count);
+    engine->placements = NEW(struct placement, graph->unit_count);
+
+    struct placement next = {0};
+    for (int i = 0; i < setup->unit_count; i++) {
+        int u = setup->units[i];
+        int kind = graph->units[u].kind;
+        if (!engine_kernel(engine, kind, PASS_FORWARD) && !create_kind(engine, u, err)) {
+            engine_destroy(engine);
+            return NULL;
+        }
+        engine->placements[u] = next;
+        next.weight_offset += graph_unit_weight_floats(graph, u);
+        next.cache_offset += engine->needs[kind].cache_bytes;
+    }
+    return engine;
+}
+
+void engine_destroy(struct engine *engine)
+{
+    if (!engine)
+        return;
+    int count = engine->setup.graph->kind_count * PASS_COUNT * engine->setup.size_count;
+    for (int i = 0; i < count; i++)
+        instance_destroy(&engine->instances[i]);
+    free((void *)engine->setup.units);
+    free((void *)engine->setup.sizes);
+    free(engine->instances);
+    free(engine->needs);
+    free(engine->placements);
+    free(engine);
+}
+
+const struct kernel_needs *engine_needs(const struct engine *engine)
+{
+    return engine->needs;
+}
+
+const struct kernel *engine_kernel(const struct engine *engine, int kind, enum pass pass)
+{
+    return largest_of(engine, kind, pass)->kernel;
+}
+
+const struct kernel_traits *engine_traits(const struct engine *engine, int kind, enum pass pass)
+{
+    return &largest_of(engine, kind, pass)->traits;
+}
+
+void engine_bind(struct engine *engine, char *base, const struct weight_memory *memory)
+{
+    engine->base = base;
+    engine->memory = *memory;
+}
+
+struct parameter engine_parameter(const struct engine *engine, int unit, int index)
+{
+    const struct graph *graph = engine->setup.graph;
+    size_t at = engine->placements[unit].weight_offset;
+    for (int w = 0; w < index; w++)
+        at += weight_stride(&graph->weights[graph->units[unit].first_weight + w]);
+    size_t states = (size_t)optimizer_state_count(&engine->setup.optimizer);
+    return (struct parameter){(float *)(engine->base + engine->memory.weights) + at,
+                              (float *)(engine->base + engine->memory.gradients) + at,
+                              (float *)(engine->base + engine->memory.optimizer) + at * states};
+}
+
+/* The parts of a call that do not depend on the micro-batch. */
+static struct kernel_call call_for(const struct engine *engine, int u, enum pass pass)
+{
+    const struct graph *graph = engine->setup.graph;
+    struct kernel_call call = {
+        .graph = graph, .unit = &graph->units[u], .simd = engine->setup.simd};
+    for (int w = 0; w < call.unit->weight_count; w++) {
+        struct parameter parameter = engine_parameter(engine, u, w);
+        call.weights[w] = parameter.values;
+        call.gradients[w] = parameter.gradient;
+    }
+    size_t cache = engine->memory.caches + engine->placements[u].cache_offset;
+    for (enum pass earlier = 0; earlier < pass; earlier++)
+        arena_reserve(&cache, engine_traits(engine, call.unit->kind, earlier)->needs.cache_bytes);
+    call.cache = engine->base + cache;
+    call.scratch = engine->base + engine->memory.scratch;
+    return call;
+}
+
+void engine_run(struct engine *engine, const struct program *program, const struct step *step,
+                char *const regions[REGION_COUNT], const struct batch *batch)
+{
+    struct kernel_call call = call_for(engine, step->unit, step->pass);
+    const struct unit *unit = call.unit;
+    const struct operand *operands = &program->operands[step->first_operand];
+    call.batch = batch;
+    call.samples = batch->samples;
+    call.replay = step->replay;
+    call.y = program_address(program, step->output.value, regions);
+    call.dy = program_address(program, step->output.gradient, regions);
+    call.saved = program_address(program, step->saved, regions);
+    if (step->merge) {
+        simd_deposit(call.simd, call.dy, program_address(program, operands->gradient, regions),
+                     true, kernel_floats(&call));
+        return;
+    }
+
+    struct kernel_input in[unit->input_count + 1];
+    for (int i = 0; i < unit_operand_count(unit); i++)
+        in[i] = (struct kernel_input){&call.graph->units[unit_operand(unit, i)].shape,
+                                      program_address(program, operands[i].value, regions),
+                                      program_address(program, operands[i].gradient, regions),
+                                      operands[i].adds};
+    call.in = in;
+    if (unit->residual != NO_UNIT)
+        call.residual = program_address(program, operands[unit->input_count].value, regions);
+    instance_run(instance_for(engine, unit->kind, step->pass, batch->samples), &call);
+}
+
+void engine_accumulate(struct engine *engine, int unit, int samples)
+{
+    const struct instance *instance =
+        instance_for(engine, engine->setup.graph->units[unit].kind, PASS_WEIGHT, samples);
+    if (instance->kernel->accumulate) {
+        struct kernel_call call = call_for(engine, unit, PASS_WEIGHT);
+        instance->kernel->accumulate(instance->state, &call);
+    }
+}
+
+void engine_refresh(struct engine *engine, int unit, enum pass pass)
+{
+    const struct instance *instance =
+        largest_of(engine, engine->setup.graph->units[unit].kind, pass);
+    if (instance->kernel && instance->kernel->each_step[pass]) {
+        struct kernel_call call = call_for(engine, unit, pass);
+        instance->kernel->each_step[pass](instance->state, &call);
+    }
+}
+
+void engine_update(struct engine *engine, int u)
+{
+    const struct graph *graph = engine->setup.graph;
+    const struct unit *unit = &graph->units[u];
+    for (int w = 0; w < unit->weight_count; w++)
+        optimizer_update(&engine->setup.optimizer, engine->setup.simd, unit,
+                         &graph->weights[unit->first_weight + w], engine_parameter(engine, u, w));
+}
+
+struct phrase engine_onednn_version(void)
+{
+    const dnnl_version_t *version = dnnl_version();
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%d.%d.%d", version->major, version->minor,
+             version->patch);
+    return phrase;
+}

@@ -1,0 +1,51 @@
+/* Runs the steps of programs for a set of units. The executor and the profiler both use it, so
+ * what is timed is what trains. It owns kernels, and borrows the graph and all memory. */
+#pragma once
+
+#include "kernels/kernel.h"
+#include "kernels/optimizer.h"
+
+struct engine;
+
+struct engine_setup {
+    const struct graph *graph;
+    const int *units; /* ascending */
+    int unit_count;
+    /* For each kind. Where a name is empty, or the kernel cannot run here or only as oneDNN's slow
+     * reference, the first one that can takes its place. */
+    const struct kernel_choice *choices;
+    const int *sizes; /* every sample count that will be run, ascending */
+    int size_count;
+    int threads;
+    const struct simd *simd;
+    struct optimizer optimizer;
+};
+
+struct engine *engine_create(const struct engine_setup *setup, struct error *err);
+void engine_destroy(struct engine *engine);
+
+/* For each kind: the most that any of its sizes needs. */
+const struct kernel_needs *engine_needs(const struct engine *engine);
+
+/* What runs a pass at the largest size. NULL if it calls no kernel. */
+const struct kernel *engine_kernel(const struct engine *engine, int kind, enum pass pass);
+const struct kernel_traits *engine_traits(const struct engine *engine, int kind, enum pass pass);
+
+/* Places the units' weights in `base`, one after another. Gradients and caches must be zero. */
+void engine_bind(struct engine *engine, char *base, const struct weight_memory *memory);
+
+struct parameter engine_parameter(const struct engine *engine, int unit, int index);
+
+/* `regions` has the micro-batch's slot of each region. Follow a weight pass with
+ * engine_accumulate at once. */
+void engine_run(struct engine *engine, const struct program *program, const struct step *step,
+                char *const regions[REGION_COUNT], const struct batch *batch);
+void engine_accumulate(struct engine *engine, int unit, int samples);
+
+/* Once a step: for the weight pass before gradients are reduced, and for the other passes after
+ * the weights have changed. */
+void engine_refresh(struct engine *engine, int unit, enum pass pass);
+void engine_update(struct engine *engine, int unit);
+
+/* "2.6.3" */
+struct phrase engine_onednn_version(void);

@@ -1,0 +1,87 @@
+/* The interface between the engine and one implementation of an op.
+ *
+ * The engine does whatever a kernel does not claim in its traits: it converts layouts, adds into
+ * gradients that hold other terms, and applies the unit's residual and ReLU. So the simplest
+ * kernel reads plain inputs and overwrites plain outputs. */
+#pragma once
+
+#include "kernels/batch.h"
+#include "kernels/simd.h"
+#include "model/graph.h"
+#include "model/program.h"
+
+enum { KERNEL_MAX_WEIGHTS = 4 };
+
+/* What an instance is made for. It serves every unit of one kind. */
+struct kernel_spec {
+    const struct graph *graph;
+    const struct unit *unit;
+    enum pass pass;
+    int samples, threads;
+    const struct simd *simd;
+    /* The state of this kernel for the most samples, or NULL in that one. They share a cache. */
+    const void *largest;
+};
+
+struct kernel_traits {
+    bool plain;       /* wants every tensor in plain order */
+    bool accumulates; /* honours `adds` */
+    /* Forward: applies the residual and the ReLU. Backward: applies the ReLU's mask, and leaves
+     * `dy` masked if the unit has a residual or a weight pass. */
+    bool epilogue;
+    struct kernel_needs needs;
+    char implementation[64]; /* oneDNN's name for its choice */
+};
+
+struct kernel_input {
+    const struct shape *shape;
+    float *x;  /* NULL in a backward pass that does not keep it */
+    float *dx; /* NULL where no gradient is wanted */
+    bool adds;
+};
+
+struct kernel_call {
+    const struct graph *graph;
+    const struct unit *unit;
+    const struct simd *simd;
+    const struct batch *batch;
+    int samples;
+    bool replay; /* a repeated forward pass, which must count nothing twice */
+    struct kernel_input *in;
+    float *y, *dy;
+    const float *residual;
+    /* In the order of the unit's weights. Kernels add to the gradients. */
+    float *weights[KERNEL_MAX_WEIGHTS], *gradients[KERNEL_MAX_WEIGHTS];
+    void *saved, *cache, *scratch;
+};
+
+typedef void kernel_function(void *state, const struct kernel_call *call);
+
+struct kernel {
+    const char *op, *name;
+    /* Fills in the traits, which start zeroed, and any state. False: it cannot do this. */
+    bool (*create)(const struct kernel_spec *spec, struct kernel_traits *traits, void **state);
+    kernel_function *run[PASS_COUNT];
+
+    /* Optional. */
+    kernel_function *accumulate; /* after a weight pass that left its result in the scratch */
+    /* Once a step, with weights, gradients and cache alone: the forward and backward passes
+     * prepare new weights, and the weight pass moves what it gathered to the gradients. */
+    kernel_function *each_step[PASS_COUNT];
+    void (*destroy)(void *state);
+};
+
+/* The kernels of an op, in order of preference. NULL past the last. */
+const struct kernel *kernel_at(const char *op, int index);
+const struct kernel *kernel_find(const char *op, const char *name);
+
+/* For kernels with no state: in plain order, and in whatever layout the tensors have. */
+bool kernel_create_plain(const struct kernel_spec *spec, struct kernel_traits *traits,
+                         void **state);
+bool kernel_create_native(const struct kernel_spec *spec, struct kernel_traits *traits,
+                          void **state);
+
+const struct shape *kernel_input_shape(const struct kernel_spec *spec, int input);
+
+/* The floats in a call's output. */
+size_t kernel_floats(const struct kernel_call *call);

@@ -1,0 +1,91 @@
+#include "kernels/layout.h"
+
+#include "kernels/threads.h"
+
+#include <string.h>
+
+bool layout_is_blocked(const struct shape *shape, int lanes)
+{
+    return shape->rank >= 3 && shape_channels(shape) % lanes == 0;
+}
+
+bool layout_differs_from_plain(const struct shape *shape, int lanes)
+{
+    return layout_is_blocked(shape, lanes) && shape_pixels(shape) > 1 &&
+           shape_channels(shape) > lanes;
+}
+
+/* A constant size lets the compiler move vectors in place of calling memcpy. */
+static inline void copy_lanes(float *to, const float *from, size_t lanes)
+{
+    for (size_t i = 0; i < lanes; i += 4)
+        memcpy(to + i, from + i, 4 * sizeof(float));
+}
+
+/* Each sample is a matrix of lane vectors, which is transposed. */
+static void transpose(size_t rows, size_t columns, size_t lanes, int samples, const float *from,
+                      float *to)
+{
+    size_t floats = rows * columns * lanes;
+#pragma omp parallel for if (threads_pay_off(floats * (size_t)samples))
+    for (size_t n = 0; n < (size_t)samples; n++)
+        for (size_t c = 0; c < columns; c++)
+            for (size_t r = 0; r < rows; r++)
+                copy_lanes(to + n * floats + (c * rows + r) * lanes,
+                           from + n * floats + (r * columns + c) * lanes, lanes);
+}
+
+void layout_to_plain(const struct shape *shape, int lanes, int samples, const float *from,
+                     float *to)
+{
+    if (layout_differs_from_plain(shape, lanes))
+        transpose((size_t)(shape_channels(shape) / lanes), shape_pixels(shape), (size_t)lanes,
+                  samples, from, to);
+    else
+        memcpy(to, from, (size_t)samples * shape_elements(shape) * sizeof(float));
+}
+
+void layout_from_plain(const struct shape *shape, int lanes, int samples, const float *from,
+                       float *to)
+{
+    if (layout_differs_from_plain(shape, lanes))
+        transpose(shape_pixels(shape), (size_t)(shape_channels(shape) / lanes), (size_t)lanes,
+                  samples, from, to);
+    else
+        memcpy(to, from, (size_t)samples * shape_elements(shape) * sizeof(float));
+}
+
+bool layout_weight_is_blocked(const struct shape *shape, int lanes)
+{
+    return shape->rank == 4 && shape->dims[2] % lanes == 0 && shape->dims[3] % lanes == 0;
+}
+
+static void move_weight(const struct shape *shape, size_t lanes, bool to_keras, const float *from,
+                        float *to)
+{
+    if (!layout_weight_is_blocked(shape, (int)lanes)) {
+        memcpy(to, from, shape_elements(shape) * sizeof(float));
+        return;
+    }
+    size_t taps = (size_t)shape->dims[0] * (size_t)shape->dims[1];
+    size_t in = (size_t)shape->dims[2];
+    size_t out = (size_t)shape->dims[3];
+    for (size_t tap = 0; tap < taps; tap++)
+        for (size_t i = 0; i < in; i++)
+            for (size_t o = 0; o < out; o += lanes) {
+                size_t keras = (tap * in + i) * out + o;
+                size_t block = o / lanes * (in / lanes) + i / lanes;
+                size_t own = ((block * taps + tap) * lanes + i % lanes) * lanes;
+                copy_lanes(to + (to_keras ? keras : own), from + (to_keras ? own : keras), lanes);
+            }
+}
+
+void layout_weight_to_keras(const struct shape *shape, int lanes, const float *from, float *to)
+{
+    move_weight(shape, (size_t)lanes, true, from, to);
+}
+
+void layout_weight_from_keras(const struct shape *shape, int lanes, const float *from, float *to)
+{
+    move_weight(shape, (size_t)lanes, false, from, to);
+}

@@ -1,0 +1,26 @@
+/* How tensors and weights lie in memory. A layout follows from the shape and the machine's vector
+ * width alone, so equal shapes always match and nothing is padded.
+ *
+ *     blocked   [sample][channel / lanes][pixel][lanes]    images whose channels fill the lanes
+ *     plain     [sample][pixel][channel]                   everything else; Keras's order
+ *
+ * A convolution kernel whose channels fill the lanes on both sides lies as
+ * [out / lanes][in / lanes][tap][in lane][out lane]. Other weights lie in Keras's order. */
+#pragma once
+
+#include "model/shape.h"
+
+bool layout_is_blocked(const struct shape *shape, int lanes);
+
+/* Whether the two layouts differ in fact: with one pixel or one block they coincide. */
+bool layout_differs_from_plain(const struct shape *shape, int lanes);
+
+/* Between plain order and the shape's own layout. */
+void layout_to_plain(const struct shape *shape, int lanes, int samples, const float *from,
+                     float *to);
+void layout_from_plain(const struct shape *shape, int lanes, int samples, const float *from,
+                       float *to);
+
+bool layout_weight_is_blocked(const struct shape *shape, int lanes);
+void layout_weight_to_keras(const struct shape *shape, int lanes, const float *from, float *to);
+void layout_weight_from_keras(const struct shape *shape, int lanes, const float *from, float *to);

@@ -1,0 +1,48 @@
+/* A oneDNN primitive, with the reorders between hpf's layouts and the ones that it wants. */
+#pragma once
+
+#include "kernels/kernel.h"
+#include "kernels/onednn2.h"
+
+enum onednn_role {
+    ONEDNN_READ,    /* reordered into the scratch first, if need be */
+    ONEDNN_WRITE,   /* reordered out of the scratch afterwards, if need be */
+    ONEDNN_WEIGHTS, /* reordered into the cache once a step, if need be */
+    ONEDNN_GRADIENT /* left in the scratch, for onednn_accumulate */
+};
+
+struct onednn_call;
+
+/* A unit's window in oneDNN's terms. */
+struct onednn_window {
+    dnnl_dims_t size, strides, gaps, before, after;
+};
+
+dnnl_engine_t onednn_engine(void);
+struct onednn_window onednn_window_of(const struct unit *unit);
+
+/* The caller destroys descriptors and attributes. An image's tag may be `dnnl_format_tag_any`. */
+onednn_desc onednn_image(const struct shape *shape, int samples, dnnl_format_tag_t tag);
+dnnl_primitive_attr_t onednn_attributes(bool relu);
+
+/* The tag of the layout that hpf keeps this shape in. */
+dnnl_format_tag_t onednn_layout(const struct shape *shape, int lanes);
+
+/* Takes over `descriptor`, and fills in the implementation. NULL if `descriptor` is. */
+struct onednn_call *onednn_create(dnnl_primitive_desc_t descriptor, struct kernel_traits *traits);
+
+/* Adds the next argument, which hpf holds as `own`, or as oneDNN likes if that is NULL. Grows the
+ * needs in `traits` by what it takes. Does nothing but fail if `call` is NULL. */
+bool onednn_bind(struct onednn_call *call, int argument, enum onednn_role role,
+                 const_dnnl_memory_desc_t own, struct kernel_traits *traits);
+
+/* The layout that the primitive chose for an argument. */
+const_dnnl_memory_desc_t onednn_wanted(const struct onednn_call *call, int argument);
+
+/* `pointers` has one entry for each argument, in the order of binding. */
+void onednn_run(struct onednn_call *call, void *const pointers[], const struct kernel_call *io);
+
+/* Kernel functions, for a kernel whose state is a call. */
+void onednn_prepare(void *state, const struct kernel_call *io);
+void onednn_accumulate(void *state, const struct kernel_call *io);
+void onednn_destroy(void *state);

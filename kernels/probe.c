@@ -1,0 +1,126 @@
+#include "kernels/probe.h"
+
+#include "base/arena.h"
+#include "base/numbers.h"
+#include "base/process.h"
+#include "kernels/instance.h"
+
+#include <omp.h>
+#include <stdlib.h>
+
+enum { SAMPLES = 4, SIDE = 16, CHANNELS = 32, TAPS = 3 };
+
+struct station {
+    struct instance instance;
+    struct kernel_input input;
+    struct kernel_call call;
+};
+
+struct probe {
+    struct graph graph;
+    struct arena arena;
+    struct station *stations;
+    int threads;
+};
+
+static void build_graph(struct graph *graph)
+{
+    graph_add_unit(graph, "input", NULL, 0)->shape = (struct shape){3, {SIDE, SIDE, CHANNELS}};
+    struct unit *conv = graph_add_unit(graph, "conv", (int[]){0}, 1);
+    conv->settings.window[0] = conv->settings.window[1] = (struct window_axis){TAPS, 1, 1, 1, 1};
+    graph_add_weight(graph, "kernel", (struct shape){4, {TAPS, TAPS, CHANNELS, CHANNELS}});
+}
+
+static bool create_instances(struct probe *probe, struct error *err)
+{
+    const struct simd *simd = simd_select(0);
+    const struct kernel *kernel =
+        kernel_find("conv", simd->lanes > 4 ? "onednn-blocked" : "onednn-nhwc");
+    struct kernel_spec spec = {
+        &probe->graph, &probe->graph.units[1], PASS_FORWARD, SAMPLES, 1, simd, NULL};
+    bool ok = true;
+    omp_set_num_threads(1);
+    for (int t = 0; ok && t < probe->threads; t++)
+        ok = instance_create(&probe->stations[t].instance, kernel, &spec);
+    omp_set_num_threads(probe->threads);
+    return ok || error_failed(err, "oneDNN cannot create a plain 3x3 convolution");
+}
+
+static bool place_stations(struct probe *probe, struct error *err)
+{
+    const struct kernel_needs *needs = &probe->stations[0].instance.traits.needs;
+    const struct shape *shape = &probe->graph.units[0].shape;
+    size_t image_bytes = SAMPLES * shape_elements(shape) * sizeof(float);
+    size_t bytes = 0;
+    size_t x = arena_reserve(&bytes, image_bytes);
+    size_t y = arena_reserve(&bytes, image_bytes);
+    size_t weights = arena_reserve(&bytes, weight_stride(probe->graph.weights) * sizeof(float));
+    size_t cache = arena_reserve(&bytes, needs->cache_bytes);
+    size_t scratch = arena_reserve(&bytes, needs->scratch_bytes);
+    if (!arena_create(&probe->arena, bytes * (size_t)probe->threads, err))
+        return false;
+    for (int t = 0; t < probe->threads; t++) {
+        struct station *station = &probe->stations[t];
+        char *base = probe->arena.base + (size_t)t * bytes;
+        station->input = (struct kernel_input){.shape = shape, .x = (float *)(base + x)};
+        station->call = (struct kernel_call){.graph = &probe->graph,
+                                             .unit = &probe->graph.units[1],
+                                             .simd = simd_select(0),
+                                             .samples = SAMPLES,
+                                             .in = &station->input,
+                                             .y = (float *)(base + y),
+                                             .weights = {(float *)(base + weights)},
+                                             .cache = base + cache,
+                                             .scratch = base + scratch};
+    }
+    return true;
+}
+
+struct probe *probe_create(int threads, struct error *err)
+{
+    struct probe *probe = NEW(struct probe, 1);
+    probe->threads = threads;
+    probe->stations = NEW(struct station, threads);
+    build_graph(&probe->graph);
+    if (create_instances(probe, err) && place_stations(probe, err))
+        return probe;
+    probe_destroy(probe);
+    return NULL;
+}
+
+void probe_destroy(struct probe *probe)
+{
+    if (!probe)
+        return;
+    for (int t = 0; t < probe->threads; t++)
+        instance_destroy(&probe->stations[t].instance);
+    free(probe->stations);
+    arena_destroy(&probe->arena);
+    graph_free(&probe->graph);
+    free(probe);
+}
+
+static double time_station(const struct station *station, double span_s)
+{
+    instance_run(&station->instance, &station->call); /* brings it into cache */
+    double start_s = process_now_s();
+    double elapsed_s = 0;
+    int runs = 0;
+    do {
+        instance_run(&station->instance, &station->call);
+        runs++;
+        elapsed_s = process_now_s() - start_s;
+    } while (elapsed_s < span_s);
+    return elapsed_s / runs;
+}
+
+double probe_measure(struct probe *probe, double span_s)
+{
+    double slowest_s = 0;
+#pragma omp parallel for reduction(max : slowest_s)
+    for (int t = 0; t < probe->threads; t++) {
+        double seconds = time_station(&probe->stations[t], span_s);
+        slowest_s = MAX(slowest_s, seconds);
+    }
+    return slowest_s;
+}
