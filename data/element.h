@@ -1,0 +1,15 @@
+/* The types of number that data files hold. */
+#pragma once
+
+#include <stddef.h>
+
+struct element_type {
+    char kind; /* NumPy's letter: b(ool), u(nsigned), i(nteger) or f(loat) */
+    size_t size;
+    /* These take elements in this machine's byte order. */
+    double (*value)(const void *elements, size_t index);
+    void (*convert)(const void *elements, size_t count, float divisor, float *values);
+};
+
+/* NULL if there is no such type. */
+const struct element_type *element_type_find(char kind, size_t size);
