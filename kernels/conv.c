@@ -123,9 +123,20 @@ static bool create_blocked(const struct kernel_spec *spec, struct kernel_traits 
     return create(spec, true, traits, state);
 }
 
+/* In NHWC, oneDNN 2.6 and 3.13 give wrong weight gradients for a strided 1x1 window over less than
+ * one vector of channels. */
+static bool is_miscomputed(const struct kernel_spec *spec)
+{
+    enum { WIDEST_VECTOR = 16 };
+    const struct window_axis *window = spec->unit->settings.window;
+    return spec->pass == PASS_WEIGHT && window[0].size * window[1].size == 1 &&
+           window[0].stride * window[1].stride > 1 &&
+           shape_channels(kernel_input_shape(spec, 0)) < WIDEST_VECTOR;
+}
+
 static bool create_nhwc(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    return create(spec, false, traits, state);
+    return !is_miscomputed(spec) && create(spec, false, traits, state);
 }
 
 static void forward(void *state, const struct kernel_call *call)

@@ -1,0 +1,123 @@
+#include "tests/kernels/problem.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct array draw_array(struct dice *dice, size_t count)
+{
+    struct array array = {NEW(double, count), NEW(double, count), count};
+    for (size_t i = 0; i < count; i++)
+        array.values[i] = (float)dice_real(dice);
+    return array;
+}
+
+static void free_array(const struct array *array)
+{
+    free(array->values);
+    free(array->gradient);
+}
+
+static void fetch(const struct batch *batch, bool targets, float *values)
+{
+    const struct problem *problem = batch->source;
+    assert_int_equal(targets, problem->unit->op->is_loss);
+    for (size_t i = 0; i < problem->data.count; i++)
+        values[i] = (float)problem->data.values[i];
+}
+
+static void draw_data(struct problem *p, struct dice *dice)
+{
+    size_t classes = (size_t)shape_channels(&p->unit->shape);
+    bool labels = p->unit->op->is_loss && !p->unit->settings.one_hot;
+    p->data = draw_array(dice, labels ? p->out.count / classes : p->out.count);
+    for (size_t i = 0; i < p->data.count; i++)
+        p->data.values[i] = labels ? dice_roll(dice, 0, (int)classes - 1) : fabs(p->data.values[i]);
+}
+
+struct problem *problem_create(const struct graph *graph, struct dice *dice, int samples, int step)
+{
+    struct problem *p = NEW(struct problem, 1);
+    p->graph = graph;
+    p->unit = &graph->units[graph->unit_count - 1];
+    int first = dice_roll(dice, 0, 9);
+    p->batch = (struct batch){first, samples, first + samples, true, dice->seed, step, fetch, p};
+    for (int i = 0; i < unit_operand_count(p->unit); i++) {
+        const struct shape *shape = &graph->units[unit_operand(p->unit, i)].shape;
+        p->in[i] = draw_array(dice, (size_t)samples * shape_elements(shape));
+    }
+    p->out = draw_array(dice, (size_t)samples * shape_elements(&p->unit->shape));
+    for (size_t i = 0; !p->unit->op->is_loss && i < p->out.count; i++)
+        p->out.gradient[i] = p->out.values[i];
+    draw_data(p, dice);
+
+    struct dice weight_dice = {dice->seed + 1 + (uint64_t)step};
+    for (int w = 0; w < p->unit->weight_count; w++) {
+        p->weights[w] = draw_array(&weight_dice, shape_elements(&graph->weights[w].shape));
+        for (size_t i = 0; graph->weights[w].is_statistic && i < p->weights[w].count; i++)
+            p->weights[w].values[i] = fabs(p->weights[w].values[i]);
+    }
+    return p;
+}
+
+void problem_destroy(struct problem *p)
+{
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        free_array(&p->in[i]);
+    for (int w = 0; w < KERNEL_MAX_WEIGHTS; w++)
+        free_array(&p->weights[w]);
+    free_array(&p->out);
+    free_array(&p->data);
+    free(p);
+}
+
+static void clear(double *values, size_t count)
+{
+    if (count)
+        memset(values, 0, count * sizeof *values);
+}
+
+/* The op and the residual, without the ReLU. */
+static void run_linear_part(struct problem *p, reference_op *op)
+{
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        clear(p->in[i].gradient, p->in[i].count);
+    for (int w = 0; w < KERNEL_MAX_WEIGHTS; w++)
+        clear(p->weights[w].gradient, p->weights[w].count);
+    clear(p->out.values, p->out.count);
+    p->totals = (struct totals){0};
+    op(p);
+    struct array *residual = &p->in[p->unit->input_count];
+    for (size_t i = 0; i < residual->count; i++) {
+        p->out.values[i] += residual->values[i];
+        residual->gradient[i] = p->out.gradient[i];
+    }
+}
+
+/* Near the ReLU's kink, rounding decides whether a gradient passes, so none is sent there. */
+static void run_relu(struct problem *p, reference_op *op)
+{
+    double *dy = p->out.gradient;
+    double *masked = NEW(double, p->out.count);
+    for (size_t i = 0; i < p->out.count; i++) {
+        dy[i] = fabs(p->out.values[i]) < 1e-2 ? 0 : dy[i];
+        masked[i] = p->out.values[i] > 0 ? dy[i] : 0;
+    }
+    p->out.gradient = masked;
+    run_linear_part(p, op);
+    p->out.gradient = dy;
+    free(masked);
+    for (size_t i = 0; i < p->out.count; i++)
+        p->out.values[i] = fmax(p->out.values[i], 0);
+}
+
+double problem_solve(struct problem *p, reference_op *op)
+{
+    run_linear_part(p, op);
+    if (p->unit->relu)
+        run_relu(p, op);
+    double objective = p->totals.loss / p->batch.global_samples;
+    for (size_t i = 0; i < p->out.count; i++)
+        objective += p->out.values[i] * p->out.gradient[i];
+    return objective;
+}

@@ -1,0 +1,278 @@
+#include "tests/kernels/rig.h"
+
+#include "base/arena.h"
+#include "base/numbers.h"
+#include "base/random.h"
+#include "kernels/layout.h"
+#include "kernels/threads.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes) (void)0
+#endif
+
+enum { GUARD_BYTES = 4096, NAN_BYTE = 0xff };
+
+enum { WEIGHTS, GRADIENTS, CACHE, SCRATCH, SAVED, Y, DY, X, DX = X + MAX_OPERANDS };
+enum { BUFFER_COUNT = DX + MAX_OPERANDS };
+
+/* Relative to the largest value of a tensor. */
+static const double tolerance = 3e-5;
+
+/* What a gradient holds before a kernel adds to it. */
+static const float other_terms = 0.5F;
+
+struct rig {
+    const struct graph *graph;
+    const struct unit *unit;
+    int unit_index;
+    const struct kernel *kernel;
+    const struct simd *simd;
+    struct engine *engine;
+    struct buffer buffers[BUFFER_COUNT];
+    char *memory;
+    size_t bytes;
+    uint64_t hash;
+};
+
+static const struct unit *operand_of(const struct rig *rig, int index)
+{
+    return &rig->graph->units[unit_operand(rig->unit, index)];
+}
+
+static float *floats_of(const struct rig *rig, int buffer)
+{
+    return (float *)(rig->memory + rig->buffers[buffer].offset);
+}
+
+static void fill(const struct rig *rig, int buffer, int byte)
+{
+    memset(floats_of(rig, buffer), byte, rig->buffers[buffer].bytes);
+}
+
+static void lay_out(struct rig *rig, int samples)
+{
+    struct buffer *buffers = rig->buffers;
+    const struct kernel_needs *needs = &engine_needs(rig->engine)[rig->unit->kind];
+    size_t element_bytes = (size_t)samples * sizeof(float);
+    buffers[WEIGHTS].bytes = graph_unit_weight_floats(rig->graph, rig->unit_index) * sizeof(float);
+    buffers[GRADIENTS].bytes = buffers[WEIGHTS].bytes;
+    buffers[CACHE].bytes = needs->cache_bytes;
+    buffers[SCRATCH].bytes = needs->scratch_bytes;
+    buffers[SAVED].bytes = needs->saved_bytes;
+    buffers[Y].bytes = buffers[DY].bytes = shape_elements(&rig->unit->shape) * element_bytes;
+    for (int i = 0; i < unit_operand_count(rig->unit); i++)
+        buffers[X + i].bytes = buffers[DX + i].bytes =
+            shape_elements(&operand_of(rig, i)->shape) * element_bytes;
+    for (int b = 0; b < BUFFER_COUNT; b++)
+        buffers[b].offset = arena_reserve(&rig->bytes, buffers[b].bytes + GUARD_BYTES);
+
+    rig->memory = aligned_alloc(ARENA_ALIGNMENT, round_up(rig->bytes, ARENA_ALIGNMENT));
+    assert_non_null(rig->memory);
+    memset(rig->memory, NAN_BYTE, rig->bytes);
+    fill(rig, CACHE, 0);
+    for (int b = 0; b < BUFFER_COUNT; b++)
+        ASAN_POISON_MEMORY_REGION(rig->memory + buffers[b].offset + buffers[b].bytes, GUARD_BYTES);
+    struct weight_memory memory = {buffers[WEIGHTS].offset, buffers[GRADIENTS].offset, 0,
+                                   buffers[CACHE].offset, buffers[SCRATCH].offset};
+    engine_bind(rig->engine, rig->memory, &memory);
+}
+
+struct rig *rig_create(const struct graph *graph, const struct kernel *kernel,
+                       const struct simd *simd, int threads, const int sizes[2])
+{
+    struct rig *rig = NEW(struct rig, 1);
+    int last = graph->unit_count - 1;
+    *rig = (struct rig){graph, &graph->units[last], last, kernel, simd};
+    struct kernel_choice choices[MAX_OPERANDS + 1];
+    for (enum pass pass = 0; pass < PASS_COUNT; pass++)
+        TEXT_SET(choices[rig->unit->kind].name[pass], kernel->name);
+    threads_start(threads, NULL, NULL);
+    struct error err;
+    rig->engine = engine_create(
+        &(struct engine_setup){graph, &last, 1, choices, sizes, 2, threads, simd}, &err);
+    assert_ok(rig->engine != NULL, &err);
+    lay_out(rig, sizes[1]);
+    return rig;
+}
+
+void rig_destroy(struct rig *rig)
+{
+    ASAN_UNPOISON_MEMORY_REGION(rig->memory, rig->bytes);
+    for (int b = 0; b < BUFFER_COUNT; b++) {
+        const uint8_t *guard = (uint8_t *)floats_of(rig, b) + rig->buffers[b].bytes;
+        if (guard[0] != NAN_BYTE || memcmp(guard, guard + 1, GUARD_BYTES - 1) != 0)
+            fail_msg("%s wrote past buffer %d", rig->kernel->name, b);
+    }
+    engine_destroy(rig->engine);
+    free(rig->memory);
+    free(rig);
+}
+
+bool rig_uses_kernel(const struct rig *rig, enum pass pass)
+{
+    return engine_kernel(rig->engine, rig->unit->kind, pass) == rig->kernel;
+}
+
+static float *to_floats(const double *values, size_t count)
+{
+    float *floats = NEW(float, count);
+    for (size_t i = 0; i < count; i++)
+        floats[i] = (float)values[i];
+    return floats;
+}
+
+static void put_tensor(const struct rig *rig, int buffer, const struct shape *shape, int samples,
+                       const double *values)
+{
+    float *plain = to_floats(values, (size_t)samples * shape_elements(shape));
+    layout_from_plain(shape, rig->simd->lanes, samples, plain, floats_of(rig, buffer));
+    free(plain);
+}
+
+static void set_other_terms(float *gradient, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        gradient[i] = other_terms;
+}
+
+static void compare(struct rig *rig, const char *what, const float *actual, const double *expected,
+                    double offset, size_t count)
+{
+    double largest = 1;
+    for (size_t i = 0; i < count; i++)
+        largest = fmax(largest, fabs(expected[i]));
+    for (size_t i = 0; i < count; i++) {
+        if (!(fabs(actual[i] - offset - expected[i]) <= tolerance * largest))
+            fail_msg("%s at %d lanes, %s: %s[%zu] is %.8g, not %.8g", rig->kernel->name,
+                     rig->simd->lanes, rig->graph->kinds[rig->unit->kind].signature, what, i,
+                     actual[i] - offset, expected[i]);
+        uint32_t bits = 0;
+        memcpy(&bits, &actual[i], sizeof bits);
+        rig->hash = random_bits(rig->hash, bits);
+    }
+}
+
+static void compare_tensor(struct rig *rig, int buffer, const struct shape *shape, int samples,
+                           const double *expected, double offset)
+{
+    size_t count = (size_t)samples * shape_elements(shape);
+    float *plain = NEW(float, count);
+    layout_to_plain(shape, rig->simd->lanes, samples, floats_of(rig, buffer), plain);
+    compare(rig, buffer == Y ? "y" : "dx", plain, expected, offset, count);
+    free(plain);
+}
+
+/* Offers the pass only the buffers that the op's description promises it. */
+static void run_pass(const struct rig *rig, enum pass pass, const struct batch *batch, int adds)
+{
+    const struct unit *unit = rig->unit;
+    bool forward = pass == PASS_FORWARD;
+    bool backward = pass == PASS_BACKWARD;
+    struct operand operands[MAX_OPERANDS];
+    for (int i = 0; i < unit_operand_count(unit); i++) {
+        bool kept = i < unit->input_count && (!backward || unit->op->keeps_inputs);
+        bool wanted = backward && operand_of(rig, i)->needs_gradient;
+        operands[i] = (struct operand){forward || kept ? X + i : NO_BUFFER,
+                                       wanted ? DX + i : NO_BUFFER, wanted && (adds >> i & 1)};
+    }
+    bool has_y = forward || (backward && (unit->relu || unit->op->keeps_output));
+    struct step step = {rig->unit_index, pass, .saved = SAVED,
+                        .output = {has_y ? Y : NO_BUFFER, forward ? NO_BUFFER : DY}};
+    if (unit->op->is_loss)
+        step.output = (struct operand){NO_BUFFER, NO_BUFFER};
+    struct program program = {.operands = operands, .buffers = (struct buffer *)rig->buffers};
+    fill(rig, SCRATCH, NAN_BYTE);
+    engine_run(rig->engine, &program, &step, (char *[REGION_COUNT]){rig->memory}, batch);
+}
+
+static void check_forward(struct rig *rig, const struct problem *p)
+{
+    struct totals totals = {0};
+    struct batch batch = p->batch;
+    batch.totals = &totals;
+    for (int b = SAVED; b < BUFFER_COUNT; b++)
+        fill(rig, b, NAN_BYTE);
+    for (int i = 0; i < unit_operand_count(rig->unit); i++)
+        put_tensor(rig, X + i, &operand_of(rig, i)->shape, batch.samples, p->in[i].values);
+    run_pass(rig, PASS_FORWARD, &batch, 0);
+    if (!rig->unit->op->is_loss)
+        compare_tensor(rig, Y, &rig->unit->shape, batch.samples, p->out.values, 0);
+    assert_near(totals.loss, p->totals.loss, tolerance * (1 + p->totals.loss));
+    assert_near(totals.correct, p->totals.correct, tolerance);
+}
+
+static void check_backward(struct rig *rig, const struct problem *p, int adds)
+{
+    int samples = p->batch.samples;
+    put_tensor(rig, DY, &rig->unit->shape, samples, p->out.gradient);
+    for (int i = 0; i < unit_operand_count(rig->unit); i++)
+        if (adds >> i & 1)
+            set_other_terms(floats_of(rig, DX + i), p->in[i].count);
+    run_pass(rig, PASS_BACKWARD, &p->batch, adds);
+    for (int i = 0; i < unit_operand_count(rig->unit); i++)
+        if (operand_of(rig, i)->needs_gradient)
+            compare_tensor(rig, DX + i, &operand_of(rig, i)->shape, samples, p->in[i].gradient,
+                           adds >> i & 1 ? other_terms : 0);
+    if (rig->unit->op->has_weight_pass) {
+        run_pass(rig, PASS_WEIGHT, &p->batch, 0);
+        engine_accumulate(rig->engine, rig->unit_index, samples);
+    }
+}
+
+static void refresh(const struct rig *rig, enum pass pass)
+{
+    fill(rig, SCRATCH, NAN_BYTE);
+    engine_refresh(rig->engine, rig->unit_index, pass);
+}
+
+static void load_weights(const struct rig *rig, const struct problem *p)
+{
+    for (int w = 0; w < rig->unit->weight_count; w++) {
+        struct parameter parameter = engine_parameter(rig->engine, rig->unit_index, w);
+        float *keras = to_floats(p->weights[w].values, p->weights[w].count);
+        layout_weight_from_keras(&rig->graph->weights[w].shape, rig->simd->lanes, keras,
+                                 parameter.values);
+        set_other_terms(parameter.gradient, p->weights[w].count);
+        free(keras);
+    }
+    refresh(rig, PASS_FORWARD);
+    refresh(rig, PASS_BACKWARD);
+}
+
+static void check_weight_gradient(struct rig *rig, struct problem *const problems[], int count,
+                                  int w)
+{
+    size_t floats = problems[0]->weights[w].count;
+    double *sum = NEW(double, floats);
+    for (int m = 0; m < count; m++)
+        for (size_t i = 0; problems[m]->batch.training && i < floats; i++)
+            sum[i] += problems[m]->weights[w].gradient[i];
+    float *keras = NEW(float, floats);
+    layout_weight_to_keras(&rig->graph->weights[w].shape, rig->simd->lanes,
+                           engine_parameter(rig->engine, rig->unit_index, w).gradient, keras);
+    compare(rig, rig->graph->weights[w].name, keras, sum, other_terms, floats);
+    free(keras);
+    free(sum);
+}
+
+uint64_t rig_check_step(struct rig *rig, struct problem *const problems[], int count, int adds)
+{
+    rig->hash = 0;
+    load_weights(rig, problems[0]);
+    for (int m = 0; m < count; m++) {
+        check_forward(rig, problems[m]);
+        if (problems[m]->batch.training)
+            check_backward(rig, problems[m], adds);
+    }
+    refresh(rig, PASS_WEIGHT);
+    for (int w = 0; w < rig->unit->weight_count; w++)
+        check_weight_gradient(rig, problems, count, w);
+    return rig->hash;
+}
