@@ -205,8 +205,10 @@ bool file_make_folder(const char *path, struct error *err)
     bool ok = true;
     for (char *slash = strchr(partial + 1, '/'); ok && slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (!file_is_folder(partial) && mkdir(partial, 0777) != 0)
-            ok = error_input(err, "cannot create the folder %s: %s", partial, strerror(errno));
+        /* Trying before looking lets several processes create the same folder at once. */
+        int reason = mkdir(partial, 0777) == 0 ? 0 : errno;
+        if (reason && !file_is_folder(partial))
+            ok = error_input(err, "cannot create the folder %s: %s", partial, strerror(reason));
         *slash = '/';
     }
     free(partial);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 static json_t *parse(const char *text, size_t size, struct error *err)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(text, byte_order_mark, 3) == 0) {
+    if (text_starts_with(text, byte_order_mark)) {
         text += 3;
         size -= 3;
     }
@@ -22,6 +23,8 @@ static json_t *parse(const char *text, size_t size, struct error *err)
     const char *start = text + strspn(text, " \t\r\n");
     if (start == text + size)
         error_set(err, STATUS_BAD_INPUT, "the file is empty");
+    else if (text_starts_with(text, "\xff\xfe") || text_starts_with(text, "\xfe\xff"))
+        error_set(err, STATUS_BAD_INPUT, "the file is in UTF-16; save it as UTF-8");
     else if (*start != '{' && *start != '[')
         error_set(err, STATUS_BAD_INPUT, "this is not a JSON file");
     else if ((size_t)problem.position >= size)

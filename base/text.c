@@ -59,6 +59,11 @@ bool text_equal(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
+bool text_starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 bool text_ends_with(const char *text, const char *ending)
 {
     size_t length = strlen(text);

@@ -26,6 +26,7 @@ NEVER_NULL char *text_format(const char *format, ...) PRINTF_LIKE(1, 2);
 void text_copy(char *to, size_t size, const char *from);
 
 bool text_equal(const char *a, const char *b);
+bool text_starts_with(const char *text, const char *start);
 bool text_ends_with(const char *text, const char *ending);
 
 /* Returned by value, for use within one printf call. */

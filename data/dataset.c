@@ -41,12 +41,13 @@ static bool open_source(const char *path, struct source *source, struct error *e
     char magic[8];
     if (!file_first_line(path, magic, sizeof magic))
         return error_input(err, "%s: the file is empty; copy or download it again", path);
-    if (strncmp(magic, "\x93NUMPY", 6) == 0)
+    if (text_starts_with(magic, "\x93NUMPY"))
         return error_input(err,
                            "%s: this is a single .npy array; save inputs and labels together with "
                            "numpy.savez(path, x_train=..., y_train=...)",
                            path);
-    return strncmp(magic, "PK", 2) == 0 ? npz_open(path, source, err) : idx_open(path, source, err);
+    return text_starts_with(magic, "PK") ? npz_open(path, source, err)
+                                         : idx_open(path, source, err);
 }
 
 static bool check_headers(struct dataset *dataset, enum split split,

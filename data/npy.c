@@ -69,8 +69,8 @@ static bool parse_shape(const char *text, struct array *array, struct error *err
 static bool parse_header(const char *header, struct array *array, struct error *err)
 {
     const char *order = find_value(header, "fortran_order");
-    array->fortran_order = strncmp(order, "True", 4) == 0;
-    if (!array->fortran_order && strncmp(order, "False", 5) != 0)
+    array->fortran_order = text_starts_with(order, "True");
+    if (!array->fortran_order && !text_starts_with(order, "False"))
         return damaged(err);
     return parse_type(find_value(header, "descr"), array, err) &&
            parse_shape(find_value(header, "shape"), array, err);

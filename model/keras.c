@@ -23,12 +23,9 @@ struct reader {
     struct names by_name;
 };
 
-json_t *keras_unwrap(json_t *value)
+static bool refuse_old_file(struct error *err)
 {
-    if (!text_equal(json_text(value, "class_name", NULL), "__tuple__"))
-        return value;
-    json_t *items = json_member(value, "config");
-    return json_is_object(items) ? json_member(items, "value") : items;
+    return error_input(err, "this file is from Keras 2 or older; save it again with Keras 3");
 }
 
 static bool is_input(const struct entry *entry)
@@ -36,13 +33,12 @@ static bool is_input(const struct entry *entry)
     return text_equal(entry->class_name, "InputLayer");
 }
 
-/* A user's class may have the name of one of Keras's. */
-static bool is_supported(const struct entry *entry)
+/* Users' classes and keras.ops share names with layers. NULL for a layer of Keras's own. */
+static const char *foreign_origin(const struct entry *entry)
 {
-    const char *module = json_text(entry->json, "module", "keras.layers");
-    bool built_in =
-        text_equal(module, "keras.layers") || !json_member(entry->json, "registered_name");
-    return built_in && (is_input(entry) || keras_class_find(entry->class_name));
+    if (text_starts_with(json_text(entry->json, "module", ""), "keras.src.ops"))
+        return "keras.ops operation";
+    return keras_is_custom(entry->json) ? "custom layer" : NULL;
 }
 
 static bool check_classes(const struct reader *reader, struct error *err)
@@ -51,11 +47,13 @@ static bool check_classes(const struct reader *reader, struct error *err)
     struct text list = {0};
     for (int i = 0; i < reader->entry_count; i++) {
         const struct entry *entry = &reader->entries[i];
-        if (is_supported(entry) || names_find(&seen, entry->class_name) >= 0)
+        const char *origin = foreign_origin(entry);
+        bool supported = !origin && (is_input(entry) || keras_class_find(entry->class_name));
+        if (supported || names_find(&seen, entry->class_name) >= 0)
             continue;
         names_set(&seen, entry->class_name, i);
         text_join(&list, ", ", entry->class_name);
-        text_append(&list, " (layer '%s')", entry->name);
+        text_append(&list, " (%s '%s')", origin ? origin : "layer", entry->name);
     }
     bool ok = !list.chars ||
               error_input(err, "unsupported layers: %s; docs/models.md lists the supported ones",
@@ -101,44 +99,71 @@ static bool resolve(const struct reader *reader, const json_t *reference, int *e
     return *entry >= 0 || error_input(err, "the model has no layer named '%s'", name);
 }
 
+/* Keras writes a missing mask as null, or as one null for each input. */
+static bool holds_nothing(json_t *value)
+{
+    value = keras_unwrap(value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!json_is_null(json_array_get(value, i)))
+            return false;
+    return json_is_null(value) || json_is_array(value);
+}
+
+/* `training` needs no check: fit() and evaluate() replace whatever a layer was called with. */
+static bool check_arguments(const json_t *call, struct error *err)
+{
+    const json_t *arguments = json_member(call, "args");
+    for (size_t i = 1; i < json_array_size(arguments); i++)
+        if (!holds_nothing(json_array_get(arguments, i)))
+            return error_input(err, "it is called with a second argument, such as a mask, and "
+                                    "that is not supported");
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_t *keywords = json_member(call, "kwargs");
+    json_object_foreach(keywords, key, value)
+    {
+        if (!text_equal(key, "inputs") && !text_equal(key, "training") && !holds_nothing(value))
+            return error_input(err, "the call argument '%s' is not supported", key);
+    }
+    return true;
+}
+
 static bool link_entry(const struct reader *reader, struct entry *entry, struct error *err)
 {
     const json_t *calls = json_member(entry->json, "inbound_nodes");
+    const json_t *call = json_array_get(calls, 0);
+    if (json_is_array(call))
+        return refuse_old_file(err);
     if (json_array_size(calls) > 1)
         return error_input(err, "it is called %zu times, and shared layers are not supported",
                            json_array_size(calls));
-    const json_t *call = json_array_get(calls, 0);
-    if (json_is_array(call))
-        return error_input(err, "this file is from Keras 2 or older; save it again with Keras 3");
+    if (!check_arguments(call, err))
+        return false;
 
-    const json_t *keywords = json_member(call, "kwargs");
-    if (json_member(keywords, "mask") && !json_is_array(json_member(keywords, "mask")))
-        return error_input(err, "masks are not supported");
     json_t *argument = json_array_get(json_member(call, "args"), 0);
-    argument = keras_unwrap(argument ? argument : json_member(keywords, "inputs"));
+    if (!argument)
+        argument = json_member(json_member(call, "kwargs"), "inputs");
+    argument = keras_unwrap(argument);
     size_t count = json_is_array(argument) ? json_array_size(argument) : 1;
     for (size_t i = 0; i < count; i++) {
         const json_t *tensor = json_is_array(argument) ? json_array_get(argument, i) : argument;
-        const json_t *history = json_member(json_member(tensor, "config"), "keras_history");
-        if (!resolve(reader, history, APPEND(entry->sources, entry->source_count), err))
+        json_t *history = json_member(json_member(tensor, "config"), "keras_history");
+        if (!resolve(reader, keras_unwrap(history), APPEND(entry->sources, entry->source_count),
+                     err))
             return false;
     }
     return true;
 }
 
-/* The one layer that "input_layers" or "output_layers" names, bare or in a list or dict. */
+/* The one layer that "input_layers" or "output_layers" names. */
 static bool find_end(const struct reader *reader, json_t *ends, const char *what, int *entry,
                      struct error *err)
 {
-    ends = keras_unwrap(ends);
+    ends = keras_sole_value(ends);
     if (json_is_string(json_array_get(ends, 0)))
         return resolve(reader, ends, entry, err);
-    size_t count = json_array_size(ends) + json_object_size(ends);
-    if (count != 1)
-        return error_input(err, "the model has %zu %s, and only one is supported", count, what);
-    json_t *only = json_is_array(ends) ? json_array_get(ends, 0)
-                                       : json_object_iter_value(json_object_iter(ends));
-    return resolve(reader, only, entry, err);
+    return error_input(err, "the model has %zu %s, and exactly one is supported",
+                       json_array_size(ends) + json_object_size(ends), what);
 }
 
 static bool link_functional(struct reader *reader, const json_t *config, int *output,
@@ -166,7 +191,13 @@ static bool read_input(struct reader *reader, const json_t *config, struct error
     struct shape shape = reader->overrides->input_shape;
     const json_t *dims = keras_unwrap(json_member(config, "batch_shape"));
     if (!dims && json_member(config, "batch_input_shape"))
-        return error_input(err, "this file is from Keras 2 or older; save it again with Keras 3");
+        return refuse_old_file(err);
+    if (reader->graph->unit_count > 0)
+        return error_input(err, "it is a second input, and exactly one is supported");
+    const char *dtype = json_text(config, "dtype", "float32");
+    if (!text_equal(dtype, "float32") && !text_equal(dtype, "float64"))
+        return error_input(err, "inputs of dtype %s are not supported; make the input float32",
+                           dtype);
     if (!shape.rank) {
         size_t count = json_array_size(dims);
         if (count > SHAPE_MAX_RANK + 1)
@@ -179,7 +210,7 @@ static bool read_input(struct reader *reader, const json_t *config, struct error
                                     "--input-shape, such as 224,224,3");
     }
     graph_add_unit(reader->graph, "input", NULL, 0)->shape = shape;
-    return true;
+    return keras_check_shape("input", &shape, err);
 }
 
 static bool read_call(struct reader *reader, const struct entry *entry, struct error *err)
@@ -202,7 +233,9 @@ static bool read_call(struct reader *reader, const struct entry *entry, struct e
     bool ok = !class->input_rank || call.shape.rank == class->input_rank ||
               error_input(err, "it needs samples of %d dimensions, and gets %s", class->input_rank,
                           shape_text(&call.shape).text);
-    ok = ok && keras_check_settings(entry->config, err) && class->read(&call, err);
+    int earlier_weights = graph->weight_count;
+    ok = ok && keras_check_settings(entry->config, err) && class->read(&call, err) &&
+         (graph->weight_count == earlier_weights || keras_check_trainable(entry->config, err));
     free(inputs);
     return ok;
 }
@@ -224,9 +257,7 @@ static bool read_entry(struct reader *reader, struct entry *entry, struct error 
     if (ok) {
         layer->unit = entry->unit = graph->unit_count - 1;
         layer->shape = graph->units[layer->unit].shape;
-        if (!shape_is_valid(&layer->shape))
-            ok = error_input(err, "its output would be %s, which is empty or has 2^31 elements",
-                             shape_text(&layer->shape).text);
+        ok = keras_check_shape("output", &layer->shape, err);
     }
     return ok || error_within(err, "layer '%s' (%s)", entry->name, entry->class_name);
 }
@@ -270,16 +301,24 @@ static bool read_model(struct reader *reader, const json_t *root, struct keras_m
     const char *class_name = json_text(root, "class_name", NULL);
     if (!class_name || !config)
         return error_input(err, "this is not a Keras model; write one with model.to_json()");
+    if (json_is_array(config))
+        return refuse_old_file(err);
+    if (keras_is_custom(root))
+        return error_input(err,
+                           "%s is a subclass, whose Python code is not in the file; save a plain "
+                           "keras.Model(inputs, outputs) or keras.Sequential instead",
+                           class_name);
     if (json_array_size(layers) == 0)
         return error_input(err,
                            "this %s lists no layers; save a Keras 3 Sequential or Functional "
                            "model with model.to_json()",
                            class_name);
-    if (!list_entries(reader, layers, err) || !keras_check_settings(config, err))
+    if (!list_entries(reader, layers, err) || !keras_check_settings(config, err) ||
+        !keras_check_trainable(config, err))
         return false;
 
     int output = 0;
-    bool sequential = !json_member(config, "output_layers");
+    bool sequential = text_equal(class_name, "Sequential");
     if (sequential)
         link_sequential(reader, &output);
     else if (!link_functional(reader, config, &output, err))

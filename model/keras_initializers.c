@@ -103,6 +103,9 @@ bool keras_read_initializer(const json_t *config, const char *key, const char *f
     if (setting)
         class_name = json_is_string(setting) ? json_string_value(setting)
                                              : json_text(setting, "class_name", "?");
+    if (keras_is_custom(setting))
+        return error_input(err, "%s: '%s' is a custom class; use one of Keras's initializers", key,
+                           class_name);
     if (keras_check_settings(inner, err) && read_class(class_name, inner, weight, err))
         return true;
     return error_within(err, "%s", key);

@@ -12,9 +12,8 @@ static struct unit *add_unit(const struct keras_call *call, const char *op)
 static bool add_weight(const struct keras_call *call, const char *name, struct shape shape,
                        const char *default_initializer, struct error *err)
 {
-    if (!shape_is_valid(&shape))
-        return error_input(err, "its %s would be %s, which is empty or has 2^31 elements", name,
-                           shape_text(&shape).text);
+    if (!keras_check_shape(name, &shape, err))
+        return false;
     char key[64];
     snprintf(key, sizeof key, "%s_initializer", name);
     struct weight *weight = graph_add_weight(call->graph, name, shape);
@@ -30,10 +29,14 @@ static bool add_activation(const struct keras_call *call, int input, struct erro
         graph_add_unit(call->graph, "softmax", &input, 1);
     else if (text_equal(name, "relu") || text_equal(name, "linear"))
         graph_add_unit(call->graph, "identity", &input, 1)->relu = text_equal(name, "relu");
+    else if (name)
+        return error_input(
+            err, "the activation '%s' is not supported; relu, softmax and linear are", name);
     else
         return error_input(err,
-                           "the activation '%s' is not supported; relu, softmax and linear are",
-                           name ? name : json_text(setting, "class_name", "?"));
+                           "its activation is a layer or a custom function (%s); name relu, "
+                           "softmax or linear, or add a layer after it",
+                           json_text(setting, "config", json_text(setting, "class_name", "?")));
     return true;
 }
 
@@ -67,7 +70,8 @@ static bool read_window(const struct keras_call *call, bool pools, struct unit *
     if (!read_pair(call->config, "strides", stride, err) ||
         !read_pair(call->config, "dilation_rate", dilation, err))
         return false;
-    const char *padding = json_text(call->config, "padding", "valid");
+    const char *padding =
+        json_member(call->config, "padding") ? json_text(call->config, "padding", "?") : "valid";
     bool same = text_equal(padding, "same");
     if (!same && !text_equal(padding, "valid"))
         return error_input(err, "the padding '%s' is neither 'same' nor 'valid'", padding);
@@ -79,7 +83,7 @@ static bool read_window(const struct keras_call *call, bool pools, struct unit *
             return error_input(err, "its %dx%d window does not fit its %s input", size[0], size[1],
                                shape_text(&call->shape).text);
         int out = same ? divide_up(in, stride[i]) : (in - (int)reach) / stride[i] + 1;
-        int padded = MAX((out - 1) * stride[i] + (int)reach - in, 0);
+        int padded = (int)MAX((int64_t)(out - 1) * stride[i] + reach - in, 0);
         unit->settings.window[i] =
             (struct window_axis){size[i], stride[i], dilation[i], padded / 2, padded - padded / 2};
         unit->shape.dims[i] = out;
@@ -125,9 +129,8 @@ static bool read_dense(const struct keras_call *call, struct error *err)
 /* Keras counts the batch as axis 0; the result counts within a sample. */
 static bool read_axis(const struct keras_call *call, int *axis, struct error *err)
 {
-    json_t *value = keras_unwrap(json_member(call->config, "axis"));
-    if (json_array_size(value) == 1)
-        value = json_array_get(value, 0);
+    /* A null is not the default: it stands for all axes. */
+    const json_t *value = keras_sole_value(json_object_get(call->config, "axis"));
     int rank = call->shape.rank;
     int given = -1;
     if ((value && !json_whole(value, -rank, &given)) || given == 0 || given > rank)
@@ -159,6 +162,9 @@ static bool read_batch_norm(const struct keras_call *call, struct error *err)
               (!settings->bias || add_weight(call, "beta", shape, "Zeros", err)) &&
               add_weight(call, "moving_mean", shape, "Zeros", err) &&
               add_weight(call, "moving_variance", shape, "Ones", err);
+    if (ok && (settings->epsilon < 0 || settings->momentum < 0 || settings->momentum > 1))
+        return error_input(err,
+                           "'epsilon' must not be negative, and 'momentum' must be from 0 to 1");
     for (int back = 1; ok && back <= 2; back++)
         call->graph->weights[call->graph->weight_count - back].is_statistic = true;
     return ok;

@@ -29,6 +29,12 @@ const struct keras_class *keras_class_find(const char *name);
 /* Refuses any setting of a layer or optimizer that would change the result and is not honoured. */
 bool keras_check_settings(const json_t *config, struct error *err);
 
+/* Refuses a frozen model or layer. Only layers with weights are affected by it. */
+bool keras_check_trainable(const json_t *config, struct error *err);
+
+/* Refuses a tensor that hpf cannot hold. `what` is its name within the layer. */
+bool keras_check_shape(const char *what, const struct shape *shape, struct error *err);
+
 /* Reads the initializer under `key`, or takes the class named `fallback`. */
 bool keras_read_initializer(const json_t *config, const char *key, const char *fallback,
                             struct weight *weight, struct error *err);
@@ -39,3 +45,9 @@ bool keras_read_compile(const json_t *compile, const struct keras_overrides *ove
 
 /* The items of a list, or of a tuple that Keras wrapped. Other values come back unchanged. */
 json_t *keras_unwrap(json_t *value);
+
+/* The value for a model's one input or output, given bare or within lists and dicts of one. */
+json_t *keras_sole_value(json_t *value);
+
+/* Whether a serialized object is of a user's class, which may have the name of one of Keras's. */
+bool keras_is_custom(const json_t *object);

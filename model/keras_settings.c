@@ -1,4 +1,5 @@
-/* Settings that change the result and that hpf honours only at their usual value. */
+/* Settings that change the result and that hpf honours only at their usual value, and other
+ * limits that several readers share. */
 #include "model/keras_reader.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@ static bool is_batch_mean(const json_t *value)
 {
     const char *name = json_string_value(value);
     return text_equal(name, "sum_over_batch_size") || text_equal(name, "mean") ||
-           text_equal(name, "auto");
+           text_equal(name, "mean_with_sample_weight") || text_equal(name, "auto");
 }
 
 static bool is_float32(const json_t *value)
@@ -35,7 +36,6 @@ static const struct {
     const char *key;
     bool (*is_usual)(const json_t *value); /* NULL: only when absent or null */
 } limits[] = {
-    {"trainable", is_one},
     {"dtype", is_float32},
     {"data_format", is_channels_last},
     {"groups", is_one},
@@ -85,4 +85,18 @@ bool keras_check_settings(const json_t *config, struct error *err)
         return false;
     }
     return true;
+}
+
+bool keras_check_trainable(const json_t *config, struct error *err)
+{
+    const json_t *value = json_member(config, "trainable");
+    return !value || is_one(value) ||
+           error_input(err, "frozen weights are not supported; set trainable=True and save again");
+}
+
+bool keras_check_shape(const char *what, const struct shape *shape, struct error *err)
+{
+    return shape_is_valid(shape) ||
+           error_input(err, "its %s would be %s, which is empty or has 2^31 elements or more", what,
+                       shape_text(shape).text);
 }
