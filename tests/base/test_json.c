@@ -1,0 +1,54 @@
+#include "base/json.h"
+#include "tests/testing.h"
+
+#include <string.h>
+
+static json_t *read_text(const char *text, struct error *err)
+{
+    return json_read_file(scratch_write("file.json", text, strlen(text)), err);
+}
+
+static void reads_members_in_any_spelling(void **state)
+{
+    (void)state;
+    struct error err;
+    json_t *root = read_text("\xef\xbb\xbf{\"n\": 3e0,\r\n\"half\": 0.5, \"no\": null}", &err);
+    assert_ok(root, &err);
+    int whole = 7;
+    assert_ok(json_read_int(root, "no", 1, &whole, &err), &err);
+    assert_int_equal(whole, 7);
+    assert_ok(json_read_int(root, "n", 1, &whole, &err), &err);
+    assert_int_equal(whole, 3);
+    assert_refused(json_read_int(root, "n", 4, &whole, &err), &err, "'n' must be a whole number");
+    assert_refused(json_read_int(root, "half", 0, &whole, &err), &err, "whole number");
+    assert_string_equal(json_text(root, "n", "fallback"), "fallback");
+    json_decref(root);
+}
+
+static void says_why_a_file_is_not_json(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {" \n", "file.json: the file is empty"},
+        {"<html>", "not a JSON file"},
+        {"\xff\xfe{", "UTF-16"},
+        {"{\"a\": [1,\n2", "cut off at line 2"},
+        {"{\"a\": 1,, \"b\": 2}", "invalid JSON at line 1"},
+    };
+    struct error err;
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_refused(read_text(cases[i][0], &err), &err, cases[i][1]);
+
+    static char nested[100000];
+    memset(nested, '[', sizeof nested - 1);
+    assert_refused(read_text(nested, &err), &err, "depth");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_members_in_any_spelling),
+        cmocka_unit_test(says_why_a_file_is_not_json),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

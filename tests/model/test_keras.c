@@ -1,0 +1,248 @@
+#include "base/json.h"
+#include "tests/model/model_files.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#define DENSE LAYER("Dense", "'units': 3")
+#define TENSOR "{'config': {'keras_history': ['l0', 0, 0]}}"
+#define DROPOUT_CALLED(calls)                                                                      \
+    ("{'class_name': 'Dropout', 'config': {'rate': 0.5}, 'inbound_nodes': [" calls "]}")
+
+static void counts_as_keras_does(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *path;
+        int layers, parameters, units;
+    } cases[] = {
+        {"tests/fixtures/mlp.json", 7, 1142, 9},
+        {"tests/fixtures/cnn.json", 8, 522, 10},
+        {"tests/fixtures/resnet.json", 13, 3268, 11},
+        {"tests/fixtures/dropout.json", 12, 1156, 11},
+        {"examples/fashion_cnn.json", 11, 106010, 11},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct keras_model model = model_read(cases[i].path, &no_overrides);
+        assert_int_equal(model.layer_count, cases[i].layers);
+        assert_int_equal(graph_parameters(&model.graph), cases[i].parameters);
+        assert_int_equal(model.graph.unit_count, cases[i].units);
+        graph_free(&model.graph);
+    }
+}
+
+static void the_input_shape_can_be_filled_or_replaced(void **state)
+{
+    (void)state;
+    struct keras_overrides overrides = layers_only;
+    assert_model_refused(MODEL(INPUT("null, 4"), DENSE), &overrides, "--input-shape");
+    assert_model_refused(MODEL(DENSE), &overrides, "--input-shape");
+    overrides.input_shape = (struct shape){2, {5, 7}};
+    for (int built = 0; built < 2; built++) {
+        struct keras_model model =
+            model_read(built ? MODEL(INPUT("4"), DENSE) : MODEL(DENSE), &overrides);
+        assert_units(&model.graph, "input dense(0)");
+        assert_string_equal(shape_text(&model.graph.units[1].shape).text, "5x3");
+        assert_int_equal(graph_parameters(&model.graph), 7 * 3 + 3);
+        assert_int_equal(model.layer_count, 1);
+        graph_free(&model.graph);
+    }
+}
+
+static const char *with_outputs(const char *outputs)
+{
+    char *text = text_format("{'class_name': 'Functional', 'config': {'layers': [{'name': 'x', "
+                             "'class_name': 'InputLayer', 'config': {'batch_shape': [null, 2]}}], "
+                             "'input_layers': ['x', 0, 0], 'output_layers': %s}}",
+                             outputs);
+    const char *path = model_file_verbatim(text);
+    free(text);
+    return path;
+}
+
+static void finds_the_one_output_however_it_is_wrapped(void **state)
+{
+    (void)state;
+    static const char *const forms[] = {
+        "['x', 0, 0]", "[['x', 0, 0]]", "{'y': ['x', 0, 0]}", "{'y': [['x', 0, 0]]}",
+        "{'class_name': '__tuple__', 'config': {'value': [['x', 0, 0]]}}"};
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        struct keras_model model = model_read(with_outputs(forms[i]), &layers_only);
+        assert_units(&model.graph, "input");
+        graph_free(&model.graph);
+    }
+    assert_model_refused(with_outputs("[['x', 0, 0], ['x', 0, 0]]"), &layers_only, "2 outputs");
+    assert_model_refused(with_outputs("null"), &layers_only, "0 outputs");
+    assert_model_refused(with_outputs("['y', 0, 0]"), &layers_only, "no layer named 'y'");
+}
+
+static void honours_or_refuses_call_arguments(void **state)
+{
+    (void)state;
+    const char *usual =
+        DROPOUT_CALLED("{'kwargs': {'inputs': " TENSOR ", 'training': false, 'mask': [null]}}");
+    struct keras_model model = model_read(MODEL(INPUT("2"), usual), &layers_only);
+    assert_units(&model.graph, "input dropout(0)");
+    graph_free(&model.graph);
+
+    static const char *const cases[][2] = {
+        {DROPOUT_CALLED("{'args': [" TENSOR ", " TENSOR "]}"), "a second argument"},
+        {DROPOUT_CALLED("{'args': [" TENSOR "], 'kwargs': {'mask': [" TENSOR "]}}"), "'mask'"},
+        {DROPOUT_CALLED("{'args': [" TENSOR "]}, {'args': [" TENSOR "]}"), "shared layers"},
+        {DROPOUT_CALLED("{'args': [1.5]}"), "a constant"},
+        {DROPOUT_CALLED("[['l0', 0, 0, {}]]"), "Keras 2"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_model_refused(MODEL(INPUT("2"), cases[i][0]), &layers_only, cases[i][1]);
+}
+
+static void lists_everything_unsupported_at_once(void **state)
+{
+    (void)state;
+    const char *path =
+        MODEL(INPUT("2"), LAYER("LSTM", ""), LAYER("LSTM", ""),
+              "{'class_name': 'Dense', 'module': null, 'registered_name': 'Dense'}",
+              "{'class_name': 'Add', 'module': 'keras.src.ops.numpy', 'registered_name': 'Add'}");
+    assert_model_refused(
+        path, &layers_only,
+        "LSTM (layer 'l1'), Dense (custom layer 'l3'), Add (keras.ops operation 'l4')");
+}
+
+static void refuses_impossible_graphs(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *layers[4], *words;
+    } cases[] = {
+        {{INPUT("2"), CALL("ReLU", "", "2"), CALL("ReLU", "", "1")}, "depends on its own output"},
+        {{INPUT("2"), INPUT("2"), CALL("Add", "", "0, 1")}, "a second input"},
+        {{INPUT("2"), CALL("ReLU", "", "0, 0")}, "given 2 inputs"},
+        {{INPUT("2"), "{'class_name': 'ReLU', 'name': 'l0'}"}, "two layers are named 'l0'"},
+        {{INPUT("2"), "{}"}, "layer 2 has no class"},
+        {{INPUT("2"), LAYER("ReLU", "")}, "no weights to train"},
+        {{INPUT("1, 1, 1, 1, 1, 1")}, "at most 5 dimensions"},
+        {{LAYER("Flatten", "'batch_shape': [null, 65536, 65537]")}, "2^31 elements"},
+        {{LAYER("InputLayer", "'batch_shape': [null, 2], 'dtype': 'int32'")}, "dtype int32"},
+        {{LAYER("Dense", "'batch_input_shape': [null, 2]")}, "Keras 2"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_model_refused(model_file(cases[i].layers, NULL), &no_overrides, cases[i].words);
+}
+
+static void says_what_a_foreign_file_is(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"[1, 2]", "not a Keras model"},
+        {"{'class_name': 'Sequential', 'config': {'layers': []}}", "lists no layers"},
+        {"{'class_name': 'Sequential', 'config': []}", "Keras 2 or older"},
+        {"{'class_name': 'Net', 'registered_name': 'Net', 'config': {}}", "Net is a subclass"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_model_refused(model_file_verbatim(cases[i][0]), &layers_only, cases[i][1]);
+    assert_model_refused("model.keras", &layers_only, "model.to_json()");
+}
+
+/* Replaces one value, found by a random walk from the root. */
+static void spoil(json_t *root, json_t *replacements, struct dice *dice)
+{
+    json_t *replacement = json_array_get(
+        replacements, (size_t)dice_roll(dice, 0, (int)json_array_size(replacements) - 1));
+    json_t *parent = json_member(root, dice_roll(dice, 0, 7) ? "config" : "compile_config");
+    if (json_member(parent, "layers") && dice_roll(dice, 0, 7))
+        parent = json_member(parent, "layers");
+    for (;;) {
+        int at = dice_roll(dice, 0, (int)(json_array_size(parent) + json_object_size(parent)) - 1);
+        void *member = json_object_iter(parent);
+        for (int i = 0; member && i < at; i++)
+            member = json_object_iter_next(parent, member);
+        json_t *child =
+            member ? json_object_iter_value(member) : json_array_get(parent, (size_t)at);
+        if (json_array_size(child) + json_object_size(child) > 0 && dice_roll(dice, 0, 7)) {
+            parent = child;
+        } else {
+            member ? json_object_iter_set(parent, member, replacement)
+                   : json_array_set(parent, (size_t)at, replacement);
+            return;
+        }
+    }
+}
+
+static void survives_malformed_structure(void **state)
+{
+    (void)state;
+    json_t *replacements =
+        json_loads("[null, true, 0, -1, 3, 0.5, 1073741824, 1e300, \"\", \"add\", "
+                   "\"InputLayer\", \"Add\", [], {}, [[]], [1, 2], {\"a\": 1}]",
+                   0, NULL);
+    const char *path = scratch_path("spoiled.json");
+    struct dice dice = {1};
+    for (int trial = 0; trial < 1000; trial++) {
+        struct error err;
+        json_t *root = json_read_file(
+            trial % 2 ? "tests/fixtures/cnn.json" : "tests/fixtures/resnet.json", &err);
+        spoil(root, replacements, &dice);
+        json_dump_file(root, path, JSON_COMPACT);
+        json_decref(root);
+        struct keras_model model;
+        if (keras_read(path, &no_overrides, &model, &err))
+            graph_finish(&model.graph, 8);
+        else
+            assert_refused(false, &err, path);
+        graph_free(&model.graph);
+    }
+    json_decref(replacements);
+}
+
+static void *read_on_this_thread(void *path)
+{
+    static struct keras_model model;
+    model = model_read(path, &no_overrides);
+    return &model;
+}
+
+/* The stack has no room for a call frame a layer. */
+static void reads_a_deep_chain_without_recursion(void **state)
+{
+    (void)state;
+    enum { DEPTH = 17000, STACK_BYTES = 256 << 10 };
+    char **layers = NEW(char *, DEPTH + 2);
+    layers[0] = heap_string(INPUT("3"));
+    for (int i = 1; i <= DEPTH; i++)
+        layers[i] =
+            text_format(i % 2 ? CALL("Dense", "'units': 3", "%d") : CALL("ReLU", "", "%d"), i - 1);
+    const char *path = model_file((const char *const *)layers, NULL);
+    for (int i = 0; i <= DEPTH; i++)
+        free(layers[i]);
+    free(layers);
+
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_t thread;
+    void *result = NULL;
+    assert_int_equal(pthread_create(&thread, &attributes, read_on_this_thread, (void *)path), 0);
+    pthread_join(thread, &result);
+    pthread_attr_destroy(&attributes);
+    struct keras_model *model = result;
+    assert_int_equal(model->graph.unit_count, DEPTH / 2 + 2);
+    assert_int_equal(model->graph.kind_count, 4);
+    assert_int_equal(graph_parameters(&model->graph), DEPTH / 2 * 12);
+    graph_free(&model->graph);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(counts_as_keras_does),
+        cmocka_unit_test(the_input_shape_can_be_filled_or_replaced),
+        cmocka_unit_test(finds_the_one_output_however_it_is_wrapped),
+        cmocka_unit_test(honours_or_refuses_call_arguments),
+        cmocka_unit_test(lists_everything_unsupported_at_once),
+        cmocka_unit_test(refuses_impossible_graphs),
+        cmocka_unit_test(says_what_a_foreign_file_is),
+        cmocka_unit_test(survives_malformed_structure),
+        cmocka_unit_test(reads_a_deep_chain_without_recursion),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
