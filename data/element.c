@@ -18,8 +18,20 @@ static float from_half(uint16_t bits)
     return bits >> 15 ? -size : size;
 }
 
+#define AS_IS(value) (value)
+#define AS_FLAG(value) ((value) != 0)
+
 // clang-format off
-#define DEFINE_TYPE(name, type, decode)                                                            \
+#define EACH_TYPE(X)                                                                               \
+    X('b', uint8_t, AS_FLAG, flag)                                                                 \
+    X('u', uint8_t, AS_IS, u8)       X('i', int8_t, AS_IS, i8)                                     \
+    X('u', uint16_t, AS_IS, u16)     X('i', int16_t, AS_IS, i16)                                   \
+    X('u', uint32_t, AS_IS, u32)     X('i', int32_t, AS_IS, i32)                                   \
+    X('u', uint64_t, AS_IS, u64)     X('i', int64_t, AS_IS, i64)                                   \
+    X('f', uint16_t, from_half, f16) X('f', float, AS_IS, f32)                                     \
+    X('f', double, AS_IS, f64)       X('f', long double, AS_IS, extended)
+
+#define DEFINE_FUNCTIONS(kind, type, decode, name)                                                 \
     static double name##_value(const void *elements, size_t index)                                 \
     {                                                                                              \
         return (double)decode(((const type *)elements)[index]);                                    \
@@ -30,41 +42,12 @@ static float from_half(uint16_t bits)
         for (size_t i = 0; i < count; i++)                                                         \
             values[i] = (float)decode(((const type *)elements)[i]) / divisor;                      \
     }
-#define TYPE_ROW(kind, name, type) {kind, sizeof(type), name##_value, name##_convert}
+#define TABLE_ROW(kind, type, decode, name) {kind, sizeof(type), name##_value, name##_convert},
 // clang-format on
 
-#define AS_IS(value) (value)
-#define AS_FLAG(value) ((value) != 0)
+EACH_TYPE(DEFINE_FUNCTIONS)
 
-DEFINE_TYPE(flag, uint8_t, AS_FLAG)
-DEFINE_TYPE(u8, uint8_t, AS_IS)
-DEFINE_TYPE(u16, uint16_t, AS_IS)
-DEFINE_TYPE(u32, uint32_t, AS_IS)
-DEFINE_TYPE(u64, uint64_t, AS_IS)
-DEFINE_TYPE(i8, int8_t, AS_IS)
-DEFINE_TYPE(i16, int16_t, AS_IS)
-DEFINE_TYPE(i32, int32_t, AS_IS)
-DEFINE_TYPE(i64, int64_t, AS_IS)
-DEFINE_TYPE(f16, uint16_t, from_half)
-DEFINE_TYPE(f32, float, AS_IS)
-DEFINE_TYPE(f64, double, AS_IS)
-DEFINE_TYPE(extended, long double, AS_IS)
-
-static const struct element_type types[] = {
-    TYPE_ROW('b', flag, uint8_t),
-    TYPE_ROW('u', u8, uint8_t),
-    TYPE_ROW('u', u16, uint16_t),
-    TYPE_ROW('u', u32, uint32_t),
-    TYPE_ROW('u', u64, uint64_t),
-    TYPE_ROW('i', i8, int8_t),
-    TYPE_ROW('i', i16, int16_t),
-    TYPE_ROW('i', i32, int32_t),
-    TYPE_ROW('i', i64, int64_t),
-    TYPE_ROW('f', f16, uint16_t),
-    TYPE_ROW('f', f32, float),
-    TYPE_ROW('f', f64, double),
-    TYPE_ROW('f', extended, long double),
-};
+static const struct element_type types[] = {EACH_TYPE(TABLE_ROW)};
 
 const struct element_type *element_type_find(char kind, size_t size)
 {

@@ -24,13 +24,13 @@ static const char *find_value(const char *header, const char *key)
     return at + strspn(at, ": ");
 }
 
-static const char *describe_kind(char kind)
+static const char *explain_kind(char kind)
 {
     if (kind == 'O')
-        return "Python objects";
+        return "Python objects; give all samples one shape, and save numpy.stack(samples)";
     if (kind == 'U' || kind == 'S')
-        return "strings";
-    return kind == 'c' ? "complex numbers" : "values of an unknown type";
+        return "strings; save numbers, such as numpy.unique(names, return_inverse=True)[1]";
+    return "no plain real numbers; convert it with astype('float32')";
 }
 
 static bool parse_type(const char *text, struct array *array, struct error *err)
@@ -46,10 +46,8 @@ static bool parse_type(const char *text, struct array *array, struct error *err)
     array->big_endian = *code == '>';
     array->type = element_type_find(*kind, strtoul(kind + 1, NULL, 10));
     return array->type ||
-           error_input(err,
-                       "it holds %s (dtype %.*s); save numbers, with one shape for all samples, "
-                       "such as numpy.stack(samples).astype('float32')",
-                       describe_kind(*kind), (int)MIN(strcspn(code, "'\""), 16), code);
+           error_input(err, "its dtype %.*s holds %s", (int)MIN(strcspn(code, "'\""), 16), code,
+                       explain_kind(*kind));
 }
 
 static bool parse_shape(const char *text, struct array *array, struct error *err)

@@ -1,5 +1,8 @@
 """Write fashion_cnn.json, a small CNN for Fashion-MNIST. Needs Keras 3."""
 
+# Keras has no type information, and need not be installed where this is checked.
+# mypy: disable-error-code="import-not-found, import-untyped"
+
 from pathlib import Path
 
 import keras

@@ -66,9 +66,10 @@ static bool check_classes(const struct reader *reader, struct error *err)
 static bool list_entries(struct reader *reader, const json_t *layers, struct error *err)
 {
     struct names class_counts = {0};
+    reader->entries = NEW(struct entry, json_array_size(layers));
     bool ok = true;
     for (size_t i = 0; ok && i < json_array_size(layers); i++) {
-        struct entry *entry = APPEND(reader->entries, reader->entry_count);
+        struct entry *entry = &reader->entries[reader->entry_count++];
         entry->json = json_array_get(layers, i);
         entry->config = json_member(entry->json, "config");
         entry->class_name = json_text(entry->json, "class_name", NULL);

@@ -60,7 +60,8 @@ static void checks_a_path_without_changing_anything(void **state)
     struct error err;
     const char *folder = scratch_path("a/b");
     assert_refused(file_check_writable(folder, &err), &err, "No such file");
-    assert_ok(file_make_folder(folder, &err) && file_make_folder(folder, &err), &err);
+    for (int again = 0; again < 2; again++)
+        assert_ok(file_make_folder(folder, &err), &err);
     assert_refused(file_check_writable(folder, &err), &err, "a folder");
     assert_ok(file_check_writable(scratch_path("a/b/new"), &err), &err);
     assert_int_equal(rmdir(folder), 0);

@@ -104,9 +104,9 @@ static void refuses_unusable_headers(void **state)
         struct stored array;
         const char *words;
     } cases[] = {
-        {{"x_train", "|O", "2,"}, "x_train: it holds Python objects"},
-        {{"x_train", "<U5", "2,"}, "strings (dtype <U5)"},
-        {{"x_train", "<c8", "2,"}, "complex numbers"},
+        {{"x_train", "|O", "2,"}, "x_train: its dtype |O holds Python objects"},
+        {{"x_train", "<U5", "2,"}, "<U5 holds strings"},
+        {{"x_train", "<c8", "2,"}, "no plain real numbers"},
         {{"x_train", "<f4", ""}, "a single number"},
         {{"x_train", "<f4", "2, -2"}, "header is damaged"},
         {{"x_train", "<f4", "2, 2", ELEMENTS(float, 1, 2, 3)}, "cut off"},
