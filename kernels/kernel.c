@@ -5,7 +5,12 @@
     X(input)                                                                                       \
     X(conv_blocked)                                                                                \
     X(conv_nhwc)                                                                                   \
+    X(pointwise)                                                                                   \
+    X(winograd)                                                                                    \
+    X(winograd_uncached)                                                                           \
+    X(winograd_2x2)                                                                                \
     X(dense)                                                                                       \
+    X(dense_tiled)                                                                                 \
     X(batch_norm)                                                                                  \
     X(identity)                                                                                    \
     X(general_relu)                                                                                \

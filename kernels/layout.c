@@ -15,6 +15,13 @@ bool layout_differs_from_plain(const struct shape *shape, int lanes)
            shape_channels(shape) > lanes;
 }
 
+struct images layout_images(const struct shape *shape, int lanes, float *values)
+{
+    int height = shape->rank == 3 ? shape->dims[0] : 1;
+    return (struct images){values, height, (int)shape_pixels(shape) / height, shape_channels(shape),
+                           layout_is_blocked(shape, lanes)};
+}
+
 /* A constant size lets the compiler move vectors in place of calling memcpy. */
 static inline void copy_lanes(float *to, const float *from, size_t lanes)
 {

@@ -8,12 +8,16 @@
  * [out / lanes][in / lanes][tap][in lane][out lane]. Other weights lie in Keras's order. */
 #pragma once
 
+#include "kernels/simd.h"
 #include "model/shape.h"
 
 bool layout_is_blocked(const struct shape *shape, int lanes);
 
 /* Whether the two layouts differ in fact: with one pixel or one block they coincide. */
 bool layout_differs_from_plain(const struct shape *shape, int lanes);
+
+/* A tensor of any rank, with all its pixels in one row unless it is an image. */
+struct images layout_images(const struct shape *shape, int lanes, float *values);
 
 /* Between plain order and the shape's own layout. */
 void layout_to_plain(const struct shape *shape, int lanes, int samples, const float *from,

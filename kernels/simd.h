@@ -25,6 +25,60 @@ struct norm_call {
     float *sums;
 };
 
+/* Samples in either of the layouts of layout.h. */
+struct images {
+    float *values;
+    int height, width, channels;
+    bool blocked;
+};
+
+/* A convolution's or dense layer's kernel, in either layout. */
+struct filter {
+    float *values;
+    int taps, ins, outs;
+    bool blocked;
+    bool mirrored; /* to be read as the input gradient does: taps reversed, and ins for outs */
+};
+
+/* result = relu(result + bias + addend). The addend lies as the result does, and may be it. */
+struct finish {
+    const float *bias, *addend; /* or NULL */
+    bool relu;
+};
+
+/* One pass of a convolution or dense layer. The input gradient has dy `in` and dx `out`. The weight
+ * gradient reads x and dy, and adds to the filter. */
+struct linear {
+    int samples;
+    struct images in, out;
+    struct filter filter;
+    struct finish finish;
+    float *bias_gradient; /* or NULL */
+    float *cache, *scratch;
+};
+
+/* The matrix products work on pieces of so many rows, or so many vectors of columns. */
+enum { PIECE_MAX_ROWS = 6, PIECE_MAX_COLUMNS = 3 };
+
+struct pointwise_plan {
+    int stride[2];
+    int pixels; /* of the output, in one task */
+    int threads;
+    /* The scratch: transposed weights or the threads' gradients, then each one's packed inputs. */
+    size_t shared_floats, thread_floats;
+};
+
+struct tiled_plan;
+
+struct pool_call {
+    int samples;
+    struct images x, y; /* or their gradients */
+    int size[2], stride[2], before[2];
+    void *winners; /* a number for each output, laid out as they are */
+    size_t winner_bytes;
+    bool adds;
+};
+
 struct simd {
     const char *name;
     int lanes;
@@ -39,6 +93,16 @@ struct simd {
 
     void (*norm_forward)(const struct norm_call *call);
     void (*norm_backward)(const struct norm_call *call);
+    void (*max_pool)(const struct pool_call *call, bool forward);
+
+    void (*pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
+    void (*pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);
+    void (*pointwise_weight_gradient)(const struct pointwise_plan *plan,
+                                      const struct linear *linear);
+
+    void (*tiled_run)(const struct tiled_plan *plan, const struct linear *linear);
+    /* Fills the cache from the filter, or for the weight gradient empties it into the filter. */
+    void (*tiled_each_step)(const struct tiled_plan *plan, const struct linear *linear);
 };
 
 /* The widest variant with at most `lanes` lanes that this processor runs. 0 sets no limit. */

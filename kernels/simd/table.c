@@ -11,4 +11,10 @@ const struct simd OF_VARIANT(simd) = {
     .descend = OF_VARIANT(descend),
     .norm_forward = OF_VARIANT(norm_forward),
     .norm_backward = OF_VARIANT(norm_backward),
+    .max_pool = OF_VARIANT(max_pool),
+    .pointwise_forward = OF_VARIANT(pointwise_forward),
+    .pointwise_backward = OF_VARIANT(pointwise_backward),
+    .pointwise_weight_gradient = OF_VARIANT(pointwise_weight_gradient),
+    .tiled_run = OF_VARIANT(tiled_run),
+    .tiled_each_step = OF_VARIANT(tiled_each_step),
 };

@@ -13,6 +13,9 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
+/* Before a loop of constant length over vectors that must stay in registers. */
+#define UNROLLED _Pragma("GCC unroll 16")
+
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef vec vec_unaligned __attribute__((aligned(4), may_alias));
 typedef int32_t vec_bits __attribute__((vector_size(LANES * sizeof(float))));
@@ -51,9 +54,97 @@ INLINE vec vec_relu(vec value)
     return vec_where_positive(value, value);
 }
 
+/* Lane i of the result is lane from[i] of `low` followed by `high`. */
+INLINE vec vec_pick(vec low, vec high, vec_bits from)
+{
+#if defined(__clang__)
+    vec picked = {0};
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        picked[i] = from[i] < LANES ? low[from[i]] : high[from[i] - LANES];
+    return picked;
+#else
+    return __builtin_shuffle(low, high, from);
+#endif
+}
+
+/* Swaps the off-diagonal quarters of ever larger squares. */
+INLINE void vec_transpose(vec rows[LANES])
+{
+    static const int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vec_bits lane;
+    memcpy(&lane, counting, sizeof lane);
+    UNROLLED
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        int side = 1 << round;
+        vec_bits left = lane + (((lane & side) != 0) & (LANES - side));
+        UNROLLED
+        for (int i = 0; i < LANES; i++) {
+            if (i & side)
+                continue;
+            vec upper = rows[i];
+            rows[i] = vec_pick(upper, rows[i + side], left);
+            rows[i + side] = vec_pick(upper, rows[i + side], left + side);
+        }
+    }
+}
+
+/* How many of `channels` lie in one block. */
+INLINE size_t block_width(int channels, int block)
+{
+    return (size_t)MIN(channels - block * LANES, LANES);
+}
+
+/* Floats from pixel to pixel. */
+INLINE ptrdiff_t images_step(const struct images *images)
+{
+    return images->blocked ? LANES : images->channels;
+}
+
+/* Where one block of one sample begins. */
+INLINE ptrdiff_t images_offset(const struct images *images, int sample, int block)
+{
+    ptrdiff_t pixels = (ptrdiff_t)images->height * images->width;
+    return sample * pixels * images->channels + block * LANES * (images->blocked ? pixels : 1);
+}
+
+/* From `first` up to, and without, `end`. */
+struct range {
+    int first, end;
+};
+
+INLINE int range_length(struct range range)
+{
+    return range.end - range.first;
+}
+
+INLINE struct range range_share(int total, int shares, int share)
+{
+    return (struct range){(int)share_begin(total, shares, share),
+                          (int)share_begin(total, shares, share + 1)};
+}
+
+/* The piece of `whole` that starts at `first`. */
+INLINE struct range range_piece(struct range whole, int first, int length)
+{
+    return (struct range){first, MIN(first + length, whole.end)};
+}
+
 void OF_VARIANT(epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);
 void OF_VARIANT(mask)(float *dy, const float *y, size_t count);
 void OF_VARIANT(descend)(float *weights, float *gradients, float *velocity, float rate,
                          float momentum, size_t count);
 void OF_VARIANT(norm_forward)(const struct norm_call *call);
 void OF_VARIANT(norm_backward)(const struct norm_call *call);
+void OF_VARIANT(max_pool)(const struct pool_call *call, bool forward);
+void OF_VARIANT(pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
+void OF_VARIANT(pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);
+void OF_VARIANT(pointwise_weight_gradient)(const struct pointwise_plan *plan,
+                                           const struct linear *linear);
+void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *linear);
+void OF_VARIANT(tiled_each_step)(const struct tiled_plan *plan, const struct linear *linear);
+
+INLINE void add_floats(float *to, const float *from, size_t count)
+{
+    OF_VARIANT(epilogue)(to, to, from, false, count);
+}

@@ -107,13 +107,19 @@ static void draw_conv(const struct draft *d)
 
 static void draw_conv_3x3(const struct draft *d)
 {
-    struct shape in = draw_image(d, roll(d, 0, 2) ? 13 : 4);
+    struct shape in = draw_image(d, 13);
+    add_conv(d, in, draw_channels(d), square_window(3, 1));
+}
+
+static void draw_conv_tiny(const struct draft *d)
+{
+    struct shape in = draw_image(d, 2);
     add_conv(d, in, draw_channels(d), square_window(3, 1));
 }
 
 static void draw_conv_1x1(const struct draft *d)
 {
-    struct shape in = draw_image(d, 14);
+    struct shape in = draw_image(d, 22);
     struct settings settings = square_window(1, roll(d, 1, 2));
     add_conv(d, in, draw_channels(d), settings);
 }
@@ -192,11 +198,11 @@ static void draw_loss(const struct draft *d)
 
 static void draw_pool(const struct draft *d)
 {
-    struct shape in = draw_image(d, roll(d, 0, 3) ? 9 : 30);
+    struct shape in = draw_image(d, roll(d, 0, 2) ? 9 : 40);
     struct shape out = in;
     struct settings settings = roll(d, 0, 2) ? draw_window(d, false) : square_window(2, 2);
     fit_window(d, settings.window, &in, &out);
-    if (roll(d, 0, 4) == 0) {
+    if (roll(d, 0, 3) == 0) {
         for (int i = 0; i < 2; i++)
             settings.window[i] = (struct window_axis){in.dims[i], 1, 1, 0, 0};
         out = (struct shape){1, {in.dims[2]}};
@@ -247,10 +253,11 @@ static void draw_input(const struct draft *d)
 static const struct op_case op_cases[] = {
     {"input", "input", draw_input, reference_input, 8},
     {"conv", "conv", draw_conv, reference_conv, 24},
-    {"conv 3x3", "conv", draw_conv_3x3, reference_conv, 20},
-    {"conv 1x1", "conv", draw_conv_1x1, reference_conv, 16},
+    {"conv 3x3", "conv", draw_conv_3x3, reference_conv, 20, {"winograd", "winograd-uncached"}},
+    {"conv tiny", "conv", draw_conv_tiny, reference_conv, 6, {"winograd-2x2"}},
+    {"conv 1x1", "conv", draw_conv_1x1, reference_conv, 24, {"gemm"}},
     {"conv large", "conv", draw_conv_large, reference_conv, 5},
-    {"dense", "dense", draw_dense, reference_dense, 20},
+    {"dense", "dense", draw_dense, reference_dense, 20, {"gemm"}},
     {"batch norm", "batch_norm", draw_batch_norm, reference_batch_norm, 40},
     {"identity", "identity", draw_elementwise, reference_copy, 16},
     {"general relu", "general_relu", draw_general_relu, reference_general_relu, 12},

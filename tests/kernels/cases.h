@@ -16,6 +16,7 @@ struct op_case {
     void (*draw)(const struct draft *draft);
     reference_op *reference;
     int trials;
+    const char *reaches[2]; /* kernels that decline some units, and must take some of these */
 };
 
 /* A finished graph whose last unit is the one to test. The units before it are its operands. */

@@ -5,6 +5,8 @@
 
 extern const struct simd simd_base, simd_portable8, simd_portable16;
 
+enum { MAX_KERNELS = 16 };
+
 /* The first step has a large and a small micro-batch. The second, with new weights, has a small
  * one and an evaluation. */
 struct trial {
@@ -45,24 +47,34 @@ static int check_kernel(const struct trial *trial, const struct kernel *kernel)
     return passes;
 }
 
+static void check_variant(const struct op_case *op_case, const struct simd *simd, int seed)
+{
+    int passes[MAX_KERNELS] = {0};
+    for (int t = 0; t < op_case->trials; t++) {
+        struct dice dice = {(uint64_t)(1000 * t + seed)};
+        struct trial trial = {.simd = simd};
+        draw_trial(&trial, op_case, &dice);
+        for (int k = 0; kernel_at(op_case->op, k); k++) {
+            assert_true(k < MAX_KERNELS);
+            passes[k] |= check_kernel(&trial, kernel_at(op_case->op, k));
+        }
+        for (int i = 0; i < COUNT_OF(trial.problems); i++)
+            problem_destroy(trial.problems[i]);
+        graph_free(&trial.graph);
+    }
+    for (int i = 0; i < COUNT_OF(op_case->reaches) && op_case->reaches[i]; i++) {
+        int k = 0;
+        while (kernel_at(op_case->op, k) != kernel_find(op_case->op, op_case->reaches[i]))
+            k++;
+        assert_int_equal(passes[k], (1 << PASS_COUNT) - 1);
+    }
+}
+
 static void test_case(void **state)
 {
-    const struct op_case *op_case = *state;
     const struct simd *variants[] = {&simd_base, &simd_portable8, &simd_portable16, simd_select(0)};
-    for (int v = 0; v < COUNT_OF(variants); v++) {
-        int passes = 0;
-        for (int t = 0; t < op_case->trials; t++) {
-            struct dice dice = {(uint64_t)(1000 * t + 100 * v)};
-            struct trial trial = {.simd = variants[v]};
-            draw_trial(&trial, op_case, &dice);
-            for (int k = 0; kernel_at(op_case->op, k); k++)
-                passes |= check_kernel(&trial, kernel_at(op_case->op, k));
-            for (int i = 0; i < COUNT_OF(trial.problems); i++)
-                problem_destroy(trial.problems[i]);
-            graph_free(&trial.graph);
-        }
-        assert_int_not_equal(passes, 0);
-    }
+    for (int v = 0; v < COUNT_OF(variants); v++)
+        check_variant(*state, variants[v], 100 * v);
 }
 
 int main(void)

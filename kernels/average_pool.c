@@ -1,8 +1,7 @@
-/* Max and average pooling by oneDNN. As in Keras, padding never counts towards an average. */
+/* Average pooling by oneDNN. As in Keras, padding never counts towards an average. */
 #include "kernels/onednn.h"
 
-static bool create(const struct kernel_spec *spec, dnnl_alg_kind_t kind,
-                   struct kernel_traits *traits, void **state)
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     /* oneDNN has no fast kernels for blocks of four. */
     traits->plain = spec->simd->lanes == 4;
@@ -13,6 +12,7 @@ static bool create(const struct kernel_spec *spec, dnnl_alg_kind_t kind,
     struct onednn_window w = onednn_window_of(spec->unit);
     dnnl_primitive_attr_t attributes = onednn_attributes(false);
 
+    const dnnl_alg_kind_t kind = dnnl_pooling_avg_exclude_padding;
     bool forward = spec->pass == PASS_FORWARD;
     dnnl_primitive_desc_t descriptor = NULL;
     dnnl_pooling_forward_primitive_desc_create(&descriptor, onednn_engine(), dnnl_forward_training,
@@ -31,37 +31,21 @@ static bool create(const struct kernel_spec *spec, dnnl_alg_kind_t kind,
     dnnl_memory_desc_destroy(y);
 
     struct onednn_call *call = *state = onednn_create(descriptor, traits);
-    if (!onednn_bind(call, forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST, ONEDNN_READ, NULL, traits) ||
-        !onednn_bind(call, forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC, ONEDNN_WRITE, NULL, traits))
-        return false;
-    if (kind != dnnl_pooling_max)
-        return true;
-    traits->needs.saved_bytes = dnnl_memory_desc_get_size(onednn_wanted(call, DNNL_ARG_WORKSPACE));
-    return onednn_bind(call, DNNL_ARG_WORKSPACE, ONEDNN_READ, NULL, traits);
-}
-
-static bool create_max(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
-{
-    return create(spec, dnnl_pooling_max, traits, state);
-}
-
-static bool create_average(const struct kernel_spec *spec, struct kernel_traits *traits,
-                           void **state)
-{
-    return create(spec, dnnl_pooling_avg_exclude_padding, traits, state);
+    return onednn_bind(call, forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST, ONEDNN_READ, NULL,
+                       traits) &&
+           onednn_bind(call, forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC, ONEDNN_WRITE, NULL,
+                       traits);
 }
 
 static void forward(void *state, const struct kernel_call *call)
 {
-    onednn_run(state, (void *[]){call->in[0].x, call->y, call->saved}, call);
+    onednn_run(state, (void *[]){call->in[0].x, call->y}, call);
 }
 
 static void backward(void *state, const struct kernel_call *call)
 {
-    onednn_run(state, (void *[]){call->dy, call->in[0].dx, call->saved}, call);
+    onednn_run(state, (void *[]){call->dy, call->in[0].dx}, call);
 }
 
-const struct kernel max_pool_kernel = {
-    "max_pool", "onednn", create_max, {forward, backward}, .destroy = onednn_destroy};
 const struct kernel average_pool_kernel = {
-    "average_pool", "onednn", create_average, {forward, backward}, .destroy = onednn_destroy};
+    "average_pool", "onednn", create, {forward, backward}, .destroy = onednn_destroy};

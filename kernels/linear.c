@@ -1,0 +1,34 @@
+#include "kernels/linear.h"
+
+#include "kernels/layout.h"
+
+struct linear linear_describe(const struct kernel_call *call, enum pass pass)
+{
+    const struct unit *unit = call->unit;
+    int lanes = call->simd->lanes;
+    const struct kernel_input input = call->in ? call->in[0] : (struct kernel_input){0};
+    struct images x = layout_images(&call->graph->units[unit->inputs[0]].shape, lanes,
+                                    pass == PASS_BACKWARD ? input.dx : input.x);
+    struct images y = layout_images(&unit->shape, lanes, pass == PASS_FORWARD ? call->y : call->dy);
+    const struct shape *kernel = &call->graph->weights[unit->first_weight].shape;
+    int taps = kernel->rank == 4 ? kernel->dims[0] * kernel->dims[1] : 1;
+    bool blocked = layout_weight_is_blocked(kernel, lanes);
+    struct linear linear = {call->samples,
+                            x,
+                            y,
+                            {call->weights[0], taps, x.channels, y.channels, blocked},
+                            .cache = call->cache,
+                            .scratch = call->scratch};
+    if (pass == PASS_FORWARD) {
+        linear.finish = (struct finish){call->weights[1], call->residual, unit->relu};
+    } else if (pass == PASS_BACKWARD) {
+        linear.in = y;
+        linear.out = x;
+        linear.filter.mirrored = true;
+        linear.finish.addend = input.adds ? input.dx : NULL;
+    } else {
+        linear.filter.values = call->gradients[0];
+        linear.bias_gradient = call->gradients[1];
+    }
+    return linear;
+}

@@ -1,0 +1,122 @@
+/* A piece of c stays in twelve vector registers while its sum runs: each step loads two or three
+ * vectors of b, and broadcasts six or four numbers of a. That fits the 16 registers of AVX2. */
+#include "kernels/simd/product.h"
+
+struct piece {
+    int rows, columns; /* constants, once inlined */
+    vec sums[PIECE_MAX_ROWS][PIECE_MAX_COLUMNS];
+};
+
+INLINE void piece_step(struct piece *piece, const float *a, size_t row_stride, const float *b,
+                       size_t column_stride)
+{
+    vec right[PIECE_MAX_COLUMNS];
+    UNROLLED
+    for (int j = 0; j < piece->columns; j++)
+        right[j] = vec_load(b + (size_t)j * column_stride, LANES);
+    UNROLLED
+    for (int i = 0; i < piece->rows; i++) {
+        vec left = vec_all(a[(size_t)i * row_stride]);
+        UNROLLED
+        for (int j = 0; j < piece->columns; j++)
+            piece->sums[i][j] += left * right[j];
+    }
+}
+
+INLINE void piece_add(struct piece *piece, const float *terms, size_t row_stride,
+                      size_t column_stride)
+{
+    UNROLLED
+    for (int j = 0; j < piece->columns; j++) {
+        UNROLLED
+        for (int i = 0; i < piece->rows; i++)
+            piece->sums[i][j] +=
+                vec_load(terms + (size_t)i * row_stride + (size_t)j * column_stride, LANES);
+    }
+}
+
+INLINE void piece_write(const struct piece *piece, float *c, size_t stride, bool relu)
+{
+    UNROLLED
+    for (int j = 0; j < piece->columns; j++, c += stride) {
+        UNROLLED
+        for (int i = 0; i < piece->rows; i++)
+            vec_store(c + i * LANES, relu ? vec_relu(piece->sums[i][j]) : piece->sums[i][j], LANES);
+    }
+}
+
+INLINE void piece_store(struct piece *piece, const struct product *p, int row, int column)
+{
+    size_t stride = p->c.stride;
+    size_t at = (size_t)column * stride + (size_t)row * LANES;
+    if (p->finish.bias)
+        piece_add(piece, p->finish.bias + column * LANES, 0, LANES);
+    if (p->finish.addend)
+        piece_add(piece, p->finish.addend + at, LANES, stride);
+    if (p->finish.relu)
+        piece_write(piece, p->c.values + at, stride, true);
+    else
+        piece_write(piece, p->c.values + at, stride, false);
+}
+
+INLINE void channels_piece(const struct product *p, int row, int rows, int column, int columns)
+{
+    prefetch_some(p->prefetch);
+    struct piece piece = {rows, columns};
+    const float *a = p->a.values + (size_t)row * LANES;
+    const float *b = p->b.values + (size_t)column * p->b.stride;
+    for (int block = 0; block < p->a.blocks; block++, a += p->a.stride, b += LANES * LANES) {
+#pragma GCC unroll 4
+        for (int lane = 0; lane < LANES; lane++)
+            piece_step(&piece, a + lane, LANES, b + lane * LANES, p->b.stride);
+    }
+    piece_store(&piece, p, row, column);
+}
+
+INLINE void channels_columns(const struct product *p, int column, int columns)
+{
+    int row = 0;
+    /* Two pieces of four rows keep more sums in flight than one of six and one of two. */
+    for (; row + 6 <= p->items && row + 8 != p->items; row += 6)
+        channels_piece(p, row, 6, column, columns);
+    for (; row + 4 <= p->items; row += 4)
+        channels_piece(p, row, 4, column, columns);
+    for (; row < p->items; row++)
+        channels_piece(p, row, 1, column, columns);
+}
+
+void OF_VARIANT(product_over_channels)(const struct product *product)
+{
+    const struct product p = *product; /* a copy, which the stores cannot alias */
+    int column = 0;
+    for (; column + 2 <= p.c.blocks; column += 2)
+        channels_columns(&p, column, 2);
+    if (column < p.c.blocks)
+        channels_columns(&p, column, 1);
+}
+
+INLINE void items_columns(const struct product *p, int column, int columns)
+{
+    for (int row = 0; row < p->a.blocks * LANES; row += 4) {
+        prefetch_some(p->prefetch);
+        struct piece piece = {4, columns};
+        const float *a = p->a.values + (size_t)(row / LANES) * p->a.stride + row % LANES;
+        const float *b = p->b.values + (size_t)column * p->b.stride;
+#pragma GCC unroll 2
+        for (size_t at = 0; at < (size_t)p->items * LANES; at += LANES)
+            piece_step(&piece, a + at, 1, b + at, p->b.stride);
+        piece_store(&piece, p, row, column);
+    }
+}
+
+void OF_VARIANT(product_over_items)(const struct product *product)
+{
+    const struct product p = *product;
+    int column = 0;
+    for (; column + 3 <= p.c.blocks && column + 4 != p.c.blocks; column += 3)
+        items_columns(&p, column, 3);
+    for (; column + 2 <= p.c.blocks; column += 2)
+        items_columns(&p, column, 2);
+    if (column < p.c.blocks)
+        items_columns(&p, column, 1);
+}

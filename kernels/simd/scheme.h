@@ -1,0 +1,27 @@
+/* The transforms of one Winograd scheme, between hpf's layouts and planes. */
+#pragma once
+
+#include "kernels/simd/vector.h"
+#include "kernels/tiled.h"
+
+/* Some blocks of a tensor, in `planes` from their start. For weights the blocks are those of the
+ * outputs, and `items` counts blocks of inputs. */
+struct part {
+    struct range blocks, items;
+    float *planes;
+    size_t position_stride, block_stride;
+};
+
+typedef void tiles_function(const struct tiled_plan *plan, const struct linear *linear,
+                            const struct part *part);
+typedef void weights_function(const struct linear *linear, const struct part *part);
+
+struct scheme {
+    tiles_function *spread_inputs, *gather_outputs;
+    /* Also adds the gradients of each of the part's channels to `sums`. */
+    void (*spread_gradients)(const struct tiled_plan *plan, const struct linear *linear,
+                             const struct part *part, float *sums);
+    weights_function *spread_weights, *gather_weights; /* gathering adds to the filter */
+};
+
+extern const struct scheme OF_VARIANT(scheme_4x4), OF_VARIANT(scheme_2x2), OF_VARIANT(scheme_1x1);

@@ -1,0 +1,240 @@
+/* The loops of a Winograd convolution. Threads share nothing that they write, so they never wait
+ * for each other, and the order of every sum is fixed. */
+#include "kernels/simd/product.h"
+#include "kernels/simd/scheme.h"
+
+static const struct scheme *const schemes[] = {
+    [TILED_4X4] = &OF_VARIANT(scheme_4x4),
+    [TILED_2X2] = &OF_VARIANT(scheme_2x2),
+    [TILED_1X1] = &OF_VARIANT(scheme_1x1),
+};
+
+/* Prefetch slots, the most urgent first. */
+enum { FOR_FILTER, FOR_OUTPUT, FOR_ADDEND, FOR_INPUT };
+
+struct worker {
+    const struct tiled_plan *plan;
+    const struct linear *linear;
+    const struct scheme *scheme;
+    float *scratch, *cache;
+    struct range tiles, blocks; /* its share */
+    struct prefetch prefetch;
+};
+
+static struct part part_in(float *memory, const struct tiled_planes *planes, struct range blocks,
+                           struct range items)
+{
+    return (struct part){blocks, items, memory + planes->offset, planes->position_stride,
+                         planes->block_stride};
+}
+
+static struct part cached_weights(const struct tiled_plan *plan, float *cache, struct range panel)
+{
+    return part_in(cache + (size_t)panel.first * plan->weights.block_stride, &plan->weights, panel,
+                   (struct range){0, plan->in_blocks});
+}
+
+static struct matrix matrix_of(const struct part *part)
+{
+    return (struct matrix){part->planes, part->block_stride, range_length(part->blocks)};
+}
+
+/* One product at each position, of a slice of the inputs and `b`, into `c`. */
+static void multiply(struct worker *worker, const struct part *inputs, struct range slice,
+                     const struct part *b, const struct part *c, bool adds)
+{
+    struct product product = {matrix_of(inputs), matrix_of(b), matrix_of(c),
+                              range_length(inputs->items), .prefetch = &worker->prefetch};
+    product.a.values += (size_t)slice.first * inputs->block_stride;
+    product.a.blocks = range_length(slice);
+    for (int position = 0; position < worker->plan->positions; position++) {
+        product.finish.addend = adds ? product.c.values : NULL;
+        if (worker->plan->weight_gradient)
+            OF_VARIANT(product_over_items)(&product);
+        else
+            OF_VARIANT(product_over_channels)(&product);
+        product.a.values += inputs->position_stride;
+        product.b.values += b->position_stride;
+        product.c.values += c->position_stride;
+    }
+}
+
+static size_t pieces_in(const struct tiled_plan *plan, struct range tiles, int ins, int outs)
+{
+    return (size_t)plan->positions *
+           product_pieces(plan->weight_gradient, range_length(tiles), ins, outs);
+}
+
+/* Roughly what lies under some tiles: whole samples, or rows of the first sample. */
+static struct area area_under(const struct tiled_plan *plan, const struct images *images,
+                              const float *values, struct range tiles)
+{
+    if (!values || range_length(tiles) <= 0)
+        return (struct area){0};
+    int per_sample = plan->tile_grid[0] * plan->tile_grid[1];
+    size_t sample = (size_t)images_offset(images, 1, 0);
+    values += (size_t)(tiles.first / per_sample) * sample;
+    if (range_length(tiles) >= per_sample)
+        return (struct area){values, (size_t)(range_length(tiles) / per_sample) * sample, 0, 1};
+    size_t runs = images->blocked ? (size_t)images->channels / LANES : 1;
+    size_t plane = sample / runs;
+    size_t begin = plane * (size_t)(tiles.first % per_sample) / (size_t)per_sample;
+    size_t length = plane * (size_t)range_length(tiles) / (size_t)per_sample;
+    return (struct area){values + begin, MIN(length, plane - begin), plane, runs};
+}
+
+/* During a chunk's products: what it will write, and what the next chunk will read. */
+static void prefetch_tensors(struct worker *worker, struct range chunk)
+{
+    const struct tiled_plan *plan = worker->plan;
+    const struct images *in = &worker->linear->in;
+    const struct images *out = &worker->linear->out;
+    const float *addend = worker->linear->finish.addend;
+    struct range next = range_piece(worker->tiles, chunk.end, plan->chunk);
+    size_t pieces = pieces_in(plan, chunk, plan->in_blocks, range_length(worker->blocks));
+    prefetch_set(&worker->prefetch, FOR_OUTPUT,
+                 area_under(plan, out, out->values, plan->weight_gradient ? next : chunk), pieces);
+    if (addend != out->values)
+        prefetch_set(&worker->prefetch, FOR_ADDEND, area_under(plan, out, addend, chunk), pieces);
+    prefetch_set(&worker->prefetch, FOR_INPUT, area_under(plan, in, in->values, next), pieces);
+}
+
+static struct area area_of_filter(const struct filter *filter, struct range panel,
+                                  struct range slice)
+{
+    if (range_length(panel) <= 0)
+        return (struct area){0};
+    struct range ins = filter->mirrored ? panel : slice;
+    struct range outs = filter->mirrored ? slice : panel;
+    if (filter->blocked) {
+        size_t block = (size_t)filter->taps * LANES * LANES;
+        size_t stride = (size_t)filter->ins / LANES * block;
+        return (struct area){filter->values + (size_t)outs.first * stride +
+                                 (size_t)ins.first * block,
+                             (size_t)range_length(ins) * block, stride, (size_t)range_length(outs)};
+    }
+    size_t stride = (size_t)filter->outs;
+    return (struct area){filter->values + ((size_t)ins.first * stride + (size_t)outs.first) * LANES,
+                         (size_t)(MIN(outs.end * LANES, filter->outs) - outs.first * LANES), stride,
+                         (size_t)(MIN(ins.end * LANES, filter->ins) - ins.first * LANES)};
+}
+
+/* During a slice's products: the gradients that it will add to, or the next slice's weights. */
+static void prefetch_filter(struct worker *worker, const struct part *outputs, struct range slice)
+{
+    const struct tiled_plan *plan = worker->plan;
+    struct range panel = outputs->blocks;
+    size_t pieces = pieces_in(plan, outputs->items, range_length(slice), range_length(panel));
+    if (!plan->weight_gradient) {
+        if (slice.end == plan->in_blocks)
+            panel = range_piece(worker->blocks, panel.end, plan->panel);
+        slice = range_piece((struct range){0, plan->in_blocks}, slice.end % plan->in_blocks,
+                            plan->slice);
+    }
+    prefetch_set(&worker->prefetch, FOR_FILTER,
+                 area_of_filter(&worker->linear->filter, panel, slice), pieces);
+}
+
+static void multiply_uncached(struct worker *worker, const struct part *inputs,
+                              const struct part *outputs)
+{
+    const struct tiled_plan *plan = worker->plan;
+    for (int first = 0; first < plan->in_blocks; first += plan->slice) {
+        struct range slice = range_piece(inputs->blocks, first, plan->slice);
+        struct part weights = part_in(worker->scratch, &plan->weights, outputs->blocks, slice);
+        prefetch_filter(worker, outputs, slice);
+        if (plan->weight_gradient) {
+            multiply(worker, inputs, slice, outputs, &weights, false);
+            worker->scheme->gather_weights(worker->linear, &weights);
+        } else {
+            worker->scheme->spread_weights(worker->linear, &weights);
+            multiply(worker, inputs, slice, &weights, outputs, first > 0);
+        }
+    }
+}
+
+static void multiply_cached(struct worker *worker, const struct part *inputs,
+                            const struct part *outputs)
+{
+    struct part weights = cached_weights(worker->plan, worker->cache, outputs->blocks);
+    if (worker->plan->weight_gradient)
+        multiply(worker, inputs, inputs->blocks, outputs, &weights, true);
+    else
+        multiply(worker, inputs, inputs->blocks, &weights, outputs, false);
+}
+
+static void run_chunk(struct worker *worker, struct range chunk)
+{
+    const struct tiled_plan *plan = worker->plan;
+    struct part inputs =
+        part_in(worker->scratch, &plan->inputs, (struct range){0, plan->in_blocks}, chunk);
+    worker->scheme->spread_inputs(plan, worker->linear, &inputs);
+    prefetch_tensors(worker, chunk);
+    for (int first = worker->blocks.first; first < worker->blocks.end; first += plan->panel) {
+        struct range panel = range_piece(worker->blocks, first, plan->panel);
+        struct part outputs = part_in(worker->scratch, &plan->outputs, panel, chunk);
+        if (plan->weight_gradient)
+            worker->scheme->spread_gradients(plan, worker->linear, &outputs,
+                                             worker->scratch + plan->bias_offset);
+        if (plan->cached)
+            multiply_cached(worker, &inputs, &outputs);
+        else
+            multiply_uncached(worker, &inputs, &outputs);
+        if (!plan->weight_gradient)
+            worker->scheme->gather_outputs(plan, worker->linear, &outputs);
+    }
+}
+
+static void run_thread(const struct tiled_plan *plan, const struct linear *linear, int thread)
+{
+    int tile_share = thread / plan->block_shares;
+    struct worker worker = {
+        plan,
+        linear,
+        schemes[plan->scheme],
+        .scratch = linear->scratch + (size_t)thread * plan->thread_floats,
+        .cache =
+            linear->cache + (plan->weight_gradient ? (size_t)tile_share * plan->cache_floats : 0),
+        .tiles = range_share(plan->tiles, plan->tile_shares, tile_share),
+        .blocks = range_share(plan->out_blocks, plan->block_shares, thread % plan->block_shares),
+    };
+    memset(worker.scratch + plan->bias_offset, 0, (size_t)plan->out_blocks * sizeof(vec));
+    for (int first = worker.tiles.first; first < worker.tiles.end; first += plan->chunk)
+        run_chunk(&worker, range_piece(worker.tiles, first, plan->chunk));
+}
+
+void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *linear)
+{
+    int threads = plan->tile_shares * plan->block_shares;
+#pragma omp parallel for if (threads > 1)
+    for (int thread = 0; thread < threads; thread++)
+        run_thread(plan, linear, thread);
+    for (size_t thread = 0; linear->bias_gradient && thread < (size_t)threads; thread++)
+        add_floats(linear->bias_gradient,
+                   linear->scratch + thread * plan->thread_floats + plan->bias_offset,
+                   (size_t)linear->out.channels);
+}
+
+static void transform_cache(const struct tiled_plan *plan, const struct linear *linear,
+                            float *cache, weights_function *transform)
+{
+#pragma omp parallel for if (threads_pay_off(plan->cache_floats))
+    for (int block = 0; block < plan->out_blocks; block++) {
+        struct part weights = cached_weights(plan, cache, (struct range){block, block + 1});
+        transform(linear, &weights);
+    }
+}
+
+void OF_VARIANT(tiled_each_step)(const struct tiled_plan *plan, const struct linear *linear)
+{
+    const struct scheme *scheme = schemes[plan->scheme];
+    if (!plan->weight_gradient) {
+        transform_cache(plan, linear, linear->cache, scheme->spread_weights);
+        return;
+    }
+    for (int share = 0; share < plan->tile_shares; share++) {
+        float *sums = linear->cache + (size_t)share * plan->cache_floats;
+        transform_cache(plan, linear, sums, scheme->gather_weights);
+        memset(sums, 0, plan->cache_floats * sizeof(float));
+    }
+}

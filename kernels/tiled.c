@@ -1,0 +1,114 @@
+#include "kernels/tiled.h"
+
+#include "base/numbers.h"
+#include "kernels/caches.h"
+
+/* The products that one transformed value should take part in, to make its transform and its trip
+ * through the caches a small part of the whole. Weights that are transformed on the spot need more.
+ */
+enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = 128 };
+
+/* Threads that share output blocks each spread the same inputs, and threads that share tiles each
+ * read all weights, or keep their own sums of the gradients. */
+static void share_work(struct tiled_plan *plan, int lanes, int threads)
+{
+    int most = MIN(threads, plan->out_blocks);
+    if (plan->weight_gradient && !plan->cached) {
+        plan->tile_shares = 1;
+        plan->block_shares = most;
+        return;
+    }
+    int wanted = plan->weight_gradient ? plan->out_blocks * lanes / ENOUGH_USES_UNCACHED
+                                       : divide_up(threads * ENOUGH_USES / 2, plan->tiles);
+    plan->block_shares = MAX(MIN(most, wanted), 1);
+    while (threads % plan->block_shares)
+        plan->block_shares--;
+    plan->tile_shares = threads / plan->block_shares;
+}
+
+/* Equal chunks, of whole samples or else whole rows of tiles where that is possible. */
+static int chunk_for(const struct tiled_plan *plan)
+{
+    int most = plan->cached ? ENOUGH_USES : ENOUGH_USES_UNCACHED;
+    int grain = plan->tile_grid[0] * plan->tile_grid[1];
+    if (grain > most)
+        grain = plan->tile_grid[1] > most ? 1 : plan->tile_grid[1];
+    int grains = divide_up(divide_up(plan->tiles, plan->tile_shares), grain);
+    return grain * divide_up(grains, divide_up(grains, most / grain));
+}
+
+static int blocks_within(size_t floats, size_t block_floats, int least, int most)
+{
+    return MIN((int)MAX(floats / block_floats / 2 * 2, (size_t)least), most);
+}
+
+/* A panel's outputs get half of L2, and a slice of its weights a quarter. */
+static void cut_weights(struct tiled_plan *plan, int lanes)
+{
+    size_t item_floats = (size_t)plan->positions * (size_t)lanes;
+    int fewest = ENOUGH_USES / 2 / lanes;
+    int blocks = divide_up(plan->out_blocks, plan->block_shares);
+    plan->panel =
+        blocks_within(caches_l2_floats() / 2, item_floats * (size_t)plan->chunk, 2, blocks);
+    /* A dense layer's rows lie far apart and evict each other, so few are read at a time. In the
+     * input gradient they are the panel. */
+    if (plan->scheme == TILED_1X1 && plan->mirrored)
+        plan->panel = MIN(plan->panel, fewest);
+    plan->slice = blocks_within(caches_l2_floats() / 4, item_floats * (size_t)(plan->panel * lanes),
+                                fewest, plan->in_blocks);
+}
+
+/* Strides of an odd number of lines spread the positions and blocks over all sets of a cache. */
+static size_t odd_lines(size_t floats)
+{
+    return (round_up(floats, LINE_FLOATS) / LINE_FLOATS | 1) * LINE_FLOATS;
+}
+
+static struct tiled_planes planes_for(int blocks, int items, int lanes)
+{
+    size_t block_stride = odd_lines((size_t)items * (size_t)lanes);
+    return (struct tiled_planes){0, odd_lines((size_t)blocks * block_stride), block_stride};
+}
+
+static size_t place(struct tiled_planes *planes, int positions, size_t offset)
+{
+    planes->offset = offset;
+    return offset + (size_t)positions * planes->position_stride;
+}
+
+static void lay_out(struct tiled_plan *plan, int lanes)
+{
+    plan->inputs = planes_for(plan->in_blocks, plan->chunk, lanes);
+    plan->outputs = planes_for(plan->panel, plan->chunk, lanes);
+    size_t end = 0;
+    bool one_product =
+        plan->panel * plan->block_shares >= plan->out_blocks && plan->slice == plan->in_blocks;
+    if (one_product && !plan->weight_gradient) {
+        /* Each position's outputs replace the inputs of the one before, which are still in L1. */
+        end = MAX(plan->inputs.position_stride, plan->outputs.position_stride);
+        plan->inputs.position_stride = plan->outputs.position_stride = end;
+    } else {
+        end = place(&plan->outputs, plan->positions, 0);
+    }
+    end = place(&plan->inputs, plan->positions, end);
+    if (plan->cached) {
+        plan->weights = planes_for(plan->out_blocks, plan->in_blocks * lanes, lanes);
+        plan->cache_floats = place(&plan->weights, plan->positions, 0);
+    } else {
+        plan->weights = planes_for(plan->panel, plan->slice * lanes, lanes);
+        end = place(&plan->weights, plan->positions, end);
+    }
+    plan->bias_offset = end;
+    plan->thread_floats = end + odd_lines((size_t)plan->out_blocks * (size_t)lanes);
+}
+
+void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)
+{
+    share_work(plan, lanes, threads);
+    plan->chunk = chunk_for(plan);
+    plan->panel = divide_up(plan->out_blocks, plan->block_shares);
+    plan->slice = plan->in_blocks;
+    if (!plan->cached)
+        cut_weights(plan, lanes);
+    lay_out(plan, lanes);
+}

@@ -1,0 +1,119 @@
+/* The kernels that run on tiled.h: 3x3 convolutions with a stride of 1, and dense layers. */
+#include "base/numbers.h"
+#include "kernels/layout.h"
+#include "kernels/linear.h"
+#include "kernels/tiled.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+static const struct {
+    int tile, positions;
+} schemes[] = {[TILED_4X4] = {4, 36}, [TILED_2X2] = {2, 9}, [TILED_1X1] = {1, 1}};
+
+static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, bool cached,
+                   struct kernel_traits *traits, void **state)
+{
+    int lanes = spec->simd->lanes;
+    bool backward = spec->pass == PASS_BACKWARD;
+    const struct shape *x = kernel_input_shape(spec, 0);
+    struct images in = layout_images(backward ? &spec->unit->shape : x, lanes, NULL);
+    struct images out = layout_images(backward ? x : &spec->unit->shape, lanes, NULL);
+    struct tiled_plan plan = {
+        .scheme = scheme,
+        .mirrored = backward,
+        .weight_gradient = spec->pass == PASS_WEIGHT,
+        .cached = cached,
+        .positions = schemes[scheme].positions,
+        .tile_grid = {divide_up(out.height, schemes[scheme].tile),
+                      divide_up(out.width, schemes[scheme].tile)},
+        .in_blocks = divide_up(in.channels, lanes),
+        .out_blocks = divide_up(out.channels, lanes),
+    };
+    for (int i = 0; i < 2 && scheme != TILED_1X1; i++) {
+        const struct window_axis *axis = &spec->unit->settings.window[i];
+        plan.before[i] = backward ? axis->size - 1 - axis->before : axis->before;
+    }
+    if (plan.tile_grid[0] * plan.tile_grid[1] > INT_MAX / 2 / spec->samples)
+        return false;
+    plan.tiles = spec->samples * plan.tile_grid[0] * plan.tile_grid[1];
+    tiled_plan_blocks(&plan, lanes, spec->threads);
+
+    size_t threads = (size_t)plan.tile_shares * (size_t)plan.block_shares;
+    size_t copies = spec->pass == PASS_WEIGHT ? (size_t)plan.tile_shares : 1;
+    traits->needs.scratch_bytes = threads * plan.thread_floats * sizeof(float);
+    traits->needs.cache_bytes = copies * plan.cache_floats * sizeof(float);
+    traits->accumulates = true;
+    traits->epilogue = spec->pass == PASS_FORWARD;
+    *state = COPY(&plan, 1);
+    return true;
+}
+
+static bool is_3x3(const struct kernel_spec *spec)
+{
+    const struct window_axis *window = spec->unit->settings.window;
+    for (int i = 0; i < 2; i++)
+        if (window[i].size != 3 || window[i].stride != 1 || window[i].dilation != 1)
+            return false;
+    return true;
+}
+
+static bool create_cached(const struct kernel_spec *spec, struct kernel_traits *traits,
+                          void **state)
+{
+    return is_3x3(spec) && create(spec, TILED_4X4, true, traits, state);
+}
+
+static bool create_uncached(const struct kernel_spec *spec, struct kernel_traits *traits,
+                            void **state)
+{
+    return is_3x3(spec) && create(spec, TILED_4X4, false, traits, state);
+}
+
+static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    /* Only "same" padding fits a 3x3 window to such an image. */
+    const int *sides = kernel_input_shape(spec, 0)->dims;
+    return is_3x3(spec) && sides[0] <= 2 && sides[1] <= 2 &&
+           create(spec, TILED_2X2, false, traits, state);
+}
+
+static bool create_dense(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    return create(spec, TILED_1X1, false, traits, state);
+}
+
+static struct linear describe(const struct tiled_plan *plan, const struct kernel_call *call)
+{
+    if (plan->weight_gradient)
+        return linear_describe(call, PASS_WEIGHT);
+    return linear_describe(call, plan->mirrored ? PASS_BACKWARD : PASS_FORWARD);
+}
+
+static void run(void *state, const struct kernel_call *call)
+{
+    struct linear linear = describe(state, call);
+    call->simd->tiled_run(state, &linear);
+}
+
+static void each_step(void *state, const struct kernel_call *call)
+{
+    struct linear linear = describe(state, call);
+    call->simd->tiled_each_step(state, &linear);
+}
+
+const struct kernel winograd_kernel = {"conv",
+                                       "winograd",
+                                       create_cached,
+                                       {run, run, run},
+                                       .each_step = {each_step, each_step, each_step},
+                                       .destroy = free};
+
+const struct kernel winograd_uncached_kernel = {
+    "conv", "winograd-uncached", create_uncached, {run, run, run}, .destroy = free};
+
+const struct kernel winograd_2x2_kernel = {
+    "conv", "winograd-2x2", create_2x2, {run, run, run}, .destroy = free};
+
+const struct kernel dense_tiled_kernel = {
+    "dense", "gemm", create_dense, {run, run, run}, .destroy = free};
