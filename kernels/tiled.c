@@ -64,40 +64,35 @@ static size_t odd_lines(size_t floats)
     return (round_up(floats, LINE_FLOATS) / LINE_FLOATS | 1) * LINE_FLOATS;
 }
 
-static struct tiled_planes planes_for(int blocks, int items, int lanes)
+/* Places planes at `*end`. */
+static struct tiled_planes place(size_t *end, int blocks, int positions, int items, int lanes)
 {
-    size_t block_stride = odd_lines((size_t)items * (size_t)lanes);
-    return (struct tiled_planes){0, odd_lines((size_t)blocks * block_stride), block_stride};
-}
-
-static size_t place(struct tiled_planes *planes, int positions, size_t offset)
-{
-    planes->offset = offset;
-    return offset + (size_t)positions * planes->position_stride;
+    size_t position_stride = odd_lines((size_t)items * (size_t)lanes);
+    struct tiled_planes planes = {*end, position_stride,
+                                  odd_lines((size_t)positions * position_stride)};
+    *end += (size_t)blocks * planes.block_stride;
+    return planes;
 }
 
 static void lay_out(struct tiled_plan *plan, int lanes)
 {
-    plan->inputs = planes_for(plan->in_blocks, plan->chunk, lanes);
-    plan->outputs = planes_for(plan->panel, plan->chunk, lanes);
     size_t end = 0;
     bool one_product =
         plan->panel * plan->block_shares >= plan->out_blocks && plan->slice == plan->in_blocks;
     if (one_product && !plan->weight_gradient) {
         /* Each position's outputs replace the inputs of the one before, which are still in L1. */
-        end = MAX(plan->inputs.position_stride, plan->outputs.position_stride);
-        plan->inputs.position_stride = plan->outputs.position_stride = end;
+        int blocks = MAX(plan->in_blocks, plan->panel);
+        plan->inputs = plan->outputs = place(&end, blocks, plan->positions + 1, plan->chunk, lanes);
+        plan->inputs.offset += plan->inputs.position_stride;
     } else {
-        end = place(&plan->outputs, plan->positions, 0);
+        plan->inputs = place(&end, plan->in_blocks, plan->positions, plan->chunk, lanes);
+        plan->outputs = place(&end, plan->panel, plan->positions, plan->chunk, lanes);
     }
-    end = place(&plan->inputs, plan->positions, end);
-    if (plan->cached) {
-        plan->weights = planes_for(plan->out_blocks, plan->in_blocks * lanes, lanes);
-        plan->cache_floats = place(&plan->weights, plan->positions, 0);
-    } else {
-        plan->weights = planes_for(plan->panel, plan->slice * lanes, lanes);
-        end = place(&plan->weights, plan->positions, end);
-    }
+    if (plan->cached)
+        plan->weights = place(&plan->cache_floats, plan->out_blocks, plan->positions,
+                              plan->in_blocks * lanes, lanes);
+    else
+        plan->weights = place(&end, plan->panel, plan->positions, plan->slice * lanes, lanes);
     plan->bias_offset = end;
     plan->thread_floats = end + odd_lines((size_t)plan->out_blocks * (size_t)lanes);
 }

@@ -10,7 +10,7 @@
 
 enum tiled_scheme { TILED_4X4, TILED_2X2, TILED_1X1 };
 
-/* Spread values: [position][block][item][lanes]. The items are tiles, or for weights the input
+/* Spread values: [block][position][item][lanes]. The items are tiles, or for weights the input
  * channels. All three members count floats. */
 struct tiled_planes {
     size_t offset, position_stride, block_stride;

@@ -1,5 +1,6 @@
 /* Batch norm with its add and ReLU. A task is one vector of channels in one norm group. It is
  * walked twice each way, first for sums and then for results, while it is still in cache. */
+#include "kernels/caches.h"
 #include "kernels/simd/vector.h"
 
 #include <math.h>
@@ -7,6 +8,7 @@
 struct task {
     size_t offset, sample_stride, pixel_stride, pixels;
     size_t statistics; /* offset in the moments and sums */
+    size_t ahead;      /* from here to the next task, or 0 for the last */
     size_t channel;
     int samples;
 };
@@ -20,6 +22,8 @@ static struct task task_at(const struct norm_geometry *geometry, int group, int 
     task.channel = (size_t)block * LANES;
     task.statistics = 2 * (size_t)group * (size_t)geometry->channels + task.channel;
     task.samples = MIN(geometry->group, geometry->samples - first);
+    if (task.channel + LANES < (size_t)geometry->channels)
+        task.ahead = geometry->block_stride;
     return task;
 }
 
@@ -40,103 +44,138 @@ INLINE struct affine affine_of(const struct norm_call *call, struct task task, s
                            call->beta ? vec_load(call->beta + task.channel, width) : (vec){0}};
 }
 
-/* Sums are taken around a value from the data, or a large mean would cancel the variance. They
- * restart with each sample, which keeps rounding small. */
-INLINE void measure(const struct norm_call *call, struct task task, size_t width)
+/* What the walks of a task read, and the two sums that the first one takes. */
+struct walk {
+    struct norm_call call; /* a copy, which stores cannot alias */
+    struct affine affine;
+    vec offset, slope;
+    size_t width;
+};
+
+struct sums {
+    vec plain, weighted;
+};
+
+typedef void visit_function(const struct walk *walk, size_t at, struct sums *sums);
+
+enum { STRIP = 4 };
+
+/* Each walk prefetches one half of the next task's part of `cold`, so that DRAM is never idle.
+ * Sums restart with each sample, which keeps rounding small. */
+INLINE struct sums walk_task(const struct walk *walk, struct task task, visit_function *visit,
+                             const float *cold, bool second)
 {
-    vec pivot = vec_load(call->x + task.offset + task.pixels / 2 * task.pixel_stride, width);
-    vec sum = {0};
-    vec squares = {0};
-    for (int n = 0; n < task.samples; n++) {
-        const float *x = call->x + task.offset + (size_t)n * task.sample_stride;
-        vec sums[2] = {0};
-        vec square_sums[2] = {0};
-        size_t pixel = 0;
-        for (; pixel + 2 <= task.pixels; pixel += 2)
-            for (size_t i = 0; i < 2; i++) {
-                vec value = vec_load(x + (pixel + i) * task.pixel_stride, width) - pivot;
-                sums[i] += value;
-                square_sums[i] += value * value;
-            }
-        vec last =
-            pixel < task.pixels ? vec_load(x + pixel * task.pixel_stride, width) - pivot : (vec){0};
-        sum += sums[0] + sums[1] + last;
-        squares += square_sums[0] + square_sums[1] + last * last;
+    size_t step = task.pixel_stride;
+    struct sums total = {0};
+    for (int i = 0; i < task.samples; i++) {
+        /* The second walk starts with what the first left in cache. */
+        size_t at = task.offset + (size_t)(second ? task.samples - 1 - i : i) * task.sample_stride;
+        size_t end = at + task.pixels * step;
+        const float *ahead = cold + at + task.ahead + (second ? task.pixels / 2 * step : 0);
+        struct sums sums[2] = {0};
+        for (; at + STRIP * step <= end; at += STRIP * step, ahead += STRIP / 2 * step) {
+            UNROLLED
+            for (int line = 0; line < STRIP / 2 * LANES; line += LINE_FLOATS)
+                __builtin_prefetch(ahead + line, 0, 2);
+            UNROLLED
+            for (size_t j = 0; j < STRIP; j++)
+                visit(walk, at + j * step, &sums[j % 2]);
+        }
+        for (; at < end; at += step)
+            visit(walk, at, &sums[0]);
+        total.plain += sums[0].plain + sums[1].plain;
+        total.weighted += sums[0].weighted + sums[1].weighted;
     }
-    float share = 1 / ((float)task.samples * (float)task.pixels);
-    vec mean = sum * share;
-    float *moments = call->moments + task.statistics;
-    vec_store(moments, pivot + mean, width);
-    vec_store(moments + call->geometry.channels, vec_relu(squares * share - mean * mean), width);
+    return total;
 }
 
-INLINE void forward_task(const struct norm_call *shared, struct task task, size_t width)
+INLINE vec centred_at(const struct walk *walk, size_t at)
 {
-    const struct norm_call call = *shared; /* a copy, which the stores below cannot alias */
-    if (call.measures)
-        measure(&call, task, width);
-    struct affine affine = affine_of(&call, task, width);
-    for (int n = task.samples - 1; n >= 0; n--) {
-        size_t at = task.offset + (size_t)n * task.sample_stride;
-        for (size_t pixel = 0; pixel < task.pixels; pixel++, at += task.pixel_stride) {
-            vec y = (vec_load(call.x + at, width) - affine.mean) * affine.scale + affine.shift;
-            if (call.residual)
-                y += vec_load(call.residual + at, width);
-            vec_store(call.y + at, call.relu ? vec_relu(y) : y, width);
-        }
+    return vec_load(walk->call.x + at, walk->width) - walk->affine.mean;
+}
+
+INLINE void visit_moments(const struct walk *walk, size_t at, struct sums *sums)
+{
+    vec value = centred_at(walk, at);
+    sums->plain += value;
+    sums->weighted += value * value;
+}
+
+INLINE void visit_output(const struct walk *walk, size_t at, struct sums *sums)
+{
+    (void)sums;
+    vec y = centred_at(walk, at) * walk->affine.scale + walk->affine.shift;
+    if (walk->call.residual)
+        y += vec_load(walk->call.residual + at, walk->width);
+    vec_store(walk->call.y + at, walk->call.relu ? vec_relu(y) : y, walk->width);
+}
+
+INLINE float share_of_one(struct task task)
+{
+    return 1 / ((float)task.samples * (float)task.pixels);
+}
+
+INLINE void forward_task(const struct norm_call *call, struct task task, size_t width)
+{
+    struct walk walk = {*call, .width = width};
+    if (call->measures) {
+        /* Sums are taken around a value from the data, or a large mean would cancel the variance.
+         */
+        vec pivot = vec_load(call->x + task.offset + task.pixels / 2 * task.pixel_stride, width);
+        walk.affine.mean = pivot;
+        struct sums sums = walk_task(&walk, task, visit_moments, call->y, false);
+        vec mean = sums.plain * share_of_one(task);
+        vec variance = vec_relu(sums.weighted * share_of_one(task) - mean * mean);
+        vec_store(call->moments + task.statistics, pivot + mean, width);
+        vec_store(call->moments + task.statistics + call->geometry.channels, variance, width);
     }
+    walk.affine = affine_of(call, task, width);
+    walk_task(&walk, task, visit_output, call->y, true);
 }
 
 /* Without a residual the mask follows from x, which saves reading y and writing dy. */
-INLINE vec masked_by_input(const struct norm_call *call, const struct affine *affine, vec centred,
-                           vec dy)
+INLINE vec gradient_at(const struct walk *walk, size_t at, vec centred)
 {
-    if (call->relu && !call->y)
-        return vec_where_positive(centred * affine->scale + affine->shift, dy);
+    vec dy = vec_load(walk->call.dy + at, walk->width);
+    if (walk->call.relu && !walk->call.y)
+        return vec_where_positive(centred * walk->affine.scale + walk->affine.shift, dy);
     return dy;
 }
 
-INLINE void backward_task(const struct norm_call *shared, struct task task, size_t width)
+INLINE void visit_gradient(const struct walk *walk, size_t at, struct sums *sums)
 {
-    const struct norm_call call = *shared;
-    struct affine affine = affine_of(&call, task, width);
-    vec sum = {0};
-    vec product = {0};
-    for (int n = 0; n < task.samples; n++) {
-        size_t at = task.offset + (size_t)n * task.sample_stride;
-        vec sample_sum = {0};
-        vec sample_product = {0};
-        for (size_t pixel = 0; pixel < task.pixels; pixel++, at += task.pixel_stride) {
-            vec centred = vec_load(call.x + at, width) - affine.mean;
-            vec dy = masked_by_input(&call, &affine, centred, vec_load(call.dy + at, width));
-            if (call.y) {
-                dy = vec_where_positive(vec_load(call.y + at, width), dy);
-                vec_store(call.dy + at, dy, width);
-            }
-            sample_sum += dy;
-            sample_product += dy * centred;
-        }
-        sum += sample_sum;
-        product += sample_product;
+    vec centred = centred_at(walk, at);
+    vec dy = gradient_at(walk, at, centred);
+    if (walk->call.y) {
+        dy = vec_where_positive(vec_load(walk->call.y + at, walk->width), dy);
+        vec_store(walk->call.dy + at, dy, walk->width);
     }
-    product *= affine.inverse_deviation;
-    vec_store(call.sums + task.statistics, sum, width);
-    vec_store(call.sums + task.statistics + call.geometry.channels, product, width);
-    if (!call.dx)
-        return;
+    sums->plain += dy;
+    sums->weighted += dy * centred;
+}
 
-    float share = 1 / ((float)task.samples * (float)task.pixels);
-    vec offset = sum * share;
-    vec slope = product * affine.inverse_deviation * share;
-    for (int n = task.samples - 1; n >= 0; n--) {
-        size_t at = task.offset + (size_t)n * task.sample_stride;
-        for (size_t pixel = 0; pixel < task.pixels; pixel++, at += task.pixel_stride) {
-            vec centred = vec_load(call.x + at, width) - affine.mean;
-            vec dy = masked_by_input(&call, &affine, centred, vec_load(call.dy + at, width));
-            vec dx = (dy - offset - centred * slope) * affine.scale;
-            vec_store(call.dx + at, call.adds ? dx + vec_load(call.dx + at, width) : dx, width);
-        }
-    }
+INLINE void visit_input(const struct walk *walk, size_t at, struct sums *sums)
+{
+    (void)sums;
+    vec centred = centred_at(walk, at);
+    vec dx = (gradient_at(walk, at, centred) - walk->offset - centred * walk->slope) *
+             walk->affine.scale;
+    if (walk->call.adds)
+        dx += vec_load(walk->call.dx + at, walk->width);
+    vec_store(walk->call.dx + at, dx, walk->width);
+}
+
+INLINE void backward_task(const struct norm_call *call, struct task task, size_t width)
+{
+    struct walk walk = {*call, affine_of(call, task, width), .width = width};
+    struct sums sums = walk_task(&walk, task, visit_gradient, call->x, false);
+    vec product = sums.weighted * walk.affine.inverse_deviation;
+    vec_store(call->sums + task.statistics, sums.plain, width);
+    vec_store(call->sums + task.statistics + call->geometry.channels, product, width);
+    walk.offset = sums.plain * share_of_one(task);
+    walk.slope = product * walk.affine.inverse_deviation * share_of_one(task);
+    if (call->dx)
+        walk_task(&walk, task, visit_input, call->x, true);
 }
 
 static void run_task(const struct norm_call *call, bool forward, int group, int block)

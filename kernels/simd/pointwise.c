@@ -98,14 +98,14 @@ static const float *addend_at(const struct linear *linear, const float *result)
 static void prefetch_task(const struct job *job, const struct task *next, const struct product *now,
                           bool over_items)
 {
-    size_t pieces = product_pieces(over_items, now->items, now->a.blocks, now->c.blocks);
+    size_t rounds = product_rounds(over_items, now->items, now->a.blocks, now->c.blocks);
     size_t floats = (size_t)range_length(next->pixels) * LANES;
     struct area x = {next->x, floats, plane_floats(job->x), (size_t)blocks_of(job->x)};
     struct area y = {next->y, floats, plane_floats(job->y), (size_t)blocks_of(job->y)};
-    prefetch_set(now->prefetch, 0, next->packed ? (struct area){0} : x, pieces);
-    prefetch_set(now->prefetch, 1, y, pieces);
+    prefetch_set(now->prefetch, 0, next->packed ? (struct area){0} : x, rounds);
+    prefetch_set(now->prefetch, 1, y, rounds);
     y.start = job->linear->filter.mirrored ? NULL : addend_at(job->linear, next->y);
-    prefetch_set(now->prefetch, 2, y, pieces);
+    prefetch_set(now->prefetch, 2, y, rounds);
 }
 
 /* `weights` are those that the thread multiplies by, or the gradients that it adds to. */

@@ -1,4 +1,4 @@
-/* Memory that is wanted soon. A product asks for a few lines of it before each of its pieces, so
+/* Memory that is wanted soon. A product asks for a few lines of it in each round of its sums, so
  * that arithmetic hides the wait for DRAM. */
 #pragma once
 
@@ -13,40 +13,47 @@ struct area {
     size_t length, stride, runs;
 };
 
+/* Zero-initialize it. */
 struct prefetch {
-    struct area areas[PREFETCH_SLOTS];  /* what is left of each; the first goes first */
-    size_t done[PREFETCH_SLOTS];        /* floats of the current run */
-    size_t rates[PREFETCH_SLOTS], rate; /* floats for each piece */
+    const float *at, *end;             /* the current run */
+    size_t lines;                      /* for each round; 0 when nothing is left */
+    struct area areas[PREFETCH_SLOTS]; /* the runs not yet begun; the first slot goes first */
+    size_t rates[PREFETCH_SLOTS];      /* floats for each round */
 };
 
-/* Replaces a slot's area with one to be fetched within about `pieces` pieces. */
-INLINE void prefetch_set(struct prefetch *prefetch, int slot, struct area area, size_t pieces)
+/* Replaces a slot's area with one to be fetched within `rounds` rounds. */
+INLINE void prefetch_set(struct prefetch *prefetch, int slot, struct area area, size_t rounds)
 {
-    if (!area.start || !area.length)
+    if (!area.start)
         area.runs = 0;
-    prefetch->rate -= prefetch->rates[slot];
-    prefetch->rates[slot] = area.length * area.runs / MAX(pieces, 1);
-    prefetch->rate += prefetch->rates[slot];
     prefetch->areas[slot] = area;
-    prefetch->done[slot] = 0;
+    prefetch->rates[slot] = area.length * area.runs / rounds;
+    size_t floats = 0;
+    for (int i = 0; i < PREFETCH_SLOTS; i++)
+        floats += prefetch->rates[i];
+    prefetch->lines = floats / LINE_FLOATS + 1;
 }
 
-INLINE void prefetch_some(struct prefetch *prefetch)
+INLINE bool prefetch_next_run(struct prefetch *prefetch)
 {
-    size_t wanted = prefetch->rate;
-    for (int slot = 0; slot < PREFETCH_SLOTS; slot++) {
-        struct area *area = &prefetch->areas[slot];
-        while (area->runs) {
-            size_t at = prefetch->done[slot];
-            size_t end = MIN(at + wanted, area->length);
-            wanted -= end - at;
-            for (; at < end; at += LINE_FLOATS)
-                __builtin_prefetch(area->start + at, 0, 2);
-            prefetch->done[slot] = at < area->length ? at : 0;
-            if (at < area->length)
-                return;
+    for (struct area *area = prefetch->areas; area < prefetch->areas + PREFETCH_SLOTS; area++)
+        if (area->runs) {
+            prefetch->at = area->start;
+            prefetch->end = area->start + area->length;
             area->start += area->stride;
             area->runs--;
+            return true;
         }
+    prefetch->lines = 0;
+    return false;
+}
+
+INLINE void prefetch_round(struct prefetch *prefetch)
+{
+    for (size_t lines = prefetch->lines; lines > 0; lines--) {
+        if (__builtin_expect(prefetch->at >= prefetch->end, 0) && !prefetch_next_run(prefetch))
+            return;
+        __builtin_prefetch(prefetch->at, 0, 2);
+        prefetch->at += LINE_FLOATS;
     }
 }

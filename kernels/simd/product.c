@@ -61,12 +61,12 @@ INLINE void piece_store(struct piece *piece, const struct product *p, int row, i
 
 INLINE void channels_piece(const struct product *p, int row, int rows, int column, int columns)
 {
-    prefetch_some(p->prefetch);
     struct piece piece = {rows, columns};
     const float *a = p->a.values + (size_t)row * LANES;
     const float *b = p->b.values + (size_t)column * p->b.stride;
     for (int block = 0; block < p->a.blocks; block++, a += p->a.stride, b += LANES * LANES) {
-#pragma GCC unroll 4
+        if (block % (ROUND_STEPS / LANES) == 0)
+            prefetch_round(p->prefetch);
         for (int lane = 0; lane < LANES; lane++)
             piece_step(&piece, a + lane, LANES, b + lane * LANES, p->b.stride);
     }
@@ -98,13 +98,16 @@ void OF_VARIANT(product_over_channels)(const struct product *product)
 INLINE void items_columns(const struct product *p, int column, int columns)
 {
     for (int row = 0; row < p->a.blocks * LANES; row += 4) {
-        prefetch_some(p->prefetch);
         struct piece piece = {4, columns};
         const float *a = p->a.values + (size_t)(row / LANES) * p->a.stride + row % LANES;
         const float *b = p->b.values + (size_t)column * p->b.stride;
+        for (int first = 0; first < p->items; first += ROUND_STEPS) {
+            prefetch_round(p->prefetch);
 #pragma GCC unroll 2
-        for (size_t at = 0; at < (size_t)p->items * LANES; at += LANES)
-            piece_step(&piece, a + at, 1, b + at, p->b.stride);
+            for (int left = MIN(p->items - first, ROUND_STEPS); left > 0;
+                 left--, a += LANES, b += LANES)
+                piece_step(&piece, a, 1, b, p->b.stride);
+        }
         piece_store(&piece, p, row, column);
     }
 }

@@ -17,10 +17,17 @@ struct product {
     struct prefetch *prefetch;
 };
 
-/* At least how many pieces either product works in. */
-INLINE size_t product_pieces(bool over_items, int items, int a_blocks, int c_blocks)
+/* The steps of a sum from one prefetch to the next. Longer rounds would ask for more lines at once
+ * than a core can have in flight. */
+enum { ROUND_STEPS = 32 };
+
+/* About how many rounds either product takes. */
+INLINE size_t product_rounds(bool over_items, int items, int a_blocks, int c_blocks)
 {
-    return (size_t)(over_items ? a_blocks * LANES : items) * (size_t)c_blocks / 12;
+    int rows = over_items ? a_blocks * LANES / 4 : divide_up(items, PIECE_MAX_ROWS);
+    int columns = divide_up(c_blocks, over_items ? PIECE_MAX_COLUMNS : 2);
+    int depth = divide_up(over_items ? items : a_blocks * LANES, ROUND_STEPS);
+    return MAX((size_t)rows * (size_t)columns * (size_t)depth, 1);
 }
 
 /* Outputs from inputs and weights:  c[item][o] = sum over i of a[item][i] * b[i][o] */

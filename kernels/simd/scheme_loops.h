@@ -9,22 +9,29 @@
 #pragma once
 
 #include "kernels/simd/scheme.h"
-#include "kernels/simd/square.h"
+#include "kernels/simd/strip.h"
 
 /* Lines on each side of the patch that are always padding, and that the scheme leaves out. */
 enum { MARGIN = (TILE + TAPS - 1 - PATCH) / 2 };
 
-static const struct square_finish as_is;
-
-/* Walks the tiles of one block of channels. */
+/* Walks the tiles of one block of channels, a strip at a time. */
 struct cursor {
-    struct square image;
+    struct strip image;
     ptrdiff_t sample_stride;
     int size[2], grid[2], place[2];
+    int tiles_left;
+    float *planes; /* of the latest strip */
 };
 
-INLINE struct cursor cursor_at(const struct images *images, const int grid[2], int block, int tile)
+INLINE float *planes_of(const struct part *part, int block, int item)
 {
+    return part->planes + (size_t)(block - part->blocks.first) * part->block_stride + item * LANES;
+}
+
+INLINE struct cursor cursor_at(const struct images *images, const int grid[2],
+                               const struct part *part, int block)
+{
+    int tile = part->items.first;
     ptrdiff_t step = images_step(images);
     ptrdiff_t corner = images_offset(images, tile / (grid[0] * grid[1]), block);
     return (struct cursor){
@@ -34,77 +41,64 @@ INLINE struct cursor cursor_at(const struct images *images, const int grid[2], i
         .size = {images->height, images->width},
         .grid = {grid[0], grid[1]},
         .place = {tile / grid[1] % grid[0], tile % grid[1]},
+        .tiles_left = range_length(part->items),
+        .planes = planes_of(part, block, 0),
     };
 }
 
-INLINE unsigned lines_within(int first, int side, int size)
+/* The next strip, which is `side` high and starts so many pixels above and left of its tiles. */
+INLINE struct strip cursor_next(struct cursor *cursor, int side, int above, int left)
 {
-    return bits_below(MIN(MAX(size - first, 0), side)) & ~bits_below(MAX(-first, 0));
-}
-
-/* The square that starts so many pixels above and left of the tile. Moves to the next tile. */
-INLINE struct square cursor_next(struct cursor *cursor, int side, int above, int left)
-{
+    cursor->planes += cursor->image.tiles * LANES;
+    cursor->image.tiles =
+        MIN(MIN(cursor->grid[1] - cursor->place[1], cursor->tiles_left), STRIP_TILES);
     int row = cursor->place[0] * TILE - above;
     int column = cursor->place[1] * TILE - left;
-    struct square square = cursor->image;
-    square.corner = square_index(square, row, column);
-    square.rows = lines_within(row, side, cursor->size[0]);
-    square.columns = lines_within(column, side, cursor->size[1]);
-    if (++cursor->place[1] == cursor->grid[1]) {
+    struct strip strip = cursor->image;
+    strip.corner += row * strip.row_stride + column * strip.step;
+    strip.rows = bits_below(MIN(cursor->size[0] - row, side)) & ~bits_below(MAX(-row, 0));
+    strip.columns = (struct range){-column, cursor->size[1] - column};
+    cursor->tiles_left -= strip.tiles;
+    cursor->place[1] += strip.tiles;
+    if (cursor->place[1] == cursor->grid[1]) {
         cursor->place[1] = 0;
         if (++cursor->place[0] == cursor->grid[0]) {
             cursor->place[0] = 0;
             cursor->image.corner += cursor->sample_stride;
         }
     }
-    return square;
+    return strip;
 }
 
-/* All positions of one item. */
-INLINE struct square positions_of(const struct part *part, int block, int item)
+INLINE vec spread_block(line_function *line, struct cursor cursor, int side, int above, int left,
+                        size_t stride)
 {
-    size_t at = (size_t)(block - part->blocks.first) * part->block_stride + (size_t)item * LANES;
-    ptrdiff_t stride = (ptrdiff_t)part->position_stride;
-    return (struct square){part->planes + at, 0, stride, SPAN * stride, ~0U, ~0U, LANES};
+    const unsigned inner = bits_below(TILE) << (side - TILE) / 2;
+    vec sum = {0};
+    while (cursor.tiles_left) {
+        struct strip from = cursor_next(&cursor, side, above, left);
+        if (strip_is_regular(from, inner))
+            sum += strip_spread(line, strip_as_regular(from, inner), side, cursor.planes, stride);
+        else
+            sum += strip_spread(line, from, side, cursor.planes, stride);
+    }
+    return sum;
 }
 
 static void spread_inputs(const struct tiled_plan *plan, const struct linear *linear,
                           const struct part *part)
 {
-    const unsigned inner = bits_below(TILE) << (PATCH - TILE) / 2;
-    int above = plan->before[0] - MARGIN;
-    int left = plan->before[1] - MARGIN;
-    for (int block = part->blocks.first; block < part->blocks.end; block++) {
-        struct cursor cursor = cursor_at(&linear->in, plan->tile_grid, block, part->items.first);
-        for (int item = 0; item < part->items.end - part->items.first; item++) {
-            struct square from = cursor_next(&cursor, PATCH, above, left);
-            struct square to = positions_of(part, block, item);
-            if (square_is_regular(from, inner))
-                square_transform(spread_input, square_as_regular(from, inner), PATCH, to, SPAN,
-                                 as_is);
-            else
-                square_transform(spread_input, from, PATCH, to, SPAN, as_is);
-        }
-    }
+    for (int block = part->blocks.first; block < part->blocks.end; block++)
+        spread_block(spread_input, cursor_at(&linear->in, plan->tile_grid, part, block), PATCH,
+                     plan->before[0] - MARGIN, plan->before[1] - MARGIN, part->position_stride);
 }
 
 static void spread_gradients(const struct tiled_plan *plan, const struct linear *linear,
                              const struct part *part, float *sums)
 {
-    const unsigned all = bits_below(TILE);
     for (int block = part->blocks.first; block < part->blocks.end; block++) {
-        struct cursor cursor = cursor_at(&linear->out, plan->tile_grid, block, part->items.first);
-        vec sum = {0};
-        for (int item = 0; item < part->items.end - part->items.first; item++) {
-            struct square from = cursor_next(&cursor, TILE, 0, 0);
-            struct square to = positions_of(part, block, item);
-            if (square_is_regular(from, all))
-                sum += square_transform(spread_gradient, square_as_regular(from, all), TILE, to,
-                                        SPAN, as_is);
-            else
-                sum += square_transform(spread_gradient, from, TILE, to, SPAN, as_is);
-        }
+        struct cursor cursor = cursor_at(&linear->out, plan->tile_grid, part, block);
+        vec sum = spread_block(spread_gradient, cursor, TILE, 0, 0, part->position_stride);
         vec_store(sums + block * LANES, vec_load(sums + block * LANES, LANES) + sum, LANES);
     }
 }
@@ -113,29 +107,33 @@ static void gather_outputs(const struct tiled_plan *plan, const struct linear *l
                            const struct part *part)
 {
     const unsigned all = bits_below(TILE);
-    struct square_finish finish = {true, linear->finish.relu, .addend = linear->finish.addend};
+    size_t stride = part->position_stride;
+    vec bias = {0};
+    struct strip_finish finish = {&bias, linear->finish.addend, linear->finish.relu};
     for (int block = part->blocks.first; block < part->blocks.end; block++) {
-        struct cursor cursor = cursor_at(&linear->out, plan->tile_grid, block, part->items.first);
+        struct cursor cursor = cursor_at(&linear->out, plan->tile_grid, part, block);
         if (linear->finish.bias)
-            finish.bias = vec_load(linear->finish.bias + block * LANES, cursor.image.width);
-        for (int item = 0; item < part->items.end - part->items.first; item++) {
-            struct square from = positions_of(part, block, item);
-            struct square to = cursor_next(&cursor, TILE, 0, 0);
-            if (square_is_regular(to, all))
-                square_transform(gather_output, from, SPAN, square_as_regular(to, all), TILE,
-                                 finish);
+            bias = vec_load(linear->finish.bias + block * LANES, cursor.image.width);
+        while (cursor.tiles_left) {
+            struct strip to = cursor_next(&cursor, TILE, 0, 0);
+            if (strip_is_regular(to, all))
+                strip_gather(gather_output, cursor.planes, stride, strip_as_regular(to, all), TILE,
+                             finish);
             else
-                square_transform(gather_output, from, SPAN, to, TILE, finish);
+                strip_gather(gather_output, cursor.planes, stride, to, TILE, finish);
         }
     }
 }
 
+enum { ALL_TAPS = (1 << TAPS) - 1 };
+
 /* The taps from one input channel to one block of outputs, as the filter is stored. */
-INLINE struct square taps_of(const struct filter *filter, int in_block, int lane, int out_block)
+INLINE struct strip taps_of(const struct filter *filter, int in_block, int lane, int out_block)
 {
     int in = in_block * LANES + lane;
-    struct square taps = {filter->values, .rows = in < filter->ins ? ~0U : 0, .columns = ~0U,
-                          .width = block_width(filter->outs, out_block)};
+    struct strip taps = {filter->values, .rows = in < filter->ins ? ALL_TAPS : 0,
+                         .columns = {0, TAPS}, .width = block_width(filter->outs, out_block),
+                         .tiles = 1};
     if (filter->blocked) {
         ptrdiff_t block = (ptrdiff_t)out_block * (filter->ins / LANES) + in_block;
         taps.step = LANES * LANES;
@@ -153,13 +151,6 @@ INLINE bool is_whole_block(const struct filter *filter, int in_block, int out_bl
     return (in_block + 1) * LANES <= filter->ins && (out_block + 1) * LANES <= filter->outs;
 }
 
-INLINE struct square as_whole(struct square taps)
-{
-    taps.rows = ~0U;
-    taps.width = LANES;
-    return taps;
-}
-
 /* Copies one block of the filter as [tap][in lane], mirrored if it asks for that. */
 INLINE void read_block(struct filter filter, int in_block, int out_block, bool whole,
                        vec block[TAPS * TAPS][LANES])
@@ -168,8 +159,9 @@ INLINE void read_block(struct filter filter, int in_block, int out_block, bool w
         vec rows[LANES];
         UNROLLED
         for (int lane = 0; lane < LANES; lane++) {
-            struct square taps = taps_of(&filter, in_block, lane, out_block);
-            rows[lane] = square_load(whole ? as_whole(taps) : taps, 0, tap);
+            struct strip taps = taps_of(&filter, in_block, lane, out_block);
+            rows[lane] =
+                strip_load(whole ? strip_as_regular(taps, ALL_TAPS) : taps, taps.base, 0, tap);
         }
         if (filter.mirrored)
             vec_transpose(rows);
@@ -183,7 +175,8 @@ static void spread_weights(const struct linear *linear, const struct part *part)
 {
     const struct filter filter = linear->filter;
     vec block[TAPS * TAPS][LANES];
-    struct square from = {(float *)block, 0, TAPS * LANES * LANES, LANES * LANES, ~0U, ~0U, LANES};
+    struct strip from = {
+        (float *)block, 0, TAPS * LANES * LANES, LANES * LANES, ALL_TAPS, {0, TAPS}, LANES, 1};
     struct range ins = filter.mirrored ? part->blocks : part->items;
     struct range outs = filter.mirrored ? part->items : part->blocks;
     for (int stored_in = ins.first; stored_in < ins.end; stored_in++)
@@ -195,9 +188,9 @@ static void spread_weights(const struct linear *linear, const struct part *part)
             else
                 read_block(filter, stored_in, stored_out, false, block);
             for (int lane = 0; lane < LANES; lane++) {
-                struct square to = positions_of(part, out, (in - part->items.first) * LANES + lane);
+                float *to = planes_of(part, out, (in - part->items.first) * LANES + lane);
                 from.corner = lane * LANES;
-                square_transform(spread_weight, from, TAPS, to, SPAN, as_is);
+                strip_spread(spread_weight, from, TAPS, to, part->position_stride);
             }
         }
 }
@@ -205,17 +198,17 @@ static void spread_weights(const struct linear *linear, const struct part *part)
 static void gather_weights(const struct linear *linear, const struct part *part)
 {
     const struct filter filter = linear->filter;
-    const struct square_finish adding = {.addend = filter.values};
+    const struct strip_finish adding = {.addend = filter.values};
     for (int in = part->items.first; in < part->items.end; in++)
         for (int out = part->blocks.first; out < part->blocks.end; out++)
             for (int lane = 0; lane < LANES; lane++) {
-                struct square from =
-                    positions_of(part, out, (in - part->items.first) * LANES + lane);
-                struct square to = taps_of(&filter, in, lane, out);
+                const float *from = planes_of(part, out, (in - part->items.first) * LANES + lane);
+                struct strip to = taps_of(&filter, in, lane, out);
                 if (is_whole_block(&filter, in, out))
-                    square_transform(gather_weight, from, SPAN, as_whole(to), TAPS, adding);
+                    strip_gather(gather_weight, from, part->position_stride,
+                                 strip_as_regular(to, ALL_TAPS), TAPS, adding);
                 else
-                    square_transform(gather_weight, from, SPAN, to, TAPS, adding);
+                    strip_gather(gather_weight, from, part->position_stride, to, TAPS, adding);
             }
 }
 

@@ -59,10 +59,10 @@ static void multiply(struct worker *worker, const struct part *inputs, struct ra
     }
 }
 
-static size_t pieces_in(const struct tiled_plan *plan, struct range tiles, int ins, int outs)
+static size_t rounds_in(const struct tiled_plan *plan, struct range tiles, int ins, int outs)
 {
     return (size_t)plan->positions *
-           product_pieces(plan->weight_gradient, range_length(tiles), ins, outs);
+           product_rounds(plan->weight_gradient, range_length(tiles), ins, outs);
 }
 
 /* Roughly what lies under some tiles: whole samples, or rows of the first sample. */
@@ -75,7 +75,7 @@ static struct area area_under(const struct tiled_plan *plan, const struct images
     size_t sample = (size_t)images_offset(images, 1, 0);
     values += (size_t)(tiles.first / per_sample) * sample;
     if (range_length(tiles) >= per_sample)
-        return (struct area){values, (size_t)(range_length(tiles) / per_sample) * sample, 0, 1};
+        return (struct area){values, sample, sample, (size_t)(range_length(tiles) / per_sample)};
     size_t runs = images->blocked ? (size_t)images->channels / LANES : 1;
     size_t plane = sample / runs;
     size_t begin = plane * (size_t)(tiles.first % per_sample) / (size_t)per_sample;
@@ -91,12 +91,12 @@ static void prefetch_tensors(struct worker *worker, struct range chunk)
     const struct images *out = &worker->linear->out;
     const float *addend = worker->linear->finish.addend;
     struct range next = range_piece(worker->tiles, chunk.end, plan->chunk);
-    size_t pieces = pieces_in(plan, chunk, plan->in_blocks, range_length(worker->blocks));
+    size_t rounds = rounds_in(plan, chunk, plan->in_blocks, range_length(worker->blocks));
     prefetch_set(&worker->prefetch, FOR_OUTPUT,
-                 area_under(plan, out, out->values, plan->weight_gradient ? next : chunk), pieces);
+                 area_under(plan, out, out->values, plan->weight_gradient ? next : chunk), rounds);
     if (addend != out->values)
-        prefetch_set(&worker->prefetch, FOR_ADDEND, area_under(plan, out, addend, chunk), pieces);
-    prefetch_set(&worker->prefetch, FOR_INPUT, area_under(plan, in, in->values, next), pieces);
+        prefetch_set(&worker->prefetch, FOR_ADDEND, area_under(plan, out, addend, chunk), rounds);
+    prefetch_set(&worker->prefetch, FOR_INPUT, area_under(plan, in, in->values, next), rounds);
 }
 
 static struct area area_of_filter(const struct filter *filter, struct range panel,
@@ -124,7 +124,7 @@ static void prefetch_filter(struct worker *worker, const struct part *outputs, s
 {
     const struct tiled_plan *plan = worker->plan;
     struct range panel = outputs->blocks;
-    size_t pieces = pieces_in(plan, outputs->items, range_length(slice), range_length(panel));
+    size_t rounds = rounds_in(plan, outputs->items, range_length(slice), range_length(panel));
     if (!plan->weight_gradient) {
         if (slice.end == plan->in_blocks)
             panel = range_piece(worker->blocks, panel.end, plan->panel);
@@ -132,7 +132,7 @@ static void prefetch_filter(struct worker *worker, const struct part *outputs, s
                             plan->slice);
     }
     prefetch_set(&worker->prefetch, FOR_FILTER,
-                 area_of_filter(&worker->linear->filter, panel, slice), pieces);
+                 area_of_filter(&worker->linear->filter, panel, slice), rounds);
 }
 
 static void multiply_uncached(struct worker *worker, const struct part *inputs,

@@ -14,7 +14,11 @@
 #define INLINE static inline __attribute__((always_inline))
 
 /* Before a loop of constant length over vectors that must stay in registers. */
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef vec vec_unaligned __attribute__((aligned(4), may_alias));
