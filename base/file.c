@@ -73,6 +73,12 @@ bool file_first_line(const char *path, char *line, size_t size)
     return found;
 }
 
+size_t file_size(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 ? (size_t)info.st_size : 0;
+}
+
 bool file_exists(const char *path)
 {
     return access(path, F_OK) == 0;

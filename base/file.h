@@ -17,6 +17,9 @@ bool file_read(const char *path, size_t limit, struct file_bytes *bytes, struct 
 /* The first line of a small system file, without its line end. False if there is none. */
 bool file_first_line(const char *path, char *line, size_t size);
 
+/* Zero if there is no such file. */
+size_t file_size(const char *path);
+
 bool file_exists(const char *path);
 bool file_is_folder(const char *path);
 

@@ -51,3 +51,13 @@ void numbers_insert(int **set, int *count, int value)
     (*set)[at] = value;
     ++*count;
 }
+
+void series_add(struct series *series, double value)
+{
+    *APPEND(series->values, series->count) = value;
+}
+
+double series_median(struct series series)
+{
+    return numbers_median(series.values, series.count);
+}

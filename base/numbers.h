@@ -36,3 +36,12 @@ double numbers_spread(const double *values, int count);
 
 /* Adds to a sorted set kept in an APPEND array. */
 void numbers_insert(int **set, int *count, int value);
+
+/* A growing list of measurements. Zero-initialize it, and free `values`. */
+struct series {
+    double *values;
+    int count;
+};
+
+void series_add(struct series *series, double value);
+double series_median(struct series series);

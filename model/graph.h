@@ -80,6 +80,12 @@ void graph_free(struct graph *graph);
 int unit_operand_count(const struct unit *unit);
 int unit_operand(const struct unit *unit, int index);
 
+/* The floats in one sample's target, for a loss. */
+static inline size_t unit_target_floats(const struct unit *loss)
+{
+    return loss->settings.one_hot ? shape_elements(&loss->shape) : shape_pixels(&loss->shape);
+}
+
 /* "conv+add+relu" */
 struct phrase unit_op_text(const struct unit *unit);
 

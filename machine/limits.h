@@ -1,0 +1,9 @@
+/* What Linux control groups, as containers and Slurm set them, and other processes leave. */
+#pragma once
+
+#include <stddef.h>
+
+/* The CPU quota in whole cores, or INT_MAX. */
+int limits_cores(void);
+
+size_t limits_memory_bytes(void);

@@ -1,0 +1,153 @@
+#include "machine/topology.h"
+
+#include "base/file.h"
+#include "base/numbers.h"
+#include "machine/limits.h"
+
+#include <errno.h>
+#include <hwloc.h>
+#include <hwloc/glibc-sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct topology {
+    hwloc_topology_t tree;
+    cpu_set_t mask;
+    int core_depth, cores;
+    bool under_quota;
+};
+
+cpu_set_t topology_current_mask(void)
+{
+    cpu_set_t mask;
+    CPU_ZERO(&mask);
+    sched_getaffinity(0, sizeof mask, &mask);
+    return mask;
+}
+
+static hwloc_bitmap_t bitmap_of(const cpu_set_t *mask)
+{
+    hwloc_bitmap_t bitmap = hwloc_bitmap_alloc();
+    hwloc_cpuset_from_glibc_sched_affinity(NULL, bitmap, mask, sizeof *mask);
+    return bitmap;
+}
+
+char *topology_mask_text(const cpu_set_t *mask)
+{
+    hwloc_bitmap_t bitmap = bitmap_of(mask);
+    char *text = NULL;
+    hwloc_bitmap_list_asprintf(&text, bitmap);
+    hwloc_bitmap_free(bitmap);
+    return text ? text : heap_string("");
+}
+
+struct topology *topology_load(const cpu_set_t *mask, struct error *err)
+{
+    struct topology *topology = NEW(struct topology, 1);
+    topology->mask = *mask;
+    hwloc_bitmap_t allowed = bitmap_of(mask);
+    bool ok = hwloc_topology_init(&topology->tree) == 0 &&
+              hwloc_topology_load(topology->tree) == 0 &&
+              hwloc_topology_restrict(topology->tree, allowed, 0) == 0;
+    hwloc_bitmap_free(allowed);
+    if (!ok) {
+        error_set(err, STATUS_FAILED, "hwloc cannot read this host's topology: %s",
+                  strerror(errno));
+        topology_free(topology);
+        return NULL;
+    }
+    topology->core_depth = hwloc_get_type_or_below_depth(topology->tree, HWLOC_OBJ_CORE);
+    topology->cores = (int)hwloc_get_nbobjs_by_depth(topology->tree, topology->core_depth);
+    topology->under_quota = limits_cores() < topology->cores;
+    return topology;
+}
+
+void topology_free(struct topology *topology)
+{
+    if (topology && topology->tree)
+        hwloc_topology_destroy(topology->tree);
+    free(topology);
+}
+
+static hwloc_obj_t first_of(const struct topology *topology, hwloc_obj_type_t type)
+{
+    hwloc_obj_t object = hwloc_get_obj_by_type(topology->tree, type, 0);
+    while (object && hwloc_bitmap_iszero(object->cpuset))
+        object = object->next_cousin;
+    return object;
+}
+
+static int cores_in(const struct topology *topology, hwloc_obj_type_t type)
+{
+    hwloc_obj_t object = first_of(topology, type);
+    if (!object)
+        return topology->cores;
+    return (int)hwloc_get_nbobjs_inside_cpuset_by_depth(topology->tree, object->cpuset,
+                                                        topology->core_depth);
+}
+
+static size_t cache_bytes(const struct topology *topology, hwloc_obj_type_t type)
+{
+    hwloc_obj_t cache = first_of(topology, type);
+    return cache ? cache->attr->cache.size : 0;
+}
+
+struct machine topology_describe(const struct topology *topology)
+{
+    struct machine machine = {.network = "none", .speed = 1, .oversubscription = 1};
+    hwloc_obj_t package = first_of(topology, HWLOC_OBJ_PACKAGE);
+    const char *model = package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL;
+    TEXT_SET(machine.cpu_model, model ? model : "unknown");
+    machine.cores = topology->cores;
+    machine.cores_per_socket =
+        MIN(cores_in(topology, HWLOC_OBJ_PACKAGE), cores_in(topology, HWLOC_OBJ_NUMANODE));
+    machine.cores_per_cache = cores_in(topology, HWLOC_OBJ_L3CACHE);
+    machine_limit_cores(&machine, limits_cores());
+    machine.l2_bytes = cache_bytes(topology, HWLOC_OBJ_L2CACHE);
+    machine.l3_bytes = cache_bytes(topology, HWLOC_OBJ_L3CACHE);
+    machine.memory_bytes = limits_memory_bytes();
+    return machine;
+}
+
+const char *topology_network(void)
+{
+    return file_exists("/sys/class/infiniband_verbs/uverbs0") ? "infiniband" : "ethernet";
+}
+
+struct seat topology_seat(const struct topology *topology, const cpu_set_t *masks, int count,
+                          int me, int threads)
+{
+    int sharers = 0;
+    int local = 0;
+    for (int i = 0; i < count; i++) {
+        bool shares = CPU_EQUAL(&masks[i], &masks[me]);
+        sharers += shares;
+        local += shares && i < me;
+    }
+    struct seat seat = {.topology = topology, .first_core = -1};
+    struct machine machine = topology_describe(topology);
+    if (sharers * threads <= machine.cores)
+        seat.first_core = machine_first_core(&machine, threads, sharers, local);
+    return seat;
+}
+
+void topology_bind(void *context, int thread)
+{
+    struct seat *seat = context;
+    const struct topology *topology = seat->topology;
+    hwloc_obj_t object = hwloc_get_root_obj(topology->tree);
+    /* Under a quota other jobs have the same mask, and would all pick its first cores. */
+    if (seat->first_core >= 0 && !topology->under_quota)
+        object = hwloc_get_obj_by_depth(topology->tree, topology->core_depth,
+                                        (unsigned)(seat->first_core + thread));
+    /* A failure costs speed alone, and shows in the masks that a run records. */
+    hwloc_set_cpubind(topology->tree, object->cpuset, HWLOC_CPUBIND_THREAD);
+    cpu_set_t mask = topology_current_mask();
+#pragma omp critical
+    CPU_OR(&seat->got, &seat->got, &mask);
+}
+
+const cpu_set_t *topology_mask(const struct topology *topology)
+{
+    return &topology->mask;
+}

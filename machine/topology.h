@@ -1,0 +1,41 @@
+/* The cores of this host that lie in a CPU mask, from hwloc. Cores are numbered so that those
+ * which share a cache or a socket are adjacent. Hardware threads of one core count as one. */
+#pragma once
+
+#include "base/text.h"
+#include "machine/machine.h"
+
+#include <sched.h>
+
+struct topology;
+
+/* The calling thread's mask. Take it before binding anything. */
+cpu_set_t topology_current_mask(void);
+
+/* "0-3,8". The caller frees it. */
+char *topology_mask_text(const cpu_set_t *mask);
+
+struct topology *topology_load(const cpu_set_t *mask, struct error *err);
+void topology_free(struct topology *topology);
+
+/* Cores and memory are what the mask, the control group and other processes leave. */
+struct machine topology_describe(const struct topology *topology);
+
+/* The type of this host's fastest network. */
+const char *topology_network(void);
+
+/* Where one rank's threads run. */
+struct seat {
+    const struct topology *topology;
+    int first_core; /* -1 if the ranks that share the mask have more threads than it has cores */
+    cpu_set_t got;  /* the masks of the threads bound so far */
+};
+
+/* `masks` are those that the host's working ranks inherited, and `me` is this rank's index. */
+struct seat topology_seat(const struct topology *topology, const cpu_set_t *masks, int count,
+                          int me, int threads);
+
+/* Binds the calling thread to its core of a seat, or to the whole mask if the seat has none. */
+void topology_bind(void *context, int thread);
+
+const cpu_set_t *topology_mask(const struct topology *topology);
