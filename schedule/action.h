@@ -1,0 +1,65 @@
+/* A schedule is data: a list of actions for each partition. The simulator runs the lists on a
+ * virtual clock and the executor on the real one, and both fill in the same times. */
+#pragma once
+
+#include "base/text.h"
+#include "model/program.h"
+
+enum action_type {
+    ACTION_FORWARD,
+    ACTION_BACKWARD, /* input and weight gradients together */
+    ACTION_INPUT_GRADIENT,
+    ACTION_WEIGHT_GRADIENT,
+    ACTION_POST_RECEIVE,
+    ACTION_SEND,
+    ACTION_WAIT_RECEIVE,
+    ACTION_WAIT_SEND,
+    ACTION_REDUCE, /* finishes the allreduce that the last gradients began */
+    ACTION_UPDATE,
+    ACTION_TYPE_COUNT
+};
+
+extern const char *const action_names[ACTION_TYPE_COUNT];
+
+/* Members that do not apply are -1. */
+struct action {
+    enum action_type type;
+    int chunk, micro, channel;
+    double start_s, end_s;
+};
+
+struct action_list {
+    struct action *actions;
+    int count;
+};
+
+struct schedule {
+    int partitions, chunks, micro_batches;
+    bool split;        /* weight gradients are actions of their own */
+    int *partition_of; /* each chunk */
+    struct action_list *lists;
+};
+
+bool action_computes(const struct action *action);
+bool action_communicates(const struct action *action);
+
+/* The range of its chunk's program that a compute action runs. */
+enum pass action_pass(const struct action *action);
+
+/* "forward(chunk 2, micro-batch 0)" */
+struct phrase action_text(const struct action *action);
+
+void action_append(struct action_list *list, enum action_type type, int chunk, int micro,
+                   int channel);
+
+/* The action that ends a chunk's work on a micro-batch. */
+enum action_type schedule_last_pass(const struct schedule *schedule);
+
+/* Offers each partition's actions to `attempt`, in order, until all are done or none can be.
+ * `attempt` returns false to be asked again later. On deadlock the result is false and
+ * `positions`, unless NULL, has each partition's blocked action. */
+bool schedule_walk(const struct schedule *schedule,
+                   bool (*attempt)(void *context, int partition, struct action *action),
+                   void *context, int *positions);
+
+void schedule_free(struct schedule *schedule);

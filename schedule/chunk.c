@@ -1,0 +1,254 @@
+#include "schedule/chunk.h"
+
+#include "base/numbers.h"
+#include "schedule/packing.h"
+
+#include <stdlib.h>
+
+/* A tensor's buffers at the point that compilation has reached. They are stored plus one, so that
+ * zeroed memory means NO_BUFFER. */
+struct tensor {
+    int value, gradient, saved;
+    bool has_gradient; /* some step or message has written it */
+};
+
+struct compiler {
+    const struct chunk_spec *spec;
+    struct chunk *chunk;
+    struct tensor *tensors; /* by unit */
+};
+
+bool chunk_keeps_output(const struct unit *unit)
+{
+    return unit->needs_gradient && (unit->relu || unit->op->keeps_output);
+}
+
+bool chunk_keeps_inputs(const struct unit *unit)
+{
+    return unit->needs_gradient && (unit->op->keeps_inputs || unit->op->has_weight_pass);
+}
+
+static int add_buffer(const struct compiler *compiler, enum region region, size_t bytes)
+{
+    struct program *program = &compiler->chunk->program;
+    *APPEND(program->buffers, program->buffer_count) = (struct buffer){region, -1, -1, 0, bytes};
+    return program->buffer_count;
+}
+
+static int add_tensor(const struct compiler *compiler, enum region region, int unit)
+{
+    size_t floats = shape_elements(&compiler->spec->graph->units[unit].shape);
+    return add_buffer(compiler, region, floats * (size_t)compiler->spec->samples * sizeof(float));
+}
+
+/* Notes that the newest step touches a buffer, and returns the buffer's index. */
+static int use(const struct compiler *compiler, int stored)
+{
+    struct program *program = &compiler->chunk->program;
+    if (stored) {
+        struct buffer *buffer = &program->buffers[stored - 1];
+        buffer->last_step = program->step_count - 1;
+        if (buffer->first_step < 0)
+            buffer->first_step = buffer->last_step;
+    }
+    return stored - 1;
+}
+
+static struct step *add_step(const struct compiler *compiler, int unit, enum pass pass)
+{
+    struct program *program = &compiler->chunk->program;
+    struct step *step = APPEND(program->steps, program->step_count);
+    *step = (struct step){.unit = unit,
+                          .pass = pass,
+                          .output = {NO_BUFFER, NO_BUFFER},
+                          .saved = NO_BUFFER,
+                          .first_operand = program->operand_count};
+    return step;
+}
+
+static void add_operand(const struct compiler *compiler, int value, int gradient, bool adds)
+{
+    struct program *program = &compiler->chunk->program;
+    *APPEND(program->operands, program->operand_count) =
+        (struct operand){use(compiler, value), use(compiler, gradient), adds};
+}
+
+static void add_forward(const struct compiler *compiler, int u, bool replay)
+{
+    const struct unit *unit = &compiler->spec->graph->units[u];
+    struct tensor *tensor = &compiler->tensors[u];
+    size_t saved_bytes = compiler->spec->needs[unit->kind].saved_bytes;
+    struct step *step = add_step(compiler, u, PASS_FORWARD);
+    tensor->value = unit->op->is_loss ? 0 : add_tensor(compiler, REGION_WORK, u);
+    tensor->saved = saved_bytes ? add_buffer(compiler, REGION_WORK, saved_bytes) : 0;
+    step->replay = replay;
+    step->output.value = use(compiler, tensor->value);
+    step->saved = use(compiler, tensor->saved);
+    for (int i = 0; i < unit_operand_count(unit); i++)
+        add_operand(compiler, compiler->tensors[unit_operand(unit, i)].value, 0, false);
+}
+
+/* A residual's gradient is the unit's own, so the two can be one buffer. Later readers add into
+ * it, which is safe unless a separate weight pass has yet to read it. */
+static bool shares_gradient(const struct compiler *compiler, const struct unit *unit, int operand)
+{
+    return operand == unit->input_count && !(compiler->spec->split && unit->op->has_weight_pass);
+}
+
+static void add_backward(const struct compiler *compiler, int u)
+{
+    const struct graph *graph = compiler->spec->graph;
+    const struct unit *unit = &graph->units[u];
+    const struct tensor *own = &compiler->tensors[u];
+    struct step *step = add_step(compiler, u, PASS_BACKWARD);
+    step->output.value = use(compiler, chunk_keeps_output(unit) ? own->value : 0);
+    step->output.gradient = use(compiler, own->gradient);
+    step->saved = use(compiler, own->saved);
+    for (int i = 0; i < unit_operand_count(unit); i++) {
+        int source = unit_operand(unit, i);
+        struct tensor *tensor = &compiler->tensors[source];
+        if (graph->units[source].needs_gradient && !tensor->gradient)
+            tensor->gradient = shares_gradient(compiler, unit, i)
+                                   ? own->gradient
+                                   : add_tensor(compiler, REGION_WORK, source);
+        bool kept = i < unit->input_count && unit->op->keeps_inputs;
+        add_operand(compiler, kept ? tensor->value : 0, tensor->gradient, tensor->has_gradient);
+        tensor->has_gradient = tensor->gradient != 0;
+    }
+}
+
+static void add_weight_pass(const struct compiler *compiler, int u)
+{
+    const struct unit *unit = &compiler->spec->graph->units[u];
+    if (!unit->op->has_weight_pass)
+        return;
+    struct step *step = add_step(compiler, u, PASS_WEIGHT);
+    step->output.gradient = use(compiler, compiler->tensors[u].gradient);
+    for (int i = 0; i < unit_operand_count(unit); i++)
+        add_operand(compiler, i < unit->input_count ? compiler->tensors[unit->inputs[i]].value : 0,
+                    0, false);
+}
+
+/* Each returns the buffer in which a tensor crosses. */
+typedef int crossing_function(const struct compiler *compiler, int tensor);
+
+static int receive_value(const struct compiler *compiler, int tensor)
+{
+    return compiler->tensors[tensor].value = add_tensor(compiler, REGION_INBOX, tensor);
+}
+
+static int send_value(const struct compiler *compiler, int tensor)
+{
+    int stored = compiler->tensors[tensor].value;
+    compiler->chunk->program.buffers[stored - 1].region = REGION_STASH;
+    return stored;
+}
+
+/* The first gradient to arrive becomes the tensor's own. Others are added to it. */
+static int receive_gradient(const struct compiler *compiler, int unit)
+{
+    struct tensor *tensor = &compiler->tensors[unit];
+    int stored = add_tensor(compiler, REGION_GRADIENT_IN, unit);
+    if (tensor->gradient) {
+        struct step *step = add_step(compiler, unit, PASS_BACKWARD);
+        step->merge = true;
+        step->output.gradient = use(compiler, tensor->gradient);
+        add_operand(compiler, 0, stored, false);
+    } else {
+        tensor->gradient = stored;
+        tensor->has_gradient = true;
+    }
+    return stored;
+}
+
+static int send_gradient(const struct compiler *compiler, int tensor)
+{
+    return compiler->tensors[tensor].gradient = add_tensor(compiler, REGION_GRADIENT_OUT, tensor);
+}
+
+static void add_endpoints(const struct compiler *compiler, struct port port,
+                          crossing_function *cross)
+{
+    struct chunk *chunk = compiler->chunk;
+    for (int i = 0; i < port.count; i++) {
+        const struct channel *channel = &compiler->spec->wiring->channels[port.channels[i]];
+        int *buffers = NEW(int, channel->tensor_count);
+        for (int t = 0; t < channel->tensor_count; t++)
+            buffers[t] = cross(compiler, channel->tensors[t]) - 1;
+        *APPEND(chunk->endpoints, chunk->endpoint_count) =
+            (struct endpoint){port.channels[i], buffers};
+    }
+}
+
+static double output_floats(const struct chunk_spec *spec, int position)
+{
+    return (double)shape_elements(&spec->graph->units[spec->units[position]].shape);
+}
+
+/* Segments hold about equal amounts of activations, and run last to first. */
+static void add_backward_action(const struct compiler *compiler)
+{
+    const struct chunk_spec *spec = compiler->spec;
+    double share = 0;
+    for (int i = 0; spec->segments && i < spec->unit_count; i++)
+        share += output_floats(spec, i) / spec->segments;
+    for (int end = spec->unit_count; end > 0;) {
+        int begin = spec->segments ? end : 0;
+        for (double floats = 0; begin > 0 && floats < share;)
+            floats += output_floats(spec, --begin);
+        for (int i = begin; spec->segments && i < end; i++)
+            add_forward(compiler, spec->units[i], true);
+        for (; end > begin; end--) {
+            int u = spec->units[end - 1];
+            if (spec->graph->units[u].needs_gradient)
+                add_backward(compiler, u);
+            if (!spec->split)
+                add_weight_pass(compiler, u);
+        }
+    }
+}
+
+struct chunk chunk_compile(const struct chunk_spec *spec)
+{
+    struct chunk chunk = {0};
+    struct program *program = &chunk.program;
+    struct compiler compiler = {spec, &chunk, NEW(struct tensor, spec->graph->unit_count)};
+    const struct port *inputs = spec->wiring->inputs[spec->chunk];
+    const struct port *outputs = spec->wiring->outputs[spec->chunk];
+
+    add_endpoints(&compiler, inputs[0], receive_value);
+    for (int i = 0; i < spec->unit_count; i++)
+        add_forward(&compiler, spec->units[i], false);
+    add_endpoints(&compiler, outputs[0], send_value);
+
+    program->begin[PASS_BACKWARD] = program->step_count;
+    add_endpoints(&compiler, outputs[1], send_gradient);
+    add_endpoints(&compiler, inputs[1], receive_gradient);
+    add_backward_action(&compiler);
+
+    program->begin[PASS_WEIGHT] = program->step_count;
+    for (int i = spec->unit_count - 1; spec->split && i >= 0; i--)
+        add_weight_pass(&compiler, spec->units[i]);
+    program->begin[PASS_COUNT] = program->step_count;
+
+    packing_place(program);
+    free(compiler.tensors);
+    return chunk;
+}
+
+void chunk_free(struct chunk *chunk)
+{
+    program_free(&chunk->program);
+    for (int e = 0; e < chunk->endpoint_count; e++)
+        free(chunk->endpoints[e].buffers);
+    free(chunk->endpoints);
+    *chunk = (struct chunk){0};
+}
+
+const int *chunk_buffers(const struct chunk *chunk, int channel)
+{
+    for (int e = 0; e < chunk->endpoint_count; e++)
+        if (chunk->endpoints[e].channel == channel)
+            return chunk->endpoints[e].buffers;
+    return NULL;
+}

@@ -1,0 +1,122 @@
+#include "schedule/plan.h"
+
+#include "base/numbers.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void plan_free(struct plan *plan)
+{
+    schedule_free(&plan->schedule);
+    free(plan->chunks);
+    free(plan->breakdowns);
+    free(plan->kernels);
+    *plan = (struct plan){0};
+}
+
+const char *plan_recompute(const struct plan *plan)
+{
+    int recomputing = 0;
+    for (int c = 0; c < plan->schedule.chunks; c++)
+        recomputing += plan->chunks[c].segments > 0;
+    if (recomputing == 0)
+        return "none";
+    return recomputing == plan->schedule.chunks ? "all" : "some";
+}
+
+int *plan_chunk_map(const struct plan *plan, int unit_count)
+{
+    int *chunk_of = NEW(int, unit_count);
+    for (int c = 0; c < plan->schedule.chunks; c++)
+        for (int i = 0; i < plan->chunks[c].unit_count; i++)
+            chunk_of[plan->chunks[c].first_unit + i] = c;
+    return chunk_of;
+}
+
+int *plan_units(const struct plan *plan, int partition, int *count)
+{
+    int *units = NULL;
+    *count = 0;
+    for (int c = 0; c < plan->schedule.chunks; c++)
+        for (int i = 0;
+             plan->schedule.partition_of[c] == partition && i < plan->chunks[c].unit_count; i++)
+            *APPEND(units, *count) = plan->chunks[c].first_unit + i;
+    return units;
+}
+
+size_t breakdown_bytes(const struct breakdown *breakdown)
+{
+    return breakdown->weight_bytes + breakdown->optimizer_bytes + breakdown->activation_bytes +
+           breakdown->buffer_bytes + breakdown->process_bytes;
+}
+
+int layout_ranks(const struct layout *layout)
+{
+    return layout->partitions * layout->replicas;
+}
+
+int layout_cores(const struct layout *layout)
+{
+    return layout_ranks(layout) * layout->threads;
+}
+
+int layout_ranks_per_host(const struct layout *layout)
+{
+    return divide_up(layout_ranks(layout), layout->hosts);
+}
+
+int layout_rank(const struct layout *layout, int partition, int replica)
+{
+    return layout->replicas_together ? partition * layout->replicas + replica
+                                     : replica * layout->partitions + partition;
+}
+
+int layout_partition_of(const struct layout *layout, int rank)
+{
+    return layout->replicas_together ? rank / layout->replicas : rank % layout->partitions;
+}
+
+int layout_replica_of(const struct layout *layout, int rank)
+{
+    return layout->replicas_together ? rank % layout->replicas : rank / layout->partitions;
+}
+
+enum tier layout_tier(const struct layout *layout, const struct machine *machine, int rank_a,
+                      int rank_b)
+{
+    int per_host = layout_ranks_per_host(layout);
+    if (rank_a / per_host != rank_b / per_host)
+        return TIER_NETWORK;
+    return machine_tier(machine,
+                        machine_first_core(machine, layout->threads, per_host, rank_a % per_host),
+                        machine_first_core(machine, layout->threads, per_host, rank_b % per_host));
+}
+
+const char *layout_strategy(const struct layout *layout)
+{
+    if (layout->partitions == 1)
+        return layout->replicas == 1 ? "sequential" : "data";
+    return layout->replicas == 1 ? "model" : "hybrid";
+}
+
+struct phrase layout_text(const struct layout *layout)
+{
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%.17s x %.16s x %.12s, %.21s, %.11s",
+             text_count(layout->partitions, "partition", "partitions").text,
+             text_count(layout->replicas, "replica", "replicas").text,
+             text_count(layout->threads, "thread", "threads").text,
+             text_count(layout->micro_batches, "micro-batch", "micro-batches").text,
+             layout->schedule);
+    return phrase;
+}
+
+struct span layout_span(const struct layout *layout, int samples, int grain, int replica, int micro)
+{
+    int groups = divide_up(samples, grain);
+    int64_t base = share_begin(groups, layout->replicas, replica);
+    int64_t own = share_begin(groups, layout->replicas, replica + 1) - base;
+    int64_t begin = MIN((base + share_begin(own, layout->micro_batches, micro)) * grain, samples);
+    int64_t end = MIN((base + share_begin(own, layout->micro_batches, micro + 1)) * grain, samples);
+    return (struct span){(int)begin, (int)(end - begin)};
+}

@@ -1,0 +1,80 @@
+/* A plan: how a model is cut, replicated, scheduled and placed. It owns its arrays. */
+#pragma once
+
+#include "machine/machine.h"
+#include "model/graph.h"
+#include "model/program.h"
+#include "schedule/action.h"
+
+/* The ring allreduce moves gradients in pieces of this size, with so many buckets under way. */
+enum { REDUCE_PIECE_FLOATS = 128 * 1024, REDUCE_BUCKETS_IN_FLIGHT = 8 };
+
+struct layout {
+    int partitions, replicas, micro_batches, threads, hosts;
+    char schedule[16];
+    /* Which ranks are neighbours: the replicas of a partition, or else the stages of a pipeline. */
+    bool replicas_together;
+};
+
+struct plan_chunk {
+    int first_unit, unit_count;
+    int segments; /* of recomputation, or 0 */
+};
+
+/* Where one partition's time and memory go. The times add up to the step. */
+struct breakdown {
+    double compute_s, transfer_s, bubble_s, allreduce_s, update_s;
+    size_t weight_bytes; /* with their gradients and reordered copies */
+    size_t optimizer_bytes, activation_bytes;
+    size_t buffer_bytes;  /* messages and scratch */
+    size_t process_bytes; /* outside the arena: code, MPI and bookkeeping */
+};
+
+struct plan {
+    int64_t id, search_id;
+    struct layout layout;
+    bool oversubscribed;
+    double predicted_step_s, predicted_low_s, predicted_high_s;
+    size_t predicted_peak_bytes; /* of the largest rank */
+    size_t predicted_host_bytes; /* of the fullest host */
+
+    struct plan_chunk *chunks;
+    struct schedule schedule;      /* with its simulated times */
+    struct breakdown *breakdowns;  /* for each partition */
+    struct kernel_choice *kernels; /* for each partition and kind; empty where it has none */
+};
+
+void plan_free(struct plan *plan);
+
+/* "none", "all" or "some" */
+const char *plan_recompute(const struct plan *plan);
+
+/* The chunk of each unit. The caller frees it. */
+int *plan_chunk_map(const struct plan *plan, int unit_count);
+
+/* A partition's units, ascending. The caller frees them. */
+int *plan_units(const struct plan *plan, int partition, int *count);
+
+size_t breakdown_bytes(const struct breakdown *breakdown);
+
+int layout_ranks(const struct layout *layout);
+int layout_cores(const struct layout *layout);
+int layout_ranks_per_host(const struct layout *layout);
+int layout_rank(const struct layout *layout, int partition, int replica);
+int layout_partition_of(const struct layout *layout, int rank);
+int layout_replica_of(const struct layout *layout, int rank);
+enum tier layout_tier(const struct layout *layout, const struct machine *machine, int rank_a,
+                      int rank_b);
+
+/* "sequential" (one rank), "data", "model" or "hybrid" */
+const char *layout_strategy(const struct layout *layout);
+
+/* "2 partitions x 1 replica x 1 thread, 8 micro-batches, 1f1b" */
+struct phrase layout_text(const struct layout *layout);
+
+/* A micro-batch's place in a batch of `samples`, whose runs of `grain` stay together. */
+struct span {
+    int first, samples;
+};
+struct span layout_span(const struct layout *layout, int samples, int grain, int replica,
+                        int micro);

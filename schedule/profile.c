@@ -1,0 +1,51 @@
+#include "schedule/profile.h"
+
+#include <stdlib.h>
+
+const char *const phase_names[PHASE_COUNT] = {"forward", "input_gradient", "weight_gradient",
+                                              "update"};
+
+const char *profile_update_name(const struct optimizer *optimizer)
+{
+    return optimizer_state_count(optimizer) ? "sgd-momentum" : "sgd";
+}
+
+bool profile_covers(const struct profile *profile, const struct graph *graph,
+                    const struct optimizer *optimizer, struct profile_point point)
+{
+    bool *timed = NEW(bool, graph->kind_count);
+    int count = 0;
+    for (int i = 0; i < profile->cost_count; i++) {
+        const struct unit_cost *cost = &profile->costs[i];
+        if (cost->threads == point.threads && cost->samples == point.samples &&
+            !timed[cost->kind] && text_equal(cost->kernel, profile_update_name(optimizer))) {
+            timed[cost->kind] = true;
+            count++;
+        }
+    }
+    free(timed);
+    return count == graph->kind_count;
+}
+
+size_t profile_graph_bytes(const struct graph *graph)
+{
+    const size_t small_block = 32; /* each list and name is one of malloc's smallest blocks */
+    return (size_t)graph->unit_count * (sizeof(struct unit) + 2 * small_block) +
+           (size_t)graph->layer_count * (sizeof(struct layer) + 4 * small_block) +
+           (size_t)graph->weight_count * sizeof(struct weight);
+}
+
+bool profile_has_tier(const struct profile *profile, enum tier tier)
+{
+    for (int i = 0; i < profile->link_count; i++)
+        if (profile->links[i].tier == tier)
+            return true;
+    return false;
+}
+
+void profile_free(struct profile *profile)
+{
+    free(profile->costs);
+    free(profile->links);
+    *profile = (struct profile){0};
+}

@@ -1,0 +1,65 @@
+/* What was measured on one machine with one set of library versions. It owns its arrays. */
+#pragma once
+
+#include "machine/machine.h"
+#include "model/graph.h"
+#include "model/program.h"
+#include "model/recipe.h"
+
+/* The passes, and then the optimizer's update. */
+enum { PHASE_UPDATE = PASS_COUNT, PHASE_COUNT };
+
+extern const char *const phase_names[PHASE_COUNT];
+
+/* Times are those of one unit, on a core at the profile's reference speed. */
+struct unit_cost {
+    int kind, phase;
+    char kernel[24]; /* "none" for a pass that calls no kernel; for an update, the optimizer */
+    int threads, samples;
+    double seconds;
+    double
+        split_s; /* the same when weight gradients are put off, and so find their operands cold */
+    double accumulate_s; /* after each weight pass */
+    double each_step_s;  /* preparing weights or collecting gradients */
+    double spread;       /* of `seconds` between rounds, relative */
+    struct kernel_needs needs;
+    char implementation[64];
+};
+
+/* One thread count and micro-batch size at which units are timed. */
+struct profile_point {
+    int threads, samples;
+};
+
+struct versions {
+    char hpf[16], onednn[16], mpi[64];
+    char simd[16]; /* the instruction set of hpf's own kernels */
+};
+
+struct profile {
+    int64_t id; /* random, so that it stays the same from one database to another */
+    struct machine machine;
+    struct versions versions;
+    double probe_s;      /* the reference speed: the probe's time when costs were first taken */
+    double round_spread; /* of whole rounds on one rank, relative */
+    double rank_spread;  /* between ranks doing the same round, relative */
+
+    size_t process_bytes; /* a rank's resident set without its arena and graph */
+
+    struct unit_cost *costs; /* for the kinds of one graph */
+    struct link_cost *links;
+    int cost_count, link_count;
+};
+
+/* The name under which an optimizer's update time is kept. */
+const char *profile_update_name(const struct optimizer *optimizer);
+
+/* Whether every kind of the graph has been timed at this point, with this optimizer. */
+bool profile_covers(const struct profile *profile, const struct graph *graph,
+                    const struct optimizer *optimizer, struct profile_point point);
+
+/* About how much heap a graph takes in each rank. */
+size_t profile_graph_bytes(const struct graph *graph);
+
+bool profile_has_tier(const struct profile *profile, enum tier tier);
+void profile_free(struct profile *profile);

@@ -1,0 +1,49 @@
+/* What one execution of a plan measured. It owns its arrays. */
+#pragma once
+
+#include "schedule/action.h"
+#include "schedule/profile.h"
+
+struct run_rank {
+    int partition, replica;
+    char host[64], cpus[128];
+    size_t peak_bytes;
+    double probe_s; /* zero in training, which does not stop to probe */
+};
+
+struct run {
+    int64_t id, plan_id;
+    bool benchmark;
+    bool oversubscribed; /* ranks or threads shared cores, so its times say nothing of speed */
+    struct versions versions;
+    char cpu_model[128];
+    char command[1024];
+    char data[1024];
+    int64_t seed, steps;
+
+    double loss; /* of the last step */
+    bool tested;
+    double test_loss, test_accuracy;
+
+    double step_s, step_spread, images_per_s;
+    size_t peak_bytes;
+    /* Benchmarks only: whether the probe found cores off their profiled speed, and the plan
+     * simulated again at the speeds that it found. */
+    bool disturbed;
+    double adjusted_step_s;
+
+    double *times_s; /* of the timed steps of a benchmark */
+    int time_count;
+    struct run_rank *ranks;
+    int rank_count;
+    struct action_list *trace; /* of the first replica's last full step, for each partition */
+    int trace_count;
+};
+
+/* Sets the step time, its spread and the throughput from the times of full batches. */
+void run_summarize(struct run *run, const double *times_s, int count, int batch);
+
+/* Adds a later turn of the same benchmark. */
+void run_merge(struct run *run, const struct run *turn, int batch);
+
+void run_free(struct run *run);

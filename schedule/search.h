@@ -1,0 +1,57 @@
+/* The question that a set of plans answers, and the fitted curves that they were ranked with. */
+#pragma once
+
+#include "machine/machine.h"
+#include "model/recipe.h"
+#include "schedule/plan.h"
+#include "schedule/profile.h"
+
+struct search {
+    int64_t id, model_id, profile_id;
+    struct machine machine;  /* planned for; its memory is the limit for each host */
+    int hosts, cores;        /* that plans may use */
+    bool extrapolated;       /* the machine was described, or is larger than the one measured */
+    struct link_cost *links; /* of a described machine; whoever made the search frees them */
+    int link_count;
+    struct recipe recipe;
+    char loss[48];
+    double profile_s, search_s;
+    char hostfile[1024];
+    char command[1024];
+};
+
+/* seconds = fixed_s + each_s * samples (or bytes), with its relative root-mean-square residual. */
+struct fit {
+    double fixed_s, each_s, residual;
+};
+
+struct unit_fit {
+    int kind, phase;
+    char kernel[24];
+    int threads;
+    struct fit fit;
+};
+
+struct link_fit {
+    enum tier tier;
+    enum link_operation operation;
+    struct fit fit;
+};
+
+/* Plans that a benchmark compares with, all at the same batch. */
+enum baseline { BASELINE_ONE_CORE, BASELINE_ONE_PROCESS, BASELINE_DATA_PARALLEL, BASELINE_COUNT };
+
+extern const char *const baseline_names[BASELINE_COUNT];
+
+struct search_result {
+    /* The chosen plan, then the other candidates, fastest first, then baselines that are neither.
+     */
+    struct plan *plans;
+    int plan_count, candidate_count;
+    int baselines[BASELINE_COUNT]; /* indices of plans, or -1 where none fits */
+    struct unit_fit *unit_fits;
+    struct link_fit *link_fits;
+    int unit_fit_count, link_fit_count;
+};
+
+void search_result_free(struct search_result *result);

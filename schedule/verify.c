@@ -1,0 +1,172 @@
+#include "schedule/verify.h"
+
+#include "schedule/messages.h"
+
+#include <stdlib.h>
+
+/* Micro-batches pass through everything in order, so progress is a count. */
+struct progress_counts {
+    int done[ACTION_TYPE_COUNT];
+};
+
+struct verifier {
+    const struct schedule *schedule;
+    const struct wiring *wiring;
+    struct progress_counts *chunks, *channels, *partitions;
+    const char *fault;
+    int faulty_partition;
+    struct action faulty_action;
+};
+
+static enum action_type first_backward(const struct schedule *schedule)
+{
+    return schedule->split ? ACTION_INPUT_GRADIENT : ACTION_BACKWARD;
+}
+
+static bool all_reached(const struct verifier *verifier, struct port port, enum action_type type,
+                        int micro)
+{
+    for (int i = 0; i < port.count; i++)
+        if (verifier->channels[port.channels[i]].done[type] <= micro)
+            return false;
+    return true;
+}
+
+static const char *compute_fault(const struct verifier *verifier, const struct action *action)
+{
+    const struct schedule *schedule = verifier->schedule;
+    const int *done = verifier->chunks[action->chunk].done;
+    if (action->type != ACTION_FORWARD && (action->type != ACTION_BACKWARD) != schedule->split)
+        return "does not belong in this schedule";
+    if (done[action->type] != action->micro)
+        return "is repeated or out of order";
+    if (!all_reached(verifier, messages_needed(verifier->wiring, action), ACTION_WAIT_RECEIVE,
+                     action->micro))
+        return "runs before its input has arrived";
+    if (action->type == ACTION_FORWARD)
+        return NULL;
+    bool weights = action->type == ACTION_WEIGHT_GRADIENT;
+    return done[weights ? ACTION_INPUT_GRADIENT : ACTION_FORWARD] > action->micro
+               ? NULL
+               : "runs before the pass that it follows";
+}
+
+static const char *message_fault(const struct verifier *verifier, const struct action *action)
+{
+    if (action->channel < 0 || action->channel >= verifier->wiring->channel_count)
+        return "names no channel";
+    const struct channel *channel = &verifier->wiring->channels[action->channel];
+    const int *done = verifier->channels[action->channel].done;
+    bool sends = action->type == ACTION_SEND || action->type == ACTION_WAIT_SEND;
+    if (action->chunk != (sends ? channel->from : channel->to))
+        return "is on the wrong end of its channel";
+    if (done[action->type] != action->micro)
+        return "is repeated or out of order";
+    enum action_type producer =
+        channel->gradients ? first_backward(verifier->schedule) : ACTION_FORWARD;
+    if (action->type == ACTION_SEND &&
+        verifier->chunks[action->chunk].done[producer] <= action->micro)
+        return "sends what has not been computed";
+    if ((action->type == ACTION_WAIT_SEND && done[ACTION_SEND] <= action->micro) ||
+        (action->type == ACTION_WAIT_RECEIVE && done[ACTION_POST_RECEIVE] <= action->micro))
+        return "waits for what has not been started";
+    return NULL;
+}
+
+/* The reduce follows all of a partition's computation, and the update is its last action. */
+static const char *closing_fault(const struct verifier *verifier, int partition,
+                                 const struct action *action)
+{
+    const struct schedule *schedule = verifier->schedule;
+    const int *done = verifier->partitions[partition].done;
+    if (done[action->type] || (action->type == ACTION_UPDATE && !done[ACTION_REDUCE]))
+        return "is repeated or out of order";
+    for (int chunk = 0; chunk < schedule->chunks; chunk++) {
+        if (schedule->partition_of[chunk] != partition)
+            continue;
+        if (verifier->chunks[chunk].done[schedule_last_pass(schedule)] < schedule->micro_batches)
+            return "runs before the last gradient";
+        for (int gradients = 0; action->type == ACTION_UPDATE && gradients < 2; gradients++)
+            if (!all_reached(verifier, verifier->wiring->outputs[chunk][gradients],
+                             ACTION_WAIT_SEND, schedule->micro_batches - 1))
+                return "leaves a send unfinished";
+    }
+    return NULL;
+}
+
+static const char *fault_of(const struct verifier *verifier, int partition,
+                            const struct action *action)
+{
+    const struct schedule *schedule = verifier->schedule;
+    if (!action_computes(action) && !action_communicates(action))
+        return closing_fault(verifier, partition, action);
+    if (action->chunk < 0 || action->chunk >= schedule->chunks || action->micro < 0 ||
+        action->micro >= schedule->micro_batches ||
+        schedule->partition_of[action->chunk] != partition)
+        return "is not this partition's";
+    return action_computes(action) ? compute_fault(verifier, action)
+                                   : message_fault(verifier, action);
+}
+
+static bool attempt(void *context, int partition, struct action *action)
+{
+    struct verifier *verifier = context;
+    if (verifier->fault)
+        return false;
+    verifier->fault = fault_of(verifier, partition, action);
+    if (verifier->fault) {
+        verifier->faulty_partition = partition;
+        verifier->faulty_action = *action;
+        return false;
+    }
+    int *done = verifier->partitions[partition].done;
+    if (action_computes(action))
+        done = verifier->chunks[action->chunk].done;
+    if (action_communicates(action))
+        done = verifier->channels[action->channel].done;
+    if ((action->type == ACTION_SEND && done[ACTION_POST_RECEIVE] <= action->micro) ||
+        (action->type == ACTION_WAIT_RECEIVE && done[ACTION_SEND] <= action->micro))
+        return false;
+    done[action->type]++;
+    return true;
+}
+
+static bool report_deadlock(const struct schedule *schedule, const int *positions,
+                            struct error *err)
+{
+    struct text blocked = {0};
+    for (int p = 0; p < schedule->partitions; p++)
+        if (positions[p] < schedule->lists[p].count)
+            text_append(&blocked, "; partition %d is blocked at %s", p,
+                        action_text(&schedule->lists[p].actions[positions[p]]).text);
+    error_set(err, STATUS_FAILED, "the schedule can deadlock%s", blocked.chars);
+    free(blocked.chars);
+    return false;
+}
+
+bool schedule_verify(const struct schedule *schedule, const struct wiring *wiring,
+                     struct error *err)
+{
+    struct verifier verifier = {.schedule = schedule, .wiring = wiring};
+    verifier.chunks = NEW(struct progress_counts, schedule->chunks);
+    verifier.channels = NEW(struct progress_counts, wiring->channel_count);
+    verifier.partitions = NEW(struct progress_counts, schedule->partitions);
+    int *positions = NEW(int, schedule->partitions);
+
+    bool ok = schedule_walk(schedule, attempt, &verifier, positions);
+    if (verifier.fault)
+        ok = error_failed(err, "the schedule is invalid: %s of partition %d %s",
+                          action_text(&verifier.faulty_action).text, verifier.faulty_partition,
+                          verifier.fault);
+    else if (!ok)
+        report_deadlock(schedule, positions, err);
+    for (int p = 0; ok && p < schedule->partitions; p++)
+        if (!verifier.partitions[p].done[ACTION_UPDATE])
+            ok = error_failed(err, "the schedule is invalid: partition %d never updates", p);
+
+    free(verifier.chunks);
+    free(verifier.channels);
+    free(verifier.partitions);
+    free(positions);
+    return ok;
+}

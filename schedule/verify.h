@@ -1,0 +1,9 @@
+#pragma once
+
+#include "schedule/action.h"
+#include "schedule/wiring.h"
+
+/* Proves that the lists do every pass and message once, in an order that has its data, and that
+ * they cannot deadlock even if each send blocks until its receive is posted. */
+bool schedule_verify(const struct schedule *schedule, const struct wiring *wiring,
+                     struct error *err);
