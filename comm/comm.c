@@ -1,0 +1,151 @@
+#include "base/numbers.h"
+#include "base/process.h"
+#include "comm/private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool comm_was_launched(void)
+{
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+}
+
+static struct comm *wrap(MPI_Comm handle)
+{
+    if (handle == MPI_COMM_NULL)
+        return NULL;
+    struct comm *comm = NEW(struct comm, 1);
+    comm->handle = handle;
+    MPI_Comm_rank(handle, &comm->rank);
+    MPI_Comm_size(handle, &comm->size);
+    return comm;
+}
+
+struct comm *comm_start(void)
+{
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    return wrap(MPI_COMM_WORLD);
+}
+
+void comm_stop(struct comm *world)
+{
+    free(world);
+    MPI_Finalize();
+}
+
+void comm_abort(enum status status)
+{
+    MPI_Abort(MPI_COMM_WORLD, (int)status);
+    abort();
+}
+
+struct phrase comm_version(void)
+{
+    char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length = 0;
+    MPI_Get_library_version(text, &length);
+    text[strcspn(text, ",\n")] = '\0';
+    struct phrase phrase;
+    TEXT_SET(phrase.text, text);
+    return phrase;
+}
+
+int comm_rank(const struct comm *comm)
+{
+    return comm->rank;
+}
+
+int comm_size(const struct comm *comm)
+{
+    return comm->size;
+}
+
+struct comm *comm_split(const struct comm *comm, int colour, int key)
+{
+    MPI_Comm part = MPI_COMM_NULL;
+    MPI_Comm_split(comm->handle, colour < 0 ? MPI_UNDEFINED : colour, key, &part);
+    return wrap(part);
+}
+
+struct comm *comm_split_by_host(const struct comm *comm)
+{
+    MPI_Comm part = MPI_COMM_NULL;
+    MPI_Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &part);
+    return wrap(part);
+}
+
+void comm_free(struct comm *comm)
+{
+    if (comm)
+        MPI_Comm_free(&comm->handle);
+    free(comm);
+}
+
+void comm_barrier(const struct comm *comm)
+{
+    MPI_Barrier(comm->handle);
+}
+
+void comm_rest(const struct comm *comm)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ibarrier(comm->handle, &request);
+    /* Each waking disturbs whoever is being timed on this core, so they grow rarer. */
+    double pause_s = 1e-4;
+    for (int done = 0; !done;) {
+        for (int i = 0; i < 8 && !done; i++)
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        if (!done)
+            process_sleep(pause_s);
+        pause_s = MIN(1.2 * pause_s, 0.05);
+    }
+}
+
+bool comm_agree(const struct comm *comm, bool ok, struct error *err)
+{
+    int first = ok ? comm->size : comm->rank;
+    MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm->handle);
+    if (first == comm->size)
+        return true;
+    MPI_Bcast(err, sizeof *err, MPI_BYTE, first, comm->handle);
+    return false;
+}
+
+void comm_broadcast(const struct comm *comm, void *data, size_t bytes)
+{
+    MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, comm->handle);
+}
+
+void *comm_gather(const struct comm *comm, const void *data, size_t bytes)
+{
+    void *all = heap_zeroed((size_t)comm->size, bytes);
+    MPI_Allgather(data, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, comm->handle);
+    return all;
+}
+
+void comm_sum(const struct comm *comm, double *values, int count)
+{
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, comm->handle);
+}
+
+double comm_max(const struct comm *comm, double value)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, comm->handle);
+    return value;
+}
+
+/* MPI counts are ints, so long messages go in parts. */
+void comm_send(const struct comm *comm, int to, const void *data, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += GIB)
+        MPI_Send((const char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, to, COMM_TAGS,
+                 comm->handle);
+}
+
+void comm_receive(const struct comm *comm, int from, void *data, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += GIB)
+        MPI_Recv((char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, from, COMM_TAGS,
+                 comm->handle, MPI_STATUS_IGNORE);
+}
