@@ -1,0 +1,90 @@
+/* Times steps on synthetic data, with the speed probe between them. */
+#include "base/numbers.h"
+#include "base/process.h"
+#include "executor/step.h"
+#include "kernels/probe.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double warm_up_s = 0.2;
+static const double default_length_s = 3;
+static const double probe_share = 0.05; /* of the time that steps take */
+
+struct bench {
+    struct stage stage;
+    struct step_spec spec;
+    struct probe *probe;
+    struct run *run;
+};
+
+/* Every rank gets the same time, so that all make the same decisions. */
+static double time_step(struct bench *bench)
+{
+    const struct comm *world = bench->stage.execution.world;
+    comm_barrier(world);
+    double start_s = process_now_s();
+    struct totals totals = step_run(&bench->stage, &bench->spec);
+    double seconds = process_now_s() - start_s;
+    bench->run->loss = totals.loss / bench->spec.samples;
+    bench->spec.step++;
+    return comm_max(world, seconds);
+}
+
+static double measure(struct bench *bench, int steps)
+{
+    struct run *run = bench->run;
+    double step_s = time_step(bench);
+    for (double spent_s = step_s; spent_s < warm_up_s;) {
+        step_s = time_step(bench);
+        spent_s += step_s;
+    }
+    if (steps == 0)
+        steps = (int)fmin(fmax(ceil(default_length_s / step_s), 3), 2000);
+
+    /* The probe evicts little, but short steps would notice, so they run in bursts between. */
+    int burst = (int)fmin(ceil(0.1 / step_s), steps);
+    double span_s = probe_share * burst * step_s;
+    double *probes_s = NULL;
+    int probe_count = 0;
+    double before_s = probe_measure(bench->probe, span_s);
+    for (int i = 1; i <= steps; i++) {
+        step_s = time_step(bench);
+        *APPEND(run->times_s, run->time_count) = step_s;
+        progress_update(bench->stage.execution.progress, "benchmark step %d/%d: %s", i, steps,
+                        text_seconds(step_s).text);
+        if (i % burst == 0 || i == steps) {
+            double after_s = probe_measure(bench->probe, span_s);
+            *APPEND(probes_s, probe_count) = (before_s + after_s) / 2;
+            before_s = after_s;
+        }
+    }
+    run->steps = steps;
+    double probe_s = numbers_median(probes_s, probe_count);
+    free(probes_s);
+    return probe_s;
+}
+
+bool executor_benchmark(const struct execution *execution, int steps, struct run *run,
+                        double *probe_s, struct error *err)
+{
+    int batch = execution->recipe->batch;
+    struct dataset_request request = stage_request(execution);
+    struct dataset *data = dataset_synthetic(&request, batch);
+    struct bench bench = {.spec = {data, SPLIT_TRAIN, 0, batch, .training = true}, .run = run};
+    bool ok = stage_create(&bench.stage, execution, NULL, 0, err);
+    if (ok) {
+        bench.probe = probe_create(execution->plan->layout.threads, err);
+        ok = comm_agree(execution->world, bench.probe != NULL, err);
+    }
+    if (ok) {
+        execution->progress->shown_s = process_now_s();
+        *probe_s = measure(&bench, steps);
+        run_summarize(run, run->times_s, run->time_count, batch);
+        stage_gather_trace(&bench.stage, run);
+    }
+    probe_destroy(bench.probe);
+    stage_destroy(&bench.stage);
+    dataset_close(data);
+    return ok;
+}

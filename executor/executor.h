@@ -1,0 +1,34 @@
+/* Trains or benchmarks a plan. Both are collective over `world`, which has exactly the plan's
+ * ranks, with their threads started. Every rank returns the same error. */
+#pragma once
+
+#include "base/progress.h"
+#include "comm/comm.h"
+#include "model/recipe.h"
+#include "schedule/plan.h"
+#include "schedule/run.h"
+
+struct execution {
+    const struct graph *graph;
+    const struct recipe *recipe;
+    const struct plan *plan;
+    const struct comm *world;
+    struct progress *progress;
+    uint64_t seed;
+    bool synchronous_sends;
+    const char *weights_path; /* or NULL for the model's initializers */
+};
+
+struct training {
+    const char *data_path, *save_path;
+    int64_t epochs, steps; /* whichever ends first; zero sets no limit */
+    bool shuffle, scale_bytes;
+};
+
+/* They fill in the measurements of `run`, and the trace on rank 0. */
+bool executor_train(const struct execution *execution, const struct training *training,
+                    struct run *run, struct error *err);
+
+/* With zero `steps` it picks a length. `probe_s` receives this rank's mean probe time. */
+bool executor_benchmark(const struct execution *execution, int steps, struct run *run,
+                        double *probe_s, struct error *err);

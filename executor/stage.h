@@ -1,0 +1,43 @@
+/* One rank's part of a plan: its kernels, arena and connections. */
+#pragma once
+
+#include "base/arena.h"
+#include "comm/reducer.h"
+#include "comm/transfers.h"
+#include "data/dataset.h"
+#include "executor/executor.h"
+#include "kernels/engine.h"
+#include "schedule/memory.h"
+
+struct stage {
+    struct execution execution;
+    int partition, replica, grain;
+    int *units, unit_count;
+    size_t input_floats, target_floats; /* of a sample */
+    struct wiring wiring;
+    struct action_list actions; /* with the times of the latest step */
+    const struct simd *simd;
+    struct engine *engine;
+    struct memory memory;
+    struct arena arena;
+
+    struct comm *replicas; /* of this partition */
+    struct reducer *reducer;
+    struct transfers *transfers;
+    int *first_slot; /* for each channel: its sends, and then its receives */
+};
+
+/* What this rank needs of a data set. */
+struct dataset_request stage_request(const struct execution *execution);
+
+/* Collective. Steps may have the recipe's batch size, or one of `other_batches` that is not zero.
+ * The weights are initialized or loaded. Call stage_destroy whatever the result. */
+bool stage_create(struct stage *stage, const struct execution *execution, const int *other_batches,
+                  int count, struct error *err);
+void stage_destroy(struct stage *stage);
+
+/* The first of the slots of a message's tensors. */
+int stage_slot(const struct stage *stage, const struct action *action);
+
+/* Collective. Gives rank 0 the first replica's `actions` for each partition. */
+void stage_gather_trace(const struct stage *stage, struct run *run);
