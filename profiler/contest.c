@@ -1,0 +1,179 @@
+#include "profiler/contest.h"
+
+#include "base/numbers.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { MAX_ENTRANTS = 12 };
+
+/* How much slower than the best a kernel may be, to keep running and to enter a larger size. */
+static const double contending = 1.15;
+static const double hopeless = 1.5;
+
+struct entrant {
+    bool entered, retired;
+    struct series seconds[2]; /* fused and split */
+    struct series accumulate_s, each_step_s;
+};
+
+struct contest {
+    const struct graph *graph;
+    const struct recipe *recipe;
+    const struct rig *rig;
+    struct profile_point point;
+    struct entrant (*entrants)[PHASE_COUNT][MAX_ENTRANTS];
+};
+
+struct contest *contest_create(const struct graph *graph, const struct recipe *recipe)
+{
+    struct contest *contest = NEW(struct contest, 1);
+    *contest = (struct contest){.graph = graph, .recipe = recipe};
+    contest->entrants = heap_zeroed((size_t)graph->kind_count, sizeof *contest->entrants);
+    return contest;
+}
+
+void contest_destroy(struct contest *contest)
+{
+    free(contest->entrants);
+    free(contest);
+}
+
+void contest_begin(struct contest *contest, const struct rig *rig, struct profile_point point)
+{
+    contest->rig = rig;
+    contest->point = point;
+    for (int kind = 0; kind < contest->graph->kind_count; kind++)
+        for (int phase = 0; rig->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
+            struct entrant *entrants = contest->entrants[kind][phase];
+            bool any = false;
+            for (int lenient = 0; lenient < 2 && !any; lenient++)
+                for (int e = 0; e < MIN(rig->engine_count, MAX_ENTRANTS); e++) {
+                    bool offers =
+                        phase == PHASE_UPDATE ? e == 0 : rig_offers(rig, e, kind, (enum pass)phase);
+                    entrants[e].entered = offers && (lenient || !entrants[e].retired);
+                    any |= entrants[e].entered;
+                }
+        }
+}
+
+/* The least time seen, since noise only adds. Work that is done once a step counts by `share`. */
+static double best_time(const struct entrant *entrant, double share)
+{
+    return numbers_quantile(entrant->seconds[0].values, entrant->seconds[0].count, 0) +
+           numbers_quantile(entrant->accumulate_s.values, entrant->accumulate_s.count, 0) +
+           share * numbers_quantile(entrant->each_step_s.values, entrant->each_step_s.count, 0);
+}
+
+/* How far behind the best it is, with the number of micro-batches that suits it most. */
+static double lag(const struct entrant *entrants, int e, double least_share)
+{
+    const double shares[] = {1, least_share};
+    double least = INFINITY;
+    for (int s = 0; s < COUNT_OF(shares); s++) {
+        double best_s = INFINITY;
+        for (int other = 0; other < MAX_ENTRANTS; other++)
+            if (entrants[other].seconds[0].count)
+                best_s = fmin(best_s, best_time(&entrants[other], shares[s]));
+        least = fmin(least, best_s > 0 ? best_time(&entrants[e], shares[s]) / best_s : 1);
+    }
+    return least;
+}
+
+static int pick(const struct contest *contest, const struct entrant *entrants, bool split)
+{
+    double least_share = (double)contest->point.samples / contest->recipe->batch;
+    int chosen = -1;
+    for (int e = 0; e < MAX_ENTRANTS; e++) {
+        if (!entrants[e].entered)
+            continue;
+        int runs = entrants[e].seconds[0].count;
+        if (runs == 0)
+            return e;
+        /* One bad round may be noise. */
+        double allowed = runs == 1 && !split ? hopeless : contending;
+        if (lag(entrants, e, least_share) <= allowed &&
+            (chosen < 0 ||
+             entrants[e].seconds[split].count < entrants[chosen].seconds[split].count))
+            chosen = e;
+    }
+    return MAX(chosen, 0);
+}
+
+bool contest_pick(struct contest *contest, bool split, int (*picks)[PHASE_COUNT])
+{
+    bool untried = false;
+    for (int kind = 0; kind < contest->graph->kind_count; kind++)
+        for (int phase = 0; phase < PHASE_COUNT; phase++) {
+            const struct entrant *entrants = contest->entrants[kind][phase];
+            bool backward = phase == PASS_BACKWARD || phase == PASS_WEIGHT;
+            int e = picks[kind][phase] = pick(contest, entrants, split && backward);
+            untried |= entrants[e].entered && entrants[e].seconds[0].count == 0;
+        }
+    return untried;
+}
+
+void contest_record(struct contest *contest, bool split, const int (*picks)[PHASE_COUNT],
+                    const struct reading (*readings)[PHASE_COUNT])
+{
+    for (int kind = 0; kind < contest->graph->kind_count; kind++)
+        for (int phase = 0; contest->rig->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
+            struct entrant *entrant = &contest->entrants[kind][phase][picks[kind][phase]];
+            bool backward = phase == PASS_BACKWARD || phase == PASS_WEIGHT;
+            series_add(&entrant->seconds[split && backward], readings[kind][phase].seconds);
+            series_add(&entrant->accumulate_s, readings[kind][phase].accumulate_s);
+            series_add(&entrant->each_step_s, readings[kind][phase].each_step_s);
+        }
+}
+
+static struct unit_cost cost_of(const struct contest *contest, int kind, int phase, int e)
+{
+    const struct entrant *entrant = &contest->entrants[kind][phase][e];
+    struct unit_cost cost = {.kind = kind,
+                             .phase = phase,
+                             .threads = contest->point.threads,
+                             .samples = contest->point.samples};
+    cost.seconds = series_median(entrant->seconds[0]);
+    cost.split_s = series_median(entrant->seconds[entrant->seconds[1].count > 0]);
+    cost.accumulate_s = series_median(entrant->accumulate_s);
+    cost.each_step_s = series_median(entrant->each_step_s);
+    cost.spread = numbers_spread(entrant->seconds[0].values, entrant->seconds[0].count);
+    if (phase == PHASE_UPDATE) {
+        TEXT_SET(cost.kernel, profile_update_name(&contest->recipe->optimizer));
+        return cost;
+    }
+    const struct engine *engine = contest->rig->engines[e];
+    const struct kernel *kernel = engine_kernel(engine, kind, (enum pass)phase);
+    const struct kernel_traits *traits = engine_traits(engine, kind, (enum pass)phase);
+    TEXT_SET(cost.kernel, kernel ? kernel->name : "none");
+    TEXT_SET(cost.implementation, traits->implementation);
+    cost.needs = traits->needs;
+    return cost;
+}
+
+static void finish_phase(struct contest *contest, int kind, int phase, struct profile *profile)
+{
+    struct entrant *entrants = contest->entrants[kind][phase];
+    /* With few samples a kernel can lose for reasons that more samples would remove. */
+    double limit = contest->point.samples < 16 ? 2 * hopeless : hopeless;
+    for (int e = 0; e < MAX_ENTRANTS; e++)
+        if (entrants[e].seconds[0].count) {
+            struct unit_cost cost = cost_of(contest, kind, phase, e);
+            *APPEND(profile->costs, profile->cost_count) = cost;
+            entrants[e].retired = lag(entrants, e, 0) > limit;
+        }
+    for (struct entrant *entrant = entrants; entrant < entrants + MAX_ENTRANTS; entrant++) {
+        free(entrant->seconds[0].values);
+        free(entrant->seconds[1].values);
+        free(entrant->accumulate_s.values);
+        free(entrant->each_step_s.values);
+        *entrant = (struct entrant){.retired = entrant->retired};
+    }
+}
+
+void contest_finish(struct contest *contest, struct profile *profile)
+{
+    for (int kind = 0; kind < contest->graph->kind_count; kind++)
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            finish_phase(contest, kind, phase, profile);
+}

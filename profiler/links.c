@@ -1,0 +1,221 @@
+/* Times messages and the allreduce on each tier, by size. */
+#include "base/arena.h"
+#include "base/numbers.h"
+#include "base/process.h"
+#include "comm/reducer.h"
+#include "comm/transfers.h"
+#include "kernels/probe.h"
+#include "profiler/profiler.h"
+#include "schedule/plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LEAST_REPEATS = 3, MOST_REPEATS = 25 };
+static const size_t largest_bytes = 16 * MIB;
+static const double repeats_s = 0.03; /* for each size, once the least are done */
+static const double longest_s = 0.1;  /* past this, the next size would add nothing */
+
+struct link {
+    const struct comm *group;
+    enum tier tier;
+    struct probe *probe;
+    struct transfers *transfers;
+    struct reducer *reducer;
+    float *out, *in;
+};
+
+struct timing {
+    double seconds, cpu_s;
+};
+
+static bool exchange_done(const struct link *link)
+{
+    transfers_poll(link->transfers);
+    return transfers_test(link->transfers, 0) && transfers_test(link->transfers, 1);
+}
+
+static bool reduce_done(const struct link *link)
+{
+    return reducer_poll(link->reducer);
+}
+
+/* Computes until `done`, polling between pieces as the executor does between units. The CPU time
+ * is whatever did not go into the pieces, which includes the kernel's work on packets. */
+static struct timing overlap(const struct link *link, double start_s, double piece_s,
+                             bool (*done)(const struct link *link))
+{
+    double computed_s = 0;
+    int pieces = 0;
+    for (; !done(link); pieces++) {
+        double before_s = process_now_s();
+        probe_measure(link->probe, 0);
+        computed_s += process_now_s() - before_s;
+    }
+    double seconds = process_now_s() - start_s;
+    return (struct timing){seconds, seconds - fmin(computed_s, pieces * piece_s)};
+}
+
+static double time_piece(const struct link *link)
+{
+    double times_s[5];
+    for (int i = 0; i < COUNT_OF(times_s); i++) {
+        double start_s = process_now_s();
+        probe_measure(link->probe, 0);
+        times_s[i] = process_now_s() - start_s;
+    }
+    return numbers_median(times_s, COUNT_OF(times_s));
+}
+
+static double ping_pong(const struct comm *pair, void *out, void *in, size_t bytes)
+{
+    int peer = 1 - comm_rank(pair);
+    double start_s = process_now_s();
+    if (peer == 1)
+        comm_send(pair, peer, out, bytes);
+    comm_receive(pair, peer, in, bytes);
+    if (peer == 0)
+        comm_send(pair, peer, out, bytes);
+    return (process_now_s() - start_s) / 2;
+}
+
+static struct timing time_transfer(const struct link *link, size_t floats, double piece_s)
+{
+    int peer = 1 - comm_rank(link->group);
+    double seconds = ping_pong(link->group, link->out, link->in, floats * sizeof(float));
+    memset(link->out, 0, floats * sizeof(float));
+    comm_barrier(link->group);
+    double start_s = process_now_s();
+    transfers_receive(link->transfers, 0, peer, 0, link->in, floats);
+    transfers_send(link->transfers, 1, peer, 0, link->out, floats);
+    /* An exchange is a send and a receive. Each is charged half. */
+    return (struct timing){seconds, overlap(link, start_s, piece_s, exchange_done).cpu_s / 2};
+}
+
+static struct timing time_once(const struct link *link, enum link_operation operation,
+                               size_t floats, double piece_s)
+{
+    /* What is sent has just been written, so it comes from this core's cache. */
+    memset(link->out, 0, floats * sizeof(float));
+    comm_barrier(link->group);
+    if (operation == LINK_TRANSFER)
+        return time_transfer(link, floats, piece_s);
+    double start_s = process_now_s();
+    reducer_start(link->reducer, link->out, floats);
+    struct timing timing = {0};
+    if (operation == LINK_OVERLAPPED)
+        timing = overlap(link, start_s, piece_s, reduce_done);
+    reducer_finish(link->reducer);
+    if (operation == LINK_ALLREDUCE)
+        timing.seconds = timing.cpu_s = process_now_s() - start_s;
+    return timing;
+}
+
+static void time_sizes(const struct link *link, enum link_operation operation,
+                       struct profile *profile)
+{
+    double seconds = 0;
+    size_t smallest = operation == LINK_OVERLAPPED ? MIB : 64;
+    for (size_t bytes = smallest; bytes <= largest_bytes && seconds < longest_s; bytes *= 4) {
+        double times_s[MOST_REPEATS];
+        double cpus_s[MOST_REPEATS];
+        double piece_s = time_piece(link);
+        double start_s = process_now_s();
+        int count = 0;
+        for (double spent_s = 0;
+             count < LEAST_REPEATS || (count < MOST_REPEATS && spent_s < repeats_s); count++) {
+            struct timing timing = time_once(link, operation, bytes / sizeof(float), piece_s);
+            times_s[count] = comm_max(link->group, timing.seconds);
+            cpus_s[count] = comm_max(link->group, timing.cpu_s);
+            spent_s = comm_max(link->group, process_now_s() - start_s);
+        }
+        seconds = numbers_median(times_s, count);
+        *APPEND(profile->links, profile->link_count) =
+            (struct link_cost){link->tier, operation, comm_size(link->group),
+                               bytes,      seconds,   numbers_median(cpus_s, count)};
+    }
+}
+
+/* Collective over the world. Those with `joins` do the work, and the others sleep. */
+static bool time_group(const struct profiling *profiling, enum tier tier, bool joins, bool reduces,
+                       struct profile *profile, struct error *err)
+{
+    struct comm *group = comm_split(profiling->world, joins ? 0 : -1, comm_rank(profiling->world));
+    bool ok = true;
+    if (group) {
+        size_t scratch_bytes = sizeof(float) * REDUCE_PIECE_FLOATS * REDUCE_BUCKETS_IN_FLIGHT;
+        struct arena arena = {0};
+        struct link link = {group, tier, probe_create(1, err)};
+        ok = link.probe &&
+             arena_create(&arena, largest_bytes + MAX(largest_bytes, scratch_bytes), err);
+        ok = comm_agree(group, ok, err);
+        if (ok) {
+            link.out = (float *)arena.base;
+            link.in = (float *)(arena.base + largest_bytes);
+            link.transfers = transfers_create(group, 2, false);
+            link.reducer = reducer_create(group, link.in, REDUCE_PIECE_FLOATS,
+                                          REDUCE_BUCKETS_IN_FLIGHT, false);
+            time_sizes(&link, reduces ? LINK_ALLREDUCE : LINK_TRANSFER, profile);
+        }
+        if (ok && reduces)
+            time_sizes(&link, LINK_OVERLAPPED, profile);
+        reducer_destroy(link.reducer);
+        transfers_destroy(link.transfers);
+        probe_destroy(link.probe);
+        arena_destroy(&arena);
+        comm_free(group);
+    }
+    comm_rest(profiling->world);
+    return comm_agree(profiling->world, ok, err);
+}
+
+/* The tier between rank 0 and each rank. */
+static enum tier *tiers_from_first(const struct profiling *profiling, const struct machine *machine,
+                                   bool *leads_host)
+{
+    struct comm *host = comm_split_by_host(profiling->world);
+    profiler_take_seat(host, profiling->topology, 1);
+    int leader = comm_rank(profiling->world);
+    comm_broadcast(host, &leader, sizeof leader);
+    int core = machine_first_core(machine, 1, comm_size(host), comm_rank(host));
+    enum tier tier = leader == 0 ? machine_tier(machine, 0, core) : TIER_NETWORK;
+    *leads_host = comm_rank(host) == 0;
+    comm_free(host);
+    return comm_gather(profiling->world, &tier, sizeof tier);
+}
+
+bool profiler_time_links(const struct profiling *profiling, struct profile *profile,
+                         struct error *err)
+{
+    int rank = comm_rank(profiling->world);
+    bool leads_host = false;
+    enum tier *tiers = tiers_from_first(profiling, &profile->machine, &leads_host);
+    bool ok = true;
+    for (enum tier tier = 0; ok && tier < TIER_COUNT; tier++) {
+        int partner = 1;
+        while (partner < comm_size(profiling->world) && tiers[partner] != tier)
+            partner++;
+        bool known = profile_has_tier(profile, tier);
+        comm_broadcast(profiling->world, &known, sizeof known);
+        if (known || partner == comm_size(profiling->world))
+            continue;
+        progress_update(profiling->progress, "timing the %s link", tier_names[tier]);
+        bool in_ring = tier == TIER_NETWORK ? leads_host : tiers[rank] <= tier;
+        ok = time_group(profiling, tier, rank == 0 || rank == partner, false, profile, err) &&
+             time_group(profiling, tier, in_ring, true, profile, err);
+    }
+    free(tiers);
+    return ok;
+}
+
+double profiler_bytes_per_s(const struct comm *pair)
+{
+    const size_t bytes = 2 * MIB;
+    char *buffer = NEW(char, bytes);
+    double best_s = INFINITY;
+    for (int i = 0; i < 4; i++)
+        best_s = fmin(best_s, ping_pong(pair, buffer, buffer, bytes));
+    free(buffer);
+    return (double)bytes / best_s;
+}

@@ -1,0 +1,36 @@
+/* Measures units and links. It is collective over `world`, which has a rank for each core that is
+ * to be kept busy, on one host or two. Rank 0 ends with the profile, and every rank with
+ * the same error. */
+#pragma once
+
+#include "base/progress.h"
+#include "comm/comm.h"
+#include "machine/topology.h"
+#include "schedule/profile.h"
+
+struct profiling {
+    const struct graph *graph;
+    const struct recipe *recipe;
+    const struct comm *world;
+    const struct topology *topology;
+    struct progress *progress;
+    const struct profile_point *points; /* sizes ascend within a thread count */
+    int point_count;
+    int cores_per_host;  /* to keep busy */
+    size_t memory_bytes; /* of a host */
+};
+
+/* Appends to the profile's costs. A profile that has a reference speed keeps it. */
+bool profiler_time_units(const struct profiling *profiling, struct profile *profile,
+                         struct error *err);
+
+/* Appends the tiers that the world spans and the profile lacks. */
+bool profiler_time_links(const struct profiling *profiling, struct profile *profile,
+                         struct error *err);
+
+/* A quick figure for the link between ranks 0 and 1 of `pair`, which has no others. */
+double profiler_bytes_per_s(const struct comm *pair);
+
+/* Collective over a host's working ranks: starts this one's threads, and binds them. */
+struct seat profiler_take_seat(const struct comm *host, const struct topology *topology,
+                               int threads);

@@ -1,0 +1,42 @@
+/* Runs a sample of a model as one training step, with a clock on every unit. */
+#pragma once
+
+#include "base/arena.h"
+#include "kernels/engine.h"
+#include "profiler/sample.h"
+#include "schedule/chunk.h"
+#include "schedule/profile.h"
+
+/* One phase of one kind in one round: the mean over its timed units. */
+struct reading {
+    double seconds, accumulate_s, each_step_s;
+};
+
+struct rig {
+    const struct graph *graph;
+    const struct sample *sample;
+    int samples;
+    /* Engine i has each op's kernel number i, where that exists and can run. */
+    struct engine **engines;
+    int engine_count;
+    struct chunk chunks[2]; /* with weight gradients fused, and split */
+    struct arena arena;
+    char *regions[REGION_COUNT];
+    float *filler;
+    size_t filler_floats;
+    int *timed_counts; /* for each kind */
+};
+
+/* Threads must have been started. `cache_bytes` is this rank's share of the caches. Call
+ * rig_destroy whatever the result. */
+bool rig_create(struct rig *rig, const struct graph *graph, const struct sample *sample,
+                struct profile_point point, const struct optimizer *optimizer, size_t cache_bytes,
+                struct error *err);
+void rig_destroy(struct rig *rig);
+
+/* Whether an engine has a kernel of its own for a pass, and no stand-in that another has too. */
+bool rig_offers(const struct rig *rig, int engine, int kind, enum pass pass);
+
+/* `picks` names an engine, and `readings` receives the times, for each kind and phase. */
+void rig_run(struct rig *rig, const int (*picks)[PHASE_COUNT], bool split,
+             struct reading (*readings)[PHASE_COUNT]);

@@ -1,0 +1,104 @@
+#include "profiler/sample.h"
+
+#include "base/numbers.h"
+
+#include <stdlib.h>
+
+/* Units on either side that bring the caches into their usual state, and the limit for skips. */
+enum { MARGIN = 2, LONGEST_REACH = 16 };
+
+struct stretch {
+    int first, last;
+};
+
+static struct stretch surroundings(const struct graph *graph, int u)
+{
+    const struct unit *unit = &graph->units[u];
+    int first = u;
+    for (int i = 0; i < unit_operand_count(unit); i++)
+        first = MIN(first, unit_operand(unit, i));
+    int last = unit->reader_count ? unit->readers[unit->reader_count - 1] : u;
+    return (struct stretch){MAX(MAX(first - MARGIN, u - LONGEST_REACH), 0),
+                            MIN(MIN(last + MARGIN, u + LONGEST_REACH), graph->unit_count - 1)};
+}
+
+static size_t activation_bytes(const struct graph *graph, int u, int samples)
+{
+    return shape_elements(&graph->units[u].shape) * (size_t)samples * sizeof(float);
+}
+
+static size_t weight_bytes(const struct graph *graph, int u)
+{
+    return graph_unit_weight_floats(graph, u) * sizeof(float);
+}
+
+/* What a stretch would add. A value has a gradient, and a weight has one too, with optimizer state
+ * and, at worst, transformed copies for competing kernels. */
+static size_t added_bytes(const struct graph *graph, const struct sample *sample,
+                          struct stretch stretch, int samples)
+{
+    size_t bytes = 0;
+    for (int u = stretch.first; u <= stretch.last; u++)
+        if (sample->chunk_of[u])
+            bytes += 2 * activation_bytes(graph, u, samples) +
+                     (graph->units[u].shape.rank > 1 ? 16 : 4) * weight_bytes(graph, u);
+    return bytes;
+}
+
+/* The middle unit of each kind, which is the most likely to have typical neighbours. */
+static int *representatives(const struct graph *graph)
+{
+    int *chosen = NEW(int, graph->kind_count);
+    int *seen = NEW(int, graph->kind_count);
+    for (int u = 0; u < graph->unit_count; u++) {
+        int kind = graph->units[u].kind;
+        if (seen[kind]++ == graph->kinds[kind].unit_count / 2)
+            chosen[kind] = u;
+    }
+    free(seen);
+    return chosen;
+}
+
+struct sample sample_choose(const struct graph *graph, int first_kind, int samples,
+                            size_t budget_bytes)
+{
+    struct sample sample = {.chunk_of = NEW(int, graph->unit_count),
+                            .timed = NEW(bool, graph->unit_count),
+                            .end_kind = first_kind};
+    for (int u = 0; u < graph->unit_count; u++)
+        sample.chunk_of[u] = 1;
+    int *chosen = representatives(graph);
+    for (size_t used = 0; sample.end_kind < graph->kind_count; sample.end_kind++) {
+        int u = chosen[sample.end_kind];
+        struct stretch stretch = surroundings(graph, u);
+        used += added_bytes(graph, &sample, stretch, samples);
+        if (used > budget_bytes && sample.end_kind > first_kind)
+            break;
+        if (used > budget_bytes)
+            stretch = (struct stretch){u, u};
+        for (int v = stretch.first; v <= stretch.last; v++)
+            sample.chunk_of[v] = 0;
+        sample.timed[u] = true;
+    }
+    free(chosen);
+
+    for (int u = 0; u < graph->unit_count; u++) {
+        int kind = graph->units[u].kind;
+        if (sample.chunk_of[u]) {
+            sample.skipped_bytes += activation_bytes(graph, u, samples) + weight_bytes(graph, u);
+            continue;
+        }
+        *APPEND(sample.units, sample.unit_count) = u;
+        if (kind >= first_kind && kind < sample.end_kind)
+            sample.timed[u] |= added_bytes(graph, &sample, surroundings(graph, u), samples) == 0;
+    }
+    return sample;
+}
+
+void sample_free(struct sample *sample)
+{
+    free(sample->units);
+    free(sample->chunk_of);
+    free(sample->timed);
+    *sample = (struct sample){0};
+}

@@ -1,0 +1,22 @@
+/* A sample of a model: one unit of each kind, with its neighbours.
+ *
+ * A kernel's time depends on which of its operands are in cache. Timing it in a loop gets that
+ * wrong, and running a model of 10,000 units takes too long. So the profiler runs short stretches
+ * of the real graph, laid out by the real memory planner, and stands in for the units that it skips
+ * with as much memory traffic as evicts the caches. */
+#pragma once
+
+#include "model/graph.h"
+
+struct sample {
+    int *units, unit_count;
+    int *chunk_of; /* for each unit of the graph: 0 if sampled, else 1 */
+    bool *timed;   /* for each unit: it has its neighbours, and its kind is this sample's to time */
+    int end_kind;
+    size_t skipped_bytes; /* that the other units touch in one pass */
+};
+
+/* Takes kinds from `first_kind` on, while they fit in about `budget_bytes`, and at least one. */
+struct sample sample_choose(const struct graph *graph, int first_kind, int samples,
+                            size_t budget_bytes);
+void sample_free(struct sample *sample);

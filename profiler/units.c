@@ -1,0 +1,200 @@
+/* Times units with every core busy. Each round's times are divided by the probe's around it, so
+ * that rounds from a disturbed moment compare with the others. */
+#include "base/numbers.h"
+#include "base/process.h"
+#include "kernels/probe.h"
+#include "kernels/threads.h"
+#include "profiler/contest.h"
+#include "profiler/profiler.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Rounds after every kernel has had one. Between the two limits, a point gets `point_s`. */
+enum { LEAST_ROUNDS = 3, MOST_ROUNDS = 24 };
+static const double point_s = 1.2;
+static const double probe_share = 0.1;
+
+struct timer {
+    const struct profiling *profiling;
+    struct profile *profile;
+    struct series probes_s, round_spreads, rank_spreads;
+
+    /* For the current thread count. */
+    struct comm *team;
+    struct probe *probe;
+    struct contest *contest;
+    size_t budget_bytes, cache_bytes;
+};
+
+struct seat profiler_take_seat(const struct comm *host, const struct topology *topology,
+                               int threads)
+{
+    cpu_set_t *masks = comm_gather(host, topology_mask(topology), sizeof *masks);
+    struct seat seat = topology_seat(topology, masks, comm_size(host), comm_rank(host), threads);
+    free(masks);
+    threads_start(threads, topology_bind, &seat);
+    return seat;
+}
+
+/* Makes each reading the team's mean, in units of the probe's time. */
+static void share_readings(const struct timer *timer, struct reading (*readings)[PHASE_COUNT],
+                           double probe_s)
+{
+    double *values = &readings[0][0].seconds;
+    int count = timer->profiling->graph->kind_count * PHASE_COUNT *
+                (int)(sizeof(struct reading) / sizeof(double));
+    for (int i = 0; i < count; i++)
+        values[i] /= probe_s * comm_size(timer->team);
+    comm_sum(timer->team, values, count);
+}
+
+static void note_rank_spread(struct timer *timer, double busy_s)
+{
+    double ranks = comm_size(timer->team);
+    double sums[] = {busy_s, busy_s * busy_s};
+    comm_sum(timer->team, sums, COUNT_OF(sums));
+    if (ranks > 1) {
+        double variance = fmax(sums[1] - sums[0] * sums[0] / ranks, 0) / (ranks - 1);
+        series_add(&timer->rank_spreads, sqrt(variance) / (sums[0] / ranks));
+    }
+}
+
+static void run_rounds(struct timer *timer, struct rig *rig)
+{
+    size_t kinds = (size_t)rig->graph->kind_count;
+    int(*picks)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *picks);
+    struct reading(*readings)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *readings);
+    struct series fused_s = {0};
+    double busy_s = 0;
+    double spent_s = 0;
+    double before_s = probe_measure(timer->probe, 0.002);
+    for (int settled = 0; settled < LEAST_ROUNDS || (settled < MOST_ROUNDS && spent_s < point_s);) {
+        bool split = settled % 3 == 1;
+        bool untried = contest_pick(timer->contest, split, picks);
+        double start_s = process_now_s();
+        rig_run(rig, (const int(*)[PHASE_COUNT])picks, split, readings);
+        double round_s = process_now_s() - start_s;
+        double after_s = probe_measure(timer->probe, probe_share * round_s);
+        double probe_s = (before_s + after_s) / 2;
+        before_s = after_s;
+
+        share_readings(timer, readings, probe_s);
+        contest_record(timer->contest, split, (const int(*)[PHASE_COUNT])picks,
+                       (const struct reading(*)[PHASE_COUNT])readings);
+        probe_s /= comm_size(timer->team);
+        comm_sum(timer->team, &probe_s, 1);
+        series_add(&timer->probes_s, probe_s);
+        busy_s += round_s;
+        round_s = comm_max(timer->team, round_s);
+        spent_s += untried ? 0 : round_s;
+        settled += !untried;
+        if (!untried && !split)
+            series_add(&fused_s, round_s);
+    }
+    series_add(&timer->round_spreads, numbers_spread(fused_s.values, fused_s.count));
+    note_rank_spread(timer, busy_s);
+    free(fused_s.values);
+    free(picks);
+    free(readings);
+}
+
+static bool time_point(struct timer *timer, struct profile_point point, struct error *err)
+{
+    const struct graph *graph = timer->profiling->graph;
+    bool ok = true;
+    for (int kind = 0; ok && kind < graph->kind_count;) {
+        struct sample sample = sample_choose(graph, kind, point.samples, timer->budget_bytes);
+        struct rig rig;
+        ok = rig_create(&rig, graph, &sample, point, &timer->profiling->recipe->optimizer,
+                        timer->cache_bytes, err);
+        ok = comm_agree(timer->team, ok, err);
+        if (ok) {
+            contest_begin(timer->contest, &rig, point);
+            run_rounds(timer, &rig);
+            contest_finish(timer->contest, timer->profile);
+        }
+        kind = sample.end_kind;
+        rig_destroy(&rig);
+        sample_free(&sample);
+        if (ok && !timer->profile->process_bytes) {
+            process_reset_peak();
+            double bytes = (double)process_resident_bytes() - (double)profile_graph_bytes(graph);
+            timer->profile->process_bytes = (size_t)comm_max(timer->team, fmax(bytes, 1));
+        }
+    }
+    return ok;
+}
+
+/* Times the points from `first` to `end`, which have one thread count. */
+static bool time_team(struct timer *timer, int first, int end, struct error *err)
+{
+    const struct profiling *profiling = timer->profiling;
+    const struct machine *machine = &timer->profile->machine;
+    int threads = profiling->points[first].threads;
+    struct comm *host = comm_split_by_host(timer->team);
+    profiler_take_seat(host, profiling->topology, threads);
+    timer->budget_bytes = profiling->memory_bytes / 2 / (size_t)comm_size(host);
+    size_t sharers = (size_t)MIN(comm_size(host), MAX(machine->cores_per_cache / threads, 1));
+    timer->cache_bytes =
+        MAX(machine->l3_bytes, 8 * MIB) / sharers + machine->l2_bytes * (size_t)threads;
+    comm_free(host);
+
+    timer->probe = probe_create(threads, err);
+    timer->contest = contest_create(profiling->graph, profiling->recipe);
+    bool ok = comm_agree(timer->team, timer->probe != NULL, err);
+    for (int i = first; ok && i < end; i++) {
+        progress_update(profiling->progress, "timing layers, %d/%d: %s, %s", i + 1,
+                        profiling->point_count, text_count(threads, "thread", "threads").text,
+                        text_count(profiling->points[i].samples, "sample", "samples").text);
+        ok = time_point(timer, profiling->points[i], err);
+    }
+    contest_destroy(timer->contest);
+    probe_destroy(timer->probe);
+    return ok;
+}
+
+/* The reference speed is the machine's in its better moments. */
+static void convert_to_seconds(const struct timer *timer, int first_cost)
+{
+    struct profile *profile = timer->profile;
+    if (profile->probe_s == 0) {
+        profile->probe_s = numbers_quantile(timer->probes_s.values, timer->probes_s.count, 0.25);
+        profile->round_spread = series_median(timer->round_spreads);
+    }
+    if (profile->rank_spread == 0)
+        profile->rank_spread = series_median(timer->rank_spreads);
+    for (int i = first_cost; i < profile->cost_count; i++) {
+        struct unit_cost *cost = &profile->costs[i];
+        cost->seconds *= profile->probe_s;
+        cost->split_s *= profile->probe_s;
+        cost->accumulate_s *= profile->probe_s;
+        cost->each_step_s *= profile->probe_s;
+    }
+}
+
+bool profiler_time_units(const struct profiling *profiling, struct profile *profile,
+                         struct error *err)
+{
+    struct timer timer = {.profiling = profiling, .profile = profile};
+    struct comm *host = comm_split_by_host(profiling->world);
+    int first_cost = profile->cost_count;
+    bool ok = true;
+    for (int first = 0, end = 0; ok && first < profiling->point_count; first = end) {
+        int threads = profiling->points[first].threads;
+        while (end < profiling->point_count && profiling->points[end].threads == threads)
+            end++;
+        bool works = comm_rank(host) < MAX(profiling->cores_per_host / threads, 1);
+        timer.team = comm_split(profiling->world, works ? 0 : -1, comm_rank(profiling->world));
+        ok = !works || time_team(&timer, first, end, err);
+        comm_free(timer.team);
+        comm_rest(profiling->world);
+        ok = comm_agree(profiling->world, ok, err);
+    }
+    convert_to_seconds(&timer, first_cost);
+    comm_free(host);
+    free(timer.probes_s.values);
+    free(timer.round_spreads.values);
+    free(timer.rank_spreads.values);
+    return ok;
+}
