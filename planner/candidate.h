@@ -1,0 +1,25 @@
+/* Turns a layout into a plan: its cuts, its kernels, and whatever saves enough memory. */
+#pragma once
+
+#include "planner/predict.h"
+#include "planner/space.h"
+
+struct builder {
+    const struct predictor *predictor;
+    const struct pins *pins;
+    double *crossing_floats; /* of one sample, at each position between units */
+    double *kept_floats;     /* running sums of what the backward pass needs of one sample */
+    /* The work done so far, in units and actions handled. Budgets count it in place of seconds, so
+     * that a search gives the same answer on a busy machine. */
+    double effort;
+};
+
+struct builder builder_create(const struct predictor *predictor, const struct pins *pins);
+void builder_free(struct builder *builder);
+
+/* The fastest plan found that fits the hosts' memory. If none does, the result is false and the
+ * plan is the smallest one found. The caller frees it either way. */
+bool candidate_build(struct builder *builder, const struct layout *layout, struct plan *plan);
+
+/* Moves cuts for as long as the simulator finds that faster and the plan still fits. */
+void candidate_refine(struct builder *builder, struct plan *plan);

@@ -1,0 +1,63 @@
+/* The cost model of computation: for each kind of unit, its kernels' curves by micro-batch size,
+ * on the machine that is planned for. */
+#pragma once
+
+#include "planner/curve.h"
+
+/* One kernel of one phase, at one thread count. */
+struct option {
+    char kernel[24];
+    int threads;
+    struct curve seconds[2]; /* with weight gradients fused, and split; accumulation included */
+    struct curve saved_bytes, scratch_bytes;
+    double each_step_s, spread;
+    size_t cache_bytes;
+};
+
+struct options {
+    struct option *items;
+    int count;
+};
+
+struct costs {
+    const struct graph *graph;
+    const struct search *search;
+    struct options (*options)[PHASE_COUNT]; /* for each kind */
+};
+
+/* How a kind will be run. */
+struct usage {
+    int threads, samples, micro_batches;
+    bool split;
+    int busy_cores; /* of a host, which share its memory bandwidth */
+};
+
+struct kernel_policy {
+    const char *family; /* kernels whose names start so, wherever there is one; or NULL */
+    bool lean;          /* no cache larger than the weights themselves */
+};
+
+/* One unit's times with given kernels. */
+struct rates {
+    double pass_s[PASS_COUNT];
+    double collect_s, update_s; /* once a step; the update includes preparing the new weights */
+    double spread;
+    struct kernel_needs needs;
+};
+
+struct costs costs_create(const struct graph *graph, const struct search *search,
+                          const struct profile *profile);
+void costs_free(struct costs *costs);
+
+/* The largest micro-batch timed for every kind at this thread count, or 0. */
+int costs_largest_size(const struct costs *costs, int threads);
+
+/* The fastest kernels for a whole step of this usage. */
+struct kernel_choice costs_choose(const struct costs *costs, int kind, const struct usage *usage,
+                                  struct kernel_policy policy);
+
+struct rates costs_rates(const struct costs *costs, int kind, const struct usage *usage,
+                         const struct kernel_choice *choice);
+
+/* The fitted lines, for storing. The caller frees them. */
+struct unit_fit *costs_fits(const struct costs *costs, int *count);

@@ -1,0 +1,360 @@
+#include "planner/predict.h"
+
+#include "base/numbers.h"
+#include "planner/simulate.h"
+#include "schedule/generator.h"
+#include "schedule/memory.h"
+
+#include <gsl/gsl_cdf.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Micro-batches differ by a group, and the last may have a short group too. */
+enum { MAX_CLASSES = 4 };
+
+/* Messages above this size wait for the receiver's consent, and so for both sides to poll. */
+static const double eager_bytes = 64 * KIB;
+
+struct predictor predictor_create(const struct graph *graph, const struct search *search,
+                                  const struct profile *profile)
+{
+    struct link_cost *links = NULL;
+    int count = 0;
+    bool described[TIER_COUNT] = {0};
+    for (int i = 0; i < search->link_count; i++) {
+        *APPEND(links, count) = search->links[i];
+        described[search->links[i].tier] = true;
+    }
+    for (int i = 0; i < profile->link_count; i++)
+        if (!described[profile->links[i].tier])
+            *APPEND(links, count) = profile->links[i];
+    struct predictor predictor = {graph,
+                                  search,
+                                  profile,
+                                  costs_create(graph, search, profile),
+                                  links_create(&search->machine, links, count),
+                                  graph_grain(graph)};
+    free(links);
+    return predictor;
+}
+
+void predictor_free(struct predictor *predictor)
+{
+    costs_free(&predictor->costs);
+    links_free(&predictor->links);
+}
+
+static int samples_of(const struct predictor *predictor, const struct layout *layout, int micro)
+{
+    return layout_span(layout, predictor->search->recipe.batch, predictor->grain, 0, micro).samples;
+}
+
+struct usage predict_usage(const struct predictor *predictor, const struct layout *layout)
+{
+    return (struct usage){layout->threads, samples_of(predictor, layout, 0), layout->micro_batches,
+                          generator_find(layout->schedule)->split,
+                          layout_ranks_per_host(layout) * layout->threads};
+}
+
+/* The work of turning one plan into timings. */
+struct estimate {
+    const struct predictor *predictor;
+    const struct plan *plan;
+    struct usage usages[MAX_CLASSES];
+    int class_count;
+    /* Most partitions use the same kernels, so each kind's latest rates are kept. */
+    struct known {
+        const struct kernel_choice *choice;
+        int partition;
+        struct rates rates[MAX_CLASSES];
+    } * known;
+    struct wiring wiring;
+    struct timings timings;
+    double *unit_s; /* for each chunk: how long a unit runs, as a random moment finds it */
+};
+
+static struct estimate estimate_start(const struct predictor *predictor, const struct plan *plan)
+{
+    struct estimate estimate = {.predictor = predictor, .plan = plan};
+    int *chunk_of = plan_chunk_map(plan, predictor->graph->unit_count);
+    estimate.wiring = wiring_find(predictor->graph, chunk_of, plan->schedule.chunks);
+    free(chunk_of);
+    estimate.known = NEW(struct known, predictor->graph->kind_count);
+    estimate.unit_s = NEW(double, plan->schedule.chunks);
+    estimate.timings = timings_create(&plan->schedule, estimate.wiring.channel_count, MAX_CLASSES);
+
+    struct usage usage = predict_usage(predictor, &plan->layout);
+    for (int micro = 0; micro < plan->layout.micro_batches; micro++) {
+        usage.samples = samples_of(predictor, &plan->layout, micro);
+        if (micro == 0 || usage.samples != estimate.usages[estimate.class_count - 1].samples)
+            estimate.usages[estimate.class_count++] = usage;
+        estimate.timings.class_of[micro] = estimate.class_count - 1;
+    }
+    return estimate;
+}
+
+static void estimate_free(struct estimate *estimate)
+{
+    wiring_free(&estimate->wiring);
+    timings_free(&estimate->timings);
+    free(estimate->known);
+    free(estimate->unit_s);
+}
+
+/* For each class. */
+static const struct rates *rates_of(const struct estimate *estimate, int partition, int unit)
+{
+    const struct graph *graph = estimate->predictor->graph;
+    int kind = graph->units[unit].kind;
+    struct known *known = &estimate->known[kind];
+    if (known->choice && known->partition == partition)
+        return known->rates;
+    const struct kernel_choice *choice =
+        &estimate->plan->kernels[partition * graph->kind_count + kind];
+    if (!known->choice || memcmp(known->choice, choice, sizeof *choice) != 0)
+        for (int c = 0; c < estimate->class_count; c++)
+            known->rates[c] =
+                costs_rates(&estimate->predictor->costs, kind, &estimate->usages[c], choice);
+    known->choice = choice;
+    known->partition = partition;
+    return known->rates;
+}
+
+static void time_chunk(struct estimate *estimate, int c, double slowdown)
+{
+    const struct plan_chunk *chunk = &estimate->plan->chunks[c];
+    int partition = estimate->plan->schedule.partition_of[c];
+    struct timings *timings = &estimate->timings;
+    double squares = 0;
+    for (int u = chunk->first_unit; u < chunk->first_unit + chunk->unit_count; u++) {
+        const struct rates *rates = rates_of(estimate, partition, u);
+        for (int k = 0; k < estimate->class_count; k++)
+            for (int pass = 0; pass < PASS_COUNT; pass++)
+                timings->pass_s[k * timings->chunks + c][pass] += slowdown * rates[k].pass_s[pass];
+        timings->collect_s[c] += slowdown * rates->collect_s;
+        timings->update_s[partition] += slowdown * rates->update_s;
+        squares += pow(slowdown * rates->pass_s[PASS_FORWARD], 2);
+    }
+    double forward_s = timings->pass_s[c][PASS_FORWARD];
+    estimate->unit_s[c] = forward_s > 0 ? squares / forward_s : 0;
+    for (int k = 0; chunk->segments && k < estimate->class_count; k++) {
+        double *pass_s = timings->pass_s[k * timings->chunks + c];
+        pass_s[PASS_BACKWARD] += pass_s[PASS_FORWARD];
+    }
+}
+
+static void time_channel(struct estimate *estimate, int c)
+{
+    const struct plan *plan = estimate->plan;
+    const struct channel *channel = &estimate->wiring.channels[c];
+    const struct links *links = &estimate->predictor->links;
+    struct route route =
+        links_between(links, &plan->layout, plan->schedule.partition_of[channel->from],
+                      plan->schedule.partition_of[channel->to]);
+    for (int k = 0; k < estimate->class_count; k++) {
+        double bytes = (double)channel->floats * estimate->usages[k].samples * sizeof(float);
+        struct message_cost cost = links_message(links, route, bytes);
+        if (route.uses[TIER_NETWORK] && bytes > eager_bytes && plan->layout.micro_batches > 1)
+            cost.delay_s += estimate->unit_s[channel->from];
+        estimate->timings.messages[k * estimate->timings.channels + c] = cost;
+    }
+}
+
+static double chunk_weight_bytes(const struct estimate *estimate, int c)
+{
+    const struct graph *graph = estimate->predictor->graph;
+    const struct plan_chunk *chunk = &estimate->plan->chunks[c];
+    size_t floats = 0;
+    for (int u = chunk->first_unit; u < chunk->first_unit + chunk->unit_count; u++)
+        floats += graph_unit_weight_floats(graph, u);
+    return (double)(floats * sizeof(float));
+}
+
+/* How many bytes the ring finishes during a chunk's last pass, when `ready` wait at its start.
+ * Buckets join as their gradients become final. They move at the measured rate, and no faster than
+ * the polls between units allow: a hop takes an offer, a consent and the data. */
+static double overlapped_bytes(const struct estimate *estimate, int c, double ready,
+                               double bytes_per_s)
+{
+    const struct plan *plan = estimate->plan;
+    const struct plan_chunk *chunk = &plan->chunks[c];
+    double replicas = plan->layout.replicas;
+    double bucket = replicas * REDUCE_PIECE_FLOATS * sizeof(float);
+    double per_poll = REDUCE_BUCKETS_IN_FLIGHT * bucket / (2 * (replicas - 1)) / 3;
+    double done = 0;
+    for (int u = chunk->first_unit + chunk->unit_count - 1; u >= chunk->first_unit; u--) {
+        const struct rates *rates =
+            &rates_of(estimate, plan->schedule.partition_of[c], u)[estimate->class_count - 1];
+        for (int pass = plan->schedule.split ? PASS_WEIGHT : PASS_BACKWARD; pass < PASS_COUNT;
+             pass++)
+            done = fmin(done + fmin(rates->pass_s[pass] * bytes_per_s, per_poll),
+                        floor(ready / bucket) * bucket);
+        ready += (double)(graph_unit_weight_floats(estimate->predictor->graph, u) * sizeof(float));
+    }
+    return done;
+}
+
+static void time_allreduce(struct estimate *estimate, int partition)
+{
+    const struct plan *plan = estimate->plan;
+    const struct links *links = &estimate->predictor->links;
+    double bytes = 0;
+    int lowest = -1; /* the chunk whose backward pass comes last */
+    for (int c = plan->schedule.chunks - 1; c >= 0; c--)
+        if (plan->schedule.partition_of[c] == partition) {
+            bytes += chunk_weight_bytes(estimate, c);
+            lowest = c;
+        }
+    struct allreduce_cost cost = links_allreduce(links, links_ring(links, &plan->layout, partition),
+                                                 plan->layout.replicas, bytes);
+    double share = 0;
+    if (isfinite(cost.overlapped_s))
+        share = overlapped_bytes(estimate, lowest, bytes - chunk_weight_bytes(estimate, lowest),
+                                 bytes / cost.overlapped_s) /
+                bytes;
+    estimate->timings.reduce_s[partition] = (1 - share) * cost.seconds + share * cost.cpu_s;
+}
+
+static void fill_timings(struct estimate *estimate, const double *slowdowns)
+{
+    const struct schedule *schedule = &estimate->plan->schedule;
+    for (int c = 0; c < schedule->chunks; c++)
+        time_chunk(estimate, c, slowdowns[schedule->partition_of[c]]);
+    for (int c = 0; c < estimate->wiring.channel_count; c++)
+        time_channel(estimate, c);
+    for (int p = 0; estimate->plan->layout.replicas > 1 && p < schedule->partitions; p++)
+        time_allreduce(estimate, p);
+}
+
+/* A step waits for its slowest rank. This is the expected largest of that many normal draws with
+ * the measured spread (by Blom's approximation), times any sharing of cores. */
+static double usual_slowdown(const struct predictor *predictor, const struct layout *layout)
+{
+    double ranks = layout_ranks(layout);
+    double sharing =
+        (double)layout_ranks_per_host(layout) * layout->threads / predictor->search->machine.cores;
+    return (1 + predictor->profile->rank_spread *
+                    gsl_cdf_ugaussian_Pinv((ranks - 0.375) / (ranks + 0.25))) *
+           fmax(sharing, 1);
+}
+
+/* Kinds were timed apart, so their errors are independent. The machine's moods add to them. */
+static double relative_deviation(const struct estimate *estimate)
+{
+    const struct predictor *predictor = estimate->predictor;
+    double total_s = 0;
+    double variance = 0;
+    for (int kind = 0; kind < predictor->graph->kind_count; kind++) {
+        const struct rates *rates = estimate->known[kind].rates;
+        double seconds = predictor->graph->kinds[kind].unit_count *
+                         (rates->pass_s[PASS_FORWARD] + rates->pass_s[PASS_BACKWARD] +
+                          rates->pass_s[PASS_WEIGHT]);
+        total_s += seconds;
+        variance += pow(seconds * rates->spread, 2);
+    }
+    return sqrt((total_s > 0 ? variance / pow(total_s, 2) : 0) +
+                pow(predictor->profile->round_spread, 2) + pow(predictor->profile->rank_spread, 2));
+}
+
+void predict_time(const struct predictor *predictor, struct plan *plan)
+{
+    const struct layout *layout = &plan->layout;
+    schedule_free(&plan->schedule);
+    plan->schedule =
+        generator_run(generator_find(layout->schedule), layout->partitions, layout->micro_batches);
+    double *slowdowns = NEW(double, layout->partitions);
+    slowdowns[0] = usual_slowdown(predictor, layout);
+    for (int p = 1; p < layout->partitions; p++)
+        slowdowns[p] = slowdowns[0];
+
+    struct estimate estimate = estimate_start(predictor, plan);
+    fill_timings(&estimate, slowdowns);
+    plan->predicted_step_s = INFINITY;
+    if (messages_insert(&plan->schedule, &estimate.wiring, timings_durations(&estimate.timings)))
+        plan->predicted_step_s = simulate(&plan->schedule, &estimate.timings, plan->breakdowns);
+    double factor = 1 + 2 * relative_deviation(&estimate);
+    plan->predicted_low_s = plan->predicted_step_s / factor;
+    plan->predicted_high_s = plan->predicted_step_s * factor;
+    estimate_free(&estimate);
+    free(slowdowns);
+}
+
+double predict_adjusted(const struct predictor *predictor, const struct plan *plan,
+                        const double *slowdowns)
+{
+    const struct layout *layout = &plan->layout;
+    double *slowest = NEW(double, layout->partitions);
+    for (int p = 0; p < layout->partitions; p++) {
+        double mean = 0;
+        for (int r = 0; r < layout->replicas; r++) {
+            mean += slowdowns[layout_rank(layout, p, r)] / layout->replicas;
+            slowest[p] = fmax(slowest[p], slowdowns[layout_rank(layout, p, r)]);
+        }
+        /* The usual allowance for the slowest rank stands, unless the probe saw worse. */
+        slowest[p] = fmax(slowest[p], mean * usual_slowdown(predictor, layout));
+    }
+    struct schedule copy = plan->schedule;
+    copy.partition_of = COPY(copy.partition_of, copy.chunks);
+    copy.lists = COPY(copy.lists, copy.partitions);
+    for (int p = 0; p < copy.partitions; p++)
+        copy.lists[p].actions = COPY(copy.lists[p].actions, copy.lists[p].count);
+    struct breakdown *breakdowns = NEW(struct breakdown, layout->partitions);
+
+    struct estimate estimate = estimate_start(predictor, plan);
+    fill_timings(&estimate, slowest);
+    double step_s = simulate(&copy, &estimate.timings, breakdowns);
+    estimate_free(&estimate);
+    schedule_free(&copy);
+    free(breakdowns);
+    free(slowest);
+    return step_s;
+}
+
+static void size_partition(const struct estimate *estimate, int partition,
+                           struct kernel_needs *needs, struct breakdown *breakdown)
+{
+    const struct predictor *predictor = estimate->predictor;
+    const struct plan *plan = estimate->plan;
+    size_t action_bytes = 0;
+    for (int c = 0; c < plan->schedule.chunks; c++)
+        for (int i = 0;
+             plan->schedule.partition_of[c] == partition && i < plan->chunks[c].unit_count; i++) {
+            int u = plan->chunks[c].first_unit + i;
+            needs[predictor->graph->units[u].kind] = rates_of(estimate, partition, u)->needs;
+        }
+    for (int p = 0; p < plan->layout.partitions; p++)
+        action_bytes += (size_t)plan->schedule.lists[p].count * sizeof(struct action);
+
+    struct memory memory = memory_lay_out(&(struct memory_spec){
+        predictor->graph, &predictor->search->recipe, plan, &estimate->wiring, partition, needs});
+    breakdown->weight_bytes = memory.breakdown.weight_bytes;
+    breakdown->optimizer_bytes = memory.breakdown.optimizer_bytes;
+    breakdown->activation_bytes = memory.breakdown.activation_bytes;
+    breakdown->buffer_bytes = memory.breakdown.buffer_bytes;
+    breakdown->process_bytes = memory.breakdown.process_bytes + predictor->profile->process_bytes +
+                               profile_graph_bytes(predictor->graph) + action_bytes;
+    memory_free(&memory);
+}
+
+void predict_memory(const struct predictor *predictor, struct plan *plan)
+{
+    const struct layout *layout = &plan->layout;
+    struct estimate estimate = estimate_start(predictor, plan);
+    struct kernel_needs *needs = NEW(struct kernel_needs, predictor->graph->kind_count);
+    plan->predicted_peak_bytes = plan->predicted_host_bytes = 0;
+    for (int p = 0; p < layout->partitions; p++) {
+        size_partition(&estimate, p, needs, &plan->breakdowns[p]);
+        plan->predicted_peak_bytes =
+            MAX(plan->predicted_peak_bytes, breakdown_bytes(&plan->breakdowns[p]));
+    }
+    int per_host = layout_ranks_per_host(layout);
+    for (int first = 0; first < layout_ranks(layout); first += per_host) {
+        size_t bytes = 0;
+        for (int rank = first; rank < MIN(first + per_host, layout_ranks(layout)); rank++)
+            bytes += breakdown_bytes(&plan->breakdowns[layout_partition_of(layout, rank)]);
+        plan->predicted_host_bytes = MAX(plan->predicted_host_bytes, bytes);
+    }
+    free(needs);
+    estimate_free(&estimate);
+}

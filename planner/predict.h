@@ -1,0 +1,34 @@
+/* A plan's time and memory, from its layout, chunks and kernels. */
+#pragma once
+
+#include "planner/costs.h"
+#include "planner/links.h"
+
+/* It borrows the graph, the search and the profile. */
+struct predictor {
+    const struct graph *graph;
+    const struct search *search;
+    const struct profile *profile;
+    struct costs costs;
+    struct links links;
+    int grain;
+};
+
+/* Described links take the place of the profile's, tier by tier. */
+struct predictor predictor_create(const struct graph *graph, const struct search *search,
+                                  const struct profile *profile);
+void predictor_free(struct predictor *predictor);
+
+/* How the largest micro-batch of a layout is run. */
+struct usage predict_usage(const struct predictor *predictor, const struct layout *layout);
+
+/* Generates the plan's action lists anew, simulates them, and sets its predicted times. */
+void predict_time(const struct predictor *predictor, struct plan *plan);
+
+/* Sets the predicted sizes, from the action lists that the plan has. */
+void predict_memory(const struct predictor *predictor, struct plan *plan);
+
+/* The step time of the plan's own lists, with each rank slower than the profile's reference by the
+ * factor in `slowdowns`. */
+double predict_adjusted(const struct predictor *predictor, const struct plan *plan,
+                        const double *slowdowns);

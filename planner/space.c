@@ -1,0 +1,375 @@
+#include "planner/space.h"
+
+#include "base/numbers.h"
+#include "schedule/generator.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+/* Past these the search would slow down for layouts that do not win. Pins may exceed them. */
+enum { MOST_PARTITIONS = 256, MOST_MICRO_BATCHES = 256 };
+
+struct range {
+    int least, most;
+};
+
+static int groups_of(const struct space *space)
+{
+    return divide_up(space->search->recipe.batch, graph_grain(space->graph));
+}
+
+static int slots_per_host(const struct space *space, int threads)
+{
+    int slots = space->search->machine.cores / threads;
+    return space->most_ranks_per_host ? MIN(slots, space->most_ranks_per_host) : slots;
+}
+
+/* How many ranks the cores hold. */
+static int slots_of(const struct space *space, int threads)
+{
+    return MIN(space->search->cores / threads,
+               space->search->hosts * slots_per_host(space, threads));
+}
+
+static int least_threads(const struct space *space)
+{
+    return MAX(space->pins.threads, 1);
+}
+
+/* With one core, every strategy but hybrid comes to the sequential plan. */
+static struct range partition_range(const struct space *space)
+{
+    const struct pins *pins = &space->pins;
+    const struct generator *generator = generator_find(pins->schedule);
+    if (pins->partitions)
+        return (struct range){pins->partitions, pins->partitions};
+    if (pins->cut_count) {
+        int chunks = pins->cut_count + 1;
+        int most = chunks / (generator ? generator->chunks_per_partition : 1);
+        return (struct range){generator || chunks % 2 || chunks == 2 ? most : chunks / 2, most};
+    }
+    if (pins->strategy == STRATEGY_DATA)
+        return (struct range){1, 1};
+    bool room = pins->oversubscribe || slots_of(space, least_threads(space)) > 1;
+    bool several = pins->strategy == STRATEGY_HYBRID || (pins->strategy == STRATEGY_MODEL && room);
+    return (struct range){1 + several, MIN(space->graph->unit_count, MOST_PARTITIONS)};
+}
+
+static struct range replica_range(const struct space *space)
+{
+    const struct pins *pins = &space->pins;
+    int most = groups_of(space) / MAX(pins->micro_batches, 1);
+    if (pins->replicas)
+        return (struct range){pins->replicas, pins->replicas};
+    if (pins->strategy == STRATEGY_MODEL)
+        return (struct range){1, 1};
+    bool room = most > 1 && (pins->oversubscribe || slots_of(space, least_threads(space)) > 1);
+    bool several = pins->strategy == STRATEGY_HYBRID || (pins->strategy == STRATEGY_DATA && room);
+    return (struct range){1 + several, most};
+}
+
+static bool check_strategy(const struct space *space, struct error *err)
+{
+    const struct pins *pins = &space->pins;
+    if (pins->strategy == STRATEGY_DATA && partition_range(space).least > 1)
+        return error_input(err, "--strategy data has one partition; drop --partitions and --cuts, "
+                                "or use --strategy hybrid");
+    if (pins->strategy == STRATEGY_MODEL && pins->replicas > 1)
+        return error_input(err, "--strategy model has one replica; drop --replicas, or use "
+                                "--strategy hybrid");
+    if (pins->strategy == STRATEGY_HYBRID && (pins->partitions == 1 || pins->replicas == 1))
+        return error_input(err, "--strategy hybrid has at least 2 partitions and 2 replicas");
+    return true;
+}
+
+static bool check_chunks(const struct space *space, struct error *err)
+{
+    const struct pins *pins = &space->pins;
+    const struct generator *generator = generator_find(pins->schedule);
+    int partitions = MAX(partition_range(space).least, 1);
+    int64_t chunks = (int64_t)partitions * (generator ? generator->chunks_per_partition : 1);
+    if (chunks > space->graph->unit_count)
+        return error_input(err,
+                           "the model has only %d units after fusion, too few for %lld chunks; "
+                           "use fewer --partitions",
+                           space->graph->unit_count, (long long)chunks);
+    bool twice = !generator && partitions > 1 && 2 * chunks == pins->cut_count + 1;
+    if (pins->cut_count && chunks != pins->cut_count + 1 && !twice)
+        return error_input(err, "--cuts names %s, but %s with %s need %d",
+                           text_count(pins->cut_count, "layer", "layers").text,
+                           text_count(partitions, "partition", "partitions").text,
+                           generator ? generator->name : "one chunk each", (int)chunks - 1);
+    return true;
+}
+
+static bool check_groups(const struct space *space, struct error *err)
+{
+    int replicas = replica_range(space).least;
+    int micro_batches = MAX(space->pins.micro_batches, 1);
+    int batch = space->search->recipe.batch;
+    if ((int64_t)replicas * micro_batches <= groups_of(space))
+        return true;
+    if (graph_uses_groups(space->graph))
+        error_set(err, STATUS_BAD_INPUT,
+                  "a batch of %d has only %d norm groups of %d; raise --batch "
+                  "or lower --norm-group",
+                  batch, groups_of(space), space->graph->norm_group);
+    else
+        error_set(err, STATUS_BAD_INPUT, "the batch has only %d samples; raise --batch", batch);
+    return error_within(err, "%s x %s is too many",
+                        text_count(replicas, "replica", "replicas").text,
+                        text_count(micro_batches, "micro-batch", "micro-batches").text);
+}
+
+static bool check_cores(const struct space *space, struct error *err)
+{
+    const int most_oversubscribed = 4096;
+    int threads = least_threads(space);
+    int64_t ranks = (int64_t)partition_range(space).least * replica_range(space).least;
+    if (space->pins.oversubscribe)
+        return ranks * threads <= MAX(space->search->cores, most_oversubscribed) ||
+               error_input(err, "even --oversubscribe allows at most %d threads in all",
+                           most_oversubscribed);
+    if (threads > space->most_threads)
+        return error_input(err,
+                           "--threads %d is more than the %s that one process has here; "
+                           "--oversubscribe allows that, for tests",
+                           threads, text_count(space->most_threads, "core", "cores").text);
+    if (space->most_ranks_per_host &&
+        ranks > (int64_t)space->most_ranks_per_host * space->search->hosts)
+        return error_input(err,
+                           "this needs %s, and fewer were launched; start hpf-tune without "
+                           "mpirun or srun, and it launches its own",
+                           text_count(ranks, "rank", "ranks").text);
+    if (ranks > slots_of(space, threads))
+        return error_input(err,
+                           "%s x %s do not fit on %s; ask for fewer, or pass --oversubscribe to "
+                           "test the layout",
+                           text_count(ranks, "rank", "ranks").text,
+                           text_count(threads, "thread", "threads").text,
+                           text_count(space->search->cores, "core", "cores").text);
+    return true;
+}
+
+bool space_check(const struct space *space, struct error *err)
+{
+    return check_strategy(space, err) && check_chunks(space, err) && check_groups(space, err) &&
+           check_cores(space, err);
+}
+
+static int host_threads(const struct space *space)
+{
+    return MIN(space->most_threads, MIN(space->search->machine.cores, space->search->cores));
+}
+
+struct pins space_baseline(const struct space *space, enum baseline baseline)
+{
+    struct pins pins = {.partitions = 1, .kernels = space->pins.kernels, .strategy = STRATEGY_DATA};
+    if (baseline != BASELINE_DATA_PARALLEL) {
+        pins.replicas = 1;
+        pins.threads = baseline == BASELINE_ONE_CORE ? 1 : host_threads(space);
+    }
+    return pins;
+}
+
+int *space_threads(const struct space *space, int *count)
+{
+    int *threads = NULL;
+    *count = 0;
+    numbers_insert(&threads, count, least_threads(space));
+    if (space->pins.threads)
+        return threads;
+    int ranks = partition_range(space).least * replica_range(space).least;
+    int most = MIN(host_threads(space), space->search->cores / ranks);
+    /* Besides a ladder: a cache's worth, and what lets one replica for each group fill the cores.
+     */
+    int natural[] = {most, space->search->machine.cores_per_cache,
+                     space->search->cores / groups_of(space)};
+    for (int i = 0; i < COUNT_OF(natural); i++)
+        if (natural[i] >= 1 && natural[i] <= most)
+            numbers_insert(&threads, count, natural[i]);
+    for (int ladder = 4; 2 * ladder <= most; ladder *= 4)
+        numbers_insert(&threads, count, ladder);
+    return threads;
+}
+
+static int size_of(const struct space *space, int replicas, int micro_batches)
+{
+    int groups = divide_up(divide_up(groups_of(space), replicas), micro_batches);
+    return (int)MIN((int64_t)groups * graph_grain(space->graph), space->search->recipe.batch);
+}
+
+/* The largest micro-batch worth timing: past it a round takes seconds, or overflows every cache by
+ * so much that time is proportional to size. */
+static int affordable_size(const struct graph *graph, int threads)
+{
+    const double most_flops = 1e11;
+    const double most_bytes = 256.0 * MIB;
+    double flops = 0;
+    double bytes = 0;
+    for (int kind = 0; kind < graph->kind_count; kind++) {
+        int u = graph->kinds[kind].first_unit;
+        const struct shape *shape = &graph->units[u].shape;
+        flops += 6 * (double)graph_unit_weight_floats(graph, u) * (double)shape_pixels(shape);
+        bytes += (double)(shape_elements(shape) * sizeof(float));
+    }
+    return (int)MIN(threads * MIN(most_flops / MAX(flops, 1), most_bytes / bytes), INT_MAX / 4);
+}
+
+static void add_sizes(const struct space *space, int threads, int least_size, int **sizes,
+                      int *count)
+{
+    struct range replicas = replica_range(space);
+    int slots = slots_of(space, threads) / partition_range(space).least;
+    int most_replicas = MAX(MIN(replicas.most, slots), replicas.least);
+    int pinned = space->pins.micro_batches;
+    int smallest = size_of(space, most_replicas, pinned ? pinned : groups_of(space));
+    int largest = size_of(space, replicas.least, MAX(pinned, 1));
+    int limit = MIN(largest, affordable_size(space->graph, threads));
+    int size = smallest;
+    while (size < least_size && 4 * size <= limit)
+        size *= 4;
+    for (numbers_insert(sizes, count, size); size <= limit / 4;)
+        numbers_insert(sizes, count, size *= 4);
+    if (largest <= limit)
+        numbers_insert(sizes, count, largest);
+}
+
+struct profile_point *space_points(const struct space *space, int *count)
+{
+    /* A baseline has no pipeline to fill, so very small micro-batches are of no use to it. */
+    const int baseline_least_size = 16;
+    struct profile_point *points = NULL;
+    *count = 0;
+    int thread_count = 0;
+    int *threads = space_threads(space, &thread_count);
+    int *all = NULL;
+    int all_count = 0;
+    for (int t = 0; t < thread_count; t++)
+        numbers_insert(&all, &all_count, threads[t]);
+    numbers_insert(&all, &all_count, 1);
+    numbers_insert(&all, &all_count, host_threads(space));
+
+    struct space baseline = *space;
+    baseline.pins = space_baseline(space, BASELINE_ONE_CORE);
+    for (int t = 0, searched = 0; t < all_count; t++) {
+        int *sizes = NULL;
+        int size_count = 0;
+        if (searched < thread_count && threads[searched] == all[t])
+            add_sizes(space, threads[searched++], 1, &sizes, &size_count);
+        if (all[t] == 1 || all[t] == host_threads(space))
+            add_sizes(&baseline, all[t], baseline_least_size, &sizes, &size_count);
+        for (int i = 0; i < size_count; i++)
+            *APPEND(points, *count) = (struct profile_point){all[t], sizes[i]};
+        free(sizes);
+    }
+    free(threads);
+    free(all);
+    return points;
+}
+
+struct visitor {
+    const struct space *space;
+    int largest_size;
+    void (*visit)(void *context, const struct layout *layout);
+    void *context;
+    struct layout layout;
+};
+
+/* On as few hosts as hold the ranks, and spread over all of them for the sake of memory. */
+static void visit_placements(struct visitor *visitor)
+{
+    const struct search *search = visitor->space->search;
+    struct layout *layout = &visitor->layout;
+    int ranks = layout_ranks(layout);
+    int packed = MIN(divide_up(ranks, MAX(slots_per_host(visitor->space, layout->threads), 1)),
+                     search->hosts);
+    int spread = divide_up(ranks, divide_up(ranks, MIN(ranks, search->hosts)));
+    bool uneven = search->hosts > 1 || search->machine.cores_per_cache < search->machine.cores;
+    int orders = uneven && layout->partitions > 1 && layout->replicas > 1 ? 2 : 1;
+    for (int pass = 0; pass < 1 + (spread > packed); pass++)
+        for (int order = 0; order < orders; order++) {
+            layout->hosts = pass ? spread : packed;
+            layout->replicas_together = order;
+            visitor->visit(visitor->context, layout);
+        }
+}
+
+static void visit_schedules(struct visitor *visitor)
+{
+    const struct pins *pins = &visitor->space->pins;
+    struct layout *layout = &visitor->layout;
+    /* With one partition or one micro-batch, no schedule beats the first. */
+    bool any = layout->partitions > 1 && (layout->micro_batches > 1 || pins->cut_count);
+    for (int g = 0; generator_at(g); g++) {
+        const struct generator *generator = generator_at(g);
+        int chunks = layout->partitions * generator->chunks_per_partition;
+        bool wanted = pins->schedule ? text_equal(pins->schedule, generator->name) : g == 0 || any;
+        if (wanted && chunks <= visitor->space->graph->unit_count &&
+            (!pins->cut_count || chunks == pins->cut_count + 1)) {
+            TEXT_SET(layout->schedule, generator->name);
+            visit_placements(visitor);
+        }
+    }
+}
+
+/* Depths that divide the groups evenly, and ones about a factor of two apart. */
+static void visit_depths(struct visitor *visitor)
+{
+    const struct space *space = visitor->space;
+    struct layout *layout = &visitor->layout;
+    layout->micro_batches = space->pins.micro_batches;
+    if (layout->micro_batches) {
+        visit_schedules(visitor);
+        return;
+    }
+    int groups = divide_up(groups_of(space), layout->replicas);
+    int deepest = groups_of(space) / layout->replicas;
+    int visited = 0;
+    for (int m = 1; m <= deepest && (m <= MOST_MICRO_BATCHES || !visited); m++) {
+        bool notable = groups % m == 0 || m >= 2 * visited || m == deepest;
+        bool timed = size_of(space, layout->replicas, m) <= visitor->largest_size;
+        if ((notable && timed) || (m == deepest && !visited)) {
+            visited = layout->micro_batches = m;
+            visit_schedules(visitor);
+        }
+    }
+}
+
+/* The most replicas, trimmed to those that shorten the largest share, and halvings of that. */
+static void visit_replicas(struct visitor *visitor, int slots)
+{
+    struct range range = replica_range(visitor->space);
+    int groups = groups_of(visitor->space);
+    int most = MIN(range.most, slots / visitor->layout.partitions);
+    for (int replicas = most; replicas >= range.least;) {
+        int useful = divide_up(groups, divide_up(groups, replicas));
+        visitor->layout.replicas = replicas = MAX(useful, range.least);
+        visit_depths(visitor);
+        replicas = replicas > range.least ? MAX(replicas / 2, range.least) : 0;
+    }
+}
+
+void space_visit(const struct space *space, int threads, int largest_size,
+                 void (*visit)(void *context, const struct layout *layout), void *context)
+{
+    struct visitor visitor = {space, largest_size, visit, context, {.threads = threads}};
+    struct range partitions = partition_range(space);
+    int slots = slots_of(space, threads);
+    if (space->pins.oversubscribe && threads == least_threads(space))
+        slots = MAX(slots, (space->pins.cut_count ? partitions.most : partitions.least) *
+                               replica_range(space).least);
+    for (int p = partitions.least; p <= MIN(partitions.most, slots); p++) {
+        visitor.layout.partitions = p;
+        visit_replicas(&visitor, slots);
+    }
+}
+
+int space_auto_norm_group(int batch, int cores)
+{
+    const int groups_per_core = 4;
+    int group = 16;
+    while (group > 1 && batch / group / cores < groups_per_core)
+        group /= 2;
+    return group;
+}

@@ -1,0 +1,48 @@
+/* The layouts that a search may choose from, and what must be measured to rank them. */
+#pragma once
+
+#include "schedule/plan.h"
+#include "schedule/search.h"
+
+enum strategy { STRATEGY_AUTO, STRATEGY_DATA, STRATEGY_MODEL, STRATEGY_HYBRID };
+enum recompute { RECOMPUTE_AUTO, RECOMPUTE_NONE, RECOMPUTE_ALL };
+
+/* The user's choices. Zero or NULL leaves one to the search. */
+struct pins {
+    int partitions, replicas, micro_batches, threads;
+    const char *schedule;
+    const char *kernels; /* a family, such as "winograd" */
+    enum strategy strategy;
+    enum recompute recompute;
+    const int *cuts; /* the units that begin each chunk but the first, ascending */
+    int cut_count;
+    bool oversubscribe;
+};
+
+struct space {
+    const struct graph *graph;
+    const struct search *search;
+    struct pins pins;
+    int most_threads;        /* that can be measured */
+    int most_ranks_per_host; /* when mpirun has fixed the world; otherwise 0 */
+};
+
+/* Fails, naming the reason, if no layout meets the pins. */
+bool space_check(const struct space *space, struct error *err);
+
+/* The pins of a baseline. Their kernels are those of `pins`. */
+struct pins space_baseline(const struct space *space, enum baseline baseline);
+
+/* The points that the search and its baselines need. The caller frees them. */
+struct profile_point *space_points(const struct space *space, int *count);
+
+/* Thread counts that the search tries, ascending. The caller frees them. */
+int *space_threads(const struct space *space, int *count);
+
+/* Calls `visit` with every layout of this thread count whose micro-batches, unless pinned, have at
+ * most `largest_size` samples. */
+void space_visit(const struct space *space, int threads, int largest_size,
+                 void (*visit)(void *context, const struct layout *layout), void *context);
+
+/* A norm group that leaves every core several groups. */
+int space_auto_norm_group(int batch, int cores);
