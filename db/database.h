@@ -1,0 +1,35 @@
+/* The plan database.
+ *
+ * It may live on NFS or Lustre, where SQLite's locks and journals cannot be trusted. So nobody
+ * changes the file: a writer takes a lock of its own, changes a private copy, and renames that into
+ * place. Readers need no lock, and see the file as it was when they opened it.
+ *
+ * A failure sticks. Later calls do nothing, and database_check or database_commit reports it. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+struct database;
+
+/* For reading. With `thorough`, every page is checked first. */
+struct database *database_open(const char *path, bool thorough, struct error *err);
+
+/* For writing; it creates the database if there is none. Nothing shows before the commit. */
+struct database *database_begin(const char *path, struct error *err);
+
+/* For writing, in place and without a lock, a file that nobody else uses. It may be empty. */
+struct database *database_begin_private(const char *path, struct error *err);
+
+bool database_check(const struct database *db, struct error *err);
+bool database_commit(struct database *db, struct error *err);
+
+/* Discards what was not committed. Accepts NULL. */
+void database_close(struct database *db);
+
+/* Runs a query whose one parameter, if it has any, is `id`. A column that is NULL comes as NULL. */
+typedef void row_visitor(void *context, int columns, const char *const *names,
+                         const char *const *values);
+void database_visit(struct database *db, const char *query, int64_t id, row_visitor *visit,
+                    void *context);

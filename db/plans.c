@@ -1,0 +1,260 @@
+/* Searches and their plans. */
+#include "db/machines.h"
+#include "db/private.h"
+#include "db/store.h"
+#include "schedule/generator.h"
+
+#include <stdlib.h>
+
+static const struct column search_columns[] = {
+    COLUMN(struct search, model_id),
+    COLUMN(struct search, profile_id),
+    COLUMN(struct search, hosts),
+    COLUMN(struct search, cores),
+    COLUMN(struct search, extrapolated),
+    COLUMN_AS("batch", struct search, recipe.batch),
+    COLUMN_AS("norm_group", struct search, recipe.norm_group),
+    COLUMN(struct search, loss),
+    COLUMN_AS("optimizer", struct search, recipe.optimizer.name),
+    COLUMN_AS("learning_rate", struct search, recipe.optimizer.learning_rate),
+    COLUMN_AS("momentum", struct search, recipe.optimizer.momentum),
+    COLUMN(struct search, profile_s),
+    COLUMN(struct search, search_s),
+    COLUMN(struct search, hostfile),
+    COLUMN(struct search, command),
+};
+static const struct table searches = TABLE("search", "machine_id", search_columns);
+
+#define FIT_COLUMNS(type)                                                                          \
+    COLUMN_AS("fixed_s", type, fit.fixed_s), COLUMN_AS("each_s", type, fit.each_s),                \
+        COLUMN_AS("residual", type, fit.residual)
+
+static const struct column unit_fit_columns[] = {
+    ENUM_COLUMN("phase", struct unit_fit, phase, phase_names),
+    COLUMN(struct unit_fit, kernel),
+    COLUMN(struct unit_fit, threads),
+    FIT_COLUMNS(struct unit_fit),
+};
+static const struct table unit_fits = TABLE("unit_fit", "search_id, signature", unit_fit_columns);
+
+static const struct column link_fit_columns[] = {
+    ENUM_COLUMN("tier", struct link_fit, tier, tier_names),
+    ENUM_COLUMN("operation", struct link_fit, operation, link_operation_names),
+    FIT_COLUMNS(struct link_fit),
+};
+static const struct table link_fits = TABLE("link_fit", "search_id", link_fit_columns);
+
+#define LAYOUT_COLUMN(member) COLUMN_AS(#member, struct plan, layout.member)
+
+static const struct column plan_columns[] = {
+    COLUMN(struct plan, search_id),
+    LAYOUT_COLUMN(partitions),
+    LAYOUT_COLUMN(replicas),
+    LAYOUT_COLUMN(micro_batches),
+    LAYOUT_COLUMN(threads),
+    LAYOUT_COLUMN(hosts),
+    LAYOUT_COLUMN(schedule),
+    LAYOUT_COLUMN(replicas_together),
+    COLUMN(struct plan, oversubscribed),
+    COLUMN(struct plan, predicted_step_s),
+    COLUMN(struct plan, predicted_low_s),
+    COLUMN(struct plan, predicted_high_s),
+    COLUMN(struct plan, predicted_peak_bytes),
+    COLUMN(struct plan, predicted_host_bytes),
+};
+static const struct table plans = TABLE("plan", "strategy, recompute", plan_columns);
+
+static const struct column chunk_columns[] = {
+    COLUMN(struct plan_chunk, first_unit),
+    COLUMN(struct plan_chunk, unit_count),
+    COLUMN(struct plan_chunk, segments),
+};
+static const struct table chunks = TABLE("plan_chunk", "plan_id, chunk, partition", chunk_columns);
+
+static const struct column breakdown_columns[] = {
+    COLUMN(struct breakdown, compute_s),       COLUMN(struct breakdown, transfer_s),
+    COLUMN(struct breakdown, bubble_s),        COLUMN(struct breakdown, allreduce_s),
+    COLUMN(struct breakdown, update_s),        COLUMN(struct breakdown, weight_bytes),
+    COLUMN(struct breakdown, optimizer_bytes), COLUMN(struct breakdown, activation_bytes),
+    COLUMN(struct breakdown, buffer_bytes),    COLUMN(struct breakdown, process_bytes),
+};
+static const struct table breakdowns =
+    TABLE("plan_partition", "plan_id, partition", breakdown_columns);
+
+static const struct column kernel_columns[] = {
+    COLUMN_AS("forward", struct kernel_choice, name[PASS_FORWARD]),
+    COLUMN_AS("input_gradient", struct kernel_choice, name[PASS_BACKWARD]),
+    COLUMN_AS("weight_gradient", struct kernel_choice, name[PASS_WEIGHT]),
+};
+static const struct table kernels =
+    TABLE("plan_kernel", "plan_id, partition, kind", kernel_columns);
+
+static const struct column action_columns[] = {
+    ENUM_COLUMN("action", struct action, type, action_names),
+    COLUMN(struct action, chunk),
+    COLUMN(struct action, micro),
+    COLUMN(struct action, channel),
+    COLUMN(struct action, start_s),
+    COLUMN(struct action, end_s),
+};
+static const struct table actions =
+    TABLE("plan_action", "plan_id, partition, position", action_columns);
+
+static void store_partition(struct database *db, const struct graph *graph, const struct plan *plan,
+                            int p)
+{
+    rows_insert(db, &breakdowns, &plan->breakdowns[p], "li", plan->id, p);
+    int count = 0;
+    int *units = plan_units(plan, p, &count);
+    bool *stored = NEW(bool, graph->kind_count);
+    for (int i = 0; i < count; i++) {
+        int kind = graph->units[units[i]].kind;
+        if (!stored[kind])
+            rows_insert(db, &kernels, &plan->kernels[p * graph->kind_count + kind], "lii", plan->id,
+                        p, kind);
+        stored[kind] = true;
+    }
+    free(stored);
+    free(units);
+    for (int i = 0; i < plan->schedule.lists[p].count; i++)
+        rows_insert(db, &actions, &plan->schedule.lists[p].actions[i], "lii", plan->id, p, i);
+}
+
+static void store_plan(struct database *db, const struct graph *graph, struct plan *plan)
+{
+    plan->id =
+        rows_insert(db, &plans, plan, "tt", layout_strategy(&plan->layout), plan_recompute(plan));
+    for (int c = 0; c < plan->schedule.chunks; c++)
+        rows_insert(db, &chunks, &plan->chunks[c], "lii", plan->id, c,
+                    plan->schedule.partition_of[c]);
+    for (int p = 0; p < plan->layout.partitions; p++)
+        store_partition(db, graph, plan, p);
+}
+
+void store_search(struct database *db, const struct graph *graph, struct search *search,
+                  struct search_result *result)
+{
+    int64_t machine_id = machine_insert(db, &search->machine);
+    machine_insert_links(db, machine_id, search->links, search->link_count);
+    search->id = rows_insert(db, &searches, search, "l", machine_id);
+    for (int i = 0; i < result->unit_fit_count; i++)
+        rows_insert(db, &unit_fits, &result->unit_fits[i], "lt", search->id,
+                    graph->kinds[result->unit_fits[i].kind].signature);
+    for (int i = 0; i < result->link_fit_count; i++)
+        rows_insert(db, &link_fits, &result->link_fits[i], "l", search->id);
+    for (int i = 0; i < result->plan_count; i++) {
+        result->plans[i].search_id = search->id;
+        store_plan(db, graph, &result->plans[i]);
+        if (i < result->candidate_count)
+            sql_run(db, "UPDATE plan SET place = ? WHERE id = ?", "il", i + 1, result->plans[i].id);
+    }
+    for (int b = 0; b < BASELINE_COUNT; b++)
+        if (result->baselines[b] >= 0)
+            sql_run(db, "INSERT INTO baseline VALUES (?, ?, ?)", "ltl", search->id,
+                    baseline_names[b], result->plans[result->baselines[b]].id);
+    store_default_plan(db, &result->plans[0]);
+}
+
+void store_default_plan(struct database *db, const struct plan *plan)
+{
+    sql_run(db, "UPDATE search SET default_plan_id = ? WHERE id = ?", "ll", plan->id,
+            plan->search_id);
+}
+
+void load_search(struct database *db, int64_t id, struct search *search)
+{
+    *search = (struct search){.id = id};
+    sqlite3_stmt *row = rows_select(db, &searches, "WHERE id = ?", "l", id);
+    bool found = rows_next(db, &searches, row, search);
+    if (!sql_expect(db, found && search->recipe.batch > 0 && search->recipe.norm_group > 0,
+                    "a search"))
+        return;
+    int64_t machine_id = sqlite3_column_int64(row, 0);
+    machine_select(db, machine_id, &search->machine);
+    search->links = machine_select_links(db, machine_id, &search->link_count);
+}
+
+static void load_chunks(struct database *db, const struct graph *graph, struct plan *plan)
+{
+    plan->chunks = NEW(struct plan_chunk, plan->schedule.chunks);
+    sqlite3_stmt *rows =
+        rows_select(db, &chunks, "WHERE plan_id = ? ORDER BY chunk", "l", plan->id);
+    int64_t next_unit = 0;
+    for (struct plan_chunk *chunk = plan->chunks; chunk < plan->chunks + plan->schedule.chunks;
+         chunk++) {
+        bool found = rows_next(db, &chunks, rows, chunk);
+        sql_expect(db,
+                   found && chunk->first_unit == next_unit && chunk->unit_count > 0 &&
+                       chunk->segments >= 0,
+                   "a plan's chunks");
+        next_unit += chunk->unit_count;
+    }
+    sql_expect(db, next_unit == graph->unit_count, "a plan's chunks");
+}
+
+static void load_partition(struct database *db, const struct graph *graph, struct plan *plan, int p)
+{
+    static const char own[] = "WHERE plan_id = ? AND partition = ? ORDER BY 1, 2, 3";
+    rows_next(db, &breakdowns, rows_select(db, &breakdowns, own, "li", plan->id, p),
+              &plan->breakdowns[p]);
+    sqlite3_stmt *rows = rows_select(db, &kernels, own, "li", plan->id, p);
+    for (struct kernel_choice choice = {0}; rows_next(db, &kernels, rows, &choice);) {
+        int kind = sqlite3_column_int(rows, 2);
+        if (sql_expect(db, kind >= 0 && kind < graph->kind_count, "a plan's kernels"))
+            plan->kernels[p * graph->kind_count + kind] = choice;
+    }
+    struct action_list *list = &plan->schedule.lists[p];
+    rows = rows_select(db, &actions, own, "li", plan->id, p);
+    for (struct action action = {0}; rows_next(db, &actions, rows, &action);)
+        *APPEND(list->actions, list->count) = action;
+}
+
+void load_plan(struct database *db, int64_t id, const struct graph *graph, struct plan *plan)
+{
+    *plan = (struct plan){.id = id};
+    const struct layout *layout = &plan->layout;
+    bool found = rows_next(db, &plans, rows_select(db, &plans, "WHERE id = ?", "l", id), plan);
+    const struct generator *generator = generator_find(layout->schedule);
+    bool sane = found && generator && layout->partitions > 0 &&
+                layout->partitions <= graph->unit_count && layout->replicas > 0 &&
+                layout->micro_batches > 0 && layout->threads > 0 && layout->hosts > 0;
+    if (!sql_expect(db, sane, "a plan's layout"))
+        return;
+    plan->schedule = generator_frame(generator, layout->partitions, layout->micro_batches);
+    plan->breakdowns = NEW(struct breakdown, layout->partitions);
+    plan->kernels = NEW(struct kernel_choice, layout->partitions * graph->kind_count);
+    load_chunks(db, graph, plan);
+    for (int p = 0; p < layout->partitions; p++)
+        load_partition(db, graph, plan, p);
+}
+
+bool find_plan(struct database *db, int64_t wanted, int64_t *id, struct error *err)
+{
+    *id = wanted ? wanted
+                 : sql_run(db, "SELECT default_plan_id FROM search ORDER BY id DESC LIMIT 1", "");
+    bool found = find_search_of(db, *id) != 0;
+    int64_t last = sql_run(db, "SELECT max(id) FROM plan", "");
+    if (!database_check(db, err) || found)
+        return found;
+    if (!last)
+        return error_input(err, "%s: it holds no plan; hpf-tune makes one", db->path);
+    return error_input(err, "%s: it has no plan %lld; its plans are 1 to %lld", db->path,
+                       (long long)*id, (long long)last);
+}
+
+int64_t find_search_of(struct database *db, int64_t plan_id)
+{
+    return sql_run(db, "SELECT search_id FROM plan WHERE id = ?", "l", plan_id);
+}
+
+int64_t find_candidate(struct database *db, int64_t search_id, int place)
+{
+    return sql_run(db, "SELECT id FROM plan WHERE search_id = ? AND place = ?", "li", search_id,
+                   place);
+}
+
+int64_t find_baseline(struct database *db, int64_t search_id, enum baseline baseline)
+{
+    return sql_run(db, "SELECT plan_id FROM baseline WHERE search_id = ? AND name = ?", "lt",
+                   search_id, baseline_names[baseline]);
+}

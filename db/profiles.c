@@ -1,0 +1,87 @@
+#include "db/machines.h"
+#include "db/private.h"
+#include "db/store.h"
+
+static const struct column profile_columns[] = {
+    COLUMN(struct profile, id),          VERSION_COLUMNS(struct profile),
+    COLUMN(struct profile, probe_s),     COLUMN(struct profile, round_spread),
+    COLUMN(struct profile, rank_spread), COLUMN(struct profile, process_bytes),
+};
+static const struct table profiles = TABLE("profile", "machine_id", profile_columns);
+
+static const struct column cost_columns[] = {
+    ENUM_COLUMN("phase", struct unit_cost, phase, phase_names),
+    COLUMN(struct unit_cost, kernel),
+    COLUMN(struct unit_cost, threads),
+    COLUMN(struct unit_cost, samples),
+    COLUMN(struct unit_cost, seconds),
+    COLUMN(struct unit_cost, split_s),
+    COLUMN(struct unit_cost, accumulate_s),
+    COLUMN(struct unit_cost, each_step_s),
+    COLUMN(struct unit_cost, spread),
+    COLUMN_AS("saved_bytes", struct unit_cost, needs.saved_bytes),
+    COLUMN_AS("cache_bytes", struct unit_cost, needs.cache_bytes),
+    COLUMN_AS("scratch_bytes", struct unit_cost, needs.scratch_bytes),
+    COLUMN(struct unit_cost, implementation),
+};
+static const struct table costs = TABLE("unit_cost", "profile_id, signature", cost_columns);
+
+void store_profile(struct database *db, const struct graph *graph, const struct profile *profile)
+{
+    int64_t machine_id =
+        sql_run(db, "SELECT machine_id FROM profile WHERE id = ?", "l", profile->id);
+    if (!machine_id) {
+        machine_id = machine_insert(db, &profile->machine);
+        rows_insert(db, &profiles, profile, "l", machine_id);
+    }
+    sql_run(db,
+            "UPDATE profile SET probe_s = ?, round_spread = ?, rank_spread = ?, process_bytes = ? "
+            "WHERE id = ?",
+            "rrrll", profile->probe_s, profile->round_spread, profile->rank_spread,
+            (int64_t)profile->process_bytes, profile->id);
+    machine_insert_links(db, machine_id, profile->links, profile->link_count);
+    for (int i = 0; i < profile->cost_count; i++)
+        rows_insert(db, &costs, &profile->costs[i], "lt", profile->id,
+                    graph->kinds[profile->costs[i].kind].signature);
+}
+
+void load_profile(struct database *db, int64_t id, const struct graph *graph,
+                  struct profile *profile)
+{
+    *profile = (struct profile){0};
+    sqlite3_stmt *rows = rows_select(db, &profiles, "WHERE id = ?", "l", id);
+    if (!sql_expect(db, rows_next(db, &profiles, rows, profile), "a profile is missing"))
+        return;
+    int64_t machine_id = sqlite3_column_int64(rows, 0);
+    machine_select(db, machine_id, &profile->machine);
+    profile->links = machine_select_links(db, machine_id, &profile->link_count);
+    for (int kind = 0; kind < graph->kind_count; kind++) {
+        rows = rows_select(
+            db, &costs,
+            "WHERE profile_id = ? AND signature = ? ORDER BY phase, threads, samples, kernel", "lt",
+            id, graph->kinds[kind].signature);
+        for (struct unit_cost cost = {.kind = kind}; rows_next(db, &costs, rows, &cost);)
+            *APPEND(profile->costs, profile->cost_count) = cost;
+    }
+}
+
+static bool same_versions(const struct versions *a, const struct versions *b)
+{
+    return text_equal(a->hpf, b->hpf) && text_equal(a->onednn, b->onednn) &&
+           text_equal(a->mpi, b->mpi) && text_equal(a->simd, b->simd);
+}
+
+int64_t find_profile(struct database *db, const struct machine *machine,
+                     const struct versions *versions)
+{
+    sqlite3_stmt *rows = rows_select(
+        db, &profiles,
+        "ORDER BY (SELECT max(search.id) FROM search WHERE profile_id = profile.id) DESC", "");
+    for (struct profile profile = {0}; rows_next(db, &profiles, rows, &profile);) {
+        machine_select(db, sqlite3_column_int64(rows, 0), &profile.machine);
+        if (!machine || (machine_matches(machine, &profile.machine) &&
+                         same_versions(versions, &profile.versions)))
+            return profile.id;
+    }
+    return 0;
+}

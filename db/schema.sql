@@ -1,0 +1,275 @@
+-- Tables are singular and may change with user_version. Views are plural, and docs/database.md
+-- documents them. Names stand in for enums, so that rows outlive any library's numbering.
+
+CREATE TABLE model (
+    id INTEGER PRIMARY KEY,
+    digest INTEGER NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    parameters INTEGER NOT NULL
+);
+
+CREATE TABLE layer (
+    model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL,
+    name TEXT NOT NULL, class TEXT NOT NULL, store_key TEXT NOT NULL,
+    shape TEXT NOT NULL, unit INTEGER NOT NULL,
+    PRIMARY KEY (model_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE weight (
+    model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL,
+    shape TEXT NOT NULL, name TEXT NOT NULL, layer INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
+    distribution TEXT NOT NULL, a REAL NOT NULL, b REAL NOT NULL,
+    PRIMARY KEY (model_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE unit (
+    model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL,
+    op TEXT NOT NULL, shape TEXT NOT NULL, settings TEXT NOT NULL,
+    layer INTEGER NOT NULL, residual INTEGER NOT NULL, relu INTEGER NOT NULL,
+    first_weight INTEGER NOT NULL, weight_count INTEGER NOT NULL, kind INTEGER NOT NULL,
+    PRIMARY KEY (model_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE unit_input (
+    model_id INTEGER NOT NULL REFERENCES model, unit INTEGER NOT NULL, position INTEGER NOT NULL,
+    source INTEGER NOT NULL,
+    PRIMARY KEY (model_id, unit, position)
+) WITHOUT ROWID;
+
+CREATE TABLE machine (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL, cpu_model TEXT NOT NULL,
+    cores INTEGER NOT NULL, cores_per_cache INTEGER NOT NULL, cores_per_socket INTEGER NOT NULL,
+    l2_bytes INTEGER NOT NULL, l3_bytes INTEGER NOT NULL, memory_bytes INTEGER NOT NULL,
+    network TEXT NOT NULL, network_bytes_per_s REAL NOT NULL,
+    speed REAL NOT NULL, socket_bytes_per_s REAL NOT NULL, oversubscription REAL NOT NULL
+);
+
+-- Measured for a profile's machine, and described for a search's.
+CREATE TABLE link_cost (
+    machine_id INTEGER NOT NULL REFERENCES machine,
+    tier TEXT NOT NULL, operation TEXT NOT NULL, ranks INTEGER NOT NULL, bytes INTEGER NOT NULL,
+    seconds REAL NOT NULL, cpu_s REAL NOT NULL,
+    PRIMARY KEY (machine_id, tier, operation, bytes)
+) WITHOUT ROWID;
+
+CREATE TABLE profile (
+    id INTEGER PRIMARY KEY,
+    machine_id INTEGER NOT NULL REFERENCES machine,
+    hpf_version TEXT NOT NULL, onednn_version TEXT NOT NULL, mpi_version TEXT NOT NULL,
+    simd TEXT NOT NULL,
+    probe_s REAL NOT NULL, round_spread REAL NOT NULL, rank_spread REAL NOT NULL,
+    process_bytes INTEGER NOT NULL
+);
+
+CREATE TABLE unit_cost (
+    profile_id INTEGER NOT NULL REFERENCES profile, signature TEXT NOT NULL,
+    phase TEXT NOT NULL, kernel TEXT NOT NULL, threads INTEGER NOT NULL, samples INTEGER NOT NULL,
+    seconds REAL NOT NULL, split_s REAL NOT NULL, accumulate_s REAL NOT NULL,
+    each_step_s REAL NOT NULL, spread REAL NOT NULL,
+    saved_bytes INTEGER NOT NULL, cache_bytes INTEGER NOT NULL, scratch_bytes INTEGER NOT NULL,
+    implementation TEXT NOT NULL,
+    PRIMARY KEY (profile_id, signature, phase, threads, samples, kernel)
+) WITHOUT ROWID;
+
+CREATE TABLE search (
+    id INTEGER PRIMARY KEY,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    machine_id INTEGER NOT NULL REFERENCES machine,
+    model_id INTEGER NOT NULL REFERENCES model,
+    profile_id INTEGER NOT NULL REFERENCES profile,
+    default_plan_id INTEGER REFERENCES plan,
+    hosts INTEGER NOT NULL, cores INTEGER NOT NULL, extrapolated INTEGER NOT NULL,
+    batch INTEGER NOT NULL, norm_group INTEGER NOT NULL, loss TEXT NOT NULL,
+    optimizer TEXT NOT NULL, learning_rate REAL NOT NULL, momentum REAL NOT NULL,
+    profile_s REAL NOT NULL, search_s REAL NOT NULL, hostfile TEXT NOT NULL, command TEXT NOT NULL
+);
+
+CREATE TABLE unit_fit (
+    search_id INTEGER NOT NULL REFERENCES search, signature TEXT NOT NULL,
+    phase TEXT NOT NULL, kernel TEXT NOT NULL, threads INTEGER NOT NULL,
+    fixed_s REAL NOT NULL, each_s REAL NOT NULL, residual REAL NOT NULL,
+    PRIMARY KEY (search_id, signature, phase, kernel, threads)
+) WITHOUT ROWID;
+
+CREATE TABLE link_fit (
+    search_id INTEGER NOT NULL REFERENCES search, tier TEXT NOT NULL, operation TEXT NOT NULL,
+    fixed_s REAL NOT NULL, each_s REAL NOT NULL, residual REAL NOT NULL,
+    PRIMARY KEY (search_id, tier, operation)
+) WITHOUT ROWID;
+
+CREATE TABLE plan (
+    id INTEGER PRIMARY KEY,
+    search_id INTEGER NOT NULL REFERENCES search,
+    place INTEGER, -- among the candidates, from 1; NULL for a plan that is only a baseline
+    strategy TEXT NOT NULL, recompute TEXT NOT NULL,
+    partitions INTEGER NOT NULL, replicas INTEGER NOT NULL, micro_batches INTEGER NOT NULL,
+    threads INTEGER NOT NULL, hosts INTEGER NOT NULL, schedule TEXT NOT NULL,
+    replicas_together INTEGER NOT NULL, oversubscribed INTEGER NOT NULL,
+    predicted_step_s REAL NOT NULL, predicted_low_s REAL NOT NULL, predicted_high_s REAL NOT NULL,
+    predicted_peak_bytes INTEGER NOT NULL, predicted_host_bytes INTEGER NOT NULL
+);
+
+CREATE TABLE baseline (
+    search_id INTEGER NOT NULL REFERENCES search, name TEXT NOT NULL,
+    plan_id INTEGER NOT NULL REFERENCES plan,
+    PRIMARY KEY (search_id, name)
+) WITHOUT ROWID;
+
+CREATE TABLE plan_chunk (
+    plan_id INTEGER NOT NULL REFERENCES plan, chunk INTEGER NOT NULL, partition INTEGER NOT NULL,
+    first_unit INTEGER NOT NULL, unit_count INTEGER NOT NULL, segments INTEGER NOT NULL,
+    PRIMARY KEY (plan_id, chunk)
+) WITHOUT ROWID;
+
+CREATE TABLE plan_partition (
+    plan_id INTEGER NOT NULL REFERENCES plan, partition INTEGER NOT NULL,
+    compute_s REAL NOT NULL, transfer_s REAL NOT NULL, bubble_s REAL NOT NULL,
+    allreduce_s REAL NOT NULL, update_s REAL NOT NULL,
+    weight_bytes INTEGER NOT NULL, optimizer_bytes INTEGER NOT NULL,
+    activation_bytes INTEGER NOT NULL, buffer_bytes INTEGER NOT NULL, process_bytes INTEGER NOT NULL,
+    PRIMARY KEY (plan_id, partition)
+) WITHOUT ROWID;
+
+CREATE TABLE plan_kernel (
+    plan_id INTEGER NOT NULL REFERENCES plan, partition INTEGER NOT NULL, kind INTEGER NOT NULL,
+    forward TEXT NOT NULL, input_gradient TEXT NOT NULL, weight_gradient TEXT NOT NULL,
+    PRIMARY KEY (plan_id, partition, kind)
+) WITHOUT ROWID;
+
+-- The action lists that the executor runs, with their simulated times.
+CREATE TABLE plan_action (
+    plan_id INTEGER NOT NULL REFERENCES plan, partition INTEGER NOT NULL, position INTEGER NOT NULL,
+    action TEXT NOT NULL, chunk INTEGER NOT NULL, micro INTEGER NOT NULL, channel INTEGER NOT NULL,
+    start_s REAL NOT NULL, end_s REAL NOT NULL,
+    PRIMARY KEY (plan_id, partition, position)
+) WITHOUT ROWID;
+
+CREATE TABLE run (
+    id INTEGER PRIMARY KEY,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    plan_id INTEGER NOT NULL REFERENCES plan,
+    benchmark INTEGER NOT NULL, oversubscribed INTEGER NOT NULL,
+    hpf_version TEXT NOT NULL, onednn_version TEXT NOT NULL, mpi_version TEXT NOT NULL,
+    simd TEXT NOT NULL, cpu_model TEXT NOT NULL, command TEXT NOT NULL, data TEXT NOT NULL,
+    seed INTEGER NOT NULL, steps INTEGER NOT NULL,
+    loss REAL, tested INTEGER NOT NULL, test_loss REAL, test_accuracy REAL,
+    step_s REAL NOT NULL, step_spread REAL NOT NULL, images_per_s REAL NOT NULL,
+    peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL
+);
+
+CREATE TABLE run_step (
+    run_id INTEGER NOT NULL REFERENCES run, position INTEGER NOT NULL, seconds REAL NOT NULL,
+    PRIMARY KEY (run_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE run_rank (
+    run_id INTEGER NOT NULL REFERENCES run, rank INTEGER NOT NULL,
+    partition INTEGER NOT NULL, replica INTEGER NOT NULL, host TEXT NOT NULL, cpus TEXT NOT NULL,
+    peak_bytes INTEGER NOT NULL, probe_s REAL NOT NULL,
+    PRIMARY KEY (run_id, rank)
+) WITHOUT ROWID;
+
+-- The measured times of the plan's actions.
+CREATE TABLE run_action (
+    run_id INTEGER NOT NULL REFERENCES run, partition INTEGER NOT NULL, position INTEGER NOT NULL,
+    start_s REAL NOT NULL, end_s REAL NOT NULL,
+    PRIMARY KEY (run_id, partition, position)
+) WITHOUT ROWID;
+
+CREATE TABLE comparison (
+    run_id INTEGER NOT NULL REFERENCES run, baseline TEXT NOT NULL,
+    baseline_run_id INTEGER NOT NULL REFERENCES run,
+    PRIMARY KEY (run_id, baseline)
+) WITHOUT ROWID;
+
+CREATE VIEW runs AS
+SELECT run.id AS run_id, plan_id, run.created,
+       CASE WHEN benchmark THEN 'benchmark' ELSE 'training' END AS kind,
+       steps, run.loss,
+       CASE WHEN tested THEN test_loss END AS test_loss,
+       CASE WHEN tested THEN test_accuracy END AS test_accuracy,
+       step_s, step_spread, images_per_s, predicted_step_s,
+       nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
+       peak_bytes, predicted_peak_bytes, nullif(data, '') AS data, seed,
+       cpu_model, simd, hpf_version, onednn_version, mpi_version, command
+FROM run JOIN plan ON plan.id = plan_id;
+
+CREATE VIEW plans AS
+SELECT plan.id AS plan_id, search_id, model.name AS model, batch, norm_group,
+       coalesce(nullif(machine.name, ''), machine.cpu_model) AS machine, extrapolated,
+       place, plan.id = default_plan_id AS is_default,
+       strategy, partitions, replicas, micro_batches, threads, schedule, recompute,
+       partitions * replicas * threads AS cores, plan.hosts, plan.oversubscribed,
+       predicted_step_s, predicted_low_s, predicted_high_s,
+       predicted_peak_bytes, predicted_host_bytes,
+       run.id AS run_id, run.step_s AS measured_step_s,
+       CASE WHEN run.id IS NULL THEN 'simulated' ELSE 'measured' END AS evidence
+FROM plan
+JOIN search ON search.id = search_id
+JOIN model ON model.id = model_id
+JOIN machine ON machine.id = machine_id
+LEFT JOIN run ON run.id = (SELECT max(id) FROM run
+                           WHERE plan_id = plan.id AND benchmark AND NOT oversubscribed);
+
+CREATE VIEW baselines AS SELECT search_id, name AS baseline, plan_id FROM baseline;
+
+CREATE VIEW speedups AS
+SELECT run_id, own.plan_id, baseline, baseline_run_id, other.plan_id AS baseline_plan_id,
+       own.step_s, other.step_s AS baseline_step_s, other.step_s / own.step_s AS speedup,
+       other_plan.predicted_step_s / own_plan.predicted_step_s AS predicted_speedup
+FROM comparison
+JOIN run AS own ON own.id = run_id
+JOIN run AS other ON other.id = baseline_run_id
+JOIN plan AS own_plan ON own_plan.id = own.plan_id
+JOIN plan AS other_plan ON other_plan.id = other.plan_id;
+
+CREATE VIEW partitions AS
+SELECT plan_id, partition, compute_s, transfer_s, bubble_s, allreduce_s, update_s,
+       weight_bytes, optimizer_bytes, activation_bytes, buffer_bytes, process_bytes
+FROM plan_partition;
+
+CREATE VIEW plan_units AS
+SELECT plan_id, unit.position AS unit, layer.name AS layer, op, unit.shape, chunk, partition,
+       segments > 0 AS recomputed, forward AS forward_kernel,
+       input_gradient AS input_gradient_kernel, weight_gradient AS weight_gradient_kernel
+FROM plan_chunk
+JOIN plan ON plan.id = plan_id
+JOIN search ON search.id = search_id
+JOIN unit ON unit.model_id = search.model_id
+         AND unit.position BETWEEN first_unit AND first_unit + unit_count - 1
+JOIN layer ON layer.model_id = search.model_id AND layer.position = unit.layer
+JOIN plan_kernel USING (plan_id, partition, kind);
+
+CREATE VIEW traces AS
+SELECT plan_id, NULL AS run_id, 'simulated' AS evidence, partition, position, action,
+       nullif(chunk, -1) AS chunk, nullif(micro, -1) AS micro_batch, start_s, end_s
+FROM plan_action
+UNION ALL
+SELECT run.plan_id, run_id, 'measured', partition, position, action,
+       nullif(chunk, -1), nullif(micro, -1), run_action.start_s, run_action.end_s
+FROM run_action
+JOIN run ON run.id = run_id
+JOIN plan_action USING (plan_id, partition, position);
+
+CREATE VIEW ranks AS
+SELECT run_id, rank, partition, replica, host, cpus, peak_bytes, nullif(probe_s, 0) AS probe_s
+FROM run_rank;
+
+CREATE VIEW steps AS SELECT run_id, position AS step, seconds FROM run_step;
+
+CREATE VIEW unit_costs AS
+SELECT profile_id, signature, phase, kernel, implementation, threads, samples,
+       seconds, split_s, accumulate_s, each_step_s, spread, cache_bytes, scratch_bytes
+FROM unit_cost;
+
+CREATE VIEW link_costs AS
+SELECT profile.id AS profile_id, tier, operation, ranks, bytes, seconds, cpu_s
+FROM link_cost JOIN profile USING (machine_id);
+
+CREATE VIEW unit_fits AS
+SELECT search_id, signature, phase, kernel, threads, fixed_s, each_s AS per_sample_s, residual
+FROM unit_fit;
+
+CREATE VIEW link_fits AS
+SELECT search_id, tier, operation, fixed_s, each_s AS per_byte_s, residual FROM link_fit;
