@@ -1,0 +1,159 @@
+#include "cli/options.h"
+
+#include "base/process.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FIRST_CODE = 256, HELP_COLUMN = 28 };
+
+static void print_help(const struct usage_text *usage)
+{
+    printf("Usage: %s [OPTION]... %s\n%s\n\n", usage->program, usage->operand, usage->summary);
+    for (const struct option_spec *spec = usage->options;
+         spec < usage->options + usage->option_count; spec++) {
+        int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("  ");
+        width += printf("--%s %s", spec->name, spec->value ? spec->value : "");
+        if (width >= HELP_COLUMN)
+            width = printf("\n") - 1;
+        printf("%*s%s\n", HELP_COLUMN - width, "", spec->help);
+    }
+    printf("%-*s%s\n", HELP_COLUMN, "  -h, --help, --version", "print this, or the version");
+}
+
+static int choice_index(const char *alternatives, const char *text)
+{
+    for (int index = 0; *alternatives; index++) {
+        size_t length = strcspn(alternatives, "|");
+        if (length == strlen(text) && strncmp(alternatives, text, length) == 0)
+            return index;
+        alternatives += length + (alternatives[length] == '|');
+    }
+    return -1;
+}
+
+/* NULL if the value is good, else what was expected. */
+static const char *assign(const struct option_spec *spec, const char *text, void *to)
+{
+    const int64_t largest_count = 1 << 30;
+    int64_t number = 0;
+    switch (spec->type) {
+    case OPTION_FLAG:
+        *(bool *)to = true;
+        return NULL;
+    case OPTION_COUNT:
+        if (!text_parse_integer(text, &number) || number < 1 || number > largest_count)
+            return "a whole number from 1 to 2^30";
+        *(int *)to = (int)number;
+        return NULL;
+    case OPTION_NUMBER:
+        return text_parse_integer(text, to) && *(int64_t *)to >= 0 ? NULL
+                                                                   : "a whole number, 0 or more";
+    case OPTION_REAL:
+        return text_parse_real(text, to) && *(double *)to >= 0 ? NULL : "a number, 0 or more";
+    case OPTION_BYTES:
+        return text_parse_bytes(text, to) ? NULL : "a size, such as 512M or 1.5G";
+    case OPTION_TEXT:
+        *(const char **)to = text;
+        return *text ? NULL : "a value that is not empty";
+    default:
+        *(int *)to = choice_index(spec->value, text);
+        return *(int *)to >= 0 ? NULL : spec->value;
+    }
+}
+
+static const struct option_spec *spec_of(const struct usage_text *usage, int code)
+{
+    for (int i = 0; i < usage->option_count; i++)
+        if (code == FIRST_CODE + i || (code && code == usage->options[i].letter))
+            return &usage->options[i];
+    return NULL;
+}
+
+static bool take_option(const struct usage_text *usage, int code, const char *word, void *settings,
+                        struct error *err)
+{
+    const struct option_spec *spec = spec_of(usage, code == ':' || code == '?' ? optopt : code);
+    if (!spec && optopt)
+        return error_input(err, "unknown option '-%c'; see %s --help", optopt, usage->program);
+    if (!spec)
+        return error_input(err, "unknown or ambiguous option '%s'; see %s --help", word,
+                           usage->program);
+    if (code == ':')
+        return error_input(err, "--%s needs a value: %s", spec->name, spec->value);
+    if (code == '?')
+        return error_input(err, "--%s takes no value", spec->name);
+    const char *expected = assign(spec, optarg, (char *)settings + spec->offset);
+    return !expected || error_input(err, "--%s takes %s, not '%s'", spec->name, expected, optarg);
+}
+
+static bool take_operand(const struct usage_text *usage, int count, char **words,
+                         const char **operand, struct error *err)
+{
+    if (count == 0)
+        return error_input(err, "no %s is given; see %s --help", usage->operand, usage->program);
+    if (count > 1)
+        return error_input(err, "one %s is expected, and '%s' is a second", usage->operand,
+                           words[1]);
+    *operand = words[0];
+    return true;
+}
+
+bool options_parse(const struct usage_text *usage, int argc, char **argv, void *settings,
+                   const char **operand, struct error *err)
+{
+    int count = usage->option_count;
+    struct option *longs = NEW(struct option, count + 3);
+    struct text letters = {0};
+    text_append(&letters, ":h");
+    for (int i = 0; i < count; i++) {
+        const struct option_spec *spec = &usage->options[i];
+        longs[i] = (struct option){spec->name, spec->type != OPTION_FLAG, NULL, FIRST_CODE + i};
+        if (spec->letter)
+            text_append(&letters, "%c%s", spec->letter, spec->type == OPTION_FLAG ? "" : ":");
+    }
+    longs[count] = (struct option){"help", no_argument, NULL, 'h'};
+    longs[count + 1] = (struct option){"version", no_argument, NULL, 'V'};
+
+    *operand = NULL;
+    bool ok = true;
+    int code = 0;
+    while (ok && (code = getopt_long(argc, argv, letters.chars, longs, NULL)) != -1 &&
+           code != 'h' && code != 'V')
+        ok = take_option(usage, code, argv[optind - 1], settings, err);
+    free(longs);
+    free(letters.chars);
+    if (code == 'h')
+        print_help(usage);
+    if (code == 'V')
+        printf("%s %s\n", usage->program, HPF_VERSION);
+    return ok && (code != -1 || take_operand(usage, argc - optind, argv + optind, operand, err));
+}
+
+int command_finish(const char *program, bool ok, struct error *err)
+{
+    if (ok && (fflush(stdout) != 0 || ferror(stdout)))
+        ok = error_failed(err, "cannot write the results: %s", strerror(errno));
+    if (!ok)
+        fprintf(stderr, "%s: %s\n", program, err->message);
+    return ok ? STATUS_OK : (int)err->status;
+}
+
+void options_command_line(int argc, char **argv, char *line, size_t size)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:";
+    struct text text = {0};
+    for (int i = 0; i < argc; i++) {
+        const char *quote = *argv[i] && !argv[i][strspn(argv[i], plain)] ? "" : "'";
+        text_join(&text, " ", quote);
+        for (const char *at = argv[i]; *at; at++)
+            text_append(&text, "%.*s", *at == '\'' ? 4 : 1, *at == '\'' ? "'\\''" : at);
+        text_append(&text, "%s", quote);
+    }
+    text_copy(line, size, text.chars ? text.chars : "");
+    free(text.chars);
+}

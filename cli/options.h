@@ -1,0 +1,38 @@
+/* Command lines, parsed and explained from one table for each command. */
+#pragma once
+
+#include "base/text.h"
+
+enum option_type {
+    OPTION_FLAG,   /* bool */
+    OPTION_COUNT,  /* int, at least 1 */
+    OPTION_NUMBER, /* int64_t, at least 0 */
+    OPTION_REAL,   /* double, at least 0 */
+    OPTION_BYTES,  /* int64_t */
+    OPTION_TEXT,   /* const char * */
+    OPTION_CHOICE  /* int: the index among the alternatives in `value`, which are split by '|' */
+};
+
+struct option_spec {
+    const char *name, *value, *help;
+    enum option_type type;
+    size_t offset;
+    char letter;
+};
+
+struct usage_text {
+    const char *program, *operand, *summary;
+    const struct option_spec *options;
+    int option_count;
+};
+
+/* Fills in `settings` and the one operand. For --help and --version it prints the answer, and
+ * leaves the operand NULL. */
+bool options_parse(const struct usage_text *usage, int argc, char **argv, void *settings,
+                   const char **operand, struct error *err);
+
+/* Flushes the results, prints the error if there is one, and returns the exit status. */
+int command_finish(const char *program, bool ok, struct error *err);
+
+/* The command line as a shell would need it. */
+void options_command_line(int argc, char **argv, char *line, size_t size);

@@ -1,0 +1,33 @@
+/* Results on standard output, as text or as JSON. */
+#pragma once
+
+#include "base/json.h"
+#include "model/keras.h"
+#include "schedule/run.h"
+#include "schedule/search.h"
+
+void report_summary(const struct keras_model *model, bool json);
+void report_search(const struct graph *graph, const struct search *search,
+                   const struct search_result *result, bool json);
+
+/* A plan and its run. The run's id is 0 if it was not measured. */
+struct measurement {
+    struct plan plan;
+    struct run run;
+};
+
+/* Of the first over the second, or 0 unless both exist and were measured fairly. */
+double measurement_speedup(const struct measurement *own, const struct measurement *other);
+
+void report_training(const struct measurement *trained, const char *saved, bool json);
+
+/* `baselines` has an entry for each, which is NULL where there is none. `candidates` are
+ * fastest first, and the first is the one that is compared. */
+void report_benchmark(const struct measurement *candidates, int count,
+                      const struct measurement *const *baselines, int batch, bool json);
+
+/* The keys that every object about a plan has. */
+json_t *report_plan_json(const struct plan *plan);
+
+/* Prints the object on one line, and releases it. */
+void report_json(json_t *object);

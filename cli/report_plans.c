@@ -1,0 +1,169 @@
+/* What hpf-tune prints. */
+#include "cli/report.h"
+#include "cli/table.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+json_t *report_plan_json(const struct plan *plan)
+{
+    const struct layout *layout = &plan->layout;
+    return json_pack(
+        "{sI ss si si si si si ss ss sb sf sf sf sI}", "plan_id", (json_int_t)plan->id, "strategy",
+        layout_strategy(layout), "partitions", layout->partitions, "replicas", layout->replicas,
+        "micro_batches", layout->micro_batches, "threads", layout->threads, "hosts", layout->hosts,
+        "schedule", layout->schedule, "recompute", plan_recompute(plan), "oversubscribed",
+        plan->oversubscribed, "predicted_step_s", plan->predicted_step_s, "predicted_low_s",
+        plan->predicted_low_s, "predicted_high_s", plan->predicted_high_s, "predicted_peak_bytes",
+        (json_int_t)plan->predicted_peak_bytes);
+}
+
+void report_json(json_t *object)
+{
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
+    printf("\n");
+    json_decref(object);
+}
+
+void report_summary(const struct keras_model *model, bool json)
+{
+    const struct graph *graph = &model->graph;
+    if (json) {
+        report_json(json_pack("{ss si sI}", "model", graph->name, "layers", model->layer_count,
+                              "parameters", (json_int_t)graph_parameters(graph)));
+        return;
+    }
+    size_t *parameters = NEW(size_t, graph->layer_count);
+    for (int w = 0; w < graph->weight_count; w++)
+        parameters[graph->weights[w].layer] += shape_elements(&graph->weights[w].shape);
+    struct text_table table = {0};
+    table_heading(&table, "layer|class|output|parameters|runs in unit");
+    for (int l = 0; l < graph->layer_count; l++) {
+        const struct layer *layer = &graph->layers[l];
+        table_add(&table, "%s", layer->name);
+        table_add(&table, "%s", layer->class_name);
+        table_add(&table, "%s", shape_text(&layer->shape).text);
+        table_add(&table, "%zu", parameters[l]);
+        table_add(&table, "%d: %s", layer->unit, unit_op_text(&graph->units[layer->unit]).text);
+    }
+    table_print(&table, "lllrl");
+    printf("%d layers, %" PRId64 " parameters\n", model->layer_count, graph_parameters(graph));
+    free(parameters);
+}
+
+static void add_roles(struct text_table *table, const struct search_result *result, int index)
+{
+    struct text roles = {0};
+    text_append(&roles, "%s", index == 0 ? "chosen" : "");
+    for (int b = 0; b < BASELINE_COUNT; b++)
+        if (result->baselines[b] == index) {
+            text_join(&roles, "; ", "baseline: ");
+            text_append(&roles, "%s", baseline_names[b]);
+        }
+    if (result->plans[index].oversubscribed)
+        text_join(&roles, "; ", "oversubscribed");
+    table_add(table, "%s", roles.chars);
+    free(roles.chars);
+}
+
+static void print_candidates(const struct search *search, const struct search_result *result)
+{
+    struct text_table table = {0};
+    table_heading(&table,
+                  "plan|strategy|P x R x T|depth|schedule|recompute|step|images/s|memory|note");
+    for (int i = 0; i < result->plan_count; i++) {
+        const struct plan *plan = &result->plans[i];
+        const struct layout *layout = &plan->layout;
+        table_add(&table, "%" PRId64, plan->id);
+        table_add(&table, "%s", layout_strategy(layout));
+        table_add(&table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
+        table_add(&table, "%d", layout->micro_batches);
+        table_add(&table, "%s", layout->schedule);
+        table_add(&table, "%s", plan_recompute(plan));
+        table_add(&table, "%s", text_seconds(plan->predicted_step_s).text);
+        table_add(&table, "%.1f", search->recipe.batch / plan->predicted_step_s);
+        table_add(&table, "%s", text_bytes((double)plan->predicted_peak_bytes).text);
+        add_roles(&table, result, i);
+    }
+    printf("Simulated plans (partitions x replicas x threads; depth in micro-batches; memory of "
+           "the largest rank):\n");
+    table_print(&table, "rllrllrrrl");
+}
+
+static void add_layers(struct text_table *table, const struct graph *graph, const struct plan *plan,
+                       int partition)
+{
+    struct text layers = {0};
+    for (int c = 0; c < plan->schedule.chunks; c++) {
+        const struct plan_chunk *chunk = &plan->chunks[c];
+        if (plan->schedule.partition_of[c] != partition)
+            continue;
+        text_join(&layers, ", ", graph_unit_name(graph, chunk->first_unit));
+        if (chunk->unit_count > 1)
+            text_append(&layers, " to %s",
+                        graph_unit_name(graph, chunk->first_unit + chunk->unit_count - 1));
+        if (chunk->segments)
+            text_append(&layers, " (recomputed)");
+    }
+    table_add(table, "%s", layers.chars);
+    free(layers.chars);
+}
+
+static void print_partitions(const struct graph *graph, const struct plan *plan)
+{
+    struct text_table times = {0};
+    struct text_table sizes = {0};
+    table_heading(&times, "partition|compute|transfers|bubble|allreduce|update|layers");
+    table_heading(&sizes, "partition|weights|optimizer|activations|buffers|process|total");
+    for (int p = 0; p < plan->layout.partitions; p++) {
+        const struct breakdown *own = &plan->breakdowns[p];
+        const double seconds[] = {own->compute_s, own->transfer_s, own->bubble_s, own->allreduce_s,
+                                  own->update_s};
+        const size_t bytes[] = {own->weight_bytes, own->optimizer_bytes, own->activation_bytes,
+                                own->buffer_bytes, own->process_bytes,   breakdown_bytes(own)};
+        table_add(&times, "%d", p);
+        table_add(&sizes, "%d", p);
+        for (int i = 0; i < COUNT_OF(seconds); i++)
+            table_add(&times, "%s", text_seconds(seconds[i]).text);
+        for (int i = 0; i < COUNT_OF(bytes); i++)
+            table_add(&sizes, "%s", text_bytes((double)bytes[i]).text);
+        add_layers(&times, graph, plan, p);
+    }
+    table_print(&times, "rrrrrrl");
+    printf("\n");
+    table_print(&sizes, "rrrrrrr");
+}
+
+static void print_json(const struct graph *graph, const struct search *search,
+                       const struct plan *plan)
+{
+    json_t *cuts = json_array();
+    for (int c = 1; c < plan->schedule.chunks; c++)
+        json_array_append_new(cuts,
+                              json_string(graph_unit_name(graph, plan->chunks[c].first_unit)));
+    json_t *object = report_plan_json(plan);
+    json_t *more = json_pack("{so si si sb sb sf sf}", "cuts", cuts, "batch", search->recipe.batch,
+                             "norm_group", search->recipe.norm_group, "simulated", true,
+                             "extrapolated", search->extrapolated, "profile_s", search->profile_s,
+                             "search_s", search->search_s);
+    json_object_update(object, more);
+    json_decref(more);
+    report_json(object);
+}
+
+void report_search(const struct graph *graph, const struct search *search,
+                   const struct search_result *result, bool json)
+{
+    const struct plan *plan = &result->plans[0];
+    if (json) {
+        print_json(graph, search, plan);
+        return;
+    }
+    print_candidates(search, result);
+    printf("\nPlan %" PRId64 ": %s, on %s\n", plan->id, layout_text(&plan->layout).text,
+           text_count(plan->layout.hosts, "host", "hosts").text);
+    printf("Simulated step: %s (%s to %s%s)\n\n", text_seconds(plan->predicted_step_s).text,
+           text_seconds(plan->predicted_low_s).text, text_seconds(plan->predicted_high_s).text,
+           search->extrapolated ? ", if the machine is as assumed" : "");
+    print_partitions(graph, plan);
+}

@@ -1,0 +1,105 @@
+#include "base/file.h"
+#include "base/numbers.h"
+#include "cli/run.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+bool runner_check_fit(const struct runner *runner, const struct plan *plan, struct error *err)
+{
+    const struct survey *here = &runner->here;
+    const struct layout *layout = &plan->layout;
+    int ranks = layout_ranks_per_host(layout);
+    long long id = plan->id;
+    if (layout->hosts > here->hosts)
+        return error_input(err,
+                           "plan %lld needs %d hosts, and there %s; run it in a job or with a "
+                           "--hostfile that has them, or tune again here",
+                           id, layout->hosts, here->hosts == 1 ? "is only this one" : "are fewer");
+    if (runner->session->world && ranks > here->ranks_per_host)
+        return error_input(
+            err,
+            "plan %lld needs %d ranks on a host, and %d were launched; start hpf-run "
+            "without mpirun or srun, and it launches its own",
+            id, ranks, here->ranks_per_host);
+    if (plan->oversubscribed || runner->options->oversubscribe)
+        return true;
+    if (ranks * layout->threads > here->machine.cores)
+        return error_input(
+            err,
+            "plan %lld needs %d cores on a host, and there are %d; tune again here, or "
+            "pass --oversubscribe to run it slowly",
+            id, ranks * layout->threads, here->machine.cores);
+    if (layout->threads > here->cores_per_rank)
+        return error_input(
+            err,
+            "plan %lld has %d threads in a rank, and each rank is bound to %s; launch "
+            "with mpirun --bind-to none or srun --cpu-bind=none",
+            id, layout->threads, text_count(here->cores_per_rank, "core", "cores").text);
+    return true;
+}
+
+/* Ranks on other hosts may start in another folder. */
+static void set_path(char to[PATH_MAX], const char *path)
+{
+    char *folder = file_resolve(".");
+    char *absolute =
+        path && *path != '/' ? text_format("%s/%s", folder, path) : heap_string(path ? path : "");
+    text_copy(to, PATH_MAX, absolute);
+    free(absolute);
+    free(folder);
+}
+
+bool runner_execute(struct runner *runner, const struct plan *plan, const char *save,
+                    struct run *run, struct error *err)
+{
+    const struct run_options *options = runner->options;
+    struct job job = {.type = JOB_RUN,
+                      .ranks = layout_ranks(&plan->layout),
+                      .ranks_per_host = layout_ranks_per_host(&plan->layout)};
+    job.run.plan_id = plan->id;
+    job.run.seed = options->seed;
+    job.run.epochs = options->epochs || options->steps ? options->epochs : 1;
+    job.run.steps = options->steps;
+    job.run.shuffle = !options->no_shuffle;
+    job.run.scale_bytes = !options->no_scale;
+    job.run.synchronous_sends = options->synchronous_sends;
+    set_path(job.run.data, options->data);
+    set_path(job.run.weights, options->weights);
+    set_path(job.run.save, save);
+
+    bool ok = session_give_database(runner->session, &job, true, err) &&
+              session_run(runner->session, &job, err);
+    struct database *db = ok ? database_open(job.database, false, err) : NULL;
+    if (db)
+        load_run(db, job.run_id, run);
+    ok = db && database_check(db, err);
+    database_close(db);
+    unlink(job.database);
+    run->id = 0;
+    run->oversubscribed |= plan->oversubscribed;
+    TEXT_SET(run->command, runner->session->command);
+    return ok;
+}
+
+static bool add_run(struct database *db, struct run *run, struct error *err)
+{
+    if (db)
+        store_run(db, run);
+    bool ok = db && database_commit(db, err);
+    database_close(db);
+    return ok;
+}
+
+bool runner_record(struct runner *runner, struct run *run, struct error *err)
+{
+    if (add_run(database_begin(runner->session->database, err), run, err))
+        return true;
+    struct error ignored;
+    struct job spare = {0};
+    if (session_give_database(runner->session, &spare, true, &ignored) &&
+        add_run(database_begin_private(spare.database, &ignored), run, &ignored))
+        return error_within(err, "the run is kept in %s", spare.database);
+    unlink(spare.database);
+    return false;
+}

@@ -1,0 +1,65 @@
+#include "cli/table.h"
+
+#include "base/numbers.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void table_heading(struct text_table *table, const char *cells)
+{
+    for (size_t length = 0; *cells; cells += length + (cells[length] == '|')) {
+        length = strcspn(cells, "|");
+        table_add(table, "%.*s", (int)length, cells);
+    }
+    table->columns = table->count;
+}
+
+void table_add(struct text_table *table, const char *format, ...)
+{
+    char cell[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cell, sizeof cell, format, args);
+    va_end(args);
+    /* Names come from users' files, and must not steer the terminal. */
+    for (char *at = cell; *at; at++)
+        if ((unsigned char)*at < ' ')
+            *at = '?';
+    *APPEND(table->cells, table->count) = heap_string(cell);
+}
+
+/* In UTF-8 characters. */
+static int width_of(const char *text)
+{
+    int width = 0;
+    for (; *text; text++)
+        width += ((unsigned char)*text & 0xc0) != 0x80;
+    return width;
+}
+
+void table_print(struct text_table *table, const char *alignment)
+{
+    int *widths = NEW(int, table->columns);
+    for (int i = 0; i < table->count; i++)
+        widths[i % table->columns] = MAX(widths[i % table->columns], width_of(table->cells[i]));
+    int owed = 0; /* spaces, printed only if something follows them */
+    for (int i = 0; i < table->count; i++) {
+        int column = i % table->columns;
+        int padding = widths[column] - width_of(table->cells[i]);
+        bool right = alignment[column] == 'r';
+        owed += right ? padding : 0;
+        if (*table->cells[i]) {
+            printf("%*s%s", owed, "", table->cells[i]);
+            owed = 0;
+        }
+        owed += 2 + (right ? 0 : padding);
+        if (column + 1 == table->columns)
+            owed = printf("\n") - 1;
+        free(table->cells[i]);
+    }
+    free(widths);
+    free(table->cells);
+    *table = (struct text_table){0};
+}

@@ -1,0 +1,16 @@
+/* Aligned text tables. Zero-initialize one. The first row is the heading. */
+#pragma once
+
+#include "base/text.h"
+
+struct text_table {
+    char **cells;
+    int count, columns;
+};
+
+/* Cells separated by '|'. `alignment` in table_print has an 'l' or an 'r' for each. */
+void table_heading(struct text_table *table, const char *cells);
+void table_add(struct text_table *table, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* To standard output. It frees the table. */
+void table_print(struct text_table *table, const char *alignment);

@@ -1,0 +1,103 @@
+/* Which machine to plan for: this one, a described one, or one that another database measured. */
+#include "base/file.h"
+#include "base/numbers.h"
+#include "cli/tune.h"
+#include "db/store.h"
+#include "machine/described.h"
+
+static bool from_database(struct tuning *tuning, struct error *err)
+{
+    const char *path = tuning->options->from;
+    struct database *db = database_open(path, true, err);
+    if (!db)
+        return false;
+    int64_t id = find_profile(db, NULL, NULL);
+    struct profile profile = {0};
+    if (id)
+        load_profile(db, id, &(struct graph){0}, &profile);
+    bool ok =
+        database_check(db, err) && (id || error_input(err, "%s: it holds no measured costs", path));
+    if (ok && tuning->options->nodes > 1 && !tuning->options->machine &&
+        !profile_has_tier(&profile, TIER_NETWORK))
+        ok = error_input(err,
+                         "%s: it was measured on one host, so it knows no network; tune on two "
+                         "nodes, or add --machine",
+                         path);
+    tuning->profile.id = id;
+    tuning->here = (struct survey){profile.machine, 1, 0, profile.machine.cores};
+    profile_free(&profile);
+    database_close(db);
+    return ok;
+}
+
+static bool from_description(struct tuning *tuning, struct error *err)
+{
+    struct described described;
+    if (!described_read(tuning->options->machine, &described, err))
+        return false;
+    tuning->search.machine = described.machine;
+    tuning->search.links = described.links;
+    tuning->search.link_count = described.link_count;
+    return true;
+}
+
+static bool count_hosts(struct tuning *tuning, struct error *err)
+{
+    const int64_t most_cores = 1 << 24;
+    const struct tune_options *options = tuning->options;
+    struct search *search = &tuning->search;
+    int host_cores = search->machine.cores;
+    int needed = options->cores ? divide_up(options->cores, host_cores) : 1;
+    if (search->extrapolated)
+        search->hosts = options->nodes ? options->nodes : needed;
+    else if (options->nodes > tuning->here.hosts)
+        return error_input(err,
+                           "--nodes %d is more than the %s here; plan for a larger cluster with "
+                           "--machine or --from",
+                           options->nodes, text_count(tuning->here.hosts, "host", "hosts").text);
+    else if (options->nodes)
+        search->hosts = options->nodes;
+    else
+        search->hosts = options->cores ? MIN(needed, tuning->here.hosts) : tuning->here.hosts;
+
+    int64_t cores = (int64_t)search->hosts * host_cores;
+    if (cores > most_cores)
+        return error_input(err, "hpf plans for at most 2^24 cores");
+    if (options->cores > cores && !options->oversubscribe)
+        return error_input(err,
+                           "--cores %d is more than the %s available; plan for a larger machine "
+                           "with --machine",
+                           options->cores, text_count(cores, "core", "cores").text);
+    search->cores = (int)(options->cores ? MIN(options->cores, cores) : cores);
+    return true;
+}
+
+bool tune_choose_target(struct tuning *tuning, struct error *err)
+{
+    const struct tune_options *options = tuning->options;
+    struct search *search = &tuning->search;
+    struct survey *here = &tuning->here;
+    if (!(options->from ? from_database(tuning, err) : session_survey(tuning->session, here, err)))
+        return false;
+    search->machine = here->machine;
+    search->extrapolated = options->from || options->machine;
+    if ((options->machine && !from_description(tuning, err)) || !count_hosts(tuning, err))
+        return false;
+
+    /* The profile keeps busy only the cores that the user offers. */
+    if (!search->extrapolated) {
+        machine_limit_cores(&search->machine, search->cores);
+        here->machine = search->machine;
+    }
+    here->hosts = search->extrapolated ? 1 : search->hosts;
+    if (here->hosts == 1) {
+        TEXT_SET(here->machine.network, "none");
+        here->machine.network_bytes_per_s = 0;
+    }
+    if (options->memory)
+        search->machine.memory_bytes = (size_t)options->memory;
+    tuning->space.most_threads = MIN(here->cores_per_rank, here->machine.cores);
+    if (tuning->session->world && !search->extrapolated)
+        tuning->space.most_ranks_per_host = here->ranks_per_host;
+    return true;
+}
