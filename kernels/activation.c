@@ -29,7 +29,8 @@ static void identity_backward(void *state, const struct kernel_call *call)
 const struct kernel identity_kernel = {"identity", "hpf", identity_create,
                                        .run = {identity_forward, identity_backward}};
 
-static void general_relu_forward(void *state, const struct kernel_call *call)
+/* Serves both passes: it has a `dy` only in the backward one. */
+static void general_relu_run(void *state, const struct kernel_call *call)
 {
     (void)state;
     const struct settings *settings = &call->unit->settings;
@@ -39,26 +40,16 @@ static void general_relu_forward(void *state, const struct kernel_call *call)
     const float *x = call->in[0].x;
     size_t count = kernel_floats(call);
 #pragma omp parallel for if (threads_pay_off(count))
-    for (size_t i = 0; i < count; i++)
-        call->y[i] = x[i] > threshold ? MIN(x[i], cap) : slope * (x[i] - threshold);
-}
-
-static void general_relu_backward(void *state, const struct kernel_call *call)
-{
-    (void)state;
-    const struct settings *settings = &call->unit->settings;
-    float threshold = (float)settings->threshold;
-    float slope = (float)settings->slope;
-    float cap = settings->capped ? (float)settings->cap : INFINITY;
-    const float *x = call->in[0].x;
-    size_t count = kernel_floats(call);
-#pragma omp parallel for if (threads_pay_off(count))
-    for (size_t i = 0; i < count; i++)
-        call->in[0].dx[i] = call->dy[i] * (x[i] > threshold ? (float)(x[i] < cap) : slope);
+    for (size_t i = 0; i < count; i++) {
+        if (call->dy)
+            call->in[0].dx[i] = call->dy[i] * (x[i] > threshold ? (float)(x[i] < cap) : slope);
+        else
+            call->y[i] = x[i] > threshold ? MIN(x[i], cap) : slope * (x[i] - threshold);
+    }
 }
 
 const struct kernel general_relu_kernel = {"general_relu", "hpf", kernel_create_native,
-                                           .run = {general_relu_forward, general_relu_backward}};
+                                           .run = {general_relu_run, general_relu_run}};
 
 static void softmax_forward(void *state, const struct kernel_call *call)
 {

@@ -8,6 +8,8 @@
  */
 enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = 128 };
 
+enum { DENSE_ROWS = 32 };
+
 /* Threads that share output blocks each spread the same inputs, and threads that share tiles each
  * read all weights, or keep their own sums of the gradients. */
 static void share_work(struct tiled_plan *plan, int lanes, int threads)
@@ -26,6 +28,12 @@ static void share_work(struct tiled_plan *plan, int lanes, int threads)
     plan->tile_shares = threads / plan->block_shares;
 }
 
+/* The length of equal pieces of `total` that are at most `most` long, and at least 1. */
+static int piece_length(int total, size_t most)
+{
+    return divide_up(total, divide_up(total, (int)MAX(MIN(most, (size_t)total), 1)));
+}
+
 /* Equal chunks, of whole samples or else whole rows of tiles where that is possible. */
 static int chunk_for(const struct tiled_plan *plan)
 {
@@ -34,28 +42,26 @@ static int chunk_for(const struct tiled_plan *plan)
     if (grain > most)
         grain = plan->tile_grid[1] > most ? 1 : plan->tile_grid[1];
     int grains = divide_up(divide_up(plan->tiles, plan->tile_shares), grain);
-    return grain * divide_up(grains, divide_up(grains, most / grain));
+    return grain * piece_length(grains, (size_t)(most / grain));
 }
 
-static int blocks_within(size_t floats, size_t block_floats, int least, int most)
+/* A panel's outputs get a quarter of L2, and a slice of its weights half. The two blocks of
+ * weights that a product goes over again and again get half of L1. */
+static void cut_weights(struct tiled_plan *plan, size_t lanes)
 {
-    return MIN((int)MAX(floats / block_floats / 2 * 2, (size_t)least), most);
-}
+    /* The rows of a dense layer's kernel lie so far apart that they evict each other, so few are
+     * read at a time. They are the slice, or in the input gradient the panel. */
+    size_t most_rows = plan->scheme == TILED_1X1 ? DENSE_ROWS / lanes : SIZE_MAX;
+    size_t item_floats = (size_t)plan->positions * lanes;
+    size_t panel = caches_l2_floats() / 4 / (item_floats * (size_t)plan->chunk);
+    if (plan->mirrored)
+        panel = MIN(panel, most_rows);
+    int pairs = piece_length(divide_up(plan->panel, 2), panel / 2);
+    plan->panel = MIN(plan->panel, 2 * pairs);
 
-/* A panel's outputs get half of L2, and a slice of its weights a quarter. */
-static void cut_weights(struct tiled_plan *plan, int lanes)
-{
-    size_t item_floats = (size_t)plan->positions * (size_t)lanes;
-    int fewest = ENOUGH_USES / 2 / lanes;
-    int blocks = divide_up(plan->out_blocks, plan->block_shares);
-    plan->panel =
-        blocks_within(caches_l2_floats() / 2, item_floats * (size_t)plan->chunk, 2, blocks);
-    /* A dense layer's rows lie far apart and evict each other, so few are read at a time. In the
-     * input gradient they are the panel. */
-    if (plan->scheme == TILED_1X1 && plan->mirrored)
-        plan->panel = MIN(plan->panel, fewest);
-    plan->slice = blocks_within(caches_l2_floats() / 4, item_floats * (size_t)(plan->panel * lanes),
-                                fewest, plan->in_blocks);
+    size_t slice = MIN(caches_l2_floats() / 2 / (item_floats * (size_t)plan->panel * lanes),
+                       caches_l1_floats() / 2 / (2 * lanes * lanes));
+    plan->slice = piece_length(plan->in_blocks, plan->mirrored ? slice : MIN(slice, most_rows));
 }
 
 /* Strides of an odd number of lines spread the positions and blocks over all sets of a cache. */
@@ -104,6 +110,6 @@ void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)
     plan->panel = divide_up(plan->out_blocks, plan->block_shares);
     plan->slice = plan->in_blocks;
     if (!plan->cached)
-        cut_weights(plan, lanes);
+        cut_weights(plan, (size_t)lanes);
     lay_out(plan, lanes);
 }

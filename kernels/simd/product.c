@@ -2,50 +2,51 @@
  * vectors of b, and broadcasts six or four numbers of a. That fits the 16 registers of AVX2. */
 #include "kernels/simd/product.h"
 
+/* Passed by value, so that its sides are constants as soon as it is inlined. */
 struct piece {
-    int rows, columns; /* constants, once inlined */
-    vec sums[PIECE_MAX_ROWS][PIECE_MAX_COLUMNS];
+    int rows, columns;
+    vec (*sums)[PIECE_MAX_COLUMNS];
 };
 
-INLINE void piece_step(struct piece *piece, const float *a, size_t row_stride, const float *b,
+INLINE void piece_step(struct piece piece, const float *a, size_t row_stride, const float *b,
                        size_t column_stride)
 {
     vec right[PIECE_MAX_COLUMNS];
     UNROLLED
-    for (int j = 0; j < piece->columns; j++)
+    for (int j = 0; j < piece.columns; j++)
         right[j] = vec_load(b + (size_t)j * column_stride, LANES);
     UNROLLED
-    for (int i = 0; i < piece->rows; i++) {
+    for (int i = 0; i < piece.rows; i++) {
         vec left = vec_all(a[(size_t)i * row_stride]);
         UNROLLED
-        for (int j = 0; j < piece->columns; j++)
-            piece->sums[i][j] += left * right[j];
+        for (int j = 0; j < piece.columns; j++)
+            piece.sums[i][j] += left * right[j];
     }
 }
 
-INLINE void piece_add(struct piece *piece, const float *terms, size_t row_stride,
+INLINE void piece_add(struct piece piece, const float *terms, size_t row_stride,
                       size_t column_stride)
 {
     UNROLLED
-    for (int j = 0; j < piece->columns; j++) {
+    for (int j = 0; j < piece.columns; j++) {
         UNROLLED
-        for (int i = 0; i < piece->rows; i++)
-            piece->sums[i][j] +=
+        for (int i = 0; i < piece.rows; i++)
+            piece.sums[i][j] +=
                 vec_load(terms + (size_t)i * row_stride + (size_t)j * column_stride, LANES);
     }
 }
 
-INLINE void piece_write(const struct piece *piece, float *c, size_t stride, bool relu)
+INLINE void piece_write(struct piece piece, float *c, size_t stride, bool relu)
 {
     UNROLLED
-    for (int j = 0; j < piece->columns; j++, c += stride) {
+    for (int j = 0; j < piece.columns; j++, c += stride) {
         UNROLLED
-        for (int i = 0; i < piece->rows; i++)
-            vec_store(c + i * LANES, relu ? vec_relu(piece->sums[i][j]) : piece->sums[i][j], LANES);
+        for (int i = 0; i < piece.rows; i++)
+            vec_store(c + i * LANES, relu ? vec_relu(piece.sums[i][j]) : piece.sums[i][j], LANES);
     }
 }
 
-INLINE void piece_store(struct piece *piece, const struct product *p, int row, int column)
+INLINE void piece_store(struct piece piece, const struct product *p, int row, int column)
 {
     size_t stride = p->c.stride;
     size_t at = (size_t)column * stride + (size_t)row * LANES;
@@ -61,16 +62,18 @@ INLINE void piece_store(struct piece *piece, const struct product *p, int row, i
 
 INLINE void channels_piece(const struct product *p, int row, int rows, int column, int columns)
 {
-    struct piece piece = {rows, columns};
+    vec sums[PIECE_MAX_ROWS][PIECE_MAX_COLUMNS] = {0};
+    struct piece piece = {rows, columns, sums};
     const float *a = p->a.values + (size_t)row * LANES;
     const float *b = p->b.values + (size_t)column * p->b.stride;
     for (int block = 0; block < p->a.blocks; block++, a += p->a.stride, b += LANES * LANES) {
         if (block % (ROUND_STEPS / LANES) == 0)
             prefetch_round(p->prefetch);
+#pragma GCC unroll 2
         for (int lane = 0; lane < LANES; lane++)
-            piece_step(&piece, a + lane, LANES, b + lane * LANES, p->b.stride);
+            piece_step(piece, a + lane, LANES, b + lane * LANES, p->b.stride);
     }
-    piece_store(&piece, p, row, column);
+    piece_store(piece, p, row, column);
 }
 
 INLINE void channels_columns(const struct product *p, int column, int columns)
@@ -98,7 +101,8 @@ void OF_VARIANT(product_over_channels)(const struct product *product)
 INLINE void items_columns(const struct product *p, int column, int columns)
 {
     for (int row = 0; row < p->a.blocks * LANES; row += 4) {
-        struct piece piece = {4, columns};
+        vec sums[PIECE_MAX_ROWS][PIECE_MAX_COLUMNS] = {0};
+        struct piece piece = {4, columns, sums};
         const float *a = p->a.values + (size_t)(row / LANES) * p->a.stride + row % LANES;
         const float *b = p->b.values + (size_t)column * p->b.stride;
         for (int first = 0; first < p->items; first += ROUND_STEPS) {
@@ -106,9 +110,9 @@ INLINE void items_columns(const struct product *p, int column, int columns)
 #pragma GCC unroll 2
             for (int left = MIN(p->items - first, ROUND_STEPS); left > 0;
                  left--, a += LANES, b += LANES)
-                piece_step(&piece, a, 1, b, p->b.stride);
+                piece_step(piece, a, 1, b, p->b.stride);
         }
-        piece_store(&piece, p, row, column);
+        piece_store(piece, p, row, column);
     }
 }
 

@@ -13,9 +13,12 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Before a loop of constant length over vectors that must stay in registers. */
+/* Before a loop of constant length over vectors that must stay in registers. Builds that only
+ * check results skip it: there it takes minutes to compile. */
 #if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#elif defined(__SANITIZE_ADDRESS__) || LANES * 4 > __BIGGEST_ALIGNMENT__
+#define UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif

@@ -262,6 +262,13 @@ void reference_pad(struct problem *p)
     }
 }
 
+static double target_of(const struct problem *p, size_t row, size_t class)
+{
+    if (p->unit->settings.one_hot)
+        return p->data.values[row * (size_t)shape_channels(&p->unit->shape) + class];
+    return p->data.values[row] == (double)class;
+}
+
 void reference_cross_entropy(struct problem *p)
 {
     size_t classes = (size_t)shape_channels(&p->unit->shape);
@@ -270,18 +277,16 @@ void reference_cross_entropy(struct problem *p)
         const double *x = p->in[0].values + row * classes;
         double *dx = p->in[0].gradient + row * classes;
         double log_sum = log_sum_exp(x, classes);
-        double target[classes];
         size_t guess = 0;
         size_t label = 0;
         for (size_t i = 0; i < classes; i++) {
-            target[i] = p->unit->settings.one_hot ? p->data.values[row * classes + i]
-                                                  : p->data.values[row] == (double)i;
+            double target = target_of(p, row, i);
             guess = x[i] > x[guess] ? i : guess;
-            label = target[i] > target[label] ? i : label;
-            p->totals.loss += share * target[i] * (log_sum - x[i]);
+            label = target > target_of(p, row, label) ? i : label;
+            p->totals.loss += share * target * (log_sum - x[i]);
             for (size_t j = 0; j < classes; j++)
                 dx[j] +=
-                    share * target[i] * (exp(x[j] - log_sum) - (i == j)) / p->batch.global_samples;
+                    share * target * (exp(x[j] - log_sum) - (i == j)) / p->batch.global_samples;
         }
         p->totals.correct += share * (guess == label);
     }
