@@ -1,6 +1,7 @@
 #include "kernels/kernel.h"
 
-/* In order of preference within an op. The first one that accepts a unit needs the least memory. */
+/* In order of preference within an op. Each pass may run on a different one, so all kernels of an
+ * op must save the same. */
 #define KERNELS(X)                                                                                 \
     X(input)                                                                                       \
     X(conv_blocked)                                                                                \

@@ -3,11 +3,12 @@
 #include "base/numbers.h"
 #include "kernels/caches.h"
 
-/* The products that one transformed value should take part in, to make its transform and its trip
- * through the caches a small part of the whole. Weights that are transformed on the spot need more.
- */
+/* How often a transformed value should be used, so that its transform and its trip through the
+ * caches are a small part of the whole. Weights that are transformed on the spot need more. */
 enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = 128 };
 
+/* The rows of a dense layer's kernel lie so far apart that they evict each other from the caches,
+ * so only this many are read at a time. They are the slice, or in the input gradient the panel. */
 enum { DENSE_ROWS = 32 };
 
 /* Threads that share output blocks each spread the same inputs, and threads that share tiles each
@@ -49,8 +50,6 @@ static int chunk_for(const struct tiled_plan *plan)
  * weights that a product goes over again and again get half of L1. */
 static void cut_weights(struct tiled_plan *plan, size_t lanes)
 {
-    /* The rows of a dense layer's kernel lie so far apart that they evict each other, so few are
-     * read at a time. They are the slice, or in the input gradient the panel. */
     size_t most_rows = plan->scheme == TILED_1X1 ? DENSE_ROWS / lanes : SIZE_MAX;
     size_t item_floats = (size_t)plan->positions * lanes;
     size_t panel = caches_l2_floats() / 4 / (item_floats * (size_t)plan->chunk);

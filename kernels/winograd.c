@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+/* As simd/scheme_*.c define them. */
 static const struct {
     int tile, positions;
 } schemes[] = {[TILED_4X4] = {4, 36}, [TILED_2X2] = {2, 9}, [TILED_1X1] = {1, 1}};

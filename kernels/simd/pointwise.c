@@ -11,7 +11,7 @@ struct job {
 
 struct task {
     struct range pixels;
-    float *x, *y;  /* the first block, at the first pixel or the start of its row */
+    float *x, *y;  /* at the first pixel; with a stride, x is at the start of the sample */
     float *packed; /* NULL without a stride */
 };
 

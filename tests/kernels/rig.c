@@ -23,7 +23,7 @@ enum { WEIGHTS, GRADIENTS, CACHE, SCRATCH, SAVED, Y, DY, X, DX = X + MAX_OPERAND
 enum { BUFFER_COUNT = DX + MAX_OPERANDS };
 
 /* Relative to the largest value of a tensor. */
-static const double tolerance = 3e-5;
+static const double tolerance = 1e-5;
 
 /* What a gradient holds before a kernel adds to it. */
 static const float other_terms = 0.5F;
