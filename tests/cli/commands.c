@@ -1,0 +1,99 @@
+#include "tests/cli/commands.h"
+
+#include "base/file.h"
+#include "base/numbers.h"
+#include "db/database.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const char *slurp(const char *name, struct file_bytes *kept)
+{
+    struct error err;
+    free(kept->data);
+    assert_ok(file_read(scratch_path(name), 16 * MIB, kept, &err), &err);
+    unlink(scratch_path(name));
+    return kept->data;
+}
+
+static _Noreturn void become_shell(const char *folder, const char *command)
+{
+    const char *programs = getenv("HPF_BIN");
+    setenv("PATH",
+           text_format("%s:%s", file_resolve(programs ? programs : "build/bin"), getenv("PATH")),
+           1);
+    setenv("F", file_resolve("tests/fixtures"), 1);
+    setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 1);
+    setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 1);
+    if (chdir(folder) == 0 && freopen("/dev/null", "r", stdin) && freopen(".out", "w", stdout) &&
+        freopen(".err", "w", stderr))
+        execlp("timeout", "timeout", "300", "sh", "-c", command, (char *)NULL);
+    _exit(127);
+}
+
+struct outcome command_run(const char *format, ...)
+{
+    static struct file_bytes out, err;
+    char command[2048];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(command, sizeof command, format, args);
+    va_end(args);
+
+    const char *folder = scratch_path("");
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0)
+        become_shell(folder, command);
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    return (struct outcome){WIFEXITED(status) ? WEXITSTATUS(status) : -1, slurp(".out", &out),
+                            slurp(".err", &err)};
+}
+
+struct outcome command_expect_success(struct outcome outcome)
+{
+    if (outcome.status != 0)
+        fail_msg("exit status %d: %s", outcome.status, outcome.err);
+    return outcome;
+}
+
+const json_t *command_parse(const char *text)
+{
+    static json_t *kept;
+    json_decref(kept);
+    kept = json_loads(text, 0, NULL);
+    if (!json_is_object(kept))
+        fail_msg("not one JSON object: %s", text);
+    return kept;
+}
+
+double number_in(const json_t *object, const char *key)
+{
+    if (!json_is_number(json_object_get(object, key)))
+        fail_msg("there is no number '%s'", key);
+    return json_number_value(json_object_get(object, key));
+}
+
+static void keep_first(void *number, int columns, const char *const *names,
+                       const char *const *values)
+{
+    (void)columns, (void)names;
+    if (isnan(*(double *)number) && values[0])
+        *(double *)number = strtod(values[0], NULL);
+}
+
+double query_number(const char *database, const char *sql)
+{
+    struct error err;
+    struct database *db = database_open(scratch_path(database), true, &err);
+    assert_ok(db, &err);
+    double number = NAN;
+    database_visit(db, sql, 0, keep_first, &number);
+    assert_ok(database_check(db, &err), &err);
+    database_close(db);
+    return number;
+}

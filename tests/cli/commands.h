@@ -1,0 +1,28 @@
+/* Runs the real programs, through a real mpirun, in the scratch folder. Commands go to a shell, in
+ * which $F is the folder of the fixtures. */
+#pragma once
+
+#include "base/json.h"
+#include "tests/testing.h"
+
+/* The texts last until the next command. */
+struct outcome {
+    int status;
+    const char *out, *err;
+};
+
+struct outcome command_run(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* The command must succeed. */
+#define command_ok(...) command_expect_success(command_run(__VA_ARGS__))
+struct outcome command_expect_success(struct outcome outcome);
+
+/* It must also print one JSON object, which lasts until the next such call. */
+#define command_json(...) command_parse(command_ok(__VA_ARGS__).out)
+const json_t *command_parse(const char *text);
+
+/* The member must exist. */
+double number_in(const json_t *object, const char *key);
+
+/* The first value that a query gives, on a database in the scratch folder. */
+double query_number(const char *database, const char *sql);

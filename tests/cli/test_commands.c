@@ -1,0 +1,196 @@
+/* The commands as a user meets them: reports, the database, figures and mistakes. */
+#include "base/file.h"
+#include "tests/cli/commands.h"
+
+#include <string.h>
+
+static int tune_once(void **state)
+{
+    (void)state;
+    return command_run("hpf-tune \"$F/resnet.json\" --batch 16 --norm-group 4").status;
+}
+
+static void tuning_reports_its_plan_and_reuses_its_costs(void **state)
+{
+    (void)state;
+    double costs = query_number("plan.db", "SELECT count(*) FROM unit_costs");
+    struct outcome outcome = command_ok("cp plan.db again.db && hpf-tune \"$F/resnet.json\" "
+                                        "--batch 16 --norm-group 4 --json -o again.db");
+    assert_contains(outcome.err, "Reusing the costs");
+    const json_t *plan = command_parse(outcome.out);
+    const char *const keys[] = {
+        "plan_id",          "partitions",           "replicas",  "micro_batches", "threads",
+        "predicted_step_s", "predicted_peak_bytes", "profile_s", "search_s"};
+    for (int k = 0; k < COUNT_OF(keys); k++)
+        assert_true(number_in(plan, keys[k]) > 0);
+    assert_near(query_number("again.db", "SELECT count(*) FROM unit_costs"), costs, 0);
+    assert_near(query_number("again.db",
+                             "SELECT count(DISTINCT predicted_step_s) FROM plans WHERE is_default"),
+                1, 0);
+    assert_near(
+        query_number("again.db",
+                     "SELECT max(end_s) / predicted_step_s FROM traces JOIN plans USING (plan_id) "
+                     "WHERE plan_id = 1"),
+        1, 1e-9);
+
+    command_ok("hpf-tune \"$F/resnet.json\" --batch 16 --norm-group 2 -o again.db");
+    assert_true(query_number("again.db", "SELECT count(*) FROM unit_costs") > costs);
+}
+
+static void a_benchmark_stores_its_speedups_and_the_figure_shows_them(void **state)
+{
+    (void)state;
+    const json_t *run =
+        command_json("mkdir bench && cp plan.db bench && hpf-run bench/plan.db --steps 5 --json");
+    double speedup = number_in(run, "speedup");
+    assert_near(number_in(run, "images_per_s") * number_in(run, "step_s"), 16, 1e-6);
+    assert_true(number_in(run, "adjusted_step_s") > 0 && number_in(run, "peak_bytes") > 0);
+    assert_near(
+        query_number("bench/plan.db", "SELECT speedup FROM speedups WHERE baseline = 'one core'"),
+        speedup, 1e-6);
+    assert_near(query_number("bench/plan.db", "SELECT count(*) FROM speedups"), 3, 0);
+    assert_near(query_number("bench/plan.db", "SELECT count(*) FROM ranks WHERE cpus = ''"), 0, 0);
+
+    double runs = query_number("bench/plan.db", "SELECT count(*) FROM runs");
+    command_ok("hpf-run bench/plan.db --steps 5");
+    assert_near(query_number("bench/plan.db", "SELECT count(*) FROM runs"), runs + 1, 0);
+
+    speedup = query_number(
+        "bench/plan.db",
+        "SELECT speedup FROM speedups WHERE baseline = 'one core' ORDER BY run_id DESC");
+    double drawn = 0;
+    struct outcome outcome =
+        command_ok("hpf-plot bench/plan.db -o bench/figures >&2 && grep -q measured "
+                   "bench/figures/speedup.svg && "
+                   "tail -n 1 bench/figures/speedup.csv | cut -d, -f8 | tr -d '\\n'");
+    assert_true(text_parse_real(outcome.out, &drawn));
+    assert_near(drawn, speedup, 1e-9);
+
+    const json_t *trace =
+        command_json("hpf-plot bench/plan.db --chrome-trace t.json >&2 && cat t.json");
+    assert_true(json_array_size(json_object_get(trace, "traceEvents")) >=
+                2 * (size_t)query_number("bench/plan.db",
+                                         "SELECT count(*) FROM plan_action WHERE plan_id = 1"));
+}
+
+static void the_measured_winner_becomes_the_default(void **state)
+{
+    (void)state;
+    command_ok("cp plan.db top.db && hpf-run top.db --top 2 --steps 3 --no-baselines");
+    assert_near(query_number("top.db", "SELECT count(*) FROM steps"), 2 * 3 * 3, 0);
+    assert_near(query_number("top.db", "SELECT plan_id FROM plans WHERE is_default"),
+                query_number("top.db", "SELECT plan_id FROM runs ORDER BY step_s"), 0);
+}
+
+static void described_clusters_are_marked_simulated(void **state)
+{
+    (void)state;
+    const char *tune =
+        "hpf-tune \"$F/resnet.json\" --batch-per-node 64 --norm-group 4 -o big.db --from plan.db";
+    const json_t *plan = command_json("%s --machine frontera --nodes 4 --replicas 64 --json", tune);
+    assert_true(json_is_true(json_object_get(plan, "extrapolated")));
+    assert_near(number_in(plan, "batch"), 256, 0);
+    assert_true(number_in(plan, "hosts") > 1);
+    assert_near(query_number("big.db", "SELECT count(*) FROM plans WHERE evidence != 'simulated'"),
+                0, 0);
+    command_ok("hpf-plot big.db -o big && grep -q simulated big/speedup.svg && ! grep -q measured "
+               "big/speedup.svg");
+    assert_contains(command_run("hpf-run big.db").err, "hosts, and there is only this one");
+    assert_contains(command_run("%s --nodes 4", tune).err, "it knows no network");
+}
+
+static void names_stay_text(void **state)
+{
+    (void)state;
+    command_ok("%s", "sed 's/\"name\": *\"functional\"/\"name\": \"a_b`touch ran`\\x27; "
+                     "system(\\\\\"touch ran\\\\\") @x\\\\n%s\"/' "
+                     "\"$F/resnet.json\" > odd.json && grep -q touch odd.json");
+    command_ok(
+        "cp plan.db \"it's?.db\" && hpf-tune odd.json --batch 16 --norm-group 4 -o \"it's?.db\" && "
+        "hpf-plot \"it's?.db\" -o \"o'dd\" && grep -qF 'a_b`touch ran`' \"o'dd/speedup.svg\"");
+    assert_false(file_exists(scratch_path("o'dd/ran")));
+}
+
+static const struct {
+    const char *command, *words;
+} mistakes[] = {
+    {"hpf-tune", "no MODEL is given"},
+    {"hpf-tune missing.json", "missing.json: No such file"},
+    {"head -c 300 \"$F/cnn.json\" > cut.json; hpf-tune cut.json", "cut off"},
+    {"hpf-tune plan.db", "not a JSON file"},
+    {"sed s/Flatten/Lambda/ \"$F/cnn.json\" > new.json; hpf-tune new.json",
+     "unsupported layers: Lambda"},
+    {"hpf-tune \"$F/cnn.json\" --fast", "unknown or ambiguous option '--fast'"},
+    {"hpf-tune \"$F/cnn.json\" --batch 0", "--batch takes a whole number"},
+    {"hpf-tune \"$F/cnn.json\" --batch", "--batch needs a value"},
+    {"hpf-tune \"$F/cnn.json\" --schedule best", "--schedule takes 1f1b|gpipe"},
+    {"hpf-tune \"$F/cnn.json\" --partitions 99 --oversubscribe", "too few for 99 chunks"},
+    {"hpf-tune \"$F/resnet.json\" --batch 32 --micro-batches 3", "only 2 norm groups of 16"},
+    {"hpf-tune \"$F/cnn.json\" --cuts nowhere", "no layer named 'nowhere'"},
+    {"hpf-tune \"$F/cnn.json\" --cores 100000", "--cores 100000 is more than"},
+    {"hpf-tune \"$F/resnet.json\" --batch 16 --norm-group 4 --memory 1M",
+     "no plan fits in 1.00 MiB"},
+    {"hpf-tune \"$F/cnn.json\" -o cut.json", "will not overwrite"},
+    {"hpf-tune \"$F/cnn.json\" -o nowhere/plan.db", "cannot write nowhere/plan.db"},
+    {"hpf-run missing.db", "missing.db: No such file"},
+    {"hpf-run cut.json", "not a plan database"},
+    {"hpf-run plan.db --plan 999", "no plan 999"},
+    {"hpf-run plan.db --epochs 2", "--epochs needs --data"},
+    {"hpf-run plan.db --data \"$F/mlp.npz\"", "mlp.npz"},
+    {"hpf-run plan.db --data \"$F/resnet.npz\" --save out.h5", "must end in .weights.h5"},
+    {"hpf-run plan.db --data \"$F/resnet.npz\" --save nowhere/a.weights.h5", "cannot write"},
+    {"hpf-run plan.db --data \"$F/resnet.npz\" --weights \"$F/cnn.initial.weights.h5\"",
+     "for another model"},
+    {"hpf-plot cut.json", "not a plan database"},
+};
+
+static void a_mistake_gets_one_message_and_changes_nothing(void **state)
+{
+    (void)state;
+    command_ok("cp plan.db before.db");
+    for (int i = 0; i < COUNT_OF(mistakes); i++) {
+        struct outcome outcome = command_run("%s", mistakes[i].command);
+        assert_contains(outcome.err, mistakes[i].words);
+        assert_null(strstr(strstr(outcome.err, mistakes[i].words) + 1, mistakes[i].words));
+        assert_null(strstr(outcome.err, "mpirun"));
+        assert_string_equal(outcome.out, "");
+        assert_int_equal(outcome.status, 2);
+    }
+    assert_string_equal(command_ok("cmp plan.db before.db && ls -d plan*").out, "plan.db\n");
+}
+
+/* Starts a long run, and waits until it trains. $rank is then the id of its last rank. */
+#define LONG_RUN                                                                                   \
+    "hpf-run long.db --data \"$F/resnet.npz\" --epochs 9999999 2> log & run=$!; "                  \
+    "until grep -q 'epoch 2' log; do sleep 0.1; done; "                                            \
+    "children() { cat /proc/$1/task/*/children; }; "                                               \
+    "for rank in $(children $(children $run)); do :; done; "
+
+static void a_failed_rank_or_a_signal_ends_the_job(void **state)
+{
+    (void)state;
+    command_ok("cp plan.db long.db && hpf-tune \"$F/resnet.json\" --batch 16 --norm-group 4 "
+               "--partitions 2 "
+               "--replicas 1 --oversubscribe -o long.db");
+    struct outcome outcome = command_run(
+        LONG_RUN "kill -9 $rank; wait $run; echo $?; tail -n 1 log >&2; rm log; ls -d long*");
+    assert_string_equal(outcome.out, "1\nlong.db\n");
+    assert_contains(outcome.err, "a rank failed");
+    outcome = command_run(LONG_RUN "kill $run; wait $run; echo $?; tail -n 1 log >&2; ls -d long*");
+    assert_string_equal(outcome.out, "1\nlong.db\n");
+    assert_contains(outcome.err, "stopped by a signal");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(tuning_reports_its_plan_and_reuses_its_costs),
+        cmocka_unit_test(a_benchmark_stores_its_speedups_and_the_figure_shows_them),
+        cmocka_unit_test(the_measured_winner_becomes_the_default),
+        cmocka_unit_test(described_clusters_are_marked_simulated),
+        cmocka_unit_test(names_stay_text),
+        cmocka_unit_test(a_mistake_gets_one_message_and_changes_nothing),
+        cmocka_unit_test(a_failed_rank_or_a_signal_ends_the_job),
+    };
+    return cmocka_run_group_tests(tests, tune_once, NULL);
+}

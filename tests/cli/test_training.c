@@ -1,0 +1,182 @@
+/* A plan changes the time, never the result: every layout against one rank, and that against Keras.
+ */
+#include "model/keras.h"
+#include "model/weights_file.h"
+#include "tests/cli/commands.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Three steps of float32 sums in another order. Weights move by about 1e-2. */
+static const double rounding = 1e-5;
+
+static double largest_difference(const char *model, const char *path_a, const char *path_b)
+{
+    struct error err;
+    struct keras_model read;
+    char *json = text_format("tests/fixtures/%s.json", model);
+    assert_ok(keras_read(json, &(struct keras_overrides){.layers_only = true}, &read, &err), &err);
+    struct weights_file *a = weights_file_open(path_a, &read.graph, &err);
+    struct weights_file *b = weights_file_open(path_b, &read.graph, &err);
+    assert_ok(a && b, &err);
+    double largest = 0;
+    for (int w = 0; w < read.graph.weight_count; w++) {
+        size_t count = shape_elements(&read.graph.weights[w].shape);
+        float *values = NEW(float, 2 * count);
+        assert_ok(weights_file_read(a, w, values, &err) &&
+                      weights_file_read(b, w, values + count, &err),
+                  &err);
+        for (size_t i = 0; i < count; i++) {
+            assert_true(isfinite(values[i]));
+            largest = fmax(largest, fabsf(values[i] - values[count + i]));
+        }
+        free(values);
+    }
+    weights_file_close(a);
+    weights_file_close(b);
+    graph_free(&read.graph);
+    free(json);
+    return largest;
+}
+
+static void one_rank_matches_keras(void **state)
+{
+    (void)state;
+    struct error err;
+    json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
+    const char *const models[] = {"mlp", "cnn", "resnet"};
+    for (int i = 0; i < COUNT_OF(models); i++) {
+        const char *name = models[i];
+        command_ok("hpf-tune \"$F/%s.json\" -o keras.db --batch 8 --norm-group 8 --cores 1", name);
+        const json_t *run =
+            command_json("hpf-run keras.db --data \"$F/%s.npz\" --no-shuffle --json --weights "
+                         "\"$F/%s.initial.weights.h5\" --save own.weights.h5",
+                         name, name);
+        const char *const keys[] = {"loss", "test_loss", "test_accuracy"};
+        for (int k = 0; k < COUNT_OF(keys); k++)
+            assert_near(number_in(run, keys[k]),
+                        number_in(json_object_get(expected, name), keys[k]), rounding);
+        assert_near(number_in(run, "steps"), 3, 0);
+        char *trained = text_format("tests/fixtures/%s.trained.weights.h5", name);
+        assert_near(largest_difference(name, scratch_path("own.weights.h5"), trained), 0, rounding);
+        free(trained);
+    }
+    json_decref(expected);
+}
+
+static const struct {
+    int partitions, replicas, micro_batches, threads;
+    const char *schedule, *recompute;
+} layouts[] = {
+    {1, 1, 1, 1, "gpipe", "none"}, {1, 1, 3, 2, "1f1b", "all"},  {1, 3, 2, 1, "1f1b", "none"},
+    {4, 1, 5, 1, "gpipe", "none"}, {3, 2, 3, 1, "1f1b", "none"}, {2, 1, 5, 1, "interleaved", "all"},
+    {3, 1, 6, 1, "zb-h1", "none"}, {2, 2, 3, 1, "zb-v", "none"}, {1, 1, 2, 1, "zb-v", "all"},
+};
+
+/* 22 samples in batches of 18 and groups of 3: the last batch has a short group, and leaves
+ * micro-batches and replicas empty. */
+static void check_layouts(const char *model, const char *data)
+{
+    double first[3] = {0};
+    for (int i = 0; i < COUNT_OF(layouts); i++) {
+        command_ok("hpf-tune \"$F/%s.json\" -o layouts.db --batch 18 --norm-group 3 "
+                   "--oversubscribe --partitions %d "
+                   "--replicas %d --micro-batches %d --threads %d --schedule %s --recompute %s",
+                   model, layouts[i].partitions, layouts[i].replicas, layouts[i].micro_batches,
+                   layouts[i].threads, layouts[i].schedule, layouts[i].recompute);
+        const json_t *run =
+            command_json("hpf-run layouts.db --data \"$F/%s.npz\" --steps 3 --seed 5 --json "
+                         "--synchronous-sends --save %s.weights.h5",
+                         data, i ? "other" : "first");
+        assert_near(number_in(run, "partitions") * number_in(run, "replicas"),
+                    layouts[i].partitions * layouts[i].replicas, 0);
+        assert_string_equal(json_text(run, "recompute", ""), layouts[i].recompute);
+        const char *const keys[] = {"loss", "test_loss", "test_accuracy"};
+        for (int k = 0; k < COUNT_OF(keys); k++) {
+            first[k] = i ? first[k] : number_in(run, keys[k]);
+            assert_near(number_in(run, keys[k]), first[k], rounding);
+        }
+        if (i)
+            assert_near(largest_difference(model, scratch_path("other.weights.h5"),
+                                           scratch_path("first.weights.h5")),
+                        0, rounding);
+    }
+}
+
+static void every_layout_matches_one_rank_with_skips_and_batch_norm(void **state)
+{
+    (void)state;
+    check_layouts("resnet", "resnet");
+}
+
+static void every_layout_matches_one_rank_with_dropout(void **state)
+{
+    (void)state;
+    check_layouts("dropout", "resnet");
+}
+
+static void the_seed_decides_the_result(void **state)
+{
+    (void)state;
+    command_ok("hpf-tune \"$F/dropout.json\" -o seed.db --batch 8 --norm-group 4 --replicas 2 "
+               "--oversubscribe");
+    const int seeds[] = {1, 1, 2};
+    for (int i = 0; i < COUNT_OF(seeds); i++)
+        command_ok("hpf-run seed.db --data \"$F/resnet.npz\" --epochs 2 --seed %d", seeds[i]);
+    const char *first = scratch_path("seed-1.weights.h5");
+    assert_near(largest_difference("dropout", first, scratch_path("seed-2.weights.h5")), 0, 0);
+    assert_true(largest_difference("dropout", first, scratch_path("seed-3.weights.h5")) > 0.01);
+    assert_near(query_number("seed.db", "SELECT sum(steps) FROM runs WHERE kind = 'training'"), 18,
+                0);
+}
+
+/* Enough weights for more buckets than may be in flight, with a remainder. */
+static void many_buckets_reduce_to_the_same_weights(void **state)
+{
+    (void)state;
+    command_ok(
+        "sed 's/\"units\": *[0-9][0-9][0-9]*/\"units\": 1201/g' \"$F/mlp.json\" > wide.json");
+    double losses[2];
+    for (int i = 0; i < 2; i++) {
+        assert_true(number_in(command_json("hpf-tune wide.json --summary --json"), "parameters") >
+                    3.2e6);
+        command_ok("hpf-tune wide.json -o wide.db --batch 20 --lr 0.02 --partitions 1 --replicas "
+                   "%d --threads 1 "
+                   "--micro-batches 1 --oversubscribe",
+                   i ? 3 : 1);
+        losses[i] = number_in(
+            command_json("hpf-run wide.db --data \"$F/mlp.npz\" --epochs 2 --json"), "test_loss");
+    }
+    assert_near(losses[1], losses[0], rounding);
+}
+
+static void a_world_from_the_users_mpirun_tunes_and_trains(void **state)
+{
+    (void)state;
+    const char *launch = "mpirun -np 3 --oversubscribe --bind-to none";
+    command_json("%s hpf-tune \"$F/cnn.json\" -o world.db --batch 8 --partitions 2 --replicas 1 "
+                 "--oversubscribe --json",
+                 launch);
+    command_json("%s hpf-run world.db --data \"$F/cnn.npz\" --no-shuffle --weights "
+                 "\"$F/cnn.initial.weights.h5\" --json",
+                 launch);
+    assert_near(largest_difference("cnn", scratch_path("world-1.weights.h5"),
+                                   "tests/fixtures/cnn.trained.weights.h5"),
+                0, rounding);
+    struct outcome outcome = command_run("mpirun -np 1 hpf-run world.db");
+    assert_int_equal(outcome.status, 2);
+    assert_contains(outcome.err, "needs 2 ranks on a host, and 1 were launched");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_rank_matches_keras),
+        cmocka_unit_test(every_layout_matches_one_rank_with_skips_and_batch_norm),
+        cmocka_unit_test(every_layout_matches_one_rank_with_dropout),
+        cmocka_unit_test(the_seed_decides_the_result),
+        cmocka_unit_test(many_buckets_reduce_to_the_same_weights),
+        cmocka_unit_test(a_world_from_the_users_mpirun_tunes_and_trains),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

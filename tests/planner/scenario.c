@@ -1,0 +1,98 @@
+#include "tests/planner/scenario.h"
+
+#include "base/numbers.h"
+
+#include <stdlib.h>
+
+static void build_chain(struct graph *graph)
+{
+    graph->name = heap_string("chain");
+    for (int l = 0; l <= SCENARIO_LAYERS; l++) {
+        *APPEND(graph->layers, graph->layer_count) = (struct layer){text_format("layer_%d", l),
+                                                                    heap_string("Dense"),
+                                                                    text_format("layers/%d", l),
+                                                                    {1, {SCENARIO_WIDTH}},
+                                                                    l};
+        graph_add_unit(graph, l ? "dense" : "input", (int[]){l - 1}, l > 0)->shape =
+            graph->layers[l].shape;
+        if (l)
+            graph_add_weight(graph, "kernel", (struct shape){2, {SCENARIO_WIDTH, SCENARIO_WIDTH}});
+    }
+    graph_add_unit(graph, "cross_entropy", (int[]){SCENARIO_LAYERS}, 1);
+    graph_finish(graph, 16);
+}
+
+static void add_link(struct profile *profile, enum tier tier, double bytes_per_s)
+{
+    for (size_t bytes = KIB; bytes <= MIB; bytes *= KIB)
+        *APPEND(profile->links, profile->link_count) = (struct link_cost){
+            tier, LINK_TRANSFER, 2, bytes, 1e-6 + (double)bytes / bytes_per_s, 0};
+}
+
+struct scenario *scenario_create(int hosts, int cores_per_host, double network_bytes_per_s)
+{
+    struct scenario *scenario = NEW(struct scenario, 1);
+    build_chain(&scenario->graph);
+    struct machine machine = {.cores = cores_per_host,
+                              .cores_per_cache = cores_per_host,
+                              .cores_per_socket = cores_per_host,
+                              .memory_bytes = 64 * GIB,
+                              .speed = 1,
+                              .oversubscription = 1};
+    scenario->search = (struct search){.machine = machine,
+                                       .hosts = hosts,
+                                       .cores = hosts * cores_per_host,
+                                       .recipe = {56, 16, {"sgd", 0.1, 0.9}}};
+    scenario->space = (struct space){
+        .graph = &scenario->graph, .search = &scenario->search, .most_threads = cores_per_host};
+    scenario->profile = (struct profile){
+        .id = 7, .machine = machine, .probe_s = 1e-3, .round_spread = 0.01, .process_bytes = MIB};
+    add_link(&scenario->profile, TIER_CACHE, 1e11);
+    add_link(&scenario->profile, TIER_NETWORK, network_bytes_per_s);
+    return scenario;
+}
+
+/* Dense layers also have a kernel that saves a tenth of the time, with a large cache. */
+static void add_costs(struct scenario *scenario, int kind, struct profile_point point)
+{
+    struct profile *profile = &scenario->profile;
+    bool dense = scenario->graph.units[scenario->graph.kinds[kind].first_unit].weight_count > 0;
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        struct unit_cost cost = {kind, phase, "plain", point.threads, point.samples};
+        if (phase == PHASE_UPDATE)
+            TEXT_SET(cost.kernel, profile_update_name(&scenario->search.recipe.optimizer));
+        else if (dense)
+            cost.seconds = cost.split_s = 1e-3 * point.samples / 0.9;
+        *APPEND(profile->costs, profile->cost_count) = cost;
+        TEXT_SET(cost.kernel, "cached");
+        cost.seconds = cost.split_s = 0.9 * cost.seconds;
+        cost.needs.cache_bytes = 8 * MIB;
+        if (dense && phase != PHASE_UPDATE)
+            *APPEND(profile->costs, profile->cost_count) = cost;
+    }
+}
+
+bool scenario_plan(struct scenario *scenario, struct error *err)
+{
+    search_result_free(&scenario->result);
+    if (!space_check(&scenario->space, err))
+        return false;
+    int count = 0;
+    struct profile_point *points = space_points(&scenario->space, &count);
+    for (int i = 0; i < count; i++) {
+        bool known = profile_covers(&scenario->profile, &scenario->graph,
+                                    &scenario->search.recipe.optimizer, points[i]);
+        for (int kind = 0; !known && kind < scenario->graph.kind_count; kind++)
+            add_costs(scenario, kind, points[i]);
+    }
+    free(points);
+    return planner_search(&scenario->space, &scenario->profile, &scenario->result, err);
+}
+
+void scenario_free(struct scenario *scenario)
+{
+    search_result_free(&scenario->result);
+    profile_free(&scenario->profile);
+    graph_free(&scenario->graph);
+    free(scenario);
+}

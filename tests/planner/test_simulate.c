@@ -1,0 +1,99 @@
+#include "planner/simulate.h"
+#include "schedule/generator.h"
+#include "tests/testing.h"
+
+#include <stdlib.h>
+
+struct pipeline {
+    int partitions, micro_batches;
+    double forward, input_gradient, weight_gradient; /* of a whole partition */
+    struct message_cost message;
+};
+
+static double step_time(const char *name, struct pipeline pipeline)
+{
+    const struct generator *generator = generator_find(name);
+    struct schedule schedule =
+        generator_run(generator, pipeline.partitions, pipeline.micro_batches);
+    struct wiring wiring = wiring_empty(schedule.chunks);
+    for (int c = 1; c < schedule.chunks; c++) {
+        wiring_connect(&wiring, c - 1, c, false);
+        wiring_connect(&wiring, c, c - 1, true);
+    }
+    struct timings timings = timings_create(&schedule, wiring.channel_count, 1);
+    for (int c = 0; c < schedule.chunks; c++) {
+        timings.pass_s[c][PASS_FORWARD] = pipeline.forward / generator->chunks_per_partition;
+        timings.pass_s[c][PASS_BACKWARD] =
+            pipeline.input_gradient / generator->chunks_per_partition;
+        timings.pass_s[c][PASS_WEIGHT] = pipeline.weight_gradient / generator->chunks_per_partition;
+    }
+    for (int c = 0; c < wiring.channel_count; c++)
+        timings.messages[c] = pipeline.message;
+    assert_true(messages_insert(&schedule, &wiring, timings_durations(&timings)));
+    struct breakdown *parts = NEW(struct breakdown, pipeline.partitions);
+    double step = simulate(&schedule, &timings, parts);
+    assert_near(parts->compute_s + parts->transfer_s + parts->bubble_s, step, 1e-9 * step);
+    free(parts);
+    timings_free(&timings);
+    wiring_free(&wiring);
+    schedule_free(&schedule);
+    return step;
+}
+
+static double bubble_rate(const char *name, struct pipeline p)
+{
+    return 1 - p.micro_batches * (p.forward + p.input_gradient + p.weight_gradient) /
+                   step_time(name, p);
+}
+
+/* From Qi et al., "Zero Bubble Pipeline Parallelism". */
+static void bubble_rates_are_the_published_ones(void **state)
+{
+    (void)state;
+    const struct {
+        struct pipeline pipeline;
+        double one_f_one_b, zb_h1;
+    } rows[] = {
+        {{8, 24, 18.522, 18.086, 9.337, {0.601}}, 0.2431, 0.1585},
+        {{8, 24, 29.718, 29.444, 19.927, {0.527}}, 0.2347, 0.1323},
+        {{16, 48, 11.347, 11.248, 8.132, {0.377}}, 0.2552, 0.1397},
+        {{32, 96, 10.419, 10.207, 7.715, {0.408}}, 0.2646, 0.1421},
+    };
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        assert_near(bubble_rate("1f1b", rows[i].pipeline), rows[i].one_f_one_b, 0.5e-4);
+        assert_near(bubble_rate("zb-h1", rows[i].pipeline), rows[i].zb_h1, 0.5e-4);
+    }
+}
+
+static void free_links_give_the_closed_forms(void **state)
+{
+    (void)state;
+    for (int p = 1; p <= 6; p++) {
+        struct pipeline pipeline = {p, 4 * p, 1, 1, 1, {0}};
+        double work = 3.0 * pipeline.micro_batches;
+        assert_near(step_time("gpipe", pipeline), work + 3 * (p - 1), 1e-9);
+        assert_near(step_time("1f1b", pipeline), work + 3 * (p - 1), 1e-9);
+        assert_near(step_time("interleaved", pipeline), work + 1.5 * (p - 1), 1e-9);
+        assert_near(step_time("zb-h1", pipeline), work + (p - 1), 1e-9);
+        /* The last partition starts late, and then nothing ever waits. */
+        assert_near(step_time("zb-v", pipeline), work + 0.5 * (p - 1), 1e-9);
+    }
+}
+
+static void messages_queue_on_a_slow_link(void **state)
+{
+    (void)state;
+    /* Four messages of 10 go down one after another, and then four come back. */
+    struct pipeline pipeline = {2, 4, 1, 1, 0, {.delay_s = 10, .wire_s = 10}};
+    assert_near(step_time("gpipe", pipeline), 1 + 40 + 2 + 40 + 1, 1e-9);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bubble_rates_are_the_published_ones),
+        cmocka_unit_test(free_links_give_the_closed_forms),
+        cmocka_unit_test(messages_queue_on_a_slow_link),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,19 @@
+/* Seeded random models, and plans for them with random cuts and durations. */
+#pragma once
+
+#include "schedule/generator.h"
+#include "schedule/plan.h"
+#include "schedule/wiring.h"
+#include "tests/testing.h"
+
+/* A finished DAG of at least `units` units, with skips, fan-out and tensors read twice. */
+struct graph random_graph(struct dice *dice, int units, int norm_group);
+
+struct random_plan {
+    struct graph graph;
+    struct plan plan;
+    struct wiring wiring;
+};
+
+struct random_plan random_plan(uint64_t seed, const struct generator *generator);
+void random_plan_free(struct random_plan *random);

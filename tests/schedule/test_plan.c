@@ -1,0 +1,60 @@
+#include "schedule/plan.h"
+#include "tests/testing.h"
+
+static void spans_tile_the_batch_in_whole_groups(void **state)
+{
+    (void)state;
+    struct dice dice = {1, 0};
+    for (int trial = 0; trial < 2000; trial++) {
+        struct layout layout = {.replicas = dice_roll(&dice, 1, 5)};
+        layout.micro_batches = dice_roll(&dice, 1, 6);
+        int samples = dice_roll(&dice, 1, 200);
+        int grain = dice_roll(&dice, 1, 16);
+        int largest = layout_span(&layout, samples, grain, 0, 0).samples;
+        int next = 0;
+        for (int r = 0; r < layout.replicas; r++)
+            for (int micro = 0; micro < layout.micro_batches; micro++) {
+                struct span span = layout_span(&layout, samples, grain, r, micro);
+                assert_int_equal(span.first, next);
+                next += span.samples;
+                assert_true(next % grain == 0 || next == samples);
+                assert_in_range(span.samples, 0, largest);
+                assert_true(largest - span.samples < 2 * grain);
+            }
+        assert_int_equal(next, samples);
+    }
+}
+
+static void ranks_map_to_partitions_and_back(void **state)
+{
+    (void)state;
+    for (int together = 0; together < 2; together++) {
+        struct layout layout = {.partitions = 3, .replicas = 4, .replicas_together = together};
+        for (int rank = 0; rank < 12; rank++)
+            assert_int_equal(layout_rank(&layout, layout_partition_of(&layout, rank),
+                                         layout_replica_of(&layout, rank)),
+                             rank);
+        assert_int_equal(layout_rank(&layout, 1, 0), together ? 4 : 1);
+    }
+}
+
+static void tiers_follow_caches_and_hosts(void **state)
+{
+    (void)state;
+    struct machine machine = {.cores = 8, .cores_per_cache = 4, .cores_per_socket = 8};
+    struct layout layout = {.partitions = 8, .replicas = 1, .threads = 2, .hosts = 2};
+    assert_int_equal(layout_tier(&layout, &machine, 0, 1), TIER_CACHE);
+    assert_int_equal(layout_tier(&layout, &machine, 1, 2), TIER_SOCKET);
+    assert_int_equal(layout_tier(&layout, &machine, 3, 4), TIER_NETWORK);
+    assert_int_equal(layout_tier(&layout, &machine, 6, 7), TIER_CACHE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(spans_tile_the_batch_in_whole_groups),
+        cmocka_unit_test(ranks_map_to_partitions_and_back),
+        cmocka_unit_test(tiers_follow_caches_and_hosts),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
