@@ -15,6 +15,18 @@ double process_now_s(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+static double born_s;
+
+static __attribute__((constructor)) void note_birth(void)
+{
+    born_s = process_now_s();
+}
+
+double process_age_s(void)
+{
+    return process_now_s() - born_s;
+}
+
 void process_sleep(double seconds)
 {
     struct timespec span = {.tv_sec = (time_t)seconds};

@@ -7,6 +7,7 @@
 
 /* Seconds on a clock that never steps. */
 double process_now_s(void);
+double process_age_s(void);
 void process_sleep(double seconds);
 
 size_t process_resident_bytes(void);

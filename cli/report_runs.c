@@ -26,6 +26,7 @@ static json_t *run_json(const struct measurement *measurement)
     set_real(object, "step_s", run->step_s);
     set_real(object, "step_spread", run->step_spread);
     set_real(object, "images_per_s", run->images_per_s);
+    set_real(object, "first_step_s", run->first_step_s);
     if (run->tested) {
         set_real(object, "test_loss", run->test_loss);
         set_real(object, "test_accuracy", run->test_accuracy);

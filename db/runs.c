@@ -21,6 +21,7 @@ static const struct column run_columns[] = {
     COLUMN(struct run, peak_bytes),
     COLUMN(struct run, disturbed),
     COLUMN(struct run, adjusted_step_s),
+    COLUMN(struct run, first_step_s),
 };
 static const struct table runs = TABLE("run", "", run_columns);
 

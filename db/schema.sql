@@ -155,7 +155,8 @@ CREATE TABLE run (
     seed INTEGER NOT NULL, steps INTEGER NOT NULL,
     loss REAL, tested INTEGER NOT NULL, test_loss REAL, test_accuracy REAL,
     step_s REAL NOT NULL, step_spread REAL NOT NULL, images_per_s REAL NOT NULL,
-    peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL
+    peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL,
+    first_step_s REAL NOT NULL
 );
 
 CREATE TABLE run_step (
@@ -189,7 +190,7 @@ SELECT run.id AS run_id, plan_id, run.created,
        steps, run.loss,
        CASE WHEN tested THEN test_loss END AS test_loss,
        CASE WHEN tested THEN test_accuracy END AS test_accuracy,
-       step_s, step_spread, images_per_s, predicted_step_s,
+       step_s, step_spread, images_per_s, first_step_s, predicted_step_s,
        nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
        peak_bytes, predicted_peak_bytes, nullif(data, '') AS data, seed,
        cpu_model, simd, hpf_version, onednn_version, mpi_version, command

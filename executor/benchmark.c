@@ -9,7 +9,7 @@
 
 static const double warm_up_s = 0.2;
 static const double default_length_s = 3;
-static const double probe_share = 0.05; /* of the time that steps take */
+static const double probe_share = 0.15; /* of the time that steps take */
 
 struct bench {
     struct stage stage;
@@ -35,6 +35,7 @@ static double measure(struct bench *bench, int steps)
 {
     struct run *run = bench->run;
     double step_s = time_step(bench);
+    run->first_step_s = process_age_s();
     for (double spent_s = step_s; spent_s < warm_up_s;) {
         step_s = time_step(bench);
         spent_s += step_s;
@@ -45,8 +46,7 @@ static double measure(struct bench *bench, int steps)
     /* The probe evicts little, but short steps would notice, so they run in bursts between. */
     int burst = (int)fmin(ceil(0.1 / step_s), steps);
     double span_s = probe_share * burst * step_s;
-    double *probes_s = NULL;
-    int probe_count = 0;
+    struct series probes_s = {0};
     double before_s = probe_measure(bench->probe, span_s);
     for (int i = 1; i <= steps; i++) {
         step_s = time_step(bench);
@@ -55,13 +55,13 @@ static double measure(struct bench *bench, int steps)
                         text_seconds(step_s).text);
         if (i % burst == 0 || i == steps) {
             double after_s = probe_measure(bench->probe, span_s);
-            *APPEND(probes_s, probe_count) = (before_s + after_s) / 2;
+            series_add(&probes_s, (before_s + after_s) / 2);
             before_s = after_s;
         }
     }
     run->steps = steps;
-    double probe_s = numbers_median(probes_s, probe_count);
-    free(probes_s);
+    double probe_s = series_median(probes_s);
+    free(probes_s.values);
     return probe_s;
 }
 

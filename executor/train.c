@@ -78,6 +78,8 @@ static bool train_epoch(struct trainer *trainer, int64_t epoch, struct error *er
         double start_s = process_now_s();
         struct totals totals = step_run(&trainer->stage, &spec);
         double end_s = process_now_s();
+        if (spec.step == 0)
+            run->first_step_s = process_age_s();
         /* The first step warms up, and the second takes its place. */
         if (spec.samples == trainer->batch)
             trainer->recent_s[MAX(trainer->timed - 1, 0) % RECENT_STEPS] = end_s - start_s;
