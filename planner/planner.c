@@ -10,11 +10,13 @@
 enum {
     KEPT = 8,       /* the best few, which are stored */
     FINALISTS = 16, /* whose cuts are refined */
-    STRATEGIES = 4
+    STRATEGIES = 4,
+    /* Of micro-batches to partitions. Longer action lists take seconds to simulate and hundreds of
+     * megabytes to store, so they are a last resort. */
+    MOST_VISITS = 8192
 };
 
-static const double tie = 1.01;
-static const double strategy_effort = 6e6; /* after which only a first plan that fits is sought */
+static const double strategy_effort = 6e6; /* what each may spend, once some plan fits */
 
 /* A layout, and a time that its plan is not expected to beat. */
 struct prospect {
@@ -41,6 +43,13 @@ struct ranking {
     struct plan *plans; /* fastest first */
     int plan_count;
 };
+
+/* Plans this close in time count as equal: 1%, or up to 3% if the profile cannot tell that apart.
+ */
+static double tie_of(const struct ranking *ranking)
+{
+    return 1 + fmin(fmax(ranking->builder.predictor->profile->round_spread, 0.01), 0.03);
+}
 
 static int strategy_of(const struct layout *layout)
 {
@@ -175,8 +184,12 @@ static void build_prospects(struct ranking *ranking, int finalists)
         double last_s = ranking->plan_count < finalists
                             ? INFINITY
                             : ranking->plans[finalists - 1].predicted_step_s;
-        bool promising = prospect->bound_s < fmax(last_s, best_s[strategy] * tie);
-        bool affordable = efforts[strategy] < strategy_effort * (isinf(best_s[strategy]) ? 4 : 1);
+        bool promising = prospect->bound_s < fmax(last_s, best_s[strategy] * tie_of(ranking));
+        const struct layout *layout = &prospect->layout;
+        bool vast = layout->partitions > 1 &&
+                    (int64_t)layout->partitions * layout->micro_batches > MOST_VISITS;
+        bool affordable = ranking->plan_count == 0 ? efforts[strategy] < 4 * strategy_effort
+                                                   : efforts[strategy] < strategy_effort && !vast;
         if (!promising || !affordable || least_host_bytes(ranking, &prospect->layout) > limit)
             continue;
         double before = ranking->builder.effort;
@@ -192,10 +205,11 @@ static void build_prospects(struct ranking *ranking, int finalists)
     }
 }
 
-/* Among plans within 1% of the fastest, the one with least memory comes first. */
+/* Among plans that tie with the fastest, the one with least memory comes first. */
 static void break_tie(struct ranking *ranking)
 {
     struct plan *plans = ranking->plans;
+    double tie = tie_of(ranking);
     int chosen = 0;
     for (int i = 1;
          i < ranking->plan_count && plans[i].predicted_step_s <= tie * plans[0].predicted_step_s;

@@ -227,15 +227,15 @@ static void fill_timings(struct estimate *estimate, const double *slowdowns)
         time_allreduce(estimate, p);
 }
 
-/* A step waits for its slowest rank. This is the expected largest of that many normal draws with
+/* A step waits for its slowest core. This is the expected largest of that many normal draws with
  * the measured spread (by Blom's approximation), times any sharing of cores. */
 static double usual_slowdown(const struct predictor *predictor, const struct layout *layout)
 {
-    double ranks = layout_ranks(layout);
+    double cores = layout_cores(layout);
     double sharing =
         (double)layout_ranks_per_host(layout) * layout->threads / predictor->search->machine.cores;
     return (1 + predictor->profile->rank_spread *
-                    gsl_cdf_ugaussian_Pinv((ranks - 0.375) / (ranks + 0.25))) *
+                    gsl_cdf_ugaussian_Pinv((cores - 0.375) / (cores + 0.25))) *
            fmax(sharing, 1);
 }
 
@@ -285,14 +285,9 @@ double predict_adjusted(const struct predictor *predictor, const struct plan *pl
 {
     const struct layout *layout = &plan->layout;
     double *slowest = NEW(double, layout->partitions);
-    for (int p = 0; p < layout->partitions; p++) {
-        double mean = 0;
-        for (int r = 0; r < layout->replicas; r++) {
-            mean += slowdowns[layout_rank(layout, p, r)] / layout->replicas;
-            slowest[p] = fmax(slowest[p], slowdowns[layout_rank(layout, p, r)]);
-        }
-        /* The usual allowance for the slowest rank stands, unless the probe saw worse. */
-        slowest[p] = fmax(slowest[p], mean * usual_slowdown(predictor, layout));
+    for (int rank = 0; rank < layout_ranks(layout); rank++) {
+        double *own = &slowest[layout_partition_of(layout, rank)];
+        *own = fmax(*own, slowdowns[rank]);
     }
     struct schedule copy = plan->schedule;
     copy.partition_of = COPY(copy.partition_of, copy.chunks);

@@ -4,6 +4,7 @@
 #include "schedule/generator.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* Past these the search would slow down for layouts that do not win. Pins may exceed them. */
@@ -213,11 +214,11 @@ static int affordable_size(const struct graph *graph, int threads)
         flops += 6 * (double)graph_unit_weight_floats(graph, u) * (double)shape_pixels(shape);
         bytes += (double)(shape_elements(shape) * sizeof(float));
     }
-    return (int)MIN(threads * MIN(most_flops / MAX(flops, 1), most_bytes / bytes), INT_MAX / 4);
+    return (int)MIN(sqrt(threads) * MIN(most_flops / MAX(flops, 1), most_bytes / bytes),
+                    INT_MAX / 4);
 }
 
-static void add_sizes(const struct space *space, int threads, int least_size, int **sizes,
-                      int *count)
+static void add_sizes(const struct space *space, int threads, int **sizes, int *count)
 {
     struct range replicas = replica_range(space);
     int slots = slots_of(space, threads) / partition_range(space).least;
@@ -226,8 +227,12 @@ static void add_sizes(const struct space *space, int threads, int least_size, in
     int smallest = size_of(space, most_replicas, pinned ? pinned : groups_of(space));
     int largest = size_of(space, replicas.least, MAX(pinned, 1));
     int limit = MIN(largest, affordable_size(space->graph, threads));
+    /* Small micro-batches serve only to fill pipelines and to share a batch among many replicas.
+     * Below the least that is timed, the fitted line stands in. */
+    int ranks = MAX(slots_of(space, threads), 1);
+    int useful = MIN(16, space->search->recipe.batch / ranks / (ranks > 1 ? 16 : 1));
     int size = smallest;
-    while (size < least_size && 4 * size <= limit)
+    while (!pinned && size < useful && 4 * size <= limit)
         size *= 4;
     for (numbers_insert(sizes, count, size); size <= limit / 4;)
         numbers_insert(sizes, count, size *= 4);
@@ -237,8 +242,7 @@ static void add_sizes(const struct space *space, int threads, int least_size, in
 
 struct profile_point *space_points(const struct space *space, int *count)
 {
-    /* A baseline has no pipeline to fill, so very small micro-batches are of no use to it. */
-    const int baseline_least_size = 16;
+
     struct profile_point *points = NULL;
     *count = 0;
     int thread_count = 0;
@@ -256,9 +260,9 @@ struct profile_point *space_points(const struct space *space, int *count)
         int *sizes = NULL;
         int size_count = 0;
         if (searched < thread_count && threads[searched] == all[t])
-            add_sizes(space, threads[searched++], 1, &sizes, &size_count);
+            add_sizes(space, threads[searched++], &sizes, &size_count);
         if (all[t] == 1 || all[t] == host_threads(space))
-            add_sizes(&baseline, all[t], baseline_least_size, &sizes, &size_count);
+            add_sizes(&baseline, all[t], &sizes, &size_count);
         for (int i = 0; i < size_count; i++)
             *APPEND(points, *count) = (struct profile_point){all[t], sizes[i]};
         free(sizes);

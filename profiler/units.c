@@ -11,9 +11,9 @@
 #include <stdlib.h>
 
 /* Rounds after every kernel has had one. Between the two limits, a point gets `point_s`. */
-enum { LEAST_ROUNDS = 3, MOST_ROUNDS = 24 };
+enum { LEAST_ROUNDS = 2, MOST_ROUNDS = 24 };
 static const double point_s = 1.2;
-static const double probe_share = 0.1;
+static const double probe_share = 0.15;
 
 struct timer {
     const struct profiling *profiling;
