@@ -2,7 +2,8 @@
 # make deps     installs what is missing, from apt
 # make test     runs the tests
 # make demo     tunes, trains and plots a small CNN on Fashion-MNIST
-# make lint     checks format, clang-tidy and the include rules
+# make bench    times hpf beside PyTorch and Horovod, with any options in BENCH
+# make lint     checks format, clang-tidy, the include rules, shell scripts and Python
 #
 # Settings: CC, CFLAGS, LDFLAGS, BUILD (the output folder), ONEDNN (a oneDNN prefix),
 # SANITIZE (such as address,undefined) and WERROR=1.
@@ -49,7 +50,7 @@ SUPPORT_OBJECTS = $(SUPPORT_SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects
 TESTS = $(TEST_SOURCES:%.c=$(BUILD)/%)
 BINARIES = $(if $(filter cli,$(MODULES)),$(PROGRAMS:%=$(BUILD)/bin/hpf-%))
 
-.PHONY: all deps have-deps test demo lint format clean
+.PHONY: all deps have-deps test demo bench lint format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -100,11 +101,19 @@ test: $(BINARIES) $(TESTS)
 demo: $(BINARIES)
 	@examples/demo '$(BUILD)/bin' '$(BUILD)/demo'
 
-C_FILES = $(wildcard $(foreach d,$(MODULES) kernels/simd tests $(MODULES:%=tests/%),$d/*.[ch]))
+bench: $(BINARIES)
+	$(CC) -O2 -march=native -ffp-contract=fast -fopenmp experiments/peers/fma_peak.c -o $(BUILD)/fma_peak
+	@HPF_BIN='$(abspath $(BUILD)/bin)' experiments/bench.py $(BUILD)/fma_peak $(BENCH)
+
+C_FILES = $(wildcard $(foreach d,$(MODULES) kernels/simd experiments/peers tests $(MODULES:%=tests/%),$d/*.[ch]))
 
 lint: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 	clang-format --dry-run --Werror $(C_FILES)
 	scripts/check-includes
+	shellcheck .ci/run scripts/* examples/demo experiments/two-hosts
+	ruff check --no-cache
+	ruff format --no-cache --check
+	mypy examples experiments
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | have-deps
 	@mkdir -p $(@D)

@@ -1,0 +1,52 @@
+"""Time SGD steps of a model from models.py under Horovod: horovod_steps.py MODEL.json BATCH"""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import horovod.tensorflow as hvd
+import tensorflow as tf
+from timing import report, time_steps
+
+
+def build(layers: list[dict[str, Any]]) -> tf.keras.Model:
+    values = {layers[0]["name"]: tf.keras.Input(layers[0]["config"]["batch_shape"][1:])}
+    for layer in layers[1:]:
+        tensors = layer["inbound_nodes"][0]["args"][0]
+        many = tensors if isinstance(tensors, list) else [tensors]
+        inputs = [values[tensor["config"]["keras_history"][0]] for tensor in many]
+        call = getattr(tf.keras.layers, layer["class_name"])(**layer["config"])
+        values[layer["name"]] = call(inputs if len(inputs) > 1 else inputs[0])
+    return tf.keras.Model(values[layers[0]["name"]], values[layers[-1]["name"]])
+
+
+def main(path: str, batch: int) -> None:
+    sys.setrecursionlimit(100_000)
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    tf.config.threading.set_inter_op_parallelism_threads(1)
+    hvd.init()
+    model = build(json.loads(Path(path).read_text())["config"]["layers"])
+    optimizer = tf.keras.optimizers.SGD(1e-4, momentum=0.9)
+    images = tf.random.uniform((batch // hvd.size(), *model.input_shape[1:]))
+    labels = tf.random.uniform((batch // hvd.size(),), maxval=10, dtype=tf.int32)
+
+    @tf.function
+    def step() -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            outputs = model(images, training=True)
+            loss = tf.reduce_mean(tf.keras.losses.sparse_categorical_crossentropy(labels, outputs))
+        weights = model.trainable_variables
+        gradients = hvd.DistributedGradientTape(tape).gradient(loss, weights)
+        optimizer.apply_gradients(zip(gradients, weights, strict=True))
+        return loss
+
+    times = time_steps(lambda: step().numpy(), float(os.environ.get("LAUNCHED_AT", time.time())))
+    if hvd.rank() == 0:
+        report(times, batch, hvd.size())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

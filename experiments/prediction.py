@@ -1,0 +1,152 @@
+#!/usr/bin/env python3
+"""Measure the planner's error on two cores, or on two hosts of one core each.
+
+    prediction.py measure FOLDER [--models NAME_OR_FILE...]
+    prediction.py report FOLDER...
+
+All of a model's plans are predicted before any of them runs. They then run in turns.
+"""
+
+import argparse
+import json
+import math
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+import models
+from commands import Record, benchmark, layout, print_table, tune
+
+PIPELINE = "--partitions 2 --schedule"
+PINS = [
+    "",  # the planner's own choice
+    "--replicas 2",
+    *(f"{PIPELINE} {name}" for name in ("gpipe", "1f1b", "interleaved", "zb-h1", "zb-v")),
+    f"{PIPELINE} 1f1b --recompute all",
+]
+ONE_HOST_PINS = ["--threads 2"]
+DEFAULT_MODELS = [
+    "resnet20_fashion",
+    "resnet110_v1",
+    "resnet164_v2",
+    "vgg16",
+    "densenet",
+    "wide_cnn",
+]
+MIB = 1 << 20
+
+
+def predict(model: Path, database: Path, batch: int) -> list[Record]:
+    plans = [tune(model, database, "--batch", batch, "--cores", 2)]
+    one_host = tune(model, database, "--batch", batch, "--cores", 2, "--replicas", 2)["hosts"] == 1
+    for pins in PINS[1:] + (ONE_HOST_PINS if one_host else []):
+        plan = tune(model, database, "--batch", batch, "--cores", 2, *pins.split())
+        if all(layout(plan) != layout(other) for other in plans):
+            plans.append(plan)
+    return plans
+
+
+def measure(args: argparse.Namespace) -> None:
+    args.folder.mkdir(parents=True)
+    for name in args.models:
+        model = models.write(name, args.folder)
+        database = args.folder / f"{model.name}.db"
+        plans = predict(model, database, args.batch)
+        for _ in range(args.turns):
+            for plan in plans:
+                steps = max(3, math.ceil(args.seconds / plan["predicted_step_s"]))
+                run = benchmark(database, plan, "--steps", steps)
+                run |= {"model": model.name.split(".")[0], "chosen": plan is plans[0]}
+                with open(args.folder / "runs.jsonl", "a") as log:
+                    print(json.dumps(run), file=log)
+
+
+def median_of(runs: Sequence[Record], key: str, over: str | None = None) -> float:
+    return statistics.median(float(run[key] / (run[over] if over else 1)) for run in runs)
+
+
+def summarize(runs: Sequence[Record], link: str) -> Record:
+    """One plan's turns."""
+    times = [run["step_s"] for run in runs]
+    peak = max(run["peak_bytes"] for run in runs)
+    return runs[0] | {
+        "link": link,
+        "step_s": statistics.median(times),
+        "raw": median_of(runs, "predicted_step_s", "step_s") - 1,
+        "adjusted": median_of(runs, "adjusted_step_s", "step_s") - 1,
+        "spread": (max(times) - min(times)) / statistics.median(times),
+        "disturbed": statistics.mean(run["disturbed"] for run in runs),
+        "covered": runs[0]["predicted_low_s"]
+        <= statistics.median(times)
+        <= runs[0]["predicted_high_s"],
+        "memory": runs[0]["predicted_peak_bytes"] / peak - 1,
+        "memory_ok": abs(runs[0]["predicted_peak_bytes"] - peak) <= max(0.05 * peak, 16 * MIB),
+    }
+
+
+def load(folder: Path) -> list[Record]:
+    turns: dict[tuple[str, int], list[Record]] = {}
+    for line in (folder / "runs.jsonl").read_text().splitlines():
+        run = json.loads(line)
+        turns.setdefault((run["model"], run["plan_id"]), []).append(run)
+    return [summarize(runs, folder.name) for runs in turns.values()]
+
+
+def quantiles(plans: Sequence[Record], key: str) -> list[str]:
+    sizes = [abs(plan[key]) for plan in plans]
+    ninetieth = statistics.quantiles(sizes, n=10, method="inclusive")[-1]
+    return [f"{value:.1%}" for value in (statistics.median(sizes), ninetieth, max(sizes))]
+
+
+def report(args: argparse.Namespace) -> None:
+    plans = [plan for folder in args.folders for plan in load(folder)]
+    errors = ("raw", "adjusted", "memory")
+    print_table(
+        ["link", "model", "plan", "step (s)", *errors, "spread"],
+        [
+            [p["link"], p["model"], layout(p), f"{p['step_s']:.3f}"]
+            + [f"{p[key]:+.1%}" for key in errors]
+            + [f"{p['spread']:.1%}"]
+            for p in plans
+        ],
+    )
+    print_table(
+        [f"{len(plans)} plans", "median", "90th percentile", "largest"],
+        [[key, *quantiles(plans, key)] for key in ("adjusted", "raw", "spread", "memory")],
+    )
+    choices = []
+    for chosen in (plan for plan in plans if plan["chosen"]):
+        rivals = [p for p in plans if (p["link"], p["model"]) == (chosen["link"], chosen["model"])]
+        fastest = min(rivals, key=lambda plan: plan["step_s"])
+        behind = f"{chosen['step_s'] / fastest['step_s'] - 1:.1%}"
+        choices.append([chosen["link"], chosen["model"], layout(chosen), layout(fastest), behind])
+    print_table(["link", "model", "chosen", "fastest", "behind"], choices)
+    for key, text in (
+        ("memory_ok", "Memory within 5% or 16 MiB"),
+        ("covered", "Measured within the interval"),
+        ("disturbed", "Runs marked disturbed"),
+    ):
+        print(f"{text}: {statistics.mean(plan[key] for plan in plans):.0%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    actions = parser.add_subparsers(required=True)
+    measuring = actions.add_parser("measure")
+    measuring.set_defaults(action=measure)
+    measuring.add_argument("folder", type=Path, help="a new one; its name labels the link")
+    measuring.add_argument("--models", nargs="+", default=DEFAULT_MODELS)
+    measuring.add_argument("--batch", type=int, default=64)
+    measuring.add_argument("--turns", type=int, default=3)
+    measuring.add_argument("--seconds", type=float, default=1, help="of timed steps in a turn")
+    reporting = actions.add_parser("report")
+    reporting.set_defaults(action=report)
+    reporting.add_argument("folders", type=Path, nargs="+")
+    args = parser.parse_args()
+    args.action(args)
+
+
+if __name__ == "__main__":
+    main()
