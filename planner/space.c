@@ -346,8 +346,8 @@ static void visit_replicas(struct visitor *visitor, int slots)
     struct range range = replica_range(visitor->space);
     int groups = groups_of(visitor->space);
     int most = MIN(range.most, slots / visitor->layout.partitions);
-    for (int replicas = most; replicas >= range.least;) {
-        int useful = divide_up(groups, divide_up(groups, replicas));
+    for (int replicas = most; replicas >= MAX(range.least, 1);) {
+        int useful = divide_up(groups, MAX(divide_up(groups, replicas), 1));
         visitor->layout.replicas = replicas = MAX(useful, range.least);
         visit_depths(visitor);
         replicas = replicas > range.least ? MAX(replicas / 2, range.least) : 0;

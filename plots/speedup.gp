@@ -28,9 +28,9 @@ do for [format in 'pdf svg png'] {
          '' using ($0 - gap):7 with boxes \
              fillstyle pattern 4 linecolor '#777777' title 'simulated', \
          '' using ($0 - gap):7:(sprintf('%.2f', $7)) with labels offset 0, 0.6 notitle, \
-         for [once = 1:(gap > 0)] '' using ($0 + gap):(speedup(0)) with boxes \
-             fillstyle solid linecolor '#0072b2' title 'measured', \
-         '' using ($0 + gap):(speedup(0)):(speedup(0) ? sprintf('%.2f', speedup(0)) : '') \
+         '' using ($0 + gap):(speedup(0)) with boxes \
+             fillstyle solid linecolor '#0072b2' title (gap > 0 ? 'measured' : ''), \
+         '' using ($0 + gap):(speedup(0)):(speedup(0) > 0 ? sprintf('%.2f', speedup(0)) : '') \
              with labels offset 0, 0.6 notitle
     unset output
 }

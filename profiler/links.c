@@ -130,10 +130,16 @@ static void time_sizes(const struct link *link, enum link_operation operation,
             cpus_s[count] = comm_max(link->group, timing.cpu_s);
             spent_s = comm_max(link->group, process_now_s() - start_s);
         }
-        seconds = numbers_median(times_s, count);
+        /* Slow links get few repeats, and whatever else takes the core counts as their CPU time. So
+         * the lower values are the ones to believe. */
+        seconds = numbers_quantile(times_s, count, count > LEAST_REPEATS ? 0.5 : 0);
         *APPEND(profile->links, profile->link_count) =
-            (struct link_cost){link->tier, operation, comm_size(link->group),
-                               bytes,      seconds,   numbers_median(cpus_s, count)};
+            (struct link_cost){link->tier,
+                               operation,
+                               comm_size(link->group),
+                               bytes,
+                               seconds,
+                               numbers_quantile(cpus_s, count, count > LEAST_REPEATS ? 0.25 : 0)};
     }
 }
 
@@ -149,7 +155,7 @@ static bool time_group(const struct profiling *profiling, enum tier tier, bool j
         struct link link = {group, tier, probe_create(1, err)};
         ok = link.probe &&
              arena_create(&arena, largest_bytes + MAX(largest_bytes, scratch_bytes), err);
-        ok = comm_agree(group, ok, err);
+        ok = comm_agree(group, ok, err) && arena.base;
         if (ok) {
             link.out = (float *)arena.base;
             link.in = (float *)(arena.base + largest_bytes);

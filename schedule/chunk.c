@@ -45,7 +45,7 @@ static int add_tensor(const struct compiler *compiler, enum region region, int u
 static int use(const struct compiler *compiler, int stored)
 {
     struct program *program = &compiler->chunk->program;
-    if (stored) {
+    if (stored && program->buffers) {
         struct buffer *buffer = &program->buffers[stored - 1];
         buffer->last_step = program->step_count - 1;
         if (buffer->first_step < 0)
@@ -140,6 +140,7 @@ static int receive_value(const struct compiler *compiler, int tensor)
 static int send_value(const struct compiler *compiler, int tensor)
 {
     int stored = compiler->tensors[tensor].value;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the forward steps have added it
     compiler->chunk->program.buffers[stored - 1].region = REGION_STASH;
     return stored;
 }

@@ -14,7 +14,7 @@ struct channel *wiring_connect(struct wiring *wiring, int from, int to, bool gra
 {
     struct port *out = &wiring->outputs[from][gradients];
     struct port *in = &wiring->inputs[to][gradients];
-    for (int i = 0; i < out->count; i++)
+    for (int i = 0; wiring->channels && i < out->count; i++)
         if (wiring->channels[out->channels[i]].to == to)
             return &wiring->channels[out->channels[i]];
     *APPEND(out->channels, out->count) = wiring->channel_count;

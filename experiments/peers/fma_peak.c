@@ -4,15 +4,15 @@
 #include <stdio.h>
 
 #if defined(__AVX512F__)
-enum { LANES = 16 };
+enum { WIDTH = 16 };
 #elif defined(__AVX__)
-enum { LANES = 8 };
+enum { WIDTH = 8 };
 #else
-enum { LANES = 4 };
+enum { WIDTH = 4 };
 #endif
 enum { CHAINS = 12, REPEATS = 10000000, TRIALS = 20 };
 
-typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef float vec __attribute__((vector_size(WIDTH * sizeof(float))));
 
 static volatile float seed = 0.5F;
 
@@ -29,7 +29,7 @@ static void spin(void)
     }
     volatile float kept = 0;
     for (int c = 0; c < CHAINS; c++)
-        kept = kept + sums[c][0] + sums[c][LANES - 1];
+        kept = kept + sums[c][0] + sums[c][WIDTH - 1];
 }
 
 int main(void)
@@ -39,7 +39,7 @@ int main(void)
     for (int trial = 0; trial < TRIALS; trial++) {
         double start_s = omp_get_wtime();
         spin();
-        double rate = 2e-9 * LANES * CHAINS * REPEATS / (omp_get_wtime() - start_s);
+        double rate = 2e-9 * WIDTH * CHAINS * REPEATS / (omp_get_wtime() - start_s);
         total = rate > total ? rate : total;
     }
     printf("{\"gflops\": %.1f}\n", total);

@@ -26,6 +26,8 @@ static _Noreturn void become_shell(const char *folder, const char *command)
            text_format("%s:%s", file_resolve(programs ? programs : "build/bin"), getenv("PATH")),
            1);
     setenv("F", file_resolve("tests/fixtures"), 1);
+    /* Open MPI's plug-ins leak, and are unloaded before a suppression could name them. */
+    setenv("ASAN_OPTIONS", "detect_leaks=0", 1);
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 1);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 1);
     if (chdir(folder) == 0 && freopen("/dev/null", "r", stdin) && freopen(".out", "w", stdout) &&
