@@ -166,11 +166,13 @@ static void keep_best(struct ranking *ranking, int count)
     ranking->plan_count = kept;
 }
 
-/* Weights, gradients and optimizer state alone, on the average host. */
+/* Processes, weights, gradients and optimizer state alone, on the average host. */
 static double least_host_bytes(const struct ranking *ranking, const struct layout *layout)
 {
     double copies = 2 + optimizer_state_count(&ranking->space->search->recipe.optimizer);
-    return copies * ranking->weight_bytes * layout->replicas / layout->hosts;
+    double processes =
+        (double)ranking->builder.predictor->profile->process_bytes * layout->partitions;
+    return (copies * ranking->weight_bytes + processes) * layout->replicas / layout->hosts;
 }
 
 static void build_prospects(struct ranking *ranking, int finalists)
@@ -312,12 +314,13 @@ static bool explain_no_fit(const struct predictor *predictor, const struct space
         int middle = (too_few + enough) / 2;
         *(least_bytes_on(predictor, space, middle) > limit ? &too_few : &enough) = middle;
     }
+    size_t advised = least + least / 50 + 2 * MIB; /* a new profile may find a little more */
     char *hosts =
         too_few < most_hosts ? text_format(", or %d hosts of this size", enough) : heap_string("");
     error_set(err, STATUS_BAD_INPUT,
               "no plan fits in %s of memory on %s; it takes %s a host (--memory %zuM)%s",
               text_bytes((double)limit).text, text_count(search->hosts, "host", "hosts").text,
-              text_bytes((double)least).text, round_up(least, MIB) / MIB, hosts);
+              text_bytes((double)least).text, round_up(advised, MIB) / MIB, hosts);
     free(hosts);
     return false;
 }

@@ -285,9 +285,14 @@ double predict_adjusted(const struct predictor *predictor, const struct plan *pl
 {
     const struct layout *layout = &plan->layout;
     double *slowest = NEW(double, layout->partitions);
-    for (int rank = 0; rank < layout_ranks(layout); rank++) {
-        double *own = &slowest[layout_partition_of(layout, rank)];
-        *own = fmax(*own, slowdowns[rank]);
+    for (int p = 0; p < layout->partitions; p++) {
+        double mean = 0;
+        for (int r = 0; r < layout->replicas; r++) {
+            mean += slowdowns[layout_rank(layout, p, r)] / layout->replicas;
+            slowest[p] = fmax(slowest[p], slowdowns[layout_rank(layout, p, r)]);
+        }
+        /* The usual allowance for the slowest core stands, unless the probe saw worse. */
+        slowest[p] = fmax(slowest[p], mean * usual_slowdown(predictor, layout));
     }
     struct schedule copy = plan->schedule;
     copy.partition_of = COPY(copy.partition_of, copy.chunks);

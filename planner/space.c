@@ -10,6 +10,9 @@
 /* Past these the search would slow down for layouts that do not win. Pins may exceed them. */
 enum { MOST_PARTITIONS = 256, MOST_MICRO_BATCHES = 256 };
 
+/* Fixed costs weigh so much on fewer samples that this size is tried even if it was not timed. */
+enum { ALWAYS_TRIED_SIZE = 16 };
+
 struct range {
     int least, most;
 };
@@ -182,10 +185,12 @@ int *space_threads(const struct space *space, int *count)
         return threads;
     int ranks = partition_range(space).least * replica_range(space).least;
     int most = MIN(host_threads(space), space->search->cores / ranks);
-    /* Besides a ladder: a cache's worth, and what lets one replica for each group fill the cores.
-     */
+    /* Besides a ladder: a cache's worth, and what lets replicas share the groups evenly. */
+    int replicas = MIN(groups_of(space), space->search->cores);
+    while (groups_of(space) % replicas || space->search->cores % replicas)
+        replicas--;
     int natural[] = {most, space->search->machine.cores_per_cache,
-                     space->search->cores / groups_of(space)};
+                     space->search->cores / groups_of(space), space->search->cores / replicas};
     for (int i = 0; i < COUNT_OF(natural); i++)
         if (natural[i] >= 1 && natural[i] <= most)
             numbers_insert(&threads, count, natural[i]);
@@ -234,6 +239,11 @@ static void add_sizes(const struct space *space, int threads, int **sizes, int *
     int size = smallest;
     while (!pinned && size < useful && 4 * size <= limit)
         size *= 4;
+    /* One size cannot tell a fixed cost from a cost for each sample, so there are two if any. */
+    if (size > limit / 4 && (largest > limit || largest == size))
+        numbers_insert(sizes, count,
+                       size > smallest ? size / 4
+                                       : (int)MIN(4 * (int64_t)size, MIN(largest, MAX(size, 4))));
     for (numbers_insert(sizes, count, size); size <= limit / 4;)
         numbers_insert(sizes, count, size *= 4);
     if (largest <= limit)
@@ -332,7 +342,8 @@ static void visit_depths(struct visitor *visitor)
     int visited = 0;
     for (int m = 1; m <= deepest && (m <= MOST_MICRO_BATCHES || !visited); m++) {
         bool notable = groups % m == 0 || m >= 2 * visited || m == deepest;
-        bool timed = size_of(space, layout->replicas, m) <= visitor->largest_size;
+        bool timed =
+            size_of(space, layout->replicas, m) <= MAX(visitor->largest_size, ALWAYS_TRIED_SIZE);
         if ((notable && timed) || (m == deepest && !visited)) {
             visited = layout->micro_batches = m;
             visit_schedules(visitor);

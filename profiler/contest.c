@@ -126,6 +126,17 @@ void contest_record(struct contest *contest, bool split, const int (*picks)[PHAS
         }
 }
 
+/* How much longer a pass takes when split, by whichever kernel was timed that way. */
+static double split_ratio(const struct entrant *entrants, int own)
+{
+    for (int i = 0; i < MAX_ENTRANTS; i++) {
+        const struct entrant *entrant = &entrants[(own + i) % MAX_ENTRANTS];
+        if (entrant->seconds[1].count && series_median(entrant->seconds[0]) > 0)
+            return series_median(entrant->seconds[1]) / series_median(entrant->seconds[0]);
+    }
+    return 1;
+}
+
 static struct unit_cost cost_of(const struct contest *contest, int kind, int phase, int e)
 {
     const struct entrant *entrant = &contest->entrants[kind][phase][e];
@@ -134,7 +145,7 @@ static struct unit_cost cost_of(const struct contest *contest, int kind, int pha
                              .threads = contest->point.threads,
                              .samples = contest->point.samples};
     cost.seconds = series_median(entrant->seconds[0]);
-    cost.split_s = series_median(entrant->seconds[entrant->seconds[1].count > 0]);
+    cost.split_s = cost.seconds * split_ratio(contest->entrants[kind][phase], e);
     cost.accumulate_s = series_median(entrant->accumulate_s);
     cost.each_step_s = series_median(entrant->each_step_s);
     cost.spread = numbers_spread(entrant->seconds[0].values, entrant->seconds[0].count);

@@ -165,7 +165,23 @@ struct round {
     const int (*picks)[PHASE_COUNT];
     struct reading (*readings)[PHASE_COUNT];
     double mark_s;
+    struct probe *probe;
+    double probed_s;          /* when it last ran */
+    double probe_sum, span_s; /* its times, weighted by the spans of work before them */
 };
+
+/* Seldom enough that few units find their operands evicted by it. */
+static void probe_if_due(struct round *round, bool last)
+{
+    const double interval_s = 5e-3;
+    const double share = 0.05;
+    double since_s = process_now_s() - round->probed_s;
+    if (since_s < interval_s && !last)
+        return;
+    round->probe_sum += since_s * probe_measure(round->probe, share * since_s);
+    round->span_s += since_s;
+    round->probed_s = process_now_s();
+}
 
 static struct engine *engine_for(const struct round *round, int unit, int phase)
 {
@@ -199,6 +215,7 @@ static void run_action(struct round *round, const struct program *program, enum 
         struct engine *engine = engine_for(round, step->unit, step->pass);
         struct reading *reading = reading_for(round, step->unit, step->pass);
         batch.source = &rig->graph->units[step->unit];
+        probe_if_due(round, false);
         round->mark_s = process_now_s();
         engine_run(engine, program, step, rig->regions, &batch);
         reading->seconds += lap(round, step->unit);
@@ -228,12 +245,14 @@ static void run_update(struct round *round)
     }
 }
 
-void rig_run(struct rig *rig, const int (*picks)[PHASE_COUNT], bool split,
-             struct reading (*readings)[PHASE_COUNT])
+double rig_run(struct rig *rig, struct probe *probe, const int (*picks)[PHASE_COUNT], bool split,
+               struct reading (*readings)[PHASE_COUNT])
 {
-    struct round round = {rig, picks, readings, 0};
+    struct round round = {rig, picks, readings, .probe = probe, .probed_s = process_now_s()};
     memset(readings, 0, (size_t)rig->graph->kind_count * sizeof *readings);
     run_update(&round);
     for (enum pass action = 0; action < (split ? PASS_COUNT : PASS_WEIGHT); action++)
         run_action(&round, &rig->chunks[split].program, action);
+    probe_if_due(&round, true);
+    return round.probe_sum / round.span_s;
 }

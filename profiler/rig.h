@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "kernels/engine.h"
+#include "kernels/probe.h"
 #include "profiler/sample.h"
 #include "schedule/chunk.h"
 #include "schedule/profile.h"
@@ -37,6 +38,7 @@ void rig_destroy(struct rig *rig);
 /* Whether an engine has a kernel of its own for a pass, and no stand-in that another has too. */
 bool rig_offers(const struct rig *rig, int engine, int kind, enum pass pass);
 
-/* `picks` names an engine, and `readings` receives the times, for each kind and phase. */
-void rig_run(struct rig *rig, const int (*picks)[PHASE_COUNT], bool split,
-             struct reading (*readings)[PHASE_COUNT]);
+/* `picks` names an engine, and `readings` receives the times, for each kind and phase. The probe
+ * runs between units, since a core's speed can change within a round. Returns its mean time. */
+double rig_run(struct rig *rig, struct probe *probe, const int (*picks)[PHASE_COUNT], bool split,
+               struct reading (*readings)[PHASE_COUNT]);

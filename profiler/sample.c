@@ -32,16 +32,28 @@ static size_t weight_bytes(const struct graph *graph, int u)
     return graph_unit_weight_floats(graph, u) * sizeof(float);
 }
 
-/* What a stretch would add. A value has a gradient, and a weight has one too, with optimizer state
- * and, at worst, transformed copies for competing kernels. */
+/* A value has a gradient, and a weight has one too, with optimizer state and, at worst, transformed
+ * copies for competing kernels. */
+static size_t unit_bytes(const struct graph *graph, int u, int samples)
+{
+    return 2 * activation_bytes(graph, u, samples) +
+           (graph->units[u].shape.rank > 1 ? 16 : 4) * weight_bytes(graph, u);
+}
+
+size_t sample_least_bytes(const struct graph *graph, int samples)
+{
+    size_t bytes = 1;
+    for (int kind = 0; kind < graph->kind_count; kind++)
+        bytes = MAX(bytes, unit_bytes(graph, graph->kinds[kind].first_unit, samples));
+    return bytes;
+}
+
 static size_t added_bytes(const struct graph *graph, const struct sample *sample,
                           struct stretch stretch, int samples)
 {
     size_t bytes = 0;
     for (int u = stretch.first; u <= stretch.last; u++)
-        if (sample->chunk_of[u])
-            bytes += 2 * activation_bytes(graph, u, samples) +
-                     (graph->units[u].shape.rank > 1 ? 16 : 4) * weight_bytes(graph, u);
+        bytes += sample->chunk_of[u] ? unit_bytes(graph, u, samples) : 0;
     return bytes;
 }
 

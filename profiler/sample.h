@@ -20,3 +20,6 @@ struct sample {
 struct sample sample_choose(const struct graph *graph, int first_kind, int samples,
                             size_t budget_bytes);
 void sample_free(struct sample *sample);
+
+/* About what the largest unit takes when it is sampled alone. */
+size_t sample_least_bytes(const struct graph *graph, int samples);

@@ -1,4 +1,4 @@
-/* Times units with every core busy. Each round's times are divided by the probe's around it, so
+/* Times units with every core busy. Each round's times are divided by the probe's within it, so
  * that rounds from a disturbed moment compare with the others. */
 #include "base/numbers.h"
 #include "base/process.h"
@@ -13,7 +13,6 @@
 /* Rounds after every kernel has had one. Between the two limits, a point gets `point_s`. */
 enum { LEAST_ROUNDS = 2, MOST_ROUNDS = 24 };
 static const double point_s = 1.2;
-static const double probe_share = 0.15;
 
 struct timer {
     const struct profiling *profiling;
@@ -49,10 +48,10 @@ static void share_readings(const struct timer *timer, struct reading (*readings)
     comm_sum(timer->team, values, count);
 }
 
-static void note_rank_spread(struct timer *timer, double busy_s)
+static void note_rank_spread(struct timer *timer, double busy)
 {
     double ranks = comm_size(timer->team);
-    double sums[] = {busy_s, busy_s * busy_s};
+    double sums[] = {busy, busy * busy};
     comm_sum(timer->team, sums, COUNT_OF(sums));
     if (ranks > 1) {
         double variance = fmax(sums[1] - sums[0] * sums[0] / ranks, 0) / (ranks - 1);
@@ -66,18 +65,17 @@ static void run_rounds(struct timer *timer, struct rig *rig)
     int(*picks)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *picks);
     struct reading(*readings)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *readings);
     struct series fused_s = {0};
-    double busy_s = 0;
+    double busy = 0; /* in probes */
     double spent_s = 0;
-    double before_s = probe_measure(timer->probe, 0.002);
+
     for (int settled = 0; settled < LEAST_ROUNDS || (settled < MOST_ROUNDS && spent_s < point_s);) {
         bool split = settled % 3 == 1;
         bool untried = contest_pick(timer->contest, split, picks);
         double start_s = process_now_s();
-        rig_run(rig, (const int(*)[PHASE_COUNT])picks, split, readings);
+        double probe_s =
+            rig_run(rig, timer->probe, (const int(*)[PHASE_COUNT])picks, split, readings);
         double round_s = process_now_s() - start_s;
-        double after_s = probe_measure(timer->probe, probe_share * round_s);
-        double probe_s = (before_s + after_s) / 2;
-        before_s = after_s;
+        busy += round_s / probe_s;
 
         share_readings(timer, readings, probe_s);
         contest_record(timer->contest, split, (const int(*)[PHASE_COUNT])picks,
@@ -85,7 +83,7 @@ static void run_rounds(struct timer *timer, struct rig *rig)
         probe_s /= comm_size(timer->team);
         comm_sum(timer->team, &probe_s, 1);
         series_add(&timer->probes_s, probe_s);
-        busy_s += round_s;
+
         round_s = comm_max(timer->team, round_s);
         spent_s += untried ? 0 : round_s;
         settled += !untried;
@@ -93,7 +91,7 @@ static void run_rounds(struct timer *timer, struct rig *rig)
             series_add(&fused_s, round_s);
     }
     series_add(&timer->round_spreads, numbers_spread(fused_s.values, fused_s.count));
-    note_rank_spread(timer, busy_s);
+    note_rank_spread(timer, busy);
     free(fused_s.values);
     free(picks);
     free(readings);
@@ -184,7 +182,12 @@ bool profiler_time_units(const struct profiling *profiling, struct profile *prof
         int threads = profiling->points[first].threads;
         while (end < profiling->point_count && profiling->points[end].threads == threads)
             end++;
-        bool works = comm_rank(host) < MAX(profiling->cores_per_host / threads, 1);
+        /* Every core is kept busy, unless so many copies of the largest unit would not fit. */
+        size_t room = profiling->memory_bytes /
+                      sample_least_bytes(profiling->graph, profiling->points[end - 1].samples);
+        bool works =
+            comm_rank(host) == 0 ||
+            (size_t)comm_rank(host) < MIN((size_t)(profiling->cores_per_host / threads), room);
         timer.team = comm_split(profiling->world, works ? 0 : -1, comm_rank(profiling->world));
         ok = !works || time_team(&timer, first, end, err);
         comm_free(timer.team);
