@@ -26,7 +26,8 @@ static const struct option_spec option_specs[] = {
      AT(baseline_budget_s)},
     {"hostfile", "FILE", "hosts, in Open MPI's format (the one tuned with)", OPTION_TEXT,
      AT(hostfile)},
-    {"oversubscribe", NULL, "run even if there are too few cores", OPTION_FLAG, AT(oversubscribe)},
+    {"oversubscribe", NULL, "run on hosts that are too small, as no measure of speed", OPTION_FLAG,
+     AT(oversubscribe)},
     {"synchronous-sends", NULL, "let no send finish before its receive, for tests", OPTION_FLAG,
      AT(synchronous_sends)},
     {"json", NULL, "print a JSON object for each plan", OPTION_FLAG, AT(json)},
@@ -112,7 +113,7 @@ static bool run_plan(struct runner *runner, struct error *err)
         session->hostfile = search->hostfile;
     if (!session_survey(session, &runner->here, err))
         return false;
-    if (!search->extrapolated &&
+    if (!*search->machine.name &&
         !text_equal(search->machine.cpu_model, runner->here.machine.cpu_model))
         progress_note(&session->progress,
                       "Warning: the plan was tuned on %s, and this is %s; tune again "

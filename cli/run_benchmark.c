@@ -76,12 +76,19 @@ static bool load_candidates(struct benchmark *benchmark, int64_t plan_id, struct
             break;
         struct plan *plan = &APPEND(benchmark->candidates, benchmark->count)->plan;
         load_plan(runner->db, id, &runner->graph, plan);
-        if (!database_check(runner->db, err) || !runner_check_fit(runner, plan, err))
+        if (!database_check(runner->db, err))
             return false;
+        if (runner_check_fit(runner, plan, err))
+            continue;
+        if (!top)
+            return false;
+        progress_note(&runner->session->progress, "Skipping a candidate: %s", err->message);
+        plan_free(plan);
+        benchmark->count--;
     }
     load_profile(runner->db, runner->search.profile_id, &runner->graph, &benchmark->profile);
     return database_check(runner->db, err) &&
-           (benchmark->count || error_input(err, "the search has no candidates"));
+           (benchmark->count || error_input(err, "none of the candidates can run here"));
 }
 
 static int compare_speeds(const void *a, const void *b)

@@ -24,6 +24,20 @@ bool runner_check_fit(const struct runner *runner, const struct plan *plan, stru
             id, ranks, here->ranks_per_host);
     if (plan->oversubscribed || runner->options->oversubscribe)
         return true;
+    const struct machine *planned = &runner->search.machine;
+    if (*planned->name && planned->cores != here->machine.cores)
+        return error_input(
+            err,
+            "plan %lld is for %s, whose hosts have %d cores, and this one has %d; tune "
+            "again without --machine, or pass --oversubscribe to test it",
+            id, planned->name, planned->cores, here->machine.cores);
+    if (plan->predicted_host_bytes > here->machine.memory_bytes)
+        return error_input(
+            err,
+            "plan %lld needs %s on a host, and %s are free; tune again here, or pass "
+            "--oversubscribe to try",
+            id, text_bytes((double)plan->predicted_host_bytes).text,
+            text_bytes((double)here->machine.memory_bytes).text);
     if (ranks * layout->threads > here->machine.cores)
         return error_input(
             err,
@@ -77,7 +91,7 @@ bool runner_execute(struct runner *runner, const struct plan *plan, const char *
     database_close(db);
     unlink(job.database);
     run->id = 0;
-    run->oversubscribed |= plan->oversubscribed;
+    run->oversubscribed |= plan->oversubscribed || options->oversubscribe;
     TEXT_SET(run->command, runner->session->command);
     return ok;
 }

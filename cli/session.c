@@ -89,6 +89,10 @@ int session_main(const char *program, command_function *command, int argc, char 
         session.world = comm_start();
         bool is_worker = argc == 3 && text_equal(argv[1], LAUNCH_WORKER_OPTION);
         ok = is_worker ? work(&session, argv[2], &err) : serve(&session, command, argc, argv, &err);
+    } else if (getenv("SLURM_PROCID") && !text_equal(getenv("SLURM_PROCID"), "0")) {
+        error_set(&err, STATUS_BAD_INPUT,
+                  "srun started this task without MPI; pass --mpi=pmix, or run "
+                  "the command without srun");
     } else {
         ok = command(&session, argc, argv, &err);
     }
@@ -127,7 +131,9 @@ bool session_survey(struct session *session, struct survey *survey, struct error
     }
     struct job job = {.type = JOB_SURVEY};
     if (!session_run(session, &job, err))
-        return false;
+        return session->hostfile
+                   ? error_within(err, "cannot use the hosts in %s", session->hostfile)
+                   : false;
     *survey = job.survey;
     /* A host file's slots count cores. Slurm's count tasks, which may have several. */
     if (!session->world && (session->hostfile || !getenv("SLURM_JOB_ID")))

@@ -103,7 +103,12 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
     job.profile.memory_bytes =
         MIN(here->machine.memory_bytes, MAX(tuning->search.machine.memory_bytes, GIB));
     list_missing(tuning, &job);
-    bool needs_links = job.ranks > 1 && tuning->profile.link_count == 0;
+    const bool spans[TIER_COUNT] = {job.ranks_per_host > 1 && here->machine.cores_per_cache > 1,
+                                    job.ranks_per_host > here->machine.cores_per_cache,
+                                    here->hosts > 1};
+    bool needs_links = false;
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+        needs_links |= spans[tier] && !profile_has_tier(&tuning->profile, tier);
     if (job.profile.point_count == 0 && !needs_links) {
         progress_note(&session->progress,
                       "Reusing the costs in %s (--reprofile measures them again)",

@@ -17,12 +17,6 @@ static bool from_database(struct tuning *tuning, struct error *err)
         load_profile(db, id, &(struct graph){0}, &profile);
     bool ok =
         database_check(db, err) && (id || error_input(err, "%s: it holds no measured costs", path));
-    if (ok && tuning->options->nodes > 1 && !tuning->options->machine &&
-        !profile_has_tier(&profile, TIER_NETWORK))
-        ok = error_input(err,
-                         "%s: it was measured on one host, so it knows no network; tune on two "
-                         "nodes, or add --machine",
-                         path);
     tuning->profile.id = id;
     tuning->here = (struct survey){profile.machine, 1, 0, profile.machine.cores};
     profile_free(&profile);
@@ -83,6 +77,13 @@ bool tune_choose_target(struct tuning *tuning, struct error *err)
     search->extrapolated = options->from || options->machine;
     if ((options->machine && !from_description(tuning, err)) || !count_hosts(tuning, err))
         return false;
+
+    if (options->from && !options->machine && search->hosts > 1 &&
+        here->machine.network_bytes_per_s == 0)
+        return error_input(err,
+                           "%s: it was measured on one host, so it knows no network; tune on two "
+                           "nodes, or add --machine",
+                           options->from);
 
     /* The profile keeps busy only the cores that the user offers. */
     if (!search->extrapolated) {

@@ -74,9 +74,12 @@ static bool same_versions(const struct versions *a, const struct versions *b)
 int64_t find_profile(struct database *db, const struct machine *machine,
                      const struct versions *versions)
 {
-    sqlite3_stmt *rows = rows_select(
-        db, &profiles,
-        "ORDER BY (SELECT max(search.id) FROM search WHERE profile_id = profile.id) DESC", "");
+    sqlite3_stmt *rows =
+        rows_select(db, &profiles,
+                    "ORDER BY (SELECT (network != 'none') * 65536 + cores FROM machine WHERE id = "
+                    "machine_id) DESC, "
+                    "(SELECT max(search.id) FROM search WHERE profile_id = profile.id) DESC",
+                    "");
     for (struct profile profile = {0}; rows_next(db, &profiles, rows, &profile);) {
         machine_select(db, sqlite3_column_int64(rows, 0), &profile.machine);
         if (!machine || (machine_matches(machine, &profile.machine) &&

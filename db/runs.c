@@ -90,7 +90,8 @@ int64_t find_benchmark(struct database *db, int64_t plan_id, const struct run *l
         "JOIN known AS same USING (model_id, profile_id, batch, norm_group, partitions, replicas, "
         "  micro_batches, threads, hosts, predicted_step_s) "
         "JOIN run ON run.plan_id = same.id "
-        "WHERE wanted.id = ? AND benchmark AND NOT oversubscribed AND cpu_model = ? AND simd = ? "
+        "WHERE wanted.id = ? AND benchmark AND NOT oversubscribed AND NOT disturbed AND cpu_model "
+        "= ? AND simd = ? "
         "  AND hpf_version = ? AND onednn_version = ? AND mpi_version = ?",
         "lttttt", plan_id, like->cpu_model, like->versions.simd, like->versions.hpf,
         like->versions.onednn, like->versions.mpi);

@@ -18,7 +18,7 @@ void load_profile(struct database *db, int64_t id, const struct graph *graph,
                   struct profile *profile);
 
 /* The profile of this machine and these versions that was used last, or 0. With NULL for both, the
- * one used last of all. */
+ * one that saw most: a network if any did, and then the most cores. */
 int64_t find_profile(struct database *db, const struct machine *machine,
                      const struct versions *versions);
 
@@ -45,6 +45,6 @@ void load_run(struct database *db, int64_t id, struct run *run);
 void store_comparison(struct database *db, int64_t run_id, enum baseline baseline,
                       int64_t baseline_run_id);
 
-/* The latest benchmark of this plan, or of an equal one from another search, that ran with the
- * processor and versions of `like`. */
+/* The latest undisturbed benchmark of this plan, or of an equal one from another search, that ran
+ * with the processor and versions of `like`. */
 int64_t find_benchmark(struct database *db, int64_t plan_id, const struct run *like);

@@ -5,7 +5,10 @@ shown AS (
            baseline AS label, baselines.plan_id,
            coalesce((SELECT baseline_run_id FROM speedups
                      WHERE run_id = own.run_id AND baseline = baselines.baseline),
-                    (SELECT run_id FROM plans WHERE plan_id = baselines.plan_id)) AS run_id
+                    (SELECT run_id FROM plans JOIN runs USING (plan_id, run_id)
+                     WHERE plan_id = baselines.plan_id AND (cpu_model, hpf_version, onednn_version) =
+                           (SELECT cpu_model, hpf_version, onednn_version FROM runs
+                            WHERE run_id = own.run_id))) AS run_id
     FROM baselines JOIN own USING (search_id)
     UNION ALL
     SELECT 4, 'plan ' || plan_id, plan_id, run_id FROM own WHERE NOT oversubscribed
@@ -15,7 +18,8 @@ timed AS (
            plans.predicted_step_s, runs.step_s
     FROM shown JOIN plans USING (plan_id) LEFT JOIN runs ON runs.run_id = shown.run_id
 ),
-base AS (SELECT * FROM timed ORDER BY place LIMIT 1)
+-- The first baseline that was measured, or with none the first of all.
+base AS (SELECT * FROM timed ORDER BY step_s IS NULL OR place = 4, place LIMIT 1)
 SELECT timed.label, timed.layout, timed.plan_id, timed.run_id,
        timed.predicted_step_s AS simulated_step_s, timed.step_s AS measured_step_s,
        base.predicted_step_s / timed.predicted_step_s AS simulated_speedup,

@@ -1,5 +1,6 @@
 /* The commands as a user meets them: reports, the database, figures and mistakes. */
 #include "base/file.h"
+#include "db/database.h"
 #include "tests/cli/commands.h"
 
 #include <string.h>
@@ -51,6 +52,13 @@ static void a_benchmark_stores_its_speedups_and_the_figure_shows_them(void **sta
     assert_near(query_number("bench/plan.db", "SELECT count(*) FROM speedups"), 3, 0);
     assert_near(query_number("bench/plan.db", "SELECT count(*) FROM ranks WHERE cpus = ''"), 0, 0);
 
+    /* Baselines are reused unless the machine was disturbed, which a test cannot prevent. */
+    struct error err;
+    struct database *db = database_begin(scratch_path("bench/plan.db"), &err);
+    assert_ok(db, &err);
+    database_visit(db, "UPDATE run SET disturbed = 0", 0, NULL, NULL);
+    assert_ok(database_commit(db, &err), &err);
+    database_close(db);
     double runs = query_number("bench/plan.db", "SELECT count(*) FROM runs");
     command_ok("hpf-run bench/plan.db --steps 5");
     assert_near(query_number("bench/plan.db", "SELECT count(*) FROM runs"), runs + 1, 0);
@@ -97,6 +105,9 @@ static void described_clusters_are_marked_simulated(void **state)
                "big/speedup.svg");
     assert_contains(command_run("hpf-run big.db").err, "hosts, and there is only this one");
     assert_contains(command_run("%s --nodes 4", tune).err, "it knows no network");
+    assert_contains(command_run("%s --cores 4096", tune).err, "it knows no network");
+    command_ok("%s --machine frontera --cores 1", tune);
+    assert_contains(command_run("hpf-run big.db").err, "is for frontera");
 }
 
 static void names_stay_text(void **state)
@@ -152,7 +163,7 @@ static void a_mistake_gets_one_message_and_changes_nothing(void **state)
         struct outcome outcome = command_run("%s", mistakes[i].command);
         assert_contains(outcome.err, mistakes[i].words);
         assert_null(strstr(strstr(outcome.err, mistakes[i].words) + 1, mistakes[i].words));
-        assert_null(strstr(outcome.err, "mpirun"));
+        assert_null(strstr(outcome.err, "-----")); /* mpirun's banners */
         assert_string_equal(outcome.out, "");
         assert_int_equal(outcome.status, 2);
     }
