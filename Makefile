@@ -50,8 +50,8 @@ SUPPORT_OBJECTS = $(SUPPORT_SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects
 TESTS = $(TEST_SOURCES:%.c=$(BUILD)/%)
 BINARIES = $(if $(filter cli,$(MODULES)),$(PROGRAMS:%=$(BUILD)/bin/hpf-%))
 
-.PHONY: all deps have-deps test demo bench lint format clean
-.SECONDARY:
+.PHONY: always all deps have-deps test demo bench lint format clean
+.SECONDARY: $(OBJECTS) $(SUPPORT_OBJECTS) $(MAINS:%.c=$(BUILD)/obj/%.o) $(TEST_SOURCES:%.c=$(BUILD)/obj/%.o)
 .DELETE_ON_ERROR:
 
 all: $(BINARIES)
@@ -62,13 +62,18 @@ deps:
 have-deps: $(filter deps,$(MAKECMDGOALS))
 	@CC='$(CC)' ONEDNN='$(ONEDNN)' scripts/deps check
 
-$(BUILD)/obj/%.o: %.c | have-deps
+# Rewritten only when the flags change, which then rebuilds everything.
+$(BUILD)/flags: always | have-deps
+	@mkdir -p $(@D)
+	@echo '$(COMPILE) $(LINK) $(LIBS)' | cmp -s - $@ || echo '$(COMPILE) $(LINK) $(LIBS)' >$@
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	@echo "cc $<"
 	@$(COMPILE) -c $< -o $@
 
 define variant_rule
-$(BUILD)/obj/%_$1.o: %.c | have-deps
+$(BUILD)/obj/%_$1.o: %.c $(BUILD)/flags
 	@mkdir -p $$(@D)
 	@echo "cc $$< ($1)"
 	@$$(COMPILE) -ffp-contract=fast -fno-math-errno -DVARIANT=$1 $$(FLAGS_$1) -c $$< -o $$@
