@@ -11,7 +11,7 @@
 BUILD ?= build
 CFLAGS ?= -O2 -g
 MODULES = base machine model data schedule kernels comm profiler planner executor db plots cli
-PACKAGES = jansson zlib libzip hdf5 hwloc sqlite3 gsl ompi-c
+PACKAGES = jansson libjpeg libpng zlib libzip hdf5 hwloc sqlite3 gsl ompi-c
 PROGRAMS = tune run plot
 
 # These are expanded on first use, which in `make deps test` is after the packages have arrived.
@@ -42,7 +42,7 @@ SIMD_SOURCES = $(if $(filter kernels,$(MODULES)),$(wildcard kernels/simd/*.c))
 variant_objects = $(foreach v,$1,$(SIMD_SOURCES:%.c=$(BUILD)/obj/%_$v.o))
 
 MAINS = $(PROGRAMS:%=cli/main_%.c)
-SOURCES = $(filter-out $(MAINS),$(wildcard $(MODULES:%=%/*.c)))
+SOURCES = $(filter-out $(MAINS),$(filter-out kernels/simd/%,$(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/*/*.c))))
 OBJECTS = $(SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects,$(VARIANTS))
 TEST_SOURCES = $(wildcard $(MODULES:%=tests/%/test_*.c))
 SUPPORT_SOURCES = $(filter-out $(TEST_SOURCES),$(wildcard tests/*.c $(MODULES:%=tests/%/*.c)))
@@ -81,9 +81,9 @@ endef
 $(foreach v,$(VARIANTS) $(TEST_VARIANTS),$(eval $(call variant_rule,$v)))
 
 # Files that are built into the programs.
-$(BUILD)/obj/db/database.o: db/schema.sql
+$(BUILD)/obj/db/database.o: $(wildcard db/*.sql)
 $(BUILD)/obj/machine/described.o: $(wildcard machine/clusters/*.json)
-$(BUILD)/obj/plots/speedup.o: plots/speedup.gp plots/speedup.sql
+$(filter $(BUILD)/obj/plots/%,$(OBJECTS)): $(filter-out %.c %.h,$(wildcard plots/*.* plots/*/*.*))
 
 $(BUILD)/libhpf.a: $(OBJECTS)
 $(BUILD)/libtests.a: $(SUPPORT_OBJECTS)
@@ -110,7 +110,7 @@ bench: $(BINARIES)
 	$(CC) -O2 -march=native -ffp-contract=fast -fopenmp experiments/peers/fma_peak.c -o $(BUILD)/fma_peak
 	@HPF_BIN='$(abspath $(BUILD)/bin)' experiments/bench.py $(BUILD)/fma_peak $(BENCH)
 
-C_FILES = $(wildcard $(foreach d,$(MODULES) kernels/simd experiments/peers tests $(MODULES:%=tests/%),$d/*.[ch]))
+C_FILES = $(wildcard $(foreach d,$(MODULES) experiments/peers tests,$d/*.[ch] $d/*/*.[ch]))
 
 lint: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 	clang-format --dry-run --Werror $(C_FILES)

@@ -10,7 +10,7 @@
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* The values are the commands' exit statuses. */
-enum status { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2 };
+enum status { STATUS_OK = 0, STATUS_FAILED = 1, STATUS_BAD_INPUT = 2, STATUS_STOPPED = 75 };
 
 struct error {
     enum status status;

@@ -1,5 +1,9 @@
 #include "base/field.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
 int64_t field_integer(const struct field *field, const void *record)
 {
     const void *at = (const char *)record + field->offset;
@@ -46,4 +50,55 @@ void field_set_real(const struct field *field, void *record, double value)
         *(double *)at = value;
     else
         field_set_integer(field, record, (int64_t)value);
+}
+
+/* The fewest digits that read back as the same number. */
+static void write_real(const char *name, double value, struct text *text)
+{
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", value);
+    if (strtod(digits, NULL) != value)
+        snprintf(digits, sizeof digits, "%.17g", value);
+    text_append(text, " %s=%s", name, digits);
+}
+
+void fields_write(const struct field *const *lists, const void *record, struct text *text)
+{
+    for (; *lists; lists++)
+        for (const struct field *field = *lists; field->name; field++) {
+            const char *at = (const char *)record + field->offset;
+            if (field->type == FIELD_TEXT && *at)
+                text_append(text, " %s=%s", field->name, at);
+            else if (field->type != FIELD_TEXT && field_real(field, record) != 0)
+                write_real(field->name, field_real(field, record), text);
+        }
+}
+
+static const struct field *find(const struct field *const *lists, const char *name, size_t length)
+{
+    for (; *lists; lists++)
+        for (const struct field *field = *lists; field->name; field++)
+            if (strncmp(field->name, name, length) == 0 && field->name[length] == '\0')
+                return field;
+    return NULL;
+}
+
+bool fields_parse(const struct field *const *lists, const char *text, void *record)
+{
+    while (*(text += strspn(text, " "))) {
+        size_t length = strcspn(text, "=");
+        const struct field *field = find(lists, text, length);
+        if (!field || text[length] != '=')
+            return false;
+        text += length + 1;
+        length = strcspn(text, " ");
+        if (field->type != FIELD_TEXT)
+            field_set_real(field, record, strtod(text, NULL));
+        else if (length < field->size)
+            snprintf((char *)record + field->offset, field->size, "%.*s", (int)length, text);
+        else
+            return false;
+        text += length;
+    }
+    return true;
 }

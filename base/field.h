@@ -2,9 +2,7 @@
  * parsing and printing. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/text.h"
 
 enum field_type { FIELD_FLAG, FIELD_INT, FIELD_INT64, FIELD_SIZE, FIELD_REAL, FIELD_TEXT };
 
@@ -30,3 +28,8 @@ int64_t field_integer(const struct field *field, const void *record);
 double field_real(const struct field *field, const void *record);
 void field_set_integer(const struct field *field, void *record, int64_t value);
 void field_set_real(const struct field *field, void *record, double value);
+
+/* A record as " name=value" for each member that is not zero or empty. Text has no spaces. Each
+ * list ends with a row of zeros, and the lists with NULL. */
+void fields_write(const struct field *const *lists, const void *record, struct text *text);
+bool fields_parse(const struct field *const *lists, const char *text, void *record);

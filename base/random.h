@@ -4,7 +4,14 @@
 
 #include <stdint.h>
 
-enum random_purpose { RANDOM_WEIGHTS = 1, RANDOM_SHUFFLE, RANDOM_DROPOUT, RANDOM_SYNTHETIC };
+enum random_purpose {
+    RANDOM_WEIGHTS = 1,
+    RANDOM_SHUFFLE,
+    RANDOM_DROPOUT,
+    RANDOM_SYNTHETIC,
+    RANDOM_SPLIT,
+    RANDOM_AUGMENT
+};
 
 /* 64 random bits. They also serve as the key of a sub-stream. (The SplitMix64 finalizer.) */
 static inline uint64_t random_bits(uint64_t key, uint64_t index)

@@ -159,3 +159,26 @@ uint64_t text_hash(uint64_t hash, const char *text)
     while (*text++);
     return hash;
 }
+
+bool text_parse_seconds(const char *text, double *seconds)
+{
+    static const char units[] = "smhd";
+    static const double unit_s[] = {1, 60, 3600, 86400};
+    char *end = NULL;
+    if (*text < '0' || *text > '9')
+        return false;
+    *seconds = strtod(text, &end);
+    if (*end && !end[1] && strchr(units, *end)) {
+        *seconds *= unit_s[strchr(units, *end) - units];
+        end++;
+    } else if (*end) {
+        /* As Slurm prints them: minutes and seconds, after hours, after days. */
+        const char *separators = *end == '-' ? "-::" : strchr(end + 1, ':') ? "::" : ":";
+        for (; *separators; separators++) {
+            if (*end != *separators || end[1] < '0' || end[1] > '9')
+                return false;
+            *seconds = *seconds * (*end == '-' ? 24 : 60) + (double)strtol(end + 1, &end, 10);
+        }
+    }
+    return !*end && isfinite(*seconds);
+}

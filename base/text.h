@@ -43,6 +43,9 @@ bool text_parse_integer(const char *text, int64_t *value);
 bool text_parse_real(const char *text, double *value);
 bool text_parse_bytes(const char *text, int64_t *bytes); /* "1.5G", "512MiB": powers of 1024 */
 
+bool text_parse_seconds(const char *text,
+                        double *seconds); /* "90", "15m", "1.5h", "[D-]HH:MM:SS" */
+
 /* FNV-1a. Chain calls through `hash`, starting from TEXT_HASH_START. */
 #define TEXT_HASH_START 0xcbf29ce484222325U
 uint64_t text_hash(uint64_t hash, const char *text);

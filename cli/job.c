@@ -137,19 +137,20 @@ static void gather_ranks(const struct crew *crew, const struct plan *plan, const
 }
 
 static bool execute(struct crew *crew, const struct graph *graph, const struct search *search,
-                    const struct plan *plan, struct run *run, struct error *err)
+                    const struct plan *plan, const struct stored_model *stored, struct run *run,
+                    struct error *err)
 {
     const struct job *job = crew->job;
     struct comm *host = comm_split_by_host(crew->team);
     struct seat seat = profiler_take_seat(host, crew->topology, plan->layout.threads);
     comm_free(host);
     *run = (struct run){.plan_id = plan->id,
-                        .benchmark = !*job->run.data,
+                        .benchmark = !*job->run.training.data.path,
                         .seed = job->run.seed,
                         .versions = job_versions()};
     run->oversubscribed = comm_max(crew->team, seat.first_core < 0) > 0;
     TEXT_SET(run->cpu_model, topology_describe(crew->topology).cpu_model);
-    TEXT_SET(run->data, job->run.data);
+    TEXT_SET(run->data, job->run.training.data.path);
 
     struct execution execution = {graph,
                                   &search->recipe,
@@ -158,13 +159,12 @@ static bool execute(struct crew *crew, const struct graph *graph, const struct s
                                   &crew->progress,
                                   (uint64_t)job->run.seed,
                                   job->run.synchronous_sends,
-                                  *job->run.weights ? job->run.weights : NULL};
-    struct training training = {job->run.data,  job->run.save,    job->run.epochs,
-                                job->run.steps, job->run.shuffle, job->run.scale_bytes};
+                                  stored};
     double probe_s = 0;
     process_reset_peak();
-    bool ok = run->benchmark ? executor_benchmark(&execution, job->run.steps, run, &probe_s, err)
-                             : executor_train(&execution, &training, run, err);
+    bool ok = run->benchmark
+                  ? executor_benchmark(&execution, job->run.training.steps, run, &probe_s, err)
+                  : executor_train(&execution, &job->run.training, run, err);
     if (ok)
         gather_ranks(crew, plan, &seat, probe_s, run);
     return ok;
@@ -177,16 +177,19 @@ static bool run_plan(struct crew *crew, struct error *err)
     struct graph graph = {0};
     struct plan plan = {0};
     struct run run = {0};
+    struct stored_model stored = {0};
     struct database *db = database_open(job->database, false, err);
     if (db) {
         load_search(db, find_search_of(db, job->run.plan_id), &search);
         load_model(db, search.model_id, search.recipe.norm_group, &graph);
         load_plan(db, job->run.plan_id, &graph, &plan);
+        load_model_file(db, search.file_id, &stored);
     }
     bool ok = comm_agree(crew->team, db && database_check(db, err), err);
+    ok = ok && execute(crew, &graph, &search, &plan, &stored, &run, err);
     database_close(db);
-
-    ok = ok && execute(crew, &graph, &search, &plan, &run, err);
+    free(stored.config.data);
+    comm_barrier(crew->team);
     db = begin_results(crew, &ok, err);
     if (db) {
         store_run(db, &run);

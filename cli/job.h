@@ -3,6 +3,7 @@
 #pragma once
 
 #include "comm/comm.h"
+#include "executor/training.h"
 #include "machine/topology.h"
 #include "model/recipe.h"
 #include "schedule/profile.h"
@@ -36,9 +37,8 @@ struct job {
 
     struct {
         int64_t plan_id, seed;
-        int epochs, steps;
-        bool shuffle, scale_bytes, synchronous_sends;
-        char data[PATH_MAX], weights[PATH_MAX], save[PATH_MAX]; /* or empty */
+        bool synchronous_sends;
+        struct training training;
     } run;
 
     /* Filled in on rank 0. */

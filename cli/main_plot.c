@@ -19,9 +19,9 @@ static const struct option_spec option_specs[] = {
     {"chrome-trace", "FILE", "export the plan's traces, and draw nothing", OPTION_TEXT, AT(trace)},
 };
 
-static const struct usage_text usage = {"hpf-plot", "PLAN.db",
-                                        "Draw a plan's speedup over its baselines.", option_specs,
-                                        COUNT_OF(option_specs)};
+static const struct option_group options_group = {"Options", option_specs, COUNT_OF(option_specs)};
+static const struct usage_text usage = {
+    "hpf-plot", "PLAN.db", "Draw a plan's speedup over its baselines.", {{&options_group}}};
 
 static bool draw(struct database *db, const struct plot_options *options, struct error *err)
 {

@@ -29,6 +29,8 @@ static const struct option_spec option_specs[] = {
      AT(loss)},
     {"input-shape", "H,W,C", "fill in or replace the input's dimensions", OPTION_TEXT,
      AT(input_shape)},
+    {"replace", "NAME=SPEC", "put a supported layer in the place of a layer or class", OPTION_TEXTS,
+     AT(replacements)},
     {"cores", "N", "cores in all (what the mask, cgroup or job allows)", OPTION_COUNT, AT(cores)},
     {"nodes", "N", "hosts (all that there are, or 1 of a described machine)", OPTION_COUNT,
      AT(nodes)},
@@ -57,24 +59,25 @@ static const struct option_spec option_specs[] = {
     {"json", NULL, "print one JSON object", OPTION_FLAG, AT(json)},
 };
 
+static const struct option_group options_group = {"Options", option_specs, COUNT_OF(option_specs)};
 static const struct usage_text usage = {
-    "hpf-tune", "MODEL",
-    "Find the fastest way to train a Keras model, and store the plan for hpf-run.", option_specs,
-    COUNT_OF(option_specs)};
+    "hpf-tune",
+    "MODEL",
+    "Find the fastest way to train a Keras model, and store the plan for hpf-run.",
+    {{&options_group}}};
 
 static const char *const kernel_families[] = {NULL, "onednn", "winograd"};
 
 static bool read_model(const char *path, const struct tune_options *options,
                        struct keras_model *model, struct error *err)
 {
-    struct keras_overrides overrides = {.loss = options->loss,
-                                        .optimizer = options->optimizer,
-                                        .learning_rate = options->learning_rate,
-                                        .momentum = options->momentum,
-                                        .layers_only = options->summary};
-    if (options->input_shape && !shape_parse(options->input_shape, &overrides.input_shape))
-        return error_input(err, "--input-shape takes dimensions such as 224,224,3, not '%s'",
-                           options->input_shape);
+    struct keras_overrides overrides = {
+        .loss = options->loss,
+        .optimizer = {options->optimizer, options->learning_rate, options->momentum},
+        .replacements = options->replacements.items,
+        .replacement_count = options->replacements.count,
+        .input_shapes = options->input_shape,
+        .layers_only = options->summary};
     if (options->momentum > 1)
         return error_input(err, "--momentum takes a number from 0 to 1");
     return keras_read(path, &overrides, model, err);
@@ -108,6 +111,11 @@ static bool choose_recipe(struct tuning *tuning, const struct keras_model *model
         return error_input(err, "--norm-group takes a positive whole number or auto, not '%s'",
                            options->norm_group);
     search->recipe = (struct recipe){(int)batch, (int)MIN(group, batch), model->optimizer};
+    static const char *const strategies[] = {"auto", "data", "model", "hybrid"};
+    TEXT_SET(search->strategy, strategies[options->strategy]);
+    TEXT_SET(search->scaling, options->batch_per_node   ? "per node"
+                              : options->batch_per_core ? "per core"
+                                                        : "strong");
     TEXT_SET(search->loss, model->loss);
     graph_finish(tuning->graph, search->recipe.norm_group);
     return true;
@@ -247,6 +255,7 @@ static bool store(struct tuning *tuning, struct search_result *result, struct er
     if (!db)
         return false;
     search->model_id = store_model(db, tuning->graph);
+    search->file_id = store_model_file(db, tuning->graph, &tuning->model->config, tuning->weights);
     search->profile_id = tuning->profile.id;
     store_profile(db, tuning->graph, &tuning->profile);
     store_search(db, tuning->graph, search, result);
@@ -282,18 +291,23 @@ static bool search_and_store(struct tuning *tuning, struct error *err)
 }
 
 static bool tune_model(struct session *session, const struct tune_options *options,
-                       struct keras_model *model, struct error *err)
+                       const char *path, struct keras_model *model, struct error *err)
 {
-    struct tuning tuning = {.session = session, .options = options, .graph = &model->graph};
+    struct tuning tuning = {
+        .session = session, .options = options, .model = model, .graph = &model->graph};
     tuning.space = (struct space){.graph = tuning.graph, .search = &tuning.search};
     session->database = options->output;
     session->hostfile = options->hostfile;
     int *cuts = NULL;
-    bool ok = check_output(options->output, err) && tune_choose_target(&tuning, err) &&
-              choose_recipe(&tuning, model, err) && read_pins(&tuning, &cuts, err);
+    if (model->has_weights)
+        tuning.weights = weights_file_open(path, tuning.graph, err);
+    bool ok = (!model->has_weights || tuning.weights) && check_output(options->output, err) &&
+              tune_choose_target(&tuning, err) && choose_recipe(&tuning, model, err) &&
+              read_pins(&tuning, &cuts, err);
     if (ok)
         announce(&tuning, model);
     ok = ok && search_and_store(&tuning, err);
+    weights_file_close(tuning.weights);
     free(cuts);
     free(tuning.search.links);
     profile_free(&tuning.profile);
@@ -314,8 +328,10 @@ static bool tune(struct session *session, int argc, char **argv, struct error *e
         return false;
     if (options.summary)
         report_summary(&model, options.json);
-    bool ok = options.summary || tune_model(session, &options, &model, err);
-    graph_free(&model.graph);
+    for (int i = 0; i < model.warning_count; i++)
+        progress_note(&session->progress, "Warning: %s", model.warnings[i]);
+    bool ok = options.summary || tune_model(session, &options, path, &model, err);
+    keras_model_free(&model);
     return ok;
 }
 

@@ -1,27 +1,43 @@
 #include "cli/options.h"
 
+#include "base/file.h"
 #include "base/process.h"
 
 #include <errno.h>
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { FIRST_CODE = 256, HELP_COLUMN = 28 };
 
-static void print_help(const struct usage_text *usage)
+/* A command's options in one list, with offsets from the start of its settings. */
+struct parser {
+    const struct usage_text *usage;
+    struct option_spec *options;
+    int option_count;
+};
+
+static void print_group(const struct option_group *group)
 {
-    printf("Usage: %s [OPTION]... %s\n%s\n\n", usage->program, usage->operand, usage->summary);
-    for (const struct option_spec *spec = usage->options;
-         spec < usage->options + usage->option_count; spec++) {
+    printf("\n%s:\n", group->title);
+    for (const struct option_spec *spec = group->specs; spec < group->specs + group->count;
+         spec++) {
         int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("  ");
         width += printf("--%s %s", spec->name, spec->value ? spec->value : "");
         if (width >= HELP_COLUMN)
             width = printf("\n") - 1;
         printf("%*s%s\n", HELP_COLUMN - width, "", spec->help);
     }
-    printf("%-*s%s\n", HELP_COLUMN, "  -h, --help, --version", "print this, or the version");
+}
+
+static void print_help(const struct usage_text *usage)
+{
+    printf("Usage: %s [OPTION]... %s\n%s\n", usage->program, usage->operand, usage->summary);
+    for (const struct option_section *section = usage->sections; section->group; section++)
+        print_group(section->group);
+    printf("\n%-*s%s\n", HELP_COLUMN, "  -h, --help, --version", "print this, or the version");
 }
 
 static int choice_index(const char *alternatives, const char *text)
@@ -33,6 +49,23 @@ static int choice_index(const char *alternatives, const char *text)
         alternatives += length + (alternatives[length] == '|');
     }
     return -1;
+}
+
+static bool assign_path(const char *text, char *to)
+{
+    char *folder = file_resolve(".");
+    int length = *text == '/' ? snprintf(to, PATH_MAX, "%s", text)
+                              : snprintf(to, PATH_MAX, "%s/%s", folder, text);
+    free(folder);
+    return *text && length < PATH_MAX;
+}
+
+static bool add_text(struct option_texts *texts, const char *text)
+{
+    if (texts->count == COUNT_OF(texts->items))
+        return false;
+    texts->items[texts->count++] = text;
+    return true;
 }
 
 /* NULL if the value is good, else what was expected. */
@@ -56,6 +89,12 @@ static const char *assign(const struct option_spec *spec, const char *text, void
         return text_parse_real(text, to) && *(double *)to >= 0 ? NULL : "a number, 0 or more";
     case OPTION_BYTES:
         return text_parse_bytes(text, to) ? NULL : "a size, such as 512M or 1.5G";
+    case OPTION_SECONDS:
+        return text_parse_seconds(text, to) ? NULL : "a time, such as 90s, 15m, 2h or 1-12:00:00";
+    case OPTION_PATH:
+        return assign_path(text, to) ? NULL : "a path that is neither empty nor too long";
+    case OPTION_TEXTS:
+        return add_text(to, text) ? NULL : "at most 256 values";
     case OPTION_TEXT:
         *(const char **)to = text;
         return *text ? NULL : "a value that is not empty";
@@ -65,18 +104,19 @@ static const char *assign(const struct option_spec *spec, const char *text, void
     }
 }
 
-static const struct option_spec *spec_of(const struct usage_text *usage, int code)
+static const struct option_spec *spec_of(const struct parser *parser, int code)
 {
-    for (int i = 0; i < usage->option_count; i++)
-        if (code == FIRST_CODE + i || (code && code == usage->options[i].letter))
-            return &usage->options[i];
+    for (int i = 0; i < parser->option_count; i++)
+        if (code == FIRST_CODE + i || (code && code == parser->options[i].letter))
+            return &parser->options[i];
     return NULL;
 }
 
-static bool take_option(const struct usage_text *usage, int code, const char *word, void *settings,
+static bool take_option(const struct parser *parser, int code, const char *word, void *settings,
                         struct error *err)
 {
-    const struct option_spec *spec = spec_of(usage, code == ':' || code == '?' ? optopt : code);
+    const struct usage_text *usage = parser->usage;
+    const struct option_spec *spec = spec_of(parser, code == ':' || code == '?' ? optopt : code);
     if (!spec && optopt)
         return error_input(err, "unknown option '-%c'; see %s --help", optopt, usage->program);
     if (!spec)
@@ -90,14 +130,15 @@ static bool take_option(const struct usage_text *usage, int code, const char *wo
     return !expected || error_input(err, "--%s takes %s, not '%s'", spec->name, expected, optarg);
 }
 
-static bool take_operand(const struct usage_text *usage, int count, char **words,
+static bool take_operand(const struct usage_text *usage, int count, char **words, void *settings,
                          const char **operand, struct error *err)
 {
     if (count == 0)
         return error_input(err, "no %s is given; see %s --help", usage->operand, usage->program);
-    if (count > 1)
-        return error_input(err, "one %s is expected, and '%s' is a second", usage->operand,
-                           words[1]);
+    for (int i = 1; i < count; i++)
+        if (!usage->more_operands ||
+            !add_text((void *)((char *)settings + usage->more_operands), words[i]))
+            return error_input(err, "'%s' is one %s too many", words[i], usage->operand);
     *operand = words[0];
     return true;
 }
@@ -105,12 +146,19 @@ static bool take_operand(const struct usage_text *usage, int count, char **words
 bool options_parse(const struct usage_text *usage, int argc, char **argv, void *settings,
                    const char **operand, struct error *err)
 {
-    int count = usage->option_count;
+    struct parser parser = {usage};
+    for (const struct option_section *section = usage->sections; section->group; section++)
+        for (int i = 0; i < section->group->count; i++) {
+            struct option_spec *spec = APPEND(parser.options, parser.option_count);
+            *spec = section->group->specs[i];
+            spec->offset += section->offset;
+        }
+    int count = parser.option_count;
     struct option *longs = NEW(struct option, count + 3);
     struct text letters = {0};
     text_append(&letters, ":h");
     for (int i = 0; i < count; i++) {
-        const struct option_spec *spec = &usage->options[i];
+        const struct option_spec *spec = &parser.options[i];
         longs[i] = (struct option){spec->name, spec->type != OPTION_FLAG, NULL, FIRST_CODE + i};
         if (spec->letter)
             text_append(&letters, "%c%s", spec->letter, spec->type == OPTION_FLAG ? "" : ":");
@@ -123,14 +171,16 @@ bool options_parse(const struct usage_text *usage, int argc, char **argv, void *
     int code = 0;
     while (ok && (code = getopt_long(argc, argv, letters.chars, longs, NULL)) != -1 &&
            code != 'h' && code != 'V')
-        ok = take_option(usage, code, argv[optind - 1], settings, err);
+        ok = take_option(&parser, code, argv[optind - 1], settings, err);
+    free(parser.options);
     free(longs);
     free(letters.chars);
     if (code == 'h')
         print_help(usage);
     if (code == 'V')
         printf("%s %s\n", usage->program, HPF_VERSION);
-    return ok && (code != -1 || take_operand(usage, argc - optind, argv + optind, operand, err));
+    return ok && (code != -1 ||
+                  take_operand(usage, argc - optind, argv + optind, settings, operand, err));
 }
 
 int command_finish(const char *program, bool ok, struct error *err)

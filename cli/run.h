@@ -6,11 +6,12 @@
 #include "db/store.h"
 
 struct run_options {
-    const char *data, *weights, *save, *hostfile;
-    int epochs, steps, top, plan;
+    struct training training;
+    const char *hostfile;
+    int top, plan;
     int64_t seed;
     double baseline_budget_s;
-    bool no_shuffle, no_scale, no_baselines, oversubscribe, synchronous_sends, json;
+    bool no_baselines, oversubscribe, synchronous_sends, json;
 };
 
 struct runner {
@@ -25,8 +26,9 @@ struct runner {
 /* Fails, with the fix, unless the plan can run on these hosts. */
 bool runner_check_fit(const struct runner *runner, const struct plan *plan, struct error *err);
 
-/* Runs the plan once, training if there is a `save` path. The result is not yet in the database. */
-bool runner_execute(struct runner *runner, const struct plan *plan, const char *save,
+/* Runs the plan once, as a benchmark unless there is data. The result is not yet in the database.
+ */
+bool runner_execute(struct runner *runner, const struct plan *plan, const struct training *training,
                     struct run *run, struct error *err);
 
 /* Adds a run to the database. If that fails, it is kept in a copy, which the error names. */

@@ -49,7 +49,7 @@ static bool take_turn(struct benchmark *benchmark, struct measurement *measureme
                   (long long)measurement->plan.id, role,
                   layout_text(&measurement->plan.layout).text);
     struct run turn = {0};
-    bool ok = runner_execute(runner, &measurement->plan, NULL, &turn, err);
+    bool ok = runner_execute(runner, &measurement->plan, &runner->options->training, &turn, err);
     if (ok && measurement->run.steps == 0) {
         measurement->run = turn;
         return true;
@@ -148,7 +148,7 @@ static bool measure_baseline(struct benchmark *benchmark, enum baseline baseline
         return database_check(runner->db, err);
 
     struct error reason;
-    double length_s = own->plan.predicted_step_s * (1 + MAX(runner->options->steps, 3));
+    double length_s = own->plan.predicted_step_s * (1 + MAX(runner->options->training.steps, 3));
     bool runs = runner_check_fit(runner, &own->plan, &reason);
     if (runs && length_s > runner->options->baseline_budget_s)
         runs = error_input(&reason, "it would take about %s, which is over --baseline-budget",

@@ -53,18 +53,7 @@ bool runner_check_fit(const struct runner *runner, const struct plan *plan, stru
     return true;
 }
 
-/* Ranks on other hosts may start in another folder. */
-static void set_path(char to[PATH_MAX], const char *path)
-{
-    char *folder = file_resolve(".");
-    char *absolute =
-        path && *path != '/' ? text_format("%s/%s", folder, path) : heap_string(path ? path : "");
-    text_copy(to, PATH_MAX, absolute);
-    free(absolute);
-    free(folder);
-}
-
-bool runner_execute(struct runner *runner, const struct plan *plan, const char *save,
+bool runner_execute(struct runner *runner, const struct plan *plan, const struct training *training,
                     struct run *run, struct error *err)
 {
     const struct run_options *options = runner->options;
@@ -73,14 +62,8 @@ bool runner_execute(struct runner *runner, const struct plan *plan, const char *
                       .ranks_per_host = layout_ranks_per_host(&plan->layout)};
     job.run.plan_id = plan->id;
     job.run.seed = options->seed;
-    job.run.epochs = options->epochs || options->steps ? options->epochs : 1;
-    job.run.steps = options->steps;
-    job.run.shuffle = !options->no_shuffle;
-    job.run.scale_bytes = !options->no_scale;
+    job.run.training = *training;
     job.run.synchronous_sends = options->synchronous_sends;
-    set_path(job.run.data, options->data);
-    set_path(job.run.weights, options->weights);
-    set_path(job.run.save, save);
 
     bool ok = session_give_database(runner->session, &job, true, err) &&
               session_run(runner->session, &job, err);

@@ -1,13 +1,17 @@
 /* The parts of hpf-tune. */
 #pragma once
 
+#include "cli/options.h"
 #include "cli/session.h"
+#include "model/keras.h"
+#include "model/weights_file.h"
 #include "planner/space.h"
 
 struct tune_options {
     const char *output, *norm_group, *optimizer, *loss, *hostfile, *cuts, *schedule, *machine,
         *from;
     const char *input_shape;
+    struct option_texts replacements;
     int batch, batch_per_node, batch_per_core, cores, nodes;
     int partitions, replicas, micro_batches, threads;
     int strategy, recompute, kernels; /* choices */
@@ -19,6 +23,8 @@ struct tune_options {
 struct tuning {
     struct session *session;
     const struct tune_options *options;
+    const struct keras_model *model;
+    struct weights_file *weights; /* that the model's file has, or NULL */
     struct graph *graph;
     struct search search;
     struct space space;

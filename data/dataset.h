@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum split { SPLIT_TRAIN, SPLIT_TEST, SPLIT_COUNT };
+enum split { SPLIT_TRAIN, SPLIT_TEST, SPLIT_COUNT, SPLIT_VALIDATION };
 enum byte_scaling { SCALE_BYTES_AUTO, SCALE_BYTES_NEVER };
 
 /* One sample of what the model takes or gives, channels last. */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 EMBED_TEXT(schema_sql, "db/schema.sql");
+EMBED_TEXT(runs_sql, "db/runs.sql");
 
 enum { APPLICATION_ID = 0x48504631 /* "HPF1" */, FORMAT_VERSION = 1 };
 static const double lock_patience_s = 60;
@@ -86,7 +87,8 @@ static bool start_writing(struct database *db, const char *file, struct error *e
         return false;
     char *marks = text_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
                               APPLICATION_ID, FORMAT_VERSION);
-    bool ok = !empty || (execute(db, marks, err) && execute(db, schema_sql, err));
+    bool ok = !empty || (execute(db, marks, err) && execute(db, schema_sql, err) &&
+                         execute(db, runs_sql, err));
     free(marks);
     return ok;
 }

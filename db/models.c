@@ -5,13 +5,16 @@
 
 static const struct column weight_columns[] = {
     COLUMN(struct weight, name),
+    COLUMN(struct weight, store_key),
     COLUMN(struct weight, layer),
+    COLUMN(struct weight, original),
     COLUMN(struct weight, is_statistic),
     COLUMN_AS("distribution", struct weight, initializer.distribution),
     COLUMN_AS("a", struct weight, initializer.a),
     COLUMN_AS("b", struct weight, initializer.b),
 };
-static const struct table weights = TABLE("weight", "model_id, position, shape", weight_columns);
+static const struct table weights =
+    TABLE("weight", "model_id, position, shape, rules", weight_columns);
 
 static const struct column unit_columns[] = {
     COLUMN(struct unit, layer),        COLUMN(struct unit, residual),     COLUMN(struct unit, relu),
@@ -20,29 +23,18 @@ static const struct column unit_columns[] = {
 static const struct table units =
     TABLE("unit", "model_id, position, op, shape, settings", unit_columns);
 
-/* Of everything that is stored. */
 static int64_t digest_of(const struct graph *graph)
 {
-    struct text text = {0};
-    text_append(&text, "%s", graph->name);
-    for (const struct layer *layer = graph->layers; layer < graph->layers + graph->layer_count;
-         layer++)
-        text_append(&text, "\n%s\n%s\n%d", layer->name, layer->store_key, layer->unit);
-    for (const struct weight *weight = graph->weights;
-         weight < graph->weights + graph->weight_count; weight++)
-        text_append(&text, "\n%s %d %s %s %a %a", weight->name, weight->layer,
-                    shape_text(&weight->shape).text, weight->initializer.distribution,
-                    weight->initializer.a, weight->initializer.b);
-    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++) {
-        text_append(&text, "\n%s %s %d", unit_op_text(unit).text, shape_text(&unit->shape).text,
-                    unit->layer);
-        settings_write(&unit->settings, &text);
-        for (int i = 0; i < unit_operand_count(unit); i++)
-            text_append(&text, " %d", unit_operand(unit, i));
-    }
-    uint64_t hash = text_hash(TEXT_HASH_START, text.chars);
-    free(text.chars);
-    return (int64_t)(hash >> 1);
+    return (int64_t)(graph_digest(graph) >> 1);
+}
+
+static void store_weight(struct database *db, int64_t id, int position, const struct weight *weight)
+{
+    struct text rules = {0};
+    weight_rules_write(&weight->rules, &rules);
+    rows_insert(db, &weights, weight, "litt", id, position, shape_text(&weight->shape).text,
+                rules.chars ? rules.chars + 1 : "");
+    free(rules.chars);
 }
 
 static void store_unit(struct database *db, int64_t id, int position, const struct unit *unit)
@@ -72,8 +64,7 @@ int64_t store_model(struct database *db, const struct graph *graph)
                 layer->class_name, layer->store_key, shape_text(&layer->shape).text, layer->unit);
     }
     for (int w = 0; w < graph->weight_count; w++)
-        rows_insert(db, &weights, &graph->weights[w], "lit", id, w,
-                    shape_text(&graph->weights[w].shape).text);
+        store_weight(db, id, w, &graph->weights[w]);
     for (int u = 0; u < graph->unit_count; u++)
         store_unit(db, id, u, &graph->units[u]);
     return id;
@@ -95,7 +86,10 @@ static void load_layers(struct database *db, int64_t id, struct graph *graph)
     }
     rows = rows_select(db, &weights, "WHERE model_id = ? ORDER BY position", "l", id);
     for (struct weight weight = {0}; rows_next(db, &weights, rows, &weight);) {
-        sql_expect(db, shape_parse(sql_text(rows, 2), &weight.shape), "a weight's shape");
+        sql_expect(db,
+                   shape_parse(sql_text(rows, 2), &weight.shape) &&
+                       weight_rules_parse(sql_text(rows, 3), &weight.rules),
+                   "a weight");
         *APPEND(graph->weights, graph->weight_count) = weight;
     }
 }

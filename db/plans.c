@@ -8,6 +8,9 @@
 
 static const struct column search_columns[] = {
     COLUMN(struct search, model_id),
+    COLUMN(struct search, file_id),
+    COLUMN(struct search, strategy),
+    COLUMN(struct search, scaling),
     COLUMN(struct search, profile_id),
     COLUMN(struct search, hosts),
     COLUMN(struct search, cores),
@@ -15,15 +18,12 @@ static const struct column search_columns[] = {
     COLUMN_AS("batch", struct search, recipe.batch),
     COLUMN_AS("norm_group", struct search, recipe.norm_group),
     COLUMN(struct search, loss),
-    COLUMN_AS("optimizer", struct search, recipe.optimizer.name),
-    COLUMN_AS("learning_rate", struct search, recipe.optimizer.learning_rate),
-    COLUMN_AS("momentum", struct search, recipe.optimizer.momentum),
     COLUMN(struct search, profile_s),
     COLUMN(struct search, search_s),
     COLUMN(struct search, hostfile),
     COLUMN(struct search, command),
 };
-static const struct table searches = TABLE("search", "machine_id", search_columns);
+static const struct table searches = TABLE("search", "machine_id, optimizer", search_columns);
 
 #define FIT_COLUMNS(type)                                                                          \
     COLUMN_AS("fixed_s", type, fit.fixed_s), COLUMN_AS("each_s", type, fit.each_s),                \
@@ -136,7 +136,13 @@ void store_search(struct database *db, const struct graph *graph, struct search 
 {
     int64_t machine_id = machine_insert(db, &search->machine);
     machine_insert_links(db, machine_id, search->links, search->link_count);
-    search->id = rows_insert(db, &searches, search, "l", machine_id);
+    struct text optimizer = {0};
+    optimizer_write(&search->recipe.optimizer, &optimizer);
+    search->id = rows_insert(db, &searches, search, "lt", machine_id, optimizer.chars + 1);
+    free(optimizer.chars);
+    if (!search->study_id)
+        search->study_id = search->id;
+    sql_run(db, "UPDATE search SET study_id = ? WHERE id = ?", "ll", search->study_id, search->id);
     for (int i = 0; i < result->unit_fit_count; i++)
         rows_insert(db, &unit_fits, &result->unit_fits[i], "lt", search->id,
                     graph->kinds[result->unit_fits[i].kind].signature);
@@ -165,13 +171,15 @@ void load_search(struct database *db, int64_t id, struct search *search)
 {
     *search = (struct search){.id = id};
     sqlite3_stmt *row = rows_select(db, &searches, "WHERE id = ?", "l", id);
-    bool found = rows_next(db, &searches, row, search);
+    bool found = rows_next(db, &searches, row, search) &&
+                 optimizer_parse(sql_text(row, 1), &search->recipe.optimizer);
     if (!sql_expect(db, found && search->recipe.batch > 0 && search->recipe.norm_group > 0,
                     "a search"))
         return;
     int64_t machine_id = sqlite3_column_int64(row, 0);
     machine_select(db, machine_id, &search->machine);
     search->links = machine_select_links(db, machine_id, &search->link_count);
+    search->study_id = sql_run(db, "SELECT study_id FROM search WHERE id = ?", "l", id);
 }
 
 static void load_chunks(struct database *db, const struct graph *graph, struct plan *plan)

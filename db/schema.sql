@@ -8,6 +8,20 @@ CREATE TABLE model (
     parameters INTEGER NOT NULL
 );
 
+-- What a model's file had besides the graph. One graph may come from several files.
+CREATE TABLE model_file (
+    id INTEGER PRIMARY KEY,
+    digest INTEGER NOT NULL UNIQUE,
+    config BLOB NOT NULL
+);
+
+-- Little-endian float32 in Keras's order, in parts of a fixed size.
+CREATE TABLE model_file_weight (
+    file_id INTEGER NOT NULL REFERENCES model_file, weight INTEGER NOT NULL, part INTEGER NOT NULL,
+    bytes BLOB NOT NULL,
+    PRIMARY KEY (file_id, weight, part)
+);
+
 CREATE TABLE layer (
     model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL,
     name TEXT NOT NULL, class TEXT NOT NULL, store_key TEXT NOT NULL,
@@ -17,7 +31,8 @@ CREATE TABLE layer (
 
 CREATE TABLE weight (
     model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL,
-    shape TEXT NOT NULL, name TEXT NOT NULL, layer INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
+    shape TEXT NOT NULL, rules TEXT NOT NULL, name TEXT NOT NULL, store_key TEXT NOT NULL,
+    layer INTEGER NOT NULL, original INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
     distribution TEXT NOT NULL, a REAL NOT NULL, b REAL NOT NULL,
     PRIMARY KEY (model_id, position)
 ) WITHOUT ROWID;
@@ -75,13 +90,17 @@ CREATE TABLE unit_cost (
 CREATE TABLE search (
     id INTEGER PRIMARY KEY,
     created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    token INTEGER NOT NULL UNIQUE DEFAULT (random()), -- the same in every copy of the database
+    study_id INTEGER REFERENCES search, -- the first search of the same command
+    strategy TEXT NOT NULL, scaling TEXT NOT NULL,
     machine_id INTEGER NOT NULL REFERENCES machine,
     model_id INTEGER NOT NULL REFERENCES model,
+    file_id INTEGER NOT NULL REFERENCES model_file,
     profile_id INTEGER NOT NULL REFERENCES profile,
     default_plan_id INTEGER REFERENCES plan,
     hosts INTEGER NOT NULL, cores INTEGER NOT NULL, extrapolated INTEGER NOT NULL,
     batch INTEGER NOT NULL, norm_group INTEGER NOT NULL, loss TEXT NOT NULL,
-    optimizer TEXT NOT NULL, learning_rate REAL NOT NULL, momentum REAL NOT NULL,
+    optimizer TEXT NOT NULL, -- with its settings, as name=value
     profile_s REAL NOT NULL, search_s REAL NOT NULL, hostfile TEXT NOT NULL, command TEXT NOT NULL
 );
 
@@ -145,62 +164,13 @@ CREATE TABLE plan_action (
     PRIMARY KEY (plan_id, partition, position)
 ) WITHOUT ROWID;
 
-CREATE TABLE run (
-    id INTEGER PRIMARY KEY,
-    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
-    plan_id INTEGER NOT NULL REFERENCES plan,
-    benchmark INTEGER NOT NULL, oversubscribed INTEGER NOT NULL,
-    hpf_version TEXT NOT NULL, onednn_version TEXT NOT NULL, mpi_version TEXT NOT NULL,
-    simd TEXT NOT NULL, cpu_model TEXT NOT NULL, command TEXT NOT NULL, data TEXT NOT NULL,
-    seed INTEGER NOT NULL, steps INTEGER NOT NULL,
-    loss REAL, tested INTEGER NOT NULL, test_loss REAL, test_accuracy REAL,
-    step_s REAL NOT NULL, step_spread REAL NOT NULL, images_per_s REAL NOT NULL,
-    peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL,
-    first_step_s REAL NOT NULL
-);
-
-CREATE TABLE run_step (
-    run_id INTEGER NOT NULL REFERENCES run, position INTEGER NOT NULL, seconds REAL NOT NULL,
-    PRIMARY KEY (run_id, position)
-) WITHOUT ROWID;
-
-CREATE TABLE run_rank (
-    run_id INTEGER NOT NULL REFERENCES run, rank INTEGER NOT NULL,
-    partition INTEGER NOT NULL, replica INTEGER NOT NULL, host TEXT NOT NULL, cpus TEXT NOT NULL,
-    peak_bytes INTEGER NOT NULL, probe_s REAL NOT NULL,
-    PRIMARY KEY (run_id, rank)
-) WITHOUT ROWID;
-
--- The measured times of the plan's actions.
-CREATE TABLE run_action (
-    run_id INTEGER NOT NULL REFERENCES run, partition INTEGER NOT NULL, position INTEGER NOT NULL,
-    start_s REAL NOT NULL, end_s REAL NOT NULL,
-    PRIMARY KEY (run_id, partition, position)
-) WITHOUT ROWID;
-
-CREATE TABLE comparison (
-    run_id INTEGER NOT NULL REFERENCES run, baseline TEXT NOT NULL,
-    baseline_run_id INTEGER NOT NULL REFERENCES run,
-    PRIMARY KEY (run_id, baseline)
-) WITHOUT ROWID;
-
-CREATE VIEW runs AS
-SELECT run.id AS run_id, plan_id, run.created,
-       CASE WHEN benchmark THEN 'benchmark' ELSE 'training' END AS kind,
-       steps, run.loss,
-       CASE WHEN tested THEN test_loss END AS test_loss,
-       CASE WHEN tested THEN test_accuracy END AS test_accuracy,
-       step_s, step_spread, images_per_s, first_step_s, predicted_step_s,
-       nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
-       peak_bytes, predicted_peak_bytes, nullif(data, '') AS data, seed,
-       cpu_model, simd, hpf_version, onednn_version, mpi_version, command
-FROM run JOIN plan ON plan.id = plan_id;
-
 CREATE VIEW plans AS
-SELECT plan.id AS plan_id, search_id, model.name AS model, batch, norm_group,
+SELECT plan.id AS plan_id, search_id, study_id, model.name AS model, batch, norm_group, scaling,
+       search.strategy AS searched_strategy, search.cores AS allowed_cores,
+       search.hosts AS allowed_hosts,
        coalesce(nullif(machine.name, ''), machine.cpu_model) AS machine, extrapolated,
        place, plan.id = default_plan_id AS is_default,
-       strategy, partitions, replicas, micro_batches, threads, schedule, recompute,
+       plan.strategy, partitions, replicas, micro_batches, threads, schedule, recompute,
        partitions * replicas * threads AS cores, plan.hosts, plan.oversubscribed,
        predicted_step_s, predicted_low_s, predicted_high_s,
        predicted_peak_bytes, predicted_host_bytes,
@@ -210,20 +180,9 @@ FROM plan
 JOIN search ON search.id = search_id
 JOIN model ON model.id = model_id
 JOIN machine ON machine.id = machine_id
-LEFT JOIN run ON run.id = (SELECT max(id) FROM run
-                           WHERE plan_id = plan.id AND benchmark AND NOT oversubscribed);
+LEFT JOIN run ON run.id = (SELECT max(id) FROM timed_run WHERE plan_id = plan.id);
 
 CREATE VIEW baselines AS SELECT search_id, name AS baseline, plan_id FROM baseline;
-
-CREATE VIEW speedups AS
-SELECT run_id, own.plan_id, baseline, baseline_run_id, other.plan_id AS baseline_plan_id,
-       own.step_s, other.step_s AS baseline_step_s, other.step_s / own.step_s AS speedup,
-       other_plan.predicted_step_s / own_plan.predicted_step_s AS predicted_speedup
-FROM comparison
-JOIN run AS own ON own.id = run_id
-JOIN run AS other ON other.id = baseline_run_id
-JOIN plan AS own_plan ON own_plan.id = own.plan_id
-JOIN plan AS other_plan ON other_plan.id = other.plan_id;
 
 CREATE VIEW partitions AS
 SELECT plan_id, partition, compute_s, transfer_s, bubble_s, allreduce_s, update_s,
@@ -252,12 +211,6 @@ SELECT run.plan_id, run_id, 'measured', partition, position, action,
 FROM run_action
 JOIN run ON run.id = run_id
 JOIN plan_action USING (plan_id, partition, position);
-
-CREATE VIEW ranks AS
-SELECT run_id, rank, partition, replica, host, cpus, peak_bytes, nullif(probe_s, 0) AS probe_s
-FROM run_rank;
-
-CREATE VIEW steps AS SELECT run_id, position AS step, seconds FROM run_step;
 
 CREATE VIEW unit_costs AS
 SELECT profile_id, signature, phase, kernel, implementation, threads, samples,

@@ -3,12 +3,19 @@
 #pragma once
 
 #include "db/database.h"
+#include "model/weights_file.h"
 #include "schedule/run.h"
 #include "schedule/search.h"
 
 /* Returns the model's id. An equal model is stored only once. */
 int64_t store_model(struct database *db, const struct graph *graph);
 void load_model(struct database *db, int64_t id, int norm_group, struct graph *graph);
+
+/* What the model's file had besides the graph. `weights` may be NULL. The loaded model reads them
+ * through `db`, and the caller frees its config. */
+int64_t store_model_file(struct database *db, const struct graph *graph,
+                         const struct file_bytes *config, struct weights_file *weights);
+void load_model_file(struct database *db, int64_t id, struct stored_model *model);
 
 /* Adds what the database lacks of it. */
 void store_profile(struct database *db, const struct graph *graph, const struct profile *profile);

@@ -1,7 +1,9 @@
 /* Times steps on synthetic data, with the speed probe between them. */
 #include "base/numbers.h"
 #include "base/process.h"
+#include "executor/feed.h"
 #include "executor/step.h"
+#include "executor/weights.h"
 #include "kernels/probe.h"
 
 #include <math.h>
@@ -69,10 +71,13 @@ bool executor_benchmark(const struct execution *execution, int steps, struct run
                         double *probe_s, struct error *err)
 {
     int batch = execution->recipe->batch;
-    struct dataset_request request = stage_request(execution);
-    struct dataset *data = dataset_synthetic(&request, batch);
-    struct bench bench = {.spec = {data, SPLIT_TRAIN, 0, batch, .training = true}, .run = run};
-    bool ok = stage_create(&bench.stage, execution, NULL, 0, err);
+    struct feed *feed = feed_open(execution, NULL, false, err);
+    if (!feed)
+        return false;
+    struct selection all = {SPLIT_TRAIN, 0, batch, .training = true};
+    struct bench bench = {.spec = {feed_select(feed, &all), batch, .training = true}, .run = run};
+    bool ok =
+        stage_create(&bench.stage, execution, NULL, 0, err) && weights_start(&bench.stage, "", err);
     if (ok) {
         bench.probe = probe_create(execution->plan->layout.threads, err);
         ok = comm_agree(execution->world, bench.probe != NULL, err);
@@ -85,6 +90,6 @@ bool executor_benchmark(const struct execution *execution, int steps, struct run
     }
     probe_destroy(bench.probe);
     stage_destroy(&bench.stage);
-    dataset_close(data);
+    feed_close(feed);
     return ok;
 }

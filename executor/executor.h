@@ -4,7 +4,9 @@
 
 #include "base/progress.h"
 #include "comm/comm.h"
+#include "executor/training.h"
 #include "model/recipe.h"
+#include "model/weights_file.h"
 #include "schedule/plan.h"
 #include "schedule/run.h"
 
@@ -16,13 +18,7 @@ struct execution {
     struct progress *progress;
     uint64_t seed;
     bool synchronous_sends;
-    const char *weights_path; /* or NULL for the model's initializers */
-};
-
-struct training {
-    const char *data_path, *save_path;
-    int64_t epochs, steps; /* whichever ends first; zero sets no limit */
-    bool shuffle, scale_bytes;
+    const struct stored_model *stored;
 };
 
 /* They fill in the measurements of `run`, and the trace on rank 0. */

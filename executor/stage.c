@@ -1,35 +1,10 @@
 #include "executor/stage.h"
 
 #include "base/numbers.h"
-#include "executor/weights.h"
 #include "schedule/verify.h"
 
 #include <limits.h>
 #include <stdlib.h>
-
-struct dataset_request stage_request(const struct execution *execution)
-{
-    const struct graph *graph = execution->graph;
-    const struct plan *plan = execution->plan;
-    int partition = layout_partition_of(&plan->layout, comm_rank(execution->world));
-    int *chunk_of = plan_chunk_map(plan, graph->unit_count);
-    struct dataset_request request = {0};
-    for (int u = 0; u < graph->unit_count; u++) {
-        const struct unit *unit = &graph->units[u];
-        struct sample_shape shape = {unit->shape.rank, unit->shape.dims};
-        bool mine = plan->schedule.partition_of[chunk_of[u]] == partition;
-        if (unit->op->is_input) {
-            request.input = shape;
-            request.needs_inputs |= mine;
-        } else if (unit->op->is_loss) {
-            request.output = shape;
-            request.one_hot = unit->settings.one_hot;
-            request.needs_targets |= mine;
-        }
-    }
-    free(chunk_of);
-    return request;
-}
 
 static void add_sizes(const struct stage *stage, int batch, int replica, int **sizes, int *count)
 {
@@ -104,17 +79,6 @@ static bool create_transfers(struct stage *stage, struct error *err)
     return true;
 }
 
-static void size_samples(struct stage *stage)
-{
-    for (int i = 0; i < stage->unit_count; i++) {
-        const struct unit *unit = &stage->execution.graph->units[stage->units[i]];
-        if (unit->op->is_input)
-            stage->input_floats = shape_elements(&unit->shape);
-        if (unit->op->is_loss)
-            stage->target_floats = unit_target_floats(unit);
-    }
-}
-
 bool stage_create(struct stage *stage, const struct execution *execution, const int *other_batches,
                   int count, struct error *err)
 {
@@ -125,7 +89,6 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     stage->replica = layout_replica_of(&plan->layout, comm_rank(world));
     stage->replicas = comm_split(world, stage->partition, stage->replica);
     stage->units = plan_units(plan, stage->partition, &stage->unit_count);
-    size_samples(stage);
     /* Tensors cross hosts in their own layout, so all must use the narrowest one's. */
     stage->simd = simd_select((int)-comm_max(world, -simd_select(0)->lanes));
 
@@ -137,7 +100,7 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
 
     bool ok = schedule_verify(&plan->schedule, &stage->wiring, err) &&
               create_engine(stage, other_batches, count, err) && create_arena(stage, err) &&
-              create_transfers(stage, err) && weights_start(stage, err);
+              create_transfers(stage, err);
     return comm_agree(world, ok, err);
 }
 

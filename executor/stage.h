@@ -4,7 +4,6 @@
 #include "base/arena.h"
 #include "comm/reducer.h"
 #include "comm/transfers.h"
-#include "data/dataset.h"
 #include "executor/executor.h"
 #include "kernels/engine.h"
 #include "schedule/memory.h"
@@ -13,7 +12,6 @@ struct stage {
     struct execution execution;
     int partition, replica, grain;
     int *units, unit_count;
-    size_t input_floats, target_floats; /* of a sample */
     struct wiring wiring;
     struct action_list actions; /* with the times of the latest step */
     const struct simd *simd;
@@ -27,11 +25,8 @@ struct stage {
     int *first_slot; /* for each channel: its sends, and then its receives */
 };
 
-/* What this rank needs of a data set. */
-struct dataset_request stage_request(const struct execution *execution);
-
 /* Collective. Steps may have the recipe's batch size, or one of `other_batches` that is not zero.
- * The weights are initialized or loaded. Call stage_destroy whatever the result. */
+ * The weights start as zeros. Call stage_destroy whatever the result. */
 bool stage_create(struct stage *stage, const struct execution *execution, const int *other_batches,
                   int count, struct error *err);
 void stage_destroy(struct stage *stage);

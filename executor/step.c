@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "base/random.h"
+#include "comm/watch.h"
 
 struct stepper {
     struct stage *stage;
@@ -16,20 +16,6 @@ struct settling {
     int first_unit, next_unit;
     float *final_from, *started_from; /* gradients are final, or being reduced, from here up */
 };
-
-static void fetch(const struct batch *batch, bool targets, float *values)
-{
-    const struct stepper *stepper = batch->source;
-    const struct step_spec *spec = stepper->spec;
-    size_t floats = targets ? stepper->stage->target_floats : stepper->stage->input_floats;
-    uint64_t key = random_key(batch->seed, RANDOM_SHUFFLE, (uint64_t)spec->epoch);
-    for (int n = 0; n < batch->samples; n++, values += floats) {
-        int64_t sample = spec->first + batch->first + n;
-        if (spec->shuffled)
-            sample = random_permuted(key, sample, dataset_samples(spec->data, spec->split));
-        (targets ? dataset_target : dataset_input)(spec->data, spec->split, sample, values);
-    }
-}
 
 static struct span span_of(const struct stepper *stepper, int micro)
 {
@@ -47,16 +33,12 @@ static const struct placed_chunk *locate(const struct stage *stage, const struct
     return placed;
 }
 
-static float *gradients_of(const struct stage *stage, int unit)
-{
-    return engine_parameter(stage->engine, unit, 0).gradient;
-}
-
 static struct settling settling_start(const struct stage *stage, int chunk)
 {
     const struct plan_chunk *units = &stage->execution.plan->chunks[chunk];
     int last = units->first_unit + units->unit_count - 1;
-    float *end = gradients_of(stage, last) + graph_unit_weight_floats(stage->execution.graph, last);
+    float *end = engine_gradients(stage->engine, last) +
+                 graph_unit_gradient_floats(stage->execution.graph, last);
     return (struct settling){units->first_unit, last, end, end};
 }
 
@@ -65,7 +47,7 @@ static void settle(const struct stage *stage, struct settling *settling, int uni
 {
     for (; settling->next_unit >= unit; settling->next_unit--) {
         engine_refresh(stage->engine, settling->next_unit, PASS_WEIGHT);
-        settling->final_from = gradients_of(stage, settling->next_unit);
+        settling->final_from = engine_gradients(stage->engine, settling->next_unit);
     }
     size_t bucket = reducer_bucket_floats(stage->reducer);
     size_t ready = (size_t)(settling->started_from - settling->final_from);
@@ -94,8 +76,7 @@ static void compute(struct stepper *stepper, const struct action *action)
                           stepper->spec->training,
                           stage->execution.seed,
                           stepper->spec->step,
-                          fetch,
-                          stepper,
+                          stepper->spec->exchange,
                           &stepper->totals};
     bool is_last = action->type == schedule_last_pass(schedule) &&
                    action->micro == schedule->micro_batches - 1;
@@ -108,6 +89,7 @@ static void compute(struct stepper *stepper, const struct action *action)
             settle(stage, &settling, step->unit + 1);
         transfers_poll(stage->transfers);
         reducer_poll(stage->reducer);
+        watch_note((struct activity){action_names[action->type], action->chunk, action->micro, -1});
         engine_run(stage->engine, program, step, regions, &batch);
         if (step->pass == PASS_WEIGHT)
             engine_accumulate(stage->engine, step->unit, span.samples);
@@ -128,6 +110,7 @@ static void communicate(const struct stepper *stepper, const struct action *acti
     int peer = layout_rank(&plan->layout, plan->schedule.partition_of[other], stage->replica);
     size_t samples = (size_t)span_of(stepper, action->micro).samples;
 
+    watch_note((struct activity){action_names[action->type], action->chunk, action->micro, peer});
     for (int t = 0; samples && t < channel->tensor_count; t++) {
         int slot = stage_slot(stage, action) + t;
         float *values = program_address(&chunk->program, buffers[t], regions);
@@ -169,6 +152,7 @@ struct totals step_run(struct stage *stage, const struct step_spec *spec)
         if (!spec->training && !is_forward_half(stage, action))
             continue;
         double start_s = process_now_s();
+        WATCH(action_names[action->type]);
         if (action_computes(action))
             compute(&stepper, action);
         else if (action_communicates(action))
@@ -182,7 +166,8 @@ struct totals step_run(struct stage *stage, const struct step_spec *spec)
             action->end_s = process_now_s() - origin_s;
         }
     }
-    double sums[] = {stepper.totals.loss, stepper.totals.correct};
+    double sums[] = {stepper.totals.loss, stepper.totals.correct, stepper.totals.judged};
+    WATCH("the sum of the losses");
     comm_sum(stage->execution.world, sums, COUNT_OF(sums));
-    return (struct totals){sums[0], sums[1]};
+    return (struct totals){sums[0], sums[1], sums[2]};
 }

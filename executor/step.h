@@ -3,17 +3,14 @@
 
 #include "executor/stage.h"
 
-/* A global batch: `samples` positions of an epoch's order, from `first`. */
 struct step_spec {
-    const struct dataset *data;
-    enum split split;
-    int64_t first;
-    int samples;
-    bool shuffled;
-    int64_t epoch, step;
+    struct exchange exchange;
+    int samples; /* in the global batch */
     /* Evaluation runs the same list without its backward half, which cannot add a deadlock. */
     bool training;
+    int64_t step; /* from 0, for the optimizer and for random numbers */
 };
 
-/* Collective. Every rank gets the whole batch's totals. Nothing is allocated. */
+/* Collective. Every rank gets the whole batch's totals, with the regularizers in the loss. Nothing
+ * is allocated. */
 struct totals step_run(struct stage *stage, const struct step_spec *spec);

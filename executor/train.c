@@ -1,6 +1,7 @@
 /* The training loop, with evaluation on the test set after each epoch. */
 #include "base/numbers.h"
 #include "base/process.h"
+#include "executor/feed.h"
 #include "executor/step.h"
 #include "executor/weights.h"
 
@@ -13,7 +14,7 @@ enum { RECENT_STEPS = 1024 };
 struct trainer {
     struct stage stage;
     const struct training *training;
-    struct dataset *data;
+    struct feed *data;
     struct run *run;
     int batch; /* smaller than the recipe's if the data set is */
     int64_t steps_per_epoch, total_steps;
@@ -24,11 +25,11 @@ struct trainer {
 static void evaluate(struct trainer *trainer)
 {
     int batch = trainer->stage.execution.recipe->batch;
-    int64_t samples = dataset_samples(trainer->data, SPLIT_TEST);
+    int64_t samples = feed_samples(trainer->data, SPLIT_TEST);
     struct totals sums = {0};
     for (int64_t first = 0; first < samples; first += batch) {
-        struct step_spec spec = {trainer->data, SPLIT_TEST, first,
-                                 (int)MIN(batch, samples - first)};
+        struct selection selection = {SPLIT_TEST, first, (int)MIN(batch, samples - first)};
+        struct step_spec spec = {feed_select(trainer->data, &selection), selection.samples};
         struct totals totals = step_run(&trainer->stage, &spec);
         sums.loss += totals.loss;
         sums.correct += totals.correct;
@@ -67,18 +68,18 @@ static void show_epoch(const struct trainer *trainer, int64_t epoch, struct tota
 static bool train_epoch(struct trainer *trainer, int64_t epoch, struct error *err)
 {
     struct run *run = trainer->run;
-    int64_t samples = dataset_samples(trainer->data, SPLIT_TRAIN);
-    struct step_spec spec = {trainer->data, SPLIT_TRAIN, .shuffled = trainer->training->shuffle,
-                             .epoch = epoch, .training = true};
+    int64_t samples = feed_samples(trainer->data, SPLIT_TRAIN);
+    struct selection spec = {SPLIT_TRAIN, .training = true, .epoch = epoch};
     struct totals sums = {0};
     double epoch_started_s = process_now_s();
     while (spec.first < samples && run->steps < trainer->total_steps) {
         spec.samples = (int)MIN(trainer->batch, samples - spec.first);
-        spec.step = run->steps++;
         double start_s = process_now_s();
-        struct totals totals = step_run(&trainer->stage, &spec);
+        struct totals totals =
+            step_run(&trainer->stage, &(struct step_spec){feed_select(trainer->data, &spec),
+                                                          spec.samples, true, run->steps++});
         double end_s = process_now_s();
-        if (spec.step == 0)
+        if (run->steps == 1)
             run->first_step_s = process_age_s();
         /* The first step warms up, and the second takes its place. */
         if (spec.samples == trainer->batch)
@@ -105,7 +106,7 @@ static bool train_epoch(struct trainer *trainer, int64_t epoch, struct error *er
 static bool train(struct trainer *trainer, struct error *err)
 {
     const struct training *training = trainer->training;
-    int64_t samples = dataset_samples(trainer->data, SPLIT_TRAIN);
+    int64_t samples = feed_samples(trainer->data, SPLIT_TRAIN);
     trainer->batch = (int)MIN(trainer->stage.execution.recipe->batch, samples);
     trainer->steps_per_epoch = (samples + trainer->batch - 1) / trainer->batch;
     trainer->total_steps =
@@ -121,20 +122,15 @@ static bool train(struct trainer *trainer, struct error *err)
     int kept = (int)MIN(MAX(trainer->timed - 1, 1), RECENT_STEPS);
     run_summarize(trainer->run, trainer->recent_s, kept, trainer->batch);
     stage_gather_trace(&trainer->stage, trainer->run);
-    return weights_save(&trainer->stage, training->save_path, err);
+    return weights_save(&trainer->stage, training->save, err);
 }
 
 static void announce(const struct trainer *trainer)
 {
     const struct execution *execution = &trainer->stage.execution;
-    progress_note(execution->progress, "Data: %" PRId64 " training and %" PRId64 " test samples%s",
-                  dataset_samples(trainer->data, SPLIT_TRAIN),
-                  dataset_samples(trainer->data, SPLIT_TEST),
-                  dataset_scales_bytes(trainer->data)
-                      ? "; its bytes are divided by 255 (--no-scale keeps them)"
-                      : "");
-    if (execution->weights_path)
-        progress_note(execution->progress, "Initial weights: %s", execution->weights_path);
+    feed_announce(trainer->data);
+    if (*trainer->training->weights)
+        progress_note(execution->progress, "Initial weights: %s", trainer->training->weights);
     else
         progress_note(execution->progress,
                       "Initial weights: the model's initializers, seed %" PRIu64, execution->seed);
@@ -144,22 +140,20 @@ bool executor_train(const struct execution *execution, const struct training *tr
                     struct run *run, struct error *err)
 {
     struct trainer trainer = {.training = training, .run = run};
-    struct dataset_request request = stage_request(execution);
-    request.scaling = training->scale_bytes ? SCALE_BYTES_AUTO : SCALE_BYTES_NEVER;
-    trainer.data = dataset_open(training->data_path, &request, err);
-    bool ok = comm_agree(execution->world, trainer.data != NULL, err);
+    trainer.data = feed_open(execution, &training->data, false, err);
+    bool ok = trainer.data != NULL;
     if (ok) {
         int last_batches[SPLIT_COUNT];
         for (enum split split = 0; split < SPLIT_COUNT; split++)
             last_batches[split] =
-                (int)(dataset_samples(trainer.data, split) % execution->recipe->batch);
-        ok = stage_create(&trainer.stage, execution, last_batches, SPLIT_COUNT, err);
+                (int)(feed_samples(trainer.data, split) % execution->recipe->batch);
+        ok = stage_create(&trainer.stage, execution, last_batches, SPLIT_COUNT, err) &&
+             weights_start(&trainer.stage, training->weights, err);
         if (ok)
             announce(&trainer);
         ok = ok && train(&trainer, err);
         stage_destroy(&trainer.stage);
     }
-    if (trainer.data)
-        dataset_close(trainer.data);
+    feed_close(trainer.data);
     return ok;
 }

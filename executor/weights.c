@@ -1,8 +1,6 @@
-/* Between steps a weight's gradient is zero, so it serves as the buffer for Keras's order. */
 #include "executor/weights.h"
 
 #include "base/random.h"
-#include "kernels/layout.h"
 #include "model/weights_file.h"
 
 #include <math.h>
@@ -23,9 +21,8 @@ static bool read_finite(const struct stage *stage, struct weights_file *file, in
         return false;
     for (size_t i = 0, count = shape_elements(&weight->shape); i < count; i++)
         if (!isfinite(values[i]))
-            return error_input(err, "%s: the %s of layer '%s' has values that are not finite",
-                               stage->execution.weights_path, weight->name,
-                               graph->layers[weight->layer].name);
+            return error_input(err, "the %s of layer '%s' has values that are not finite",
+                               weight->name, graph->layers[weight->layer].name);
     return true;
 }
 
@@ -35,31 +32,31 @@ static bool start_unit(struct stage *stage, struct weights_file *file, int u, st
     for (int i = 0; i < graph->units[u].weight_count; i++) {
         int w = graph->units[u].first_weight + i;
         const struct weight *weight = &graph->weights[w];
-        struct parameter parameter = engine_parameter(stage->engine, u, i);
+        float *values = NEW(float, shape_elements(&weight->shape));
         if (!file)
-            initializer_fill(&weight->initializer, &weight->shape,
-                             random_key(stage->execution.seed, RANDOM_WEIGHTS, (uint64_t)w),
-                             parameter.gradient);
-        else if (!read_finite(stage, file, w, parameter.gradient, err))
+            initializer_fill(
+                &weight->initializer, &weight->shape,
+                random_key(stage->execution.seed, RANDOM_WEIGHTS, (uint64_t)weight->original),
+                values);
+        bool ok = !file || read_finite(stage, file, weight->original, values, err);
+        engine_import(stage->engine, u, i, 0, values);
+        free(values);
+        if (!ok)
             return false;
-        layout_weight_from_keras(&weight->shape, stage->simd->lanes, parameter.gradient,
-                                 parameter.values);
-        memset(parameter.gradient, 0, bytes_of(weight));
     }
     engine_refresh(stage->engine, u, PASS_FORWARD);
     engine_refresh(stage->engine, u, PASS_BACKWARD);
     return true;
 }
 
-bool weights_start(struct stage *stage, struct error *err)
+bool weights_start(struct stage *stage, const char *path, struct error *err)
 {
-    const char *path = stage->execution.weights_path;
-    struct weights_file *file = path ? weights_file_open(path, stage->execution.graph, err) : NULL;
-    bool ok = !path || file;
+    struct weights_file *file = *path ? weights_file_open(path, stage->execution.graph, err) : NULL;
+    bool ok = !*path || file;
     for (int i = 0; ok && i < stage->unit_count; i++)
         ok = start_unit(stage, file, stage->units[i], err);
     weights_file_close(file);
-    return ok;
+    return comm_agree(stage->execution.world, ok, err);
 }
 
 struct saving {
@@ -74,21 +71,18 @@ static void save_weight(struct saving *saving, int u, int index, int owner, stru
     const struct comm *world = stage->execution.world;
     int w = stage->execution.graph->units[u].first_weight + index;
     const struct weight *weight = &stage->execution.graph->weights[w];
-    if (comm_rank(world) == owner) {
-        struct parameter parameter = engine_parameter(stage->engine, u, index);
-        layout_weight_to_keras(&weight->shape, stage->simd->lanes, parameter.values,
-                               parameter.gradient);
-        if (owner == 0)
-            saving->ok = saving->ok && weights_file_write(saving->file, w, parameter.gradient, err);
-        else
-            comm_send(world, 0, parameter.gradient, bytes_of(weight));
-        memset(parameter.gradient, 0, bytes_of(weight));
-    } else if (comm_rank(world) == 0) {
-        float *values = NEW(float, shape_elements(&weight->shape));
+    if (weight->original != w || (comm_rank(world) != owner && comm_rank(world) != 0))
+        return;
+    float *values = NEW(float, shape_elements(&weight->shape));
+    if (comm_rank(world) == owner)
+        engine_export(stage->engine, u, index, 0, values);
+    else
         comm_receive(world, owner, values, bytes_of(weight));
+    if (comm_rank(world) == 0)
         saving->ok = saving->ok && weights_file_write(saving->file, w, values, err);
-        free(values);
-    }
+    else
+        comm_send(world, 0, values, bytes_of(weight));
+    free(values);
 }
 
 bool weights_save(const struct stage *stage, const char *path, struct error *err)
@@ -97,7 +91,7 @@ bool weights_save(const struct stage *stage, const char *path, struct error *err
     const struct plan *plan = stage->execution.plan;
     struct saving saving = {stage, NULL, true};
     if (comm_rank(stage->execution.world) == 0) {
-        saving.file = weights_file_create(path, graph, err);
+        saving.file = weights_file_create(path, graph, &stage->execution.stored->config, err);
         saving.ok = saving.file != NULL;
     }
     int *chunk_of = plan_chunk_map(plan, graph->unit_count);

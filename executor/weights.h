@@ -3,8 +3,8 @@
 
 #include "executor/stage.h"
 
-/* Not collective: each rank makes or reads its own. */
-bool weights_start(struct stage *stage, struct error *err);
+/* Collective, though each rank makes or reads its own. `path` may be empty. */
+bool weights_start(struct stage *stage, const char *path, struct error *err);
 
 /* Collective. Rank 0 writes, and holds one foreign weight at a time. */
 bool weights_save(const struct stage *stage, const char *path, struct error *err);

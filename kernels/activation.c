@@ -34,9 +34,9 @@ static void general_relu_run(void *state, const struct kernel_call *call)
 {
     (void)state;
     const struct settings *settings = &call->unit->settings;
-    float threshold = (float)settings->threshold;
-    float slope = (float)settings->slope;
-    float cap = settings->capped ? (float)settings->cap : INFINITY;
+    float threshold = (float)settings->element.threshold;
+    float slope = (float)settings->element.slope;
+    float cap = settings->element.capped ? (float)settings->element.cap : INFINITY;
     const float *x = call->in[0].x;
     size_t count = kernel_floats(call);
 #pragma omp parallel for if (threads_pay_off(count))

@@ -1,11 +1,23 @@
 /* Which samples a call works on, and where they come from. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "model/graph.h"
 
+/* Sums over samples. The accuracy is correct / judged, where any output classifies. */
 struct totals {
-    double loss, correct; /* sums over samples */
+    double loss, correct, judged;
+};
+
+struct batch;
+
+/* The way between a step and its data. Values are floats in plain order, for a whole micro-batch.
+ */
+struct exchange {
+    /* Writes the samples of an input unit, or the targets of a loss. */
+    void (*fetch)(const struct batch *batch, const struct unit *unit, float *values);
+    /* NULL, unless predicting. Then a loss fetches nothing, and hands over the model's output. */
+    void (*emit)(const struct batch *batch, const struct unit *loss, const float *values);
+    void *context;
 };
 
 struct batch {
@@ -14,9 +26,6 @@ struct batch {
     bool training;
     uint64_t seed;
     int64_t step;
-
-    /* Writes the micro-batch's inputs or targets as floats, in plain order. */
-    void (*fetch)(const struct batch *batch, bool targets, float *values);
-    const void *source;
+    struct exchange exchange;
     struct totals *totals;
 };

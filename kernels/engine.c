@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/numbers.h"
 #include "kernels/instance.h"
+#include "kernels/layout.h"
 #include "kernels/onednn.h"
 
 #include <stdio.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 
 struct placement {
-    size_t weight_offset; /* in floats */
+    size_t weight_offset, gradient_offset; /* in floats */
     size_t cache_offset;
 };
 
@@ -118,6 +119,7 @@ struct engine *engine_create(const struct engine_setup *setup, struct error *err
         }
         engine->placements[u] = next;
         next.weight_offset += graph_unit_weight_floats(graph, u);
+        next.gradient_offset += graph_unit_gradient_floats(graph, u);
         next.cache_offset += engine->needs[kind].cache_bytes;
     }
     return engine;
@@ -162,13 +164,49 @@ void engine_bind(struct engine *engine, char *base, const struct weight_memory *
 struct parameter engine_parameter(const struct engine *engine, int unit, int index)
 {
     const struct graph *graph = engine->setup.graph;
-    size_t at = engine->placements[unit].weight_offset;
+    const struct placement *placement = &engine->placements[unit];
+    size_t at = 0;
     for (int w = 0; w < index; w++)
         at += weight_stride(&graph->weights[graph->units[unit].first_weight + w]);
-    size_t states = (size_t)optimizer_state_count(&engine->setup.optimizer);
-    return (struct parameter){(float *)(engine->base + engine->memory.weights) + at,
-                              (float *)(engine->base + engine->memory.gradients) + at,
-                              (float *)(engine->base + engine->memory.optimizer) + at * states};
+    struct parameter parameter = {(float *)(engine->base + engine->memory.weights) +
+                                  placement->weight_offset + at};
+    if (!graph->units[unit].settings.frozen) {
+        size_t states = (size_t)optimizer_state_count(&engine->setup.optimizer);
+        at += placement->gradient_offset;
+        parameter.gradient = (float *)(engine->base + engine->memory.gradients) + at;
+        parameter.state = (float *)(engine->base + engine->memory.optimizer) + at * states;
+    }
+    return parameter;
+}
+
+float *engine_gradients(const struct engine *engine, int unit)
+{
+    return (float *)(engine->base + engine->memory.gradients) +
+           engine->placements[unit].gradient_offset;
+}
+
+static float *array_of(const struct engine *engine, int unit, int index, int array)
+{
+    const struct graph *graph = engine->setup.graph;
+    struct parameter parameter = engine_parameter(engine, unit, index);
+    size_t stride = weight_stride(&graph->weights[graph->units[unit].first_weight + index]);
+    return array ? parameter.state + (size_t)(array - 1) * stride : parameter.values;
+}
+
+void engine_export(const struct engine *engine, int u, int index, int array, float *keras)
+{
+    const struct unit *unit = &engine->setup.graph->units[u];
+    layout_weight_to_keras(unit->op,
+                           &engine->setup.graph->weights[unit->first_weight + index].shape,
+                           engine->setup.simd->lanes, array_of(engine, u, index, array), keras);
+}
+
+void engine_import(struct engine *engine, int u, int index, int array, const float *keras)
+{
+    const struct unit *unit = &engine->setup.graph->units[u];
+    layout_weight_from_keras(unit->op,
+                             &engine->setup.graph->weights[unit->first_weight + index].shape,
+                             engine->setup.simd->lanes, keras, array_of(engine, u, index, array));
 }
 
 /* The parts of a call that do not depend on the micro-batch. */
@@ -244,7 +282,7 @@ void engine_update(struct engine *engine, int u)
 {
     const struct graph *graph = engine->setup.graph;
     const struct unit *unit = &graph->units[u];
-    for (int w = 0; w < unit->weight_count; w++)
+    for (int w = 0; unit_trains(unit) && w < unit->weight_count; w++)
         optimizer_update(&engine->setup.optimizer, engine->setup.simd, unit,
                          &graph->weights[unit->first_weight + w], engine_parameter(engine, u, w));
 }

@@ -36,6 +36,14 @@ void engine_bind(struct engine *engine, char *base, const struct weight_memory *
 
 struct parameter engine_parameter(const struct engine *engine, int unit, int index);
 
+/* Where a unit's gradients begin, or would. Those of the engine's units lie one after another. */
+float *engine_gradients(const struct engine *engine, int unit);
+
+/* Array 0 is a weight's values, and the optimizer's state follows, unless the unit is frozen. These
+ * copy one in Keras's element order. After importing values, refresh the unit. */
+void engine_export(const struct engine *engine, int unit, int index, int array, float *keras);
+void engine_import(struct engine *engine, int unit, int index, int array, const float *keras);
+
 /* `regions` has the micro-batch's slot of each region. Follow a weight pass with
  * engine_accumulate at once. */
 void engine_run(struct engine *engine, const struct program *program, const struct step *step,

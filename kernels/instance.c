@@ -8,11 +8,11 @@
 bool instance_has_work(const struct graph *graph, const struct unit *unit, enum pass pass)
 {
     if (pass != PASS_BACKWARD)
-        return pass == PASS_FORWARD || unit->op->has_weight_pass;
-    bool wanted = unit->weight_count > 0 && !unit->op->has_weight_pass;
+        return pass == PASS_FORWARD || unit_has_weight_pass(unit);
+    bool wanted = unit_trains(unit) && !unit->op->has_weight_pass;
     for (int i = 0; i < unit->input_count; i++)
         wanted |= graph->units[unit->inputs[i]].needs_gradient;
-    return wanted;
+    return wanted && !unit->op->stops_gradient;
 }
 
 static size_t tensor_bytes(const struct shape *shape, int samples)

@@ -1,48 +1,35 @@
 #include "kernels/kernel.h"
 
-/* In order of preference within an op. Each pass may run on a different one, so all kernels of an
- * op must save the same. */
-#define KERNELS(X)                                                                                 \
-    X(input)                                                                                       \
-    X(conv_blocked)                                                                                \
-    X(conv_nhwc)                                                                                   \
-    X(pointwise)                                                                                   \
-    X(winograd)                                                                                    \
-    X(winograd_uncached)                                                                           \
-    X(winograd_2x2)                                                                                \
-    X(dense)                                                                                       \
-    X(dense_tiled)                                                                                 \
-    X(batch_norm)                                                                                  \
-    X(identity)                                                                                    \
-    X(general_relu)                                                                                \
-    X(softmax)                                                                                     \
-    X(dropout)                                                                                     \
-    X(max_pool)                                                                                    \
-    X(average_pool)                                                                                \
-    X(concatenate)                                                                                 \
-    X(reshape)                                                                                     \
-    X(pad)                                                                                         \
-    X(cross_entropy)
+#include "base/random.h"
 
-#define DECLARE(name) extern const struct kernel name##_kernel;
-#define LIST(name) &name##_kernel,
-KERNELS(DECLARE)
-static const struct kernel *const kernels[] = {KERNELS(LIST) NULL};
+extern const struct kernel loss_kernel;
 
 const struct kernel *kernel_at(const char *op, int index)
 {
-    for (const struct kernel *const *kernel = kernels; *kernel; kernel++)
-        if (text_equal((*kernel)->op, op) && index-- == 0)
-            return *kernel;
+    static const struct kernel *const ends[] = {&loss_kernel, NULL};
+    static const struct kernel *const *const families[] = {spatial_kernels, element_kernels,
+                                                           sequence_kernels, ends};
+    for (int f = 0; f < COUNT_OF(families); f++)
+        for (const struct kernel *const *kernel = families[f]; *kernel; kernel++)
+            if (text_equal((*kernel)->op, op) && index-- == 0)
+                return *kernel;
     return NULL;
 }
 
 const struct kernel *kernel_find(const char *op, const char *name)
 {
-    for (const struct kernel *const *kernel = kernels; *kernel; kernel++)
-        if (text_equal((*kernel)->op, op) && text_equal((*kernel)->name, name))
-            return *kernel;
-    return NULL;
+    int index = 0;
+    while (kernel_at(op, index) && !text_equal(kernel_at(op, index)->name, name))
+        index++;
+    return kernel_at(op, index);
+}
+
+uint64_t kernel_random_key(const struct kernel_call *call, int sample)
+{
+    const struct batch *batch = call->batch;
+    uint64_t step_key = random_key(batch->seed, RANDOM_DROPOUT, (uint64_t)batch->step);
+    return random_bits(random_bits(step_key, (uint64_t)(call->unit - call->graph->units)),
+                       (uint64_t)batch->first + (uint64_t)sample);
 }
 
 bool kernel_create_native(const struct kernel_spec *spec, struct kernel_traits *traits,

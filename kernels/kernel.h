@@ -10,7 +10,7 @@
 #include "model/graph.h"
 #include "model/program.h"
 
-enum { KERNEL_MAX_WEIGHTS = 4 };
+enum { KERNEL_MAX_WEIGHTS = 8 };
 
 /* What an instance is made for. It serves every unit of one kind. */
 struct kernel_spec {
@@ -50,7 +50,8 @@ struct kernel_call {
     struct kernel_input *in;
     float *y, *dy;
     const float *residual;
-    /* In the order of the unit's weights. Kernels add to the gradients. */
+    /* In the order of the unit's weights. Kernels add to the gradients, which are NULL if frozen.
+     */
     float *weights[KERNEL_MAX_WEIGHTS], *gradients[KERNEL_MAX_WEIGHTS];
     void *saved, *cache, *scratch;
 };
@@ -71,6 +72,11 @@ struct kernel {
     void (*destroy)(void *state);
 };
 
+/* Each family's table.c lists its kernels, in order of preference within an op, and then NULL. Each
+ * pass may run on a different one, so all kernels of an op must save the same. */
+extern const struct kernel *const spatial_kernels[], *const element_kernels[],
+                                                         *const sequence_kernels[];
+
 /* The kernels of an op, in order of preference. NULL past the last. */
 const struct kernel *kernel_at(const char *op, int index);
 const struct kernel *kernel_find(const char *op, const char *name);
@@ -82,6 +88,9 @@ bool kernel_create_native(const struct kernel_spec *spec, struct kernel_traits *
                           void **state);
 
 const struct shape *kernel_input_shape(const struct kernel_spec *spec, int input);
+
+/* The key of a sample's random numbers in this unit and step, whatever the plan. */
+uint64_t kernel_random_key(const struct kernel_call *call, int sample);
 
 /* The floats in a call's output. */
 size_t kernel_floats(const struct kernel_call *call);

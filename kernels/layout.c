@@ -67,10 +67,10 @@ bool layout_weight_is_blocked(const struct shape *shape, int lanes)
     return shape->rank == 4 && shape->dims[2] % lanes == 0 && shape->dims[3] % lanes == 0;
 }
 
-static void move_weight(const struct shape *shape, size_t lanes, bool to_keras, const float *from,
-                        float *to)
+static void move_weight(const struct op *op, const struct shape *shape, size_t lanes, bool to_keras,
+                        const float *from, float *to)
 {
-    if (!layout_weight_is_blocked(shape, (int)lanes)) {
+    if (!op->blocks_weights || !layout_weight_is_blocked(shape, (int)lanes)) {
         memcpy(to, from, shape_elements(shape) * sizeof(float));
         return;
     }
@@ -87,12 +87,14 @@ static void move_weight(const struct shape *shape, size_t lanes, bool to_keras, 
             }
 }
 
-void layout_weight_to_keras(const struct shape *shape, int lanes, const float *from, float *to)
+void layout_weight_to_keras(const struct op *op, const struct shape *shape, int lanes,
+                            const float *from, float *to)
 {
-    move_weight(shape, (size_t)lanes, true, from, to);
+    move_weight(op, shape, (size_t)lanes, true, from, to);
 }
 
-void layout_weight_from_keras(const struct shape *shape, int lanes, const float *from, float *to)
+void layout_weight_from_keras(const struct op *op, const struct shape *shape, int lanes,
+                              const float *from, float *to)
 {
-    move_weight(shape, (size_t)lanes, false, from, to);
+    move_weight(op, shape, (size_t)lanes, false, from, to);
 }

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "kernels/simd.h"
+#include "model/op.h"
 #include "model/shape.h"
 
 bool layout_is_blocked(const struct shape *shape, int lanes);
@@ -26,5 +27,7 @@ void layout_from_plain(const struct shape *shape, int lanes, int samples, const 
                        float *to);
 
 bool layout_weight_is_blocked(const struct shape *shape, int lanes);
-void layout_weight_to_keras(const struct shape *shape, int lanes, const float *from, float *to);
-void layout_weight_from_keras(const struct shape *shape, int lanes, const float *from, float *to);
+void layout_weight_to_keras(const struct op *op, const struct shape *shape, int lanes,
+                            const float *from, float *to);
+void layout_weight_from_keras(const struct op *op, const struct shape *shape, int lanes,
+                              const float *from, float *to);

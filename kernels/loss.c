@@ -45,12 +45,12 @@ static void forward(void *state, const struct kernel_call *call)
 {
     (void)state;
     const struct batch *batch = call->batch;
-    bool one_hot = call->unit->settings.one_hot;
+    bool one_hot = !call->unit->settings.loss.takes_classes;
     size_t classes = (size_t)shape_channels(&call->unit->shape);
     size_t pixels = shape_pixels(&call->unit->shape);
     float scale = 1 / ((float)batch->global_samples * (float)pixels);
     float *targets = call->scratch;
-    batch->fetch(batch, true, targets);
+    batch->exchange.fetch(batch, call->unit, targets);
 
     struct totals sums = {0};
     for (size_t r = 0; r < (size_t)call->samples * pixels; r++) {
@@ -67,6 +67,7 @@ static void forward(void *state, const struct kernel_call *call)
     }
     if (!call->replay) {
         batch->totals->loss += sums.loss / (double)pixels;
+        batch->totals->judged += call->samples;
         batch->totals->correct += sums.correct / (double)pixels;
     }
 }
@@ -77,5 +78,4 @@ static void backward(void *state, const struct kernel_call *call)
     simd_deposit(call->simd, call->in[0].dx, call->saved, false, kernel_floats(call));
 }
 
-const struct kernel cross_entropy_kernel = {"cross_entropy", "hpf", create,
-                                            .run = {forward, backward}};
+const struct kernel loss_kernel = {"loss", "hpf", create, .run = {forward, backward}};

@@ -8,7 +8,7 @@
 static void input_forward(void *state, const struct kernel_call *call)
 {
     (void)state;
-    call->batch->fetch(call->batch, false, call->y);
+    call->batch->exchange.fetch(call->batch, call->unit, call->y);
 }
 
 const struct kernel input_kernel = {"input", "hpf", kernel_create_plain, .run = {input_forward}};

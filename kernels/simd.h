@@ -82,6 +82,9 @@ struct pool_call {
 struct simd {
     const char *name;
     int lanes;
+    const struct spatial_loops *spatial;
+    const struct element_loops *element;
+    const struct sequence_loops *sequence;
 
     /* y = relu(x + residual), where the residual may be NULL and y may be x. */
     void (*epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);

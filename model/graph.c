@@ -27,6 +27,7 @@ struct weight *graph_add_weight(struct graph *graph, const char *name, struct sh
     struct weight *weight = APPEND(graph->weights, graph->weight_count);
     TEXT_SET(weight->name, name);
     weight->layer = unit->layer;
+    weight->original = graph->weight_count - 1;
     weight->shape = shape;
     unit->weight_count++;
     return weight;
@@ -64,8 +65,13 @@ static char *signature_of(const struct graph *graph, int u)
         text_append(&text, " %s:%s", shape_text(&operand->shape).text, gradient_mode(operand, u));
     }
     text_append(&text, " -> %s", shape_text(&unit->shape).text);
+    for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++) {
+        text_append(&text, " [%s", shape_text(&graph->weights[w].shape).text);
+        weight_rules_write(&graph->weights[w].rules, &text);
+        text_append(&text, "]");
+    }
     settings_write(&unit->settings, &text);
-    if (unit->op->uses_groups)
+    if (unit_uses_groups(unit))
         text_append(&text, " group=%d", graph->norm_group);
     return text.chars;
 }
@@ -94,11 +100,11 @@ void graph_finish(struct graph *graph, int norm_group)
     graph->norm_group = norm_group;
     for (int u = 0; u < graph->unit_count; u++) {
         struct unit *unit = &graph->units[u];
-        unit->needs_gradient = unit->weight_count > 0;
+        unit->needs_gradient = unit_trains(unit);
         for (int i = 0; i < unit_operand_count(unit); i++) {
             struct unit *operand = &graph->units[unit_operand(unit, i)];
             numbers_insert(&operand->readers, &operand->reader_count, u);
-            unit->needs_gradient |= operand->needs_gradient;
+            unit->needs_gradient |= operand->needs_gradient && !unit->op->stops_gradient;
         }
     }
     find_kinds(graph);
@@ -150,14 +156,15 @@ int64_t graph_parameters(const struct graph *graph)
 {
     size_t count = 0;
     for (int w = 0; w < graph->weight_count; w++)
-        count += shape_elements(&graph->weights[w].shape);
+        if (graph->weights[w].original == w)
+            count += shape_elements(&graph->weights[w].shape);
     return (int64_t)count;
 }
 
 bool graph_uses_groups(const struct graph *graph)
 {
     for (int u = 0; u < graph->unit_count; u++)
-        if (graph->units[u].op->uses_groups)
+        if (unit_uses_groups(&graph->units[u]))
             return true;
     return false;
 }
@@ -178,4 +185,64 @@ size_t graph_unit_weight_floats(const struct graph *graph, int unit)
     for (int w = 0; w < graph->units[unit].weight_count; w++)
         floats += weight_stride(&graph->weights[graph->units[unit].first_weight + w]);
     return floats;
+}
+
+size_t graph_unit_gradient_floats(const struct graph *graph, int unit)
+{
+    return unit_trains(&graph->units[unit]) ? graph_unit_weight_floats(graph, unit) : 0;
+}
+
+int graph_port_unit(const struct graph *graph, bool loss, int port)
+{
+    for (int u = 0; u < graph->unit_count; u++) {
+        const struct unit *unit = &graph->units[u];
+        if ((loss ? unit->op->is_loss : unit->op->is_input) && unit->settings.port == port)
+            return u;
+    }
+    return NO_UNIT;
+}
+
+#define RULE_FIELD(member) FIELD(struct weight_rules, member)
+
+static const struct field rule_fields[] = {
+    RULE_FIELD(l1),    RULE_FIELD(l2),   RULE_FIELD(constraint), RULE_FIELD(axes),
+    RULE_FIELD(least), RULE_FIELD(most), RULE_FIELD(rate),       {0},
+};
+static const struct field *const rule_lists[] = {rule_fields, NULL};
+
+void weight_rules_write(const struct weight_rules *rules, struct text *text)
+{
+    fields_write(rule_lists, rules, text);
+}
+
+bool weight_rules_parse(const char *text, struct weight_rules *rules)
+{
+    *rules = (struct weight_rules){0};
+    return fields_parse(rule_lists, text, rules);
+}
+
+uint64_t graph_digest(const struct graph *graph)
+{
+    struct text text = {0};
+    text_append(&text, "%s", graph->name);
+    for (const struct layer *layer = graph->layers; layer < graph->layers + graph->layer_count;
+         layer++)
+        text_append(&text, "\n%s\n%s\n%d", layer->name, layer->store_key, layer->unit);
+    for (const struct weight *weight = graph->weights;
+         weight < graph->weights + graph->weight_count; weight++) {
+        text_append(&text, "\n%s %s %d %d %s %s %a %a", weight->name, weight->store_key,
+                    weight->layer, weight->original, shape_text(&weight->shape).text,
+                    weight->initializer.distribution, weight->initializer.a, weight->initializer.b);
+        weight_rules_write(&weight->rules, &text);
+    }
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++) {
+        text_append(&text, "\n%s %s %d", unit_op_text(unit).text, shape_text(&unit->shape).text,
+                    unit->layer);
+        settings_write(&unit->settings, &text);
+        for (int i = 0; i < unit_operand_count(unit); i++)
+            text_append(&text, " %d", unit_operand(unit, i));
+    }
+    uint64_t hash = text_hash(TEXT_HASH_START, text.chars);
+    free(text.chars);
+    return hash;
 }

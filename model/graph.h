@@ -11,6 +11,8 @@
 
 enum { NO_UNIT = -1 };
 
+/* One call of a layer. A shared layer has an entry for each call, all with the same name and key.
+ */
 struct layer {
     char *name, *class_name;
     char *store_key; /* its group in a .weights.h5 file */
@@ -18,11 +20,26 @@ struct layer {
     int unit; /* where its output is computed */
 };
 
+/* A weight's regularizer and constraint. */
+struct weight_rules {
+    double l1, l2;
+    /* Empty, "non_neg", or a limit on the norm over `axes` (as bits): "unit_norm", or "norm", which
+     * moves it `rate` of the way to between `least` and `most`. */
+    char constraint[16];
+    int axes;
+    double least, most, rate;
+};
+
 struct weight {
-    char name[24];
+    char name[32];
+    char store_key[64]; /* within its layer's group, such as "cell/vars/0" */
     int layer;
+    /* Each call of a shared layer has a copy of its weights, and their gradients are summed. This
+     * is the index of the first, which alone is counted and saved. Most weights are their own. */
+    int original;
     struct shape shape;
     struct initializer initializer;
+    struct weight_rules rules;
     /* A moving statistic. Its "gradient" is the batch's value, which it moves towards. */
     bool is_statistic;
 };
@@ -38,7 +55,7 @@ struct unit {
     int layer; /* names the unit */
 
     /* Set by graph_finish. */
-    bool needs_gradient; /* some weight lies at or below it */
+    bool needs_gradient; /* some weight that trains lies at or below it */
     int *readers, reader_count;
     int kind;
 };
@@ -83,8 +100,34 @@ int unit_operand(const struct unit *unit, int index);
 /* The floats in one sample's target, for a loss. */
 static inline size_t unit_target_floats(const struct unit *loss)
 {
-    return loss->settings.one_hot ? shape_elements(&loss->shape) : shape_pixels(&loss->shape);
+    return loss->settings.loss.takes_classes ? shape_pixels(&loss->shape)
+                                             : shape_elements(&loss->shape);
 }
+
+static inline bool unit_trains(const struct unit *unit)
+{
+    return unit->weight_count > 0 && !unit->settings.frozen;
+}
+
+static inline bool unit_has_weight_pass(const struct unit *unit)
+{
+    return unit->op->has_weight_pass && !unit->settings.frozen;
+}
+
+static inline bool unit_uses_groups(const struct unit *unit)
+{
+    return unit->op->uses_groups && !unit->settings.frozen;
+}
+
+/* The unit of the model's input, or of its output's loss, at that place. NO_UNIT past the last. */
+int graph_port_unit(const struct graph *graph, bool loss, int port);
+
+/* Of everything but the values of the weights. */
+uint64_t graph_digest(const struct graph *graph);
+
+/* As settings_write and settings_parse. */
+void weight_rules_write(const struct weight_rules *rules, struct text *text);
+bool weight_rules_parse(const char *text, struct weight_rules *rules);
 
 /* "conv+add+relu" */
 struct phrase unit_op_text(const struct unit *unit);
@@ -99,3 +142,6 @@ int graph_grain(const struct graph *graph);
 /* Floats that a weight, or all of a unit's weights, take in memory, with alignment. */
 size_t weight_stride(const struct weight *weight);
 size_t graph_unit_weight_floats(const struct graph *graph, int unit);
+
+/* The same, or none if the unit is frozen. */
+size_t graph_unit_gradient_floats(const struct graph *graph, int unit);

@@ -189,7 +189,10 @@ static void link_sequential(struct reader *reader, int *output)
 
 static bool read_input(struct reader *reader, const json_t *config, struct error *err)
 {
-    struct shape shape = reader->overrides->input_shape;
+    struct shape shape = {0};
+    if (reader->overrides->input_shapes && !shape_parse(reader->overrides->input_shapes, &shape))
+        return error_input(err, "--input-shape takes dimensions such as 224,224,3, not '%s'",
+                           reader->overrides->input_shapes);
     const json_t *dims = keras_unwrap(json_member(config, "batch_shape"));
     if (!dims && json_member(config, "batch_input_shape"))
         return refuse_old_file(err);
@@ -332,8 +335,18 @@ static bool read_model(struct reader *reader, const json_t *root, struct keras_m
         return true;
     if (model->graph.weight_count == 0)
         return error_input(err, "the model has no weights to train");
-    return keras_read_compile(json_member(root, "compile_config"), reader->overrides,
-                              reader->entries[output].unit, model, err);
+    struct keras_output end = {reader->entries[output].name, reader->entries[output].unit, NO_UNIT};
+    return keras_read_compile(json_member(root, "compile_config"), reader->overrides, &end, 1,
+                              model, err);
+}
+
+void keras_model_free(struct keras_model *model)
+{
+    graph_free(&model->graph);
+    free(model->config.data);
+    for (int i = 0; i < model->warning_count; i++)
+        free(model->warnings[i]);
+    free(model->warnings);
 }
 
 bool keras_read(const char *path, const struct keras_overrides *overrides,

@@ -12,7 +12,7 @@ static bool read_sgd(const json_t *config, const struct keras_overrides *overrid
         return false;
     if (optimizer->momentum < 0 || optimizer->momentum > 1)
         return error_input(err, "'momentum' must be from 0 to 1");
-    if (overrides->learning_rate >= 0)
+    if (overrides->optimizer.learning_rate >= 0)
         return true;
     if (json_is_object(json_member(config, "learning_rate")))
         return error_input(err, "learning-rate schedules are not supported; pass --lr to train at "
@@ -32,12 +32,13 @@ static bool read_optimizer(const json_t *setting, const struct keras_overrides *
 {
     struct optimizer *optimizer = &model->optimizer;
     *optimizer = (struct optimizer){"sgd", 0.01, 0.9};
-    model->default_optimizer = !setting && !overrides->optimizer;
+    model->default_optimizer = !setting && !overrides->optimizer.name;
     const char *name = json_text(setting, "class_name", json_string_value(setting));
-    if (overrides->optimizer && strcasecmp(overrides->optimizer, "sgd") != 0)
-        return error_input(err, "--optimizer %s is not supported; sgd is", overrides->optimizer);
+    if (overrides->optimizer.name && strcasecmp(overrides->optimizer.name, "sgd") != 0)
+        return error_input(err, "--optimizer %s is not supported; sgd is",
+                           overrides->optimizer.name);
 
-    if (setting && !overrides->optimizer) {
+    if (setting && !overrides->optimizer.name) {
         if (!name || strcasecmp(name, "sgd") != 0 || keras_is_custom(setting))
             return error_input(err,
                                "the %soptimizer %s is not supported; pass --optimizer sgd to "
@@ -46,10 +47,10 @@ static bool read_optimizer(const json_t *setting, const struct keras_overrides *
         if (!read_sgd(json_member(setting, "config"), overrides, optimizer, err))
             return error_within(err, "the optimizer (which --optimizer sgd replaces)");
     }
-    if (overrides->learning_rate >= 0)
-        optimizer->learning_rate = overrides->learning_rate;
-    if (overrides->momentum >= 0)
-        optimizer->momentum = overrides->momentum;
+    if (overrides->optimizer.learning_rate >= 0)
+        optimizer->learning_rate = overrides->optimizer.learning_rate;
+    if (overrides->optimizer.momentum >= 0)
+        optimizer->momentum = overrides->optimizer.momentum;
     return true;
 }
 
@@ -123,7 +124,8 @@ static bool append_loss(struct graph *graph, int output, enum output_kind kind, 
     else if (kind == OUTPUT_PROBABILITIES)
         return error_input(err, "the loss expects probabilities, but the model does not end in a "
                                 "softmax; add one, or compile with from_logits=True");
-    graph_add_unit(graph, "cross_entropy", &output, 1)->settings.one_hot = one_hot;
+    graph_add_unit(graph, "loss", &output, 1)->settings.loss =
+        (struct loss_settings){.takes_classes = !one_hot, .classifies = true};
     return true;
 }
 
@@ -161,9 +163,11 @@ static bool read_loss(const json_t *compile, const struct keras_overrides *overr
     return append_loss(&model->graph, output, setting ? stated : OUTPUT_EITHER, loss->one_hot, err);
 }
 
-bool keras_read_compile(const json_t *compile, const struct keras_overrides *overrides, int output,
-                        struct keras_model *model, struct error *err)
+bool keras_read_compile(const json_t *compile, const struct keras_overrides *overrides,
+                        const struct keras_output *outputs, int count, struct keras_model *model,
+                        struct error *err)
 {
+    int output = outputs[count - 1].unit;
     return read_optimizer(json_member(compile, "optimizer"), overrides, model, err) &&
            read_loss(compile, overrides, output, model, err);
 }

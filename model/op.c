@@ -1,41 +1,24 @@
 #include "model/op.h"
 
-#include "base/field.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-static const struct op ops[] = {
-    {"input", .is_input = true},
-    {"conv", .has_weight_pass = true, .takes_epilogue = true},
-    {"dense", .has_weight_pass = true, .takes_epilogue = true},
-    {"batch_norm", .keeps_inputs = true, .takes_epilogue = true, .uses_groups = true},
-    /* A lone add or ReLU is an identity with an epilogue. */
-    {"identity", .takes_epilogue = true},
-    {"general_relu", .keeps_inputs = true},
-    {.name = "softmax", .keeps_output = true},
-    {.name = "max_pool"},
-    {.name = "average_pool"},
-    {.name = "concatenate"},
-    {.name = "reshape"},
-    {.name = "pad"},
-    {.name = "dropout"},
-    {"cross_entropy", .is_loss = true},
-};
+static const struct op end_ops[] = {{"input", .is_input = true}, {"loss", .is_loss = true}, {0}};
 
 const struct op *op_find(const char *name)
 {
-    for (int i = 0; i < COUNT_OF(ops); i++)
-        if (text_equal(ops[i].name, name))
-            return &ops[i];
+    static const struct op *const families[] = {end_ops, element_ops, spatial_ops, sequence_ops};
+    for (int f = 0; f < COUNT_OF(families); f++)
+        for (const struct op *op = families[f]; op->name; op++)
+            if (text_equal(op->name, name))
+                return op;
     return NULL;
 }
 
 #define WINDOW_FIELDS(member)                                                                      \
-    FIELD_AS(#member "_h", struct settings, window[0].member),                                     \
-        FIELD_AS(#member "_w", struct settings, window[1].member)
+    FIELD_AS(#member "0", struct settings, window[0].member),                                      \
+        FIELD_AS(#member "1", struct settings, window[1].member),                                  \
+        FIELD_AS(#member "2", struct settings, window[2].member)
+#define LOSS_FIELD(member) FIELD_AS("loss_" #member, struct settings, loss.member)
 
-static const struct field fields[] = {
+static const struct field common_fields[] = {
     WINDOW_FIELDS(size),
     WINDOW_FIELDS(stride),
     WINDOW_FIELDS(dilation),
@@ -44,39 +27,37 @@ static const struct field fields[] = {
     FIELD(struct settings, axis),
     FIELD(struct settings, bias),
     FIELD(struct settings, scale),
-    FIELD(struct settings, one_hot),
+    FIELD(struct settings, frozen),
     FIELD(struct settings, epsilon),
     FIELD(struct settings, momentum),
     FIELD(struct settings, rate),
-    FIELD(struct settings, capped),
-    FIELD(struct settings, cap),
-    FIELD(struct settings, slope),
-    FIELD(struct settings, threshold),
+    FIELD(struct settings, port),
+    FIELD(struct settings, unscaled),
+    FIELD(struct settings, vocabulary),
+    LOSS_FIELD(function),
+    LOSS_FIELD(activation),
+    LOSS_FIELD(from_logits),
+    LOSS_FIELD(takes_classes),
+    LOSS_FIELD(classifies),
+    LOSS_FIELD(sums),
+    LOSS_FIELD(ignores),
+    LOSS_FIELD(ignored_class),
+    LOSS_FIELD(weight),
+    LOSS_FIELD(smoothing),
+    LOSS_FIELD(delta),
+    {0},
 };
+
+static const struct field *const field_lists[] = {common_fields, spatial_fields, element_fields,
+                                                  sequence_fields, NULL};
 
 void settings_write(const struct settings *settings, struct text *text)
 {
-    for (int i = 0; i < COUNT_OF(fields); i++) {
-        double value = field_real(&fields[i], settings);
-        if (value != 0)
-            text_append(text, " %s=%.15g", fields[i].name, value);
-    }
+    fields_write(field_lists, settings, text);
 }
 
 bool settings_parse(const char *text, struct settings *settings)
 {
     *settings = (struct settings){0};
-    while (*(text += strspn(text, " "))) {
-        size_t length = strcspn(text, "=");
-        const struct field *field = NULL;
-        for (int i = 0; i < COUNT_OF(fields); i++)
-            if (strlen(fields[i].name) == length && strncmp(fields[i].name, text, length) == 0)
-                field = &fields[i];
-        if (!field || text[length] != '=')
-            return false;
-        char *end = NULL;
-        field_set_real(field, settings, strtod(text + length + 1, &end));
-        text = end;
-    }
-    return true;
+    return fields_parse(field_lists, text, settings);
 }

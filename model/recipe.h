@@ -1,9 +1,28 @@
 /* The choices that decide what a training step computes. No plan changes them. */
 #pragma once
 
-struct optimizer {
+#include "base/text.h"
+
+/* How the learning rate changes from step to step, with Keras's names for the settings. */
+struct rate_schedule {
+    /* Empty for a constant rate, or "cosine", "cosine_restarts", "exponential", "inverse_time",
+     * "polynomial" or "piecewise" */
     char name[16];
+    double decay_steps, decay_rate, alpha, power, end_rate, t_mul, m_mul;
+    bool staircase, cycle;
+    char pieces[512]; /* "100:0.01,200:0.001": the rate after each boundary */
+    /* The schedule begins after so many steps, in which the rate rises from `warmup_from`. */
+    double warmup_steps, warmup_from;
+};
+
+/* Settings that an optimizer does not have, and clipping that is off, are zero. */
+struct optimizer {
+    char name[16]; /* "sgd", "adam", "adamw" or "rmsprop" */
     double learning_rate, momentum;
+    double beta_1, beta_2, rho, epsilon, weight_decay;
+    bool nesterov, amsgrad, centered;
+    double clip_value, clip_norm, global_clip_norm;
+    struct rate_schedule schedule;
 };
 
 struct recipe {
@@ -11,8 +30,13 @@ struct recipe {
     struct optimizer optimizer;
 };
 
-/* How many values the optimizer keeps for each weight. */
-static inline int optimizer_state_count(const struct optimizer *optimizer)
-{
-    return optimizer->momentum != 0;
-}
+/* How many values the optimizer keeps for each weight. With the step's number they are its state.
+ */
+int optimizer_state_count(const struct optimizer *optimizer);
+
+/* The learning rate of a step, counted from 0. */
+double optimizer_rate(const struct optimizer *optimizer, int64_t step);
+
+/* Appends " name=value" for each setting that is not zero. Equal text means equal optimizers. */
+void optimizer_write(const struct optimizer *optimizer, struct text *text);
+bool optimizer_parse(const char *text, struct optimizer *optimizer);

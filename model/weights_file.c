@@ -149,8 +149,9 @@ static bool create_group(const struct weights_file *file, const char *owner)
 }
 
 struct weights_file *weights_file_create(const char *path, const struct graph *graph,
-                                         struct error *err)
+                                         const struct file_bytes *config, struct error *err)
 {
+    (void)config;
     char *draft = file_create_beside(path, "draft", err);
     if (!draft)
         return NULL;

@@ -1,6 +1,7 @@
 /* Keras 3 .weights.h5 files, one weight at a time, in Keras's element order. */
 #pragma once
 
+#include "base/file.h"
 #include "model/graph.h"
 
 struct weights_file;
@@ -10,12 +11,26 @@ struct weights_file *weights_file_open(const char *path, const struct graph *gra
                                        struct error *err);
 bool weights_file_read(struct weights_file *file, int weight, float *values, struct error *err);
 
-/* Starts a draft, which replaces `path` only in weights_file_publish. */
+/* Starts a draft, which replaces `path` only in weights_file_publish. The name's ending picks the
+ * format. `config` is the one that keras_read gave. */
 struct weights_file *weights_file_create(const char *path, const struct graph *graph,
-                                         struct error *err);
+                                         const struct file_bytes *config, struct error *err);
 bool weights_file_write(struct weights_file *file, int weight, const float *values,
                         struct error *err);
 bool weights_file_publish(struct weights_file *file, struct error *err);
 
 /* Also removes a draft that was not published. Accepts NULL. */
 void weights_file_close(struct weights_file *file);
+
+/* Fails, with the reason, unless this model can be saved under a name with this ending. */
+bool weights_file_check_name(const char *path, const struct file_bytes *config, struct error *err);
+
+/* What a database holds of a model besides its graph. */
+struct stored_model {
+    struct file_bytes config;
+    /* Reads a weight that the model's file had, in Keras's order. NULL if it had none. */
+    bool (*read_weight)(const struct stored_model *model, int weight, size_t count, float *values,
+                        struct error *err);
+    void *source;
+    int64_t id;
+};

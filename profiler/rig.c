@@ -9,9 +9,9 @@
 #include <string.h>
 
 /* Stands in for a data set of bytes, all of class 0. */
-static void fetch(const struct batch *batch, bool targets, float *values)
+static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
-    const struct unit *unit = batch->source;
+    bool targets = unit->op->is_loss;
     size_t floats = (size_t)batch->samples *
                     (targets ? unit_target_floats(unit) : shape_elements(&unit->shape));
     if (targets) {
@@ -20,7 +20,9 @@ static void fetch(const struct batch *batch, bool targets, float *values)
     }
     float pattern[256];
     for (size_t i = 0; i < 256; i++)
-        pattern[i] = (float)i / 255;
+        pattern[i] = unit->settings.vocabulary
+                         ? (float)(random_bits(0, i) % (size_t)unit->settings.vocabulary)
+                         : (float)i / 255;
     for (size_t at = 0; at < floats; at += 256)
         memcpy(values + at, pattern, MIN(floats - at, 256) * sizeof(float));
 }
@@ -208,13 +210,13 @@ static void run_action(struct round *round, const struct program *program, enum 
 {
     struct rig *rig = round->rig;
     struct totals totals = {0};
-    struct batch batch = {0, rig->samples, rig->samples, true, .fetch = fetch, .totals = &totals};
+    struct batch batch = {0,    rig->samples,        rig->samples,
+                          true, .exchange = {fetch}, .totals = &totals};
     evict(rig, action == PASS_FORWARD);
     for (int s = program->begin[action]; s < program->begin[action + 1]; s++) {
         const struct step *step = &program->steps[s];
         struct engine *engine = engine_for(round, step->unit, step->pass);
         struct reading *reading = reading_for(round, step->unit, step->pass);
-        batch.source = &rig->graph->units[step->unit];
         probe_if_due(round, false);
         round->mark_s = process_now_s();
         engine_run(engine, program, step, rig->regions, &batch);

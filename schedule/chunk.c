@@ -25,7 +25,7 @@ bool chunk_keeps_output(const struct unit *unit)
 
 bool chunk_keeps_inputs(const struct unit *unit)
 {
-    return unit->needs_gradient && (unit->op->keeps_inputs || unit->op->has_weight_pass);
+    return unit->needs_gradient && (unit->op->keeps_inputs || unit_has_weight_pass(unit));
 }
 
 static int add_buffer(const struct compiler *compiler, enum region region, size_t bytes)
@@ -92,7 +92,7 @@ static void add_forward(const struct compiler *compiler, int u, bool replay)
  * it, which is safe unless a separate weight pass has yet to read it. */
 static bool shares_gradient(const struct compiler *compiler, const struct unit *unit, int operand)
 {
-    return operand == unit->input_count && !(compiler->spec->split && unit->op->has_weight_pass);
+    return operand == unit->input_count && !(compiler->spec->split && unit_has_weight_pass(unit));
 }
 
 static void add_backward(const struct compiler *compiler, int u)
@@ -120,7 +120,7 @@ static void add_backward(const struct compiler *compiler, int u)
 static void add_weight_pass(const struct compiler *compiler, int u)
 {
     const struct unit *unit = &compiler->spec->graph->units[u];
-    if (!unit->op->has_weight_pass)
+    if (!unit_has_weight_pass(unit))
         return;
     struct step *step = add_step(compiler, u, PASS_WEIGHT);
     step->output.gradient = use(compiler, compiler->tensors[u].gradient);

@@ -29,16 +29,18 @@ struct weight_memory memory_reserve_weights(size_t *arena_bytes, const struct gr
                                             const struct optimizer *optimizer)
 {
     size_t weight_bytes = 0;
+    size_t gradient_bytes = 0;
     struct kernel_needs total = {0};
     for (int i = 0; i < count; i++) {
         weight_bytes += graph_unit_weight_floats(graph, units[i]) * sizeof(float);
+        gradient_bytes += graph_unit_gradient_floats(graph, units[i]) * sizeof(float);
         kernel_needs_join(&total, &needs[graph->units[units[i]].kind]);
     }
     struct weight_memory memory;
     memory.weights = arena_reserve(arena_bytes, weight_bytes);
-    memory.gradients = arena_reserve(arena_bytes, weight_bytes);
+    memory.gradients = arena_reserve(arena_bytes, gradient_bytes);
     memory.optimizer =
-        arena_reserve(arena_bytes, weight_bytes * (size_t)optimizer_state_count(optimizer));
+        arena_reserve(arena_bytes, gradient_bytes * (size_t)optimizer_state_count(optimizer));
     memory.caches = arena_reserve(arena_bytes, total.cache_bytes);
     memory.scratch = arena_reserve(arena_bytes, total.scratch_bytes);
     return memory;

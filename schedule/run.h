@@ -11,8 +11,19 @@ struct run_rank {
     double probe_s; /* zero in training, which does not stop to probe */
 };
 
+/* NAN where there is no such data, or no output classifies. */
+struct run_epoch {
+    int epoch; /* from 1 */
+    int64_t steps;
+    double seconds;
+    double loss, accuracy, validation_loss, validation_accuracy, test_loss, test_accuracy;
+};
+
 struct run {
     int64_t id, plan_id;
+    /* "benchmark", "training", "evaluation", "prediction" or "dry run", which is not recorded */
+    char kind[16];
+    bool stopped; /* early, by a signal or the time limit */
     bool benchmark;
     bool oversubscribed; /* ranks or threads shared cores, so its times say nothing of speed */
     struct versions versions;
@@ -20,6 +31,7 @@ struct run {
     char command[1024];
     char data[1024];
     int64_t seed, steps;
+    int64_t resumed_at; /* how many of those steps a checkpoint had behind it */
 
     double loss; /* of the last step */
     bool tested;
@@ -35,6 +47,8 @@ struct run {
 
     double *times_s; /* of the timed steps of a benchmark */
     int time_count;
+    struct run_epoch *epochs;
+    int epoch_count;
     struct run_rank *ranks;
     int rank_count;
     struct action_list *trace; /* of the first replica's last full step, for each partition */

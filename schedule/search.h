@@ -7,7 +7,11 @@
 #include "schedule/profile.h"
 
 struct search {
-    int64_t id, model_id, profile_id;
+    int64_t id, model_id, file_id, profile_id;
+    int64_t
+        study_id; /* the first search of the same command, or 0 in that one until it is stored */
+    char strategy[8];        /* that it was limited to, or "auto" */
+    char scaling[16];        /* how the batch was given: "strong", "per node" or "per core" */
     struct machine machine;  /* planned for; its memory is the limit for each host */
     int hosts, cores;        /* that plans may use */
     bool extrapolated;       /* the machine was described, or is larger than the one measured */

@@ -18,10 +18,10 @@ static void free_array(const struct array *array)
     free(array->gradient);
 }
 
-static void fetch(const struct batch *batch, bool targets, float *values)
+static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
-    const struct problem *problem = batch->source;
-    assert_int_equal(targets, problem->unit->op->is_loss);
+    const struct problem *problem = batch->exchange.context;
+    assert_ptr_equal(unit, problem->unit);
     for (size_t i = 0; i < problem->data.count; i++)
         values[i] = (float)problem->data.values[i];
 }
@@ -29,7 +29,7 @@ static void fetch(const struct batch *batch, bool targets, float *values)
 static void draw_data(struct problem *p, struct dice *dice)
 {
     size_t classes = (size_t)shape_channels(&p->unit->shape);
-    bool labels = p->unit->op->is_loss && !p->unit->settings.one_hot;
+    bool labels = p->unit->op->is_loss && p->unit->settings.loss.takes_classes;
     p->data = draw_array(dice, labels ? p->out.count / classes : p->out.count);
     for (size_t i = 0; i < p->data.count; i++)
         p->data.values[i] = labels ? dice_roll(dice, 0, (int)classes - 1) : fabs(p->data.values[i]);
@@ -41,10 +41,13 @@ struct problem *problem_create(const struct graph *graph, struct dice *dice, int
     p->graph = graph;
     p->unit = &graph->units[graph->unit_count - 1];
     int first = dice_roll(dice, 0, 9);
-    p->batch = (struct batch){first, samples, first + samples, true, dice->seed, step, fetch, p};
+    p->batch =
+        (struct batch){first, samples, first + samples, true, dice->seed, step, {fetch, NULL, p}};
     for (int i = 0; i < unit_operand_count(p->unit); i++) {
-        const struct shape *shape = &graph->units[unit_operand(p->unit, i)].shape;
-        p->in[i] = draw_array(dice, (size_t)samples * shape_elements(shape));
+        const struct unit *source = &graph->units[unit_operand(p->unit, i)];
+        p->in[i] = draw_array(dice, (size_t)samples * shape_elements(&source->shape));
+        for (size_t j = 0; source->settings.vocabulary && j < p->in[i].count; j++)
+            p->in[i].values[j] = dice_roll(dice, 0, source->settings.vocabulary - 1);
     }
     p->out = draw_array(dice, (size_t)samples * shape_elements(&p->unit->shape));
     for (size_t i = 0; !p->unit->op->is_loss && i < p->out.count; i++)

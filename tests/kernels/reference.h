@@ -4,7 +4,7 @@
 #include "kernels/kernel.h"
 #include "tests/testing.h"
 
-enum { MAX_OPERANDS = 4 };
+enum { MAX_OPERANDS = 6 };
 
 /* Values, and the gradient of the objective by each. */
 struct array {
@@ -25,6 +25,9 @@ struct problem {
 /* Adds the op's result to the output, and the output's gradient to those of inputs and weights. */
 typedef void reference_op(struct problem *problem);
 
-reference_op reference_input, reference_conv, reference_dense, reference_batch_norm, reference_copy,
-    reference_general_relu, reference_softmax, reference_dropout, reference_max_pool,
-    reference_average_pool, reference_concatenate, reference_pad, reference_cross_entropy;
+const struct shape *input_shape(const struct problem *p, int input);
+size_t output_pixels(const struct problem *p);
+double log_sum_exp(const double *values, size_t count);
+
+/* out[to] += factor * from[at], and the same backwards. */
+void add_term(struct problem *p, size_t to, struct array *from, size_t at, double factor);

@@ -220,7 +220,7 @@ static void check_backward(struct rig *rig, const struct problem *p, int adds)
         if (operand_of(rig, i)->needs_gradient)
             compare_tensor(rig, DX + i, &operand_of(rig, i)->shape, samples, p->in[i].gradient,
                            adds >> i & 1 ? other_terms : 0);
-    if (rig->unit->op->has_weight_pass) {
+    if (unit_has_weight_pass(rig->unit)) {
         run_pass(rig, PASS_WEIGHT, &p->batch, 0);
         engine_accumulate(rig->engine, rig->unit_index, samples);
     }
@@ -237,9 +237,10 @@ static void load_weights(const struct rig *rig, const struct problem *p)
     for (int w = 0; w < rig->unit->weight_count; w++) {
         struct parameter parameter = engine_parameter(rig->engine, rig->unit_index, w);
         float *keras = to_floats(p->weights[w].values, p->weights[w].count);
-        layout_weight_from_keras(&rig->graph->weights[w].shape, rig->simd->lanes, keras,
-                                 parameter.values);
-        set_other_terms(parameter.gradient, p->weights[w].count);
+        layout_weight_from_keras(rig->unit->op, &rig->graph->weights[w].shape, rig->simd->lanes,
+                                 keras, parameter.values);
+        if (parameter.gradient)
+            set_other_terms(parameter.gradient, p->weights[w].count);
         free(keras);
     }
     refresh(rig, PASS_FORWARD);
@@ -255,7 +256,7 @@ static void check_weight_gradient(struct rig *rig, struct problem *const problem
         for (size_t i = 0; problems[m]->batch.training && i < floats; i++)
             sum[i] += problems[m]->weights[w].gradient[i];
     float *keras = NEW(float, floats);
-    layout_weight_to_keras(&rig->graph->weights[w].shape, rig->simd->lanes,
+    layout_weight_to_keras(rig->unit->op, &rig->graph->weights[w].shape, rig->simd->lanes,
                            engine_parameter(rig->engine, rig->unit_index, w).gradient, keras);
     compare(rig, rig->graph->weights[w].name, keras, sum, other_terms, floats);
     free(keras);
@@ -268,11 +269,11 @@ uint64_t rig_check_step(struct rig *rig, struct problem *const problems[], int c
     load_weights(rig, problems[0]);
     for (int m = 0; m < count; m++) {
         check_forward(rig, problems[m]);
-        if (problems[m]->batch.training)
+        if (problems[m]->batch.training && !rig->unit->op->stops_gradient)
             check_backward(rig, problems[m], adds);
     }
     refresh(rig, PASS_WEIGHT);
-    for (int w = 0; w < rig->unit->weight_count; w++)
+    for (int w = 0; unit_trains(rig->unit) && w < rig->unit->weight_count; w++)
         check_weight_gradient(rig, problems, count, w);
     return rig->hash;
 }

@@ -40,9 +40,11 @@ static void test_case(void **state)
         struct graph graph = case_draw(op_case, &dice, 4);
         struct problem *problem = problem_create(&graph, &dice, dice_roll(&dice, 1, 5), 0);
         for (int i = 0; i < unit_operand_count(problem->unit); i++)
-            check_slope(problem, op_case->reference, &problem->in[i], &dice);
+            if (!graph.units[unit_operand(problem->unit, i)].settings.vocabulary &&
+                !problem->unit->op->stops_gradient)
+                check_slope(problem, op_case->reference, &problem->in[i], &dice);
         for (int w = 0; w < graph.weight_count; w++)
-            if (!graph.weights[w].is_statistic)
+            if (!graph.weights[w].is_statistic && unit_trains(problem->unit))
                 check_slope(problem, op_case->reference, &problem->weights[w], &dice);
         problem_destroy(problem);
         graph_free(&graph);

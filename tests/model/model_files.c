@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct keras_overrides no_overrides = {.learning_rate = -1, .momentum = -1};
+const struct keras_overrides no_overrides = {.optimizer = {NULL, -1, -1}};
 const struct keras_overrides layers_only = {.layers_only = true};
 
 static char *with_double_quotes(const char *text)

@@ -71,7 +71,7 @@ static void keeps_the_value_of_random_graphs(void **state)
             unit->relu = epilogue == 1;
             unit->residual = epilogue == 2 ? dice_roll(&dice, 0, u - 1) : NO_UNIT;
         }
-        graph_add_unit(&graph, "cross_entropy", &(int){UNITS - 1}, 1);
+        graph_add_unit(&graph, "loss", &(int){UNITS - 1}, 1);
         double before = evaluate(&graph);
         graph_fuse(&graph);
         assert_near(evaluate(&graph), before, 1e-12);

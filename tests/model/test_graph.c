@@ -8,7 +8,7 @@ static void derives_readers_and_names(void **state)
     struct keras_model model = model_read("tests/fixtures/resnet.json", &no_overrides);
     const struct graph *graph = &model.graph;
     assert_units(graph, "input conv(0) batch_norm+relu(1) conv(2) conv(2) batch_norm+add+relu(4,3) "
-                        "max_pool(2) concatenate(5,6) average_pool(7) dense(8) cross_entropy(9)");
+                        "max_pool(2) concatenate(5,6) average_pool(7) dense(8) loss(9)");
     assert_int_equal(graph->units[2].reader_count, 3);
     assert_memory_equal(graph->units[2].readers, ((int[]){3, 4, 6}), 3 * sizeof(int));
     assert_false(graph->units[0].needs_gradient);
@@ -55,7 +55,7 @@ static void settings_and_shapes_survive_as_text(void **state)
         assert_true(settings_parse(text.chars ? text.chars : "", &settings));
         assert_memory_equal(settings.window, unit->settings.window, sizeof settings.window);
         assert_int_equal(settings.bias, unit->settings.bias);
-        assert_near(settings.cap, unit->settings.cap, 0);
+        assert_near(settings.element.cap, unit->settings.element.cap, 0);
         assert_true(shape_parse(shape_text(&unit->shape).text, &shape));
         assert_true(shape_equal(&shape, &unit->shape));
         free(text.chars);

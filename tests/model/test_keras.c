@@ -37,7 +37,7 @@ static void the_input_shape_can_be_filled_or_replaced(void **state)
     struct keras_overrides overrides = layers_only;
     assert_model_refused(MODEL(INPUT("null, 4"), DENSE), &overrides, "--input-shape");
     assert_model_refused(MODEL(DENSE), &overrides, "--input-shape");
-    overrides.input_shape = (struct shape){2, {5, 7}};
+    overrides.input_shapes = "5,7";
     for (int built = 0; built < 2; built++) {
         struct keras_model model =
             model_read(built ? MODEL(INPUT("4"), DENSE) : MODEL(DENSE), &overrides);

@@ -9,8 +9,8 @@ static void assert_recipe(const char *path, const struct keras_overrides *overri
                           double learning_rate, double momentum)
 {
     struct keras_model model = model_read(path, overrides);
-    assert_units(&model.graph, "input dense(0) cross_entropy(1)");
-    assert_int_equal(model.graph.units[2].settings.one_hot, one_hot);
+    assert_units(&model.graph, "input dense(0) loss(1)");
+    assert_int_equal(model.graph.units[2].settings.loss.takes_classes, !one_hot);
     assert_string_equal(model.loss,
                         one_hot ? "categorical_crossentropy" : "sparse_categorical_crossentropy");
     assert_string_equal(model.optimizer.name, "sgd");
@@ -56,15 +56,15 @@ static void the_command_line_wins_over_the_file(void **state)
     assert_recipe(COMPILED("'optimizer': 'sgd'", LOGITS), &overrides, false, 0.01, 0);
     assert_recipe(COMPILED(settings, PROBABILITIES), &overrides, true, 0.5, 0.25);
 
-    overrides.learning_rate = 2;
+    overrides.optimizer.learning_rate = 2;
     overrides.loss = "sparse_categorical_crossentropy";
     assert_recipe(COMPILED(settings, LOGITS), &overrides, false, 2, 0.25);
     assert_recipe(COMPILED(SGD("'learning_rate': {}"), LOGITS), &overrides, false, 2, 0);
 
-    overrides.optimizer = "SGD";
-    overrides.momentum = 0;
+    overrides.optimizer.name = "SGD";
+    overrides.optimizer.momentum = 0;
     assert_recipe(COMPILED("'optimizer': 'adam', 'loss': 'mse'", LOGITS), &overrides, false, 2, 0);
-    overrides.optimizer = "lion";
+    overrides.optimizer.name = "lion";
     assert_model_refused(MODEL(LOGITS), &overrides, "--optimizer lion");
 }
 
@@ -105,11 +105,11 @@ static void never_applies_a_softmax_twice_unasked(void **state)
                                      LAYER("Dense", "'units': 3, 'activation': 'softmax'"),
                                      LAYER("Flatten", ""), NULL};
     struct keras_model model = model_read(model_file(flattened, NULL), &no_overrides);
-    assert_units(&model.graph, "input dense(0) reshape(1) cross_entropy(2)");
+    assert_units(&model.graph, "input dense(0) reshape(1) loss(2)");
     graph_free(&model.graph);
 
     model = model_read(model_file(flattened, LOSS("'from_logits': true")), &no_overrides);
-    assert_units(&model.graph, "input dense(0) softmax(1) reshape(2) cross_entropy(3)");
+    assert_units(&model.graph, "input dense(0) softmax(1) reshape(2) loss(3)");
     graph_free(&model.graph);
 
     assert_model_refused(MODEL(PROBABILITIES, LAYER("Dropout", "'rate': 0.5")), &no_overrides,

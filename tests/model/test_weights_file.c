@@ -66,7 +66,7 @@ static void writes_what_keras_writes(void **state)
     const char *path = scratch_path("copy.weights.h5");
     struct error err;
     struct weights_file *from = weights_file_open(FROM_KERAS, graph, &err);
-    struct weights_file *to = weights_file_create(path, graph, &err);
+    struct weights_file *to = weights_file_create(path, graph, NULL, &err);
     assert_ok(from && to, &err);
     for (int w = graph->weight_count - 1; w >= 0; w--)
         assert_ok(weights_file_read(from, w, values, &err) &&
@@ -90,7 +90,7 @@ static void an_abandoned_draft_leaves_no_trace(void **state)
 {
     const char *path = scratch_write("kept.weights.h5", "old", 3);
     struct error err;
-    struct weights_file *file = weights_file_create(path, *state, &err);
+    struct weights_file *file = weights_file_create(path, *state, NULL, &err);
     assert_ok(file, &err);
     weights_file_close(file);
     char line[8];

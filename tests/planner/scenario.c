@@ -18,7 +18,7 @@ static void build_chain(struct graph *graph)
         if (l)
             graph_add_weight(graph, "kernel", (struct shape){2, {SCENARIO_WIDTH, SCENARIO_WIDTH}});
     }
-    graph_add_unit(graph, "cross_entropy", (int[]){SCENARIO_LAYERS}, 1);
+    graph_add_unit(graph, "loss", (int[]){SCENARIO_LAYERS}, 1);
     graph_finish(graph, 16);
 }
 

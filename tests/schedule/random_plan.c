@@ -34,7 +34,7 @@ struct graph random_graph(struct dice *dice, int units, int norm_group)
     graph_add_unit(&graph, "input", NULL, 0)->shape = (struct shape){1, {16}};
     while (graph.unit_count + 1 < units || graph.weight_count == 0)
         add_random_unit(&graph, dice);
-    graph_add_unit(&graph, "cross_entropy", (int[]){graph.unit_count - 1}, 1);
+    graph_add_unit(&graph, "loss", (int[]){graph.unit_count - 1}, 1);
     graph_finish(&graph, norm_group);
     return graph;
 }

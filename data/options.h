@@ -1,0 +1,14 @@
+/* What the user chooses about data. It is plain data, so that it can travel to the ranks. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+struct data_options {
+    char path[PATH_MAX];
+    bool no_shuffle;
+    bool scale, no_scale;    /* divide bytes by 255, or do not, whatever the model is like */
+    double validation_split; /* the share of the training set that is held out */
+    bool flip;               /* mirror half of the training images left to right */
+    int shift;               /* move them by up to so many pixels */
+};

@@ -1,0 +1,84 @@
+-- Runs. schema.sql has the rest, and the conventions.
+
+CREATE TABLE run (
+    id INTEGER PRIMARY KEY,
+    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    plan_id INTEGER NOT NULL REFERENCES plan,
+    benchmark INTEGER NOT NULL, oversubscribed INTEGER NOT NULL,
+    hpf_version TEXT NOT NULL, onednn_version TEXT NOT NULL, mpi_version TEXT NOT NULL,
+    simd TEXT NOT NULL, cpu_model TEXT NOT NULL, command TEXT NOT NULL, data TEXT NOT NULL,
+    seed INTEGER NOT NULL, steps INTEGER NOT NULL,
+    loss REAL, tested INTEGER NOT NULL, test_loss REAL, test_accuracy REAL,
+    step_s REAL NOT NULL, step_spread REAL NOT NULL, images_per_s REAL NOT NULL,
+    peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL,
+    first_step_s REAL NOT NULL
+);
+
+CREATE TABLE run_step (
+    run_id INTEGER NOT NULL REFERENCES run, position INTEGER NOT NULL, seconds REAL NOT NULL,
+    PRIMARY KEY (run_id, position)
+) WITHOUT ROWID;
+
+CREATE TABLE run_rank (
+    run_id INTEGER NOT NULL REFERENCES run, rank INTEGER NOT NULL,
+    partition INTEGER NOT NULL, replica INTEGER NOT NULL, host TEXT NOT NULL, cpus TEXT NOT NULL,
+    peak_bytes INTEGER NOT NULL, probe_s REAL NOT NULL,
+    PRIMARY KEY (run_id, rank)
+) WITHOUT ROWID;
+
+-- The measured times of the plan's actions.
+CREATE TABLE run_action (
+    run_id INTEGER NOT NULL REFERENCES run, partition INTEGER NOT NULL, position INTEGER NOT NULL,
+    start_s REAL NOT NULL, end_s REAL NOT NULL,
+    PRIMARY KEY (run_id, partition, position)
+) WITHOUT ROWID;
+
+CREATE TABLE comparison (
+    run_id INTEGER NOT NULL REFERENCES run, baseline TEXT NOT NULL,
+    baseline_run_id INTEGER NOT NULL REFERENCES run,
+    PRIMARY KEY (run_id, baseline)
+) WITHOUT ROWID;
+
+CREATE TABLE run_epoch (
+    run_id INTEGER NOT NULL REFERENCES run, epoch INTEGER NOT NULL, -- from 1
+    steps INTEGER NOT NULL, seconds REAL NOT NULL,
+    loss REAL, accuracy REAL, validation_loss REAL, validation_accuracy REAL,
+    test_loss REAL, test_accuracy REAL,
+    PRIMARY KEY (run_id, epoch)
+) WITHOUT ROWID;
+
+CREATE VIEW runs AS
+SELECT run.id AS run_id, plan_id, run.created,
+       CASE WHEN benchmark THEN 'benchmark' ELSE 'training' END AS kind,
+       steps, run.loss,
+       CASE WHEN tested THEN test_loss END AS test_loss,
+       CASE WHEN tested THEN test_accuracy END AS test_accuracy,
+       step_s, step_spread, images_per_s, first_step_s, predicted_step_s,
+       nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
+       peak_bytes, predicted_peak_bytes, nullif(data, '') AS data, seed,
+       cpu_model, simd, hpf_version, onednn_version, mpi_version, command
+FROM run JOIN plan ON plan.id = plan_id;
+
+CREATE VIEW speedups AS
+SELECT run_id, own.plan_id, baseline, baseline_run_id, other.plan_id AS baseline_plan_id,
+       own.step_s, other.step_s AS baseline_step_s, other.step_s / own.step_s AS speedup,
+       other_plan.predicted_step_s / own_plan.predicted_step_s AS predicted_speedup
+FROM comparison
+JOIN run AS own ON own.id = run_id
+JOIN run AS other ON other.id = baseline_run_id
+JOIN plan AS own_plan ON own_plan.id = own.plan_id
+JOIN plan AS other_plan ON other_plan.id = other.plan_id;
+
+CREATE VIEW ranks AS
+SELECT run_id, rank, partition, replica, host, cpus, peak_bytes, nullif(probe_s, 0) AS probe_s
+FROM run_rank;
+
+CREATE VIEW steps AS SELECT run_id, position AS step, seconds FROM run_step;
+
+CREATE VIEW epochs AS
+SELECT run_id, epoch, steps, seconds, loss, accuracy, validation_loss, validation_accuracy,
+       test_loss, test_accuracy
+FROM run_epoch;
+
+-- For the other views: the runs whose times count as speed.
+CREATE VIEW timed_run AS SELECT * FROM run WHERE benchmark AND NOT oversubscribed;

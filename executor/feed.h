@@ -1,0 +1,44 @@
+/* Brings a data set's samples to the inputs and losses that this rank runs. */
+#pragma once
+
+#include "data/dataset.h"
+#include "executor/executor.h"
+#include "kernels/batch.h"
+
+struct feed;
+
+/* Collective. `options` NULL gives one batch of synthetic data. Data that is only to be predicted
+ * needs no targets. */
+struct feed *feed_open(const struct execution *execution, const struct data_options *options,
+                       bool predicts, struct error *err);
+
+/* Accepts NULL. */
+void feed_close(struct feed *feed);
+
+/* Zero where there is no such split. */
+int64_t feed_samples(const struct feed *feed, enum split split);
+
+/* A global batch: `samples` positions of an epoch's order, from `first`. */
+struct selection {
+    enum split split;
+    int64_t first;
+    int samples;
+    bool training; /* else nothing is shuffled or augmented */
+    int64_t epoch;
+};
+
+/* Before each step. The result serves that step, and its context is the feed. */
+struct exchange feed_select(struct feed *feed, const struct selection *selection);
+
+/* After each step: whether this rank could read its samples. Not collective. */
+bool feed_check(const struct feed *feed, struct error *err);
+
+/* Of what training sees: the contents, wherever they lie, and the options. Equal on every rank. */
+uint64_t feed_digest(const struct feed *feed);
+
+/* NULL where the data has no names, or past the last class. */
+const char *feed_class_name(const struct feed *feed, int index);
+const char *feed_file_name(const struct feed *feed, enum split split, int64_t sample);
+
+/* Tells the user what was found, and how it will be used. */
+void feed_announce(const struct feed *feed);

@@ -1,0 +1,5 @@
+#include "kernels/kernel.h"
+
+const struct kernel *const sequence_kernels[] = {
+    NULL,
+};
