@@ -1,7 +1,7 @@
-/* This process's clock and memory. */
+/* This process's clock, memory and identity. */
 #pragma once
 
-#include <stddef.h>
+#include "base/text.h"
 
 #define HPF_VERSION "0.1.0"
 
@@ -15,3 +15,22 @@ size_t process_peak_bytes(void);
 
 /* Returns freed heap memory to the system, and restarts the peak from what is left. */
 void process_reset_peak(void);
+
+/* A positive number that no other call, here or elsewhere, is likely to give. */
+int64_t process_token(void);
+
+/* "PID@HOST,START,SPACE". The start time and the space of ids tell this process from a later one,
+ * or one in a container, that has the same id. It is fit for a file's name. */
+struct phrase process_name(void);
+
+/* Only its own host can tell whether a named process has ended. */
+enum process_state { PROCESS_ALIVE, PROCESS_GONE, PROCESS_ELSEWHERE };
+enum process_state process_state(const char *name);
+
+/* What /proc says of a process on this host. False if there is none, or only a zombie. */
+struct process_facts {
+    char program[16];
+    long session;
+    unsigned long long started;
+};
+bool process_describe(long id, struct process_facts *facts);

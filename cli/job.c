@@ -144,10 +144,11 @@ static bool execute(struct crew *crew, const struct graph *graph, const struct s
     struct comm *host = comm_split_by_host(crew->team);
     struct seat seat = profiler_take_seat(host, crew->topology, plan->layout.threads);
     comm_free(host);
-    *run = (struct run){.plan_id = plan->id,
-                        .benchmark = !*job->run.training.data.path,
-                        .seed = job->run.seed,
-                        .versions = job_versions()};
+    *run = run_begin(plan->id, *job->run.training.data.path ? "training" : "benchmark");
+    run->running = false;
+    run->seed = job->run.seed;
+    run->synchronous_sends = job->run.synchronous_sends;
+    run->versions = job_versions();
     run->oversubscribed = comm_max(crew->team, seat.first_core < 0) > 0;
     TEXT_SET(run->cpu_model, topology_describe(crew->topology).cpu_model);
     TEXT_SET(run->data, job->run.training.data.path);
@@ -162,7 +163,7 @@ static bool execute(struct crew *crew, const struct graph *graph, const struct s
                                   stored};
     double probe_s = 0;
     process_reset_peak();
-    bool ok = run->benchmark
+    bool ok = run_is_benchmark(run)
                   ? executor_benchmark(&execution, job->run.training.steps, run, &probe_s, err)
                   : executor_train(&execution, &job->run.training, run, err);
     if (ok)

@@ -29,5 +29,11 @@ void report_benchmark(const struct measurement *candidates, int count,
 /* The keys that every object about a plan has. */
 json_t *report_plan_json(const struct plan *plan);
 
+/* Adds those of its run, if it has one. */
+json_t *report_run_json(const struct measurement *measurement);
+
+/* JSON has no NaN, so that becomes null. */
+void report_set_real(json_t *object, const char *key, double value);
+
 /* Prints the object on one line, and releases it. */
 void report_json(json_t *object);

@@ -5,34 +5,60 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* JSON has no NaN. */
-static void set_real(json_t *object, const char *key, double value)
+void report_set_real(json_t *object, const char *key, double value)
 {
     json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
 }
 
-static json_t *run_json(const struct measurement *measurement)
+static json_t *epochs_json(const struct run *run)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < run->epoch_count; i++) {
+        const struct run_epoch *epoch = &run->epochs[i];
+        json_t *entry =
+            json_pack("{si sI}", "epoch", epoch->epoch, "steps", (json_int_t)epoch->steps);
+        report_set_real(entry, "seconds", epoch->seconds);
+        report_set_real(entry, "loss", epoch->loss);
+        report_set_real(entry, "accuracy", epoch->accuracy);
+        report_set_real(entry, "validation_loss", epoch->validation_loss);
+        report_set_real(entry, "validation_accuracy", epoch->validation_accuracy);
+        report_set_real(entry, "test_loss", epoch->test_loss);
+        report_set_real(entry, "test_accuracy", epoch->test_accuracy);
+        json_array_append_new(list, entry);
+    }
+    return list;
+}
+
+json_t *report_run_json(const struct measurement *measurement)
 {
     const struct run *run = &measurement->run;
     json_t *object = report_plan_json(&measurement->plan);
-    json_object_set_new(object, "simulated", json_boolean(!run->id));
-    if (!run->id)
+    json_object_set_new(object, "simulated", json_boolean(!run->token));
+    if (!run->token)
         return object;
-    json_object_set_new(object, "run_id", json_integer(run->id));
+    json_object_set_new(object, "run_id", run->id ? json_integer(run->id) : json_null());
+    json_object_set_new(object, "kind", json_string(run->kind));
+    json_object_set_new(object, "status", json_string(run_status(run)));
+    json_object_set_new(object, "stopped", json_boolean(run->stopped));
+    json_object_set_new(object, "timed", json_boolean(run_is_timed(run)));
     json_object_set_new(object, "oversubscribed", json_boolean(run->oversubscribed));
     json_object_set_new(object, "steps", json_integer(run->steps));
     json_object_set_new(object, "peak_bytes", json_integer((json_int_t)run->peak_bytes));
-    set_real(object, "loss", run->loss);
-    set_real(object, "step_s", run->step_s);
-    set_real(object, "step_spread", run->step_spread);
-    set_real(object, "images_per_s", run->images_per_s);
-    set_real(object, "first_step_s", run->first_step_s);
+    report_set_real(object, "loss", run->loss);
+    report_set_real(object, "step_s", run->step_s);
+    report_set_real(object, "step_spread", run->step_spread);
+    report_set_real(object, "images_per_s", run->images_per_s);
+    report_set_real(object, "first_step_s", run->first_step_s);
     if (run->tested) {
-        set_real(object, "test_loss", run->test_loss);
-        set_real(object, "test_accuracy", run->test_accuracy);
+        report_set_real(object, "test_loss", run->test_loss);
+        report_set_real(object, "test_accuracy", run->test_accuracy);
+    }
+    if (text_equal(run->kind, "training")) {
+        json_object_set_new(object, "resumed_at", json_integer(run->resumed_at));
+        json_object_set_new(object, "epochs", epochs_json(run));
     }
     if (run->adjusted_step_s > 0) {
-        set_real(object, "adjusted_step_s", run->adjusted_step_s);
+        report_set_real(object, "adjusted_step_s", run->adjusted_step_s);
         json_object_set_new(object, "disturbed", json_boolean(run->disturbed));
     }
     return object;
@@ -42,7 +68,7 @@ void report_training(const struct measurement *trained, const char *saved, bool 
 {
     const struct run *run = &trained->run;
     if (json) {
-        json_t *object = run_json(trained);
+        json_t *object = report_run_json(trained);
         json_object_set_new(object, "weights", json_string(saved));
         report_json(object);
         return;
@@ -59,25 +85,24 @@ void report_training(const struct measurement *trained, const char *saved, bool 
 
 double measurement_speedup(const struct measurement *own, const struct measurement *other)
 {
-    if (!other || !own->run.id || !other->run.id || own->run.oversubscribed ||
-        other->run.oversubscribed)
+    if (!other || !run_is_timed(&own->run) || !run_is_timed(&other->run))
         return 0;
     return other->run.step_s / own->run.step_s;
 }
 
 static void print_json(const struct measurement *own, const struct measurement *const *baselines)
 {
-    json_t *object = run_json(own);
+    json_t *object = report_run_json(own);
     if (measurement_speedup(own, baselines[BASELINE_ONE_CORE]) > 0)
-        set_real(object, "speedup", measurement_speedup(own, baselines[BASELINE_ONE_CORE]));
+        report_set_real(object, "speedup", measurement_speedup(own, baselines[BASELINE_ONE_CORE]));
     json_t *list = json_array();
     for (int b = 0; b < BASELINE_COUNT; b++) {
         if (!baselines[b])
             continue;
-        json_t *entry = run_json(baselines[b]);
+        json_t *entry = report_run_json(baselines[b]);
         json_object_set_new(entry, "baseline", json_string(baseline_names[b]));
         if (measurement_speedup(own, baselines[b]) > 0)
-            set_real(entry, "plan_speedup", measurement_speedup(own, baselines[b]));
+            report_set_real(entry, "plan_speedup", measurement_speedup(own, baselines[b]));
         json_array_append_new(list, entry);
     }
     json_object_set_new(object, "baselines", list);
@@ -104,6 +129,8 @@ static void add_row(struct text_table *table, const char *role, const struct mea
         table_add(table, "not measured");
     else if (run->oversubscribed)
         table_add(table, "oversubscribed: no measure of speed");
+    else if (run->synchronous_sends)
+        table_add(table, "synchronous sends: no measure of speed");
     else if (run->disturbed)
         table_add(table, "disturbed; simulated at the speeds seen: %s",
                   text_seconds(run->adjusted_step_s).text);

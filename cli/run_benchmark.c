@@ -174,7 +174,7 @@ static bool conclude(const struct benchmark *benchmark, struct error *err)
             if (measurement_speedup(&benchmark->candidates[i], benchmark->baselines[b]) > 0)
                 store_comparison(db, benchmark->candidates[i].run.id, b,
                                  benchmark->baselines[b]->run.id);
-    bool chooses = runner->options->top && !benchmark->candidates->run.oversubscribed;
+    bool chooses = runner->options->top && run_is_timed(&benchmark->candidates->run);
     if (chooses)
         store_default_plan(db, &benchmark->candidates->plan);
     bool ok = database_commit(db, err);
@@ -197,7 +197,7 @@ bool run_benchmark(struct runner *runner, int64_t plan_id, struct error *err)
     struct benchmark benchmark = {.runner = runner};
     bool ok = load_candidates(&benchmark, plan_id, err) && measure_candidates(&benchmark, err);
     bool compares =
-        ok && !runner->options->no_baselines && !benchmark.candidates->run.oversubscribed;
+        ok && !runner->options->no_baselines && run_is_timed(&benchmark.candidates->run);
     for (enum baseline baseline = 0; ok && compares && baseline < BASELINE_COUNT; baseline++)
         ok = measure_baseline(&benchmark, baseline, err);
     if (ok && (compares || runner->options->top))

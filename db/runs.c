@@ -3,12 +3,20 @@
 
 static const struct column run_columns[] = {
     COLUMN(struct run, plan_id),
-    COLUMN(struct run, benchmark),
+    COLUMN(struct run, token),
+    COLUMN(struct run, plan_token),
+    COLUMN(struct run, created),
+    COLUMN(struct run, kind),
+    COLUMN(struct run, error),
+    COLUMN(struct run, synchronous_sends),
     COLUMN(struct run, oversubscribed),
     VERSION_COLUMNS(struct run),
     COLUMN(struct run, cpu_model),
     COLUMN(struct run, command),
     COLUMN(struct run, data),
+    COLUMN(struct run, output),
+    COLUMN(struct run, checkpoint),
+    COLUMN(struct run, resumed_at),
     COLUMN(struct run, seed),
     COLUMN(struct run, steps),
     COLUMN(struct run, loss),
@@ -23,7 +31,20 @@ static const struct column run_columns[] = {
     COLUMN(struct run, adjusted_step_s),
     COLUMN(struct run, first_step_s),
 };
-static const struct table runs = TABLE("run", "", run_columns);
+static const struct table runs = TABLE("run", "status", run_columns);
+
+static const struct column epoch_columns[] = {
+    COLUMN(struct run_epoch, epoch),
+    COLUMN(struct run_epoch, steps),
+    COLUMN(struct run_epoch, seconds),
+    COLUMN(struct run_epoch, loss),
+    COLUMN(struct run_epoch, accuracy),
+    COLUMN(struct run_epoch, validation_loss),
+    COLUMN(struct run_epoch, validation_accuracy),
+    COLUMN(struct run_epoch, test_loss),
+    COLUMN(struct run_epoch, test_accuracy),
+};
+static const struct table epochs = TABLE("run_epoch", "run_id", epoch_columns);
 
 static const struct column rank_columns[] = {
     COLUMN(struct run_rank, partition),  COLUMN(struct run_rank, replica),
@@ -39,7 +60,9 @@ static const struct table actions =
 
 void store_run(struct database *db, struct run *run)
 {
-    run->id = rows_insert(db, &runs, run, "");
+    run->id = rows_insert(db, &runs, run, "t", run_status(run));
+    for (int i = 0; i < run->epoch_count; i++)
+        rows_insert(db, &epochs, &run->epochs[i], "l", run->id);
     for (int i = 0; i < run->time_count; i++)
         sql_run(db, "INSERT INTO run_step VALUES (?, ?, ?)", "lir", run->id, i, run->times_s[i]);
     for (int r = 0; r < run->rank_count; r++)
@@ -52,9 +75,15 @@ void store_run(struct database *db, struct run *run)
 void load_run(struct database *db, int64_t id, struct run *run)
 {
     *run = (struct run){.id = id};
-    sql_expect(db, rows_next(db, &runs, rows_select(db, &runs, "WHERE id = ?", "l", id), run),
-               "a run is missing");
-    sqlite3_stmt *rows =
+    sqlite3_stmt *rows = rows_select(db, &runs, "WHERE id = ?", "l", id);
+    if (!sql_expect(db, rows_next(db, &runs, rows, run), "a run is missing"))
+        return;
+    run->running = text_equal(sql_text(rows, 0), "running");
+    run->stopped = text_equal(sql_text(rows, 0), "stopped");
+    rows = rows_select(db, &epochs, "WHERE run_id = ? ORDER BY epoch", "l", id);
+    for (struct run_epoch epoch = {0}; rows_next(db, &epochs, rows, &epoch);)
+        *APPEND(run->epochs, run->epoch_count) = epoch;
+    rows =
         sql_start(db, "SELECT seconds FROM run_step WHERE run_id = ? ORDER BY position", "l", id);
     while (sql_next(db, rows))
         *APPEND(run->times_s, run->time_count) = sqlite3_column_double(rows, 0);
@@ -79,20 +108,10 @@ void store_comparison(struct database *db, int64_t run_id, enum baseline baselin
 
 int64_t find_benchmark(struct database *db, int64_t plan_id, const struct run *like)
 {
-    /* One profile predicts the same time only for the same work, done the same way. */
-    return sql_run(
-        db,
-        "WITH known AS (SELECT plan.id, model_id, profile_id, batch, norm_group, partitions, "
-        "replicas, "
-        "  micro_batches, threads, plan.hosts, predicted_step_s FROM plan JOIN search ON search.id "
-        "= search_id) "
-        "SELECT max(run.id) FROM known AS wanted "
-        "JOIN known AS same USING (model_id, profile_id, batch, norm_group, partitions, replicas, "
-        "  micro_batches, threads, hosts, predicted_step_s) "
-        "JOIN run ON run.plan_id = same.id "
-        "WHERE wanted.id = ? AND benchmark AND NOT oversubscribed AND NOT disturbed AND cpu_model "
-        "= ? AND simd = ? "
-        "  AND hpf_version = ? AND onednn_version = ? AND mpi_version = ?",
-        "lttttt", plan_id, like->cpu_model, like->versions.simd, like->versions.hpf,
-        like->versions.onednn, like->versions.mpi);
+    return sql_run(db,
+                   "SELECT max(id) FROM equal_plan JOIN timed_run ON timed_run.plan_id = other_id "
+                   "WHERE equal_plan.plan_id = ? AND NOT disturbed AND cpu_model = ? AND simd = ? "
+                   "AND hpf_version = ? AND onednn_version = ? AND mpi_version = ?",
+                   "lttttt", plan_id, like->cpu_model, like->versions.simd, like->versions.hpf,
+                   like->versions.onednn, like->versions.mpi);
 }

@@ -2,17 +2,24 @@
 
 CREATE TABLE run (
     id INTEGER PRIMARY KEY,
-    created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    token INTEGER NOT NULL UNIQUE, -- the same in every database that has the run
+    created TEXT NOT NULL,
     plan_id INTEGER NOT NULL REFERENCES plan,
-    benchmark INTEGER NOT NULL, oversubscribed INTEGER NOT NULL,
+    plan_token INTEGER NOT NULL, -- for a file of results, which has no plans
+    kind TEXT NOT NULL, status TEXT NOT NULL, error TEXT NOT NULL,
+    benchmark INTEGER AS (kind = 'benchmark'),
+    oversubscribed INTEGER NOT NULL, synchronous_sends INTEGER NOT NULL,
     hpf_version TEXT NOT NULL, onednn_version TEXT NOT NULL, mpi_version TEXT NOT NULL,
     simd TEXT NOT NULL, cpu_model TEXT NOT NULL, command TEXT NOT NULL, data TEXT NOT NULL,
-    seed INTEGER NOT NULL, steps INTEGER NOT NULL,
+    output TEXT NOT NULL, checkpoint TEXT NOT NULL,
+    seed INTEGER NOT NULL, steps INTEGER NOT NULL, resumed_at INTEGER NOT NULL,
     loss REAL, tested INTEGER NOT NULL, test_loss REAL, test_accuracy REAL,
     step_s REAL NOT NULL, step_spread REAL NOT NULL, images_per_s REAL NOT NULL,
     peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL,
     first_step_s REAL NOT NULL
 );
+
+CREATE INDEX run_by_plan ON run (plan_id);
 
 CREATE TABLE run_step (
     run_id INTEGER NOT NULL REFERENCES run, position INTEGER NOT NULL, seconds REAL NOT NULL,
@@ -48,14 +55,17 @@ CREATE TABLE run_epoch (
 ) WITHOUT ROWID;
 
 CREATE VIEW runs AS
-SELECT run.id AS run_id, plan_id, run.created,
-       CASE WHEN benchmark THEN 'benchmark' ELSE 'training' END AS kind,
-       steps, run.loss,
+SELECT run.id AS run_id, plan_id, run.created, kind, status, nullif(error, '') AS error,
+       run.id IN (SELECT id FROM timed_run) AS timed,
+       steps, resumed_at, CASE WHEN steps THEN run.loss END AS loss,
        CASE WHEN tested THEN test_loss END AS test_loss,
        CASE WHEN tested THEN test_accuracy END AS test_accuracy,
-       step_s, step_spread, images_per_s, first_step_s, predicted_step_s,
+       nullif(step_s, 0) AS step_s, step_spread, nullif(images_per_s, 0) AS images_per_s,
+       nullif(first_step_s, 0) AS first_step_s, predicted_step_s,
        nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
-       peak_bytes, predicted_peak_bytes, nullif(data, '') AS data, seed,
+       synchronous_sends, nullif(peak_bytes, 0) AS peak_bytes, predicted_peak_bytes,
+       nullif(data, '') AS data, nullif(output, '') AS output,
+       nullif(checkpoint, '') AS checkpoint, seed,
        cpu_model, simd, hpf_version, onednn_version, mpi_version, command
 FROM run JOIN plan ON plan.id = plan_id;
 
@@ -81,4 +91,18 @@ SELECT run_id, epoch, steps, seconds, loss, accuracy, validation_loss, validatio
 FROM run_epoch;
 
 -- For the other views: the runs whose times count as speed.
-CREATE VIEW timed_run AS SELECT * FROM run WHERE benchmark AND NOT oversubscribed;
+CREATE VIEW timed_run AS
+SELECT * FROM run
+WHERE benchmark AND status = 'done' AND NOT oversubscribed AND NOT synchronous_sends;
+
+-- Pairs of plans, perhaps of different searches, that do the same work in the same way. That is
+-- the only case in which one profile predicts the same time.
+CREATE VIEW equal_plan AS
+WITH known AS (
+    SELECT plan.id, model_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
+           micro_batches, threads, plan.hosts, schedule, recompute, predicted_step_s
+    FROM plan JOIN search ON search.id = search_id)
+SELECT own.id AS plan_id, other.id AS other_id
+FROM known AS own
+JOIN known AS other USING (model_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
+                           micro_batches, threads, hosts, schedule, recompute, predicted_step_s);

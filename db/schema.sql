@@ -119,6 +119,7 @@ CREATE TABLE link_fit (
 
 CREATE TABLE plan (
     id INTEGER PRIMARY KEY,
+    token INTEGER NOT NULL UNIQUE DEFAULT (random()),
     search_id INTEGER NOT NULL REFERENCES search,
     place INTEGER, -- among the candidates, from 1; NULL for a plan that is only a baseline
     strategy TEXT NOT NULL, recompute TEXT NOT NULL,

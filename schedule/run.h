@@ -21,15 +21,21 @@ struct run_epoch {
 
 struct run {
     int64_t id, plan_id;
+    int64_t token, plan_token; /* unlike ids, these are the same in every database */
+    char created[24];
     /* "benchmark", "training", "evaluation", "prediction" or "dry run", which is not recorded */
     char kind[16];
-    bool stopped; /* early, by a signal or the time limit */
-    bool benchmark;
+    bool running;
+    bool stopped;        /* early, by a signal or the time limit */
+    char error[2048];    /* empty unless it failed */
     bool oversubscribed; /* ranks or threads shared cores, so its times say nothing of speed */
+    bool synchronous_sends;
     struct versions versions;
     char cpu_model[128];
     char command[1024];
     char data[1024];
+    char output[1024];     /* the weights or predictions that it wrote */
+    char checkpoint[1024]; /* the folder, if it left a checkpoint */
     int64_t seed, steps;
     int64_t resumed_at; /* how many of those steps a checkpoint had behind it */
 
@@ -54,6 +60,18 @@ struct run {
     struct action_list *trace; /* of the first replica's last full step, for each partition */
     int trace_count;
 };
+
+/* A run that starts now. */
+struct run run_begin(int64_t plan_id, const char *kind);
+
+/* "running", "done", "stopped" or "failed" */
+const char *run_status(const struct run *run);
+void run_fail(struct run *run, const char *reason);
+
+bool run_is_benchmark(const struct run *run);
+
+/* Whether it is a finished benchmark whose times count as speed, as in the view timed_run. */
+bool run_is_timed(const struct run *run);
 
 /* Sets the step time, its spread and the throughput from the times of full batches. */
 void run_summarize(struct run *run, const double *times_s, int count, int batch);
