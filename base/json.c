@@ -54,6 +54,22 @@ json_t *json_member(const json_t *object, const char *key)
     return json_is_null(member) ? NULL : member;
 }
 
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+const char **json_sorted_keys(const json_t *object)
+{
+    const char **keys = NEW(const char *, json_object_size(object));
+    size_t count = 0;
+    for (void *at = json_object_iter((json_t *)object); at;
+         at = json_object_iter_next((json_t *)object, at))
+        keys[count++] = json_object_iter_key(at);
+    qsort(keys, count, sizeof *keys, by_text);
+    return keys;
+}
+
 const char *json_text(const json_t *object, const char *key, const char *fallback)
 {
     const char *text = json_string_value(json_object_get(object, key));

@@ -11,6 +11,9 @@ json_t *json_read_file(const char *path, struct error *err);
 /* A member, or NULL if it is absent or null or `object` is no object. */
 json_t *json_member(const json_t *object, const char *key);
 
+/* An object's keys in order, and none for other values. The caller frees the array alone. */
+const char **json_sorted_keys(const json_t *object);
+
 /* A string member, or `fallback`. */
 const char *json_text(const json_t *object, const char *key, const char *fallback);
 

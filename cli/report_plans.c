@@ -35,7 +35,8 @@ void report_summary(const struct keras_model *model, bool json)
     }
     size_t *parameters = NEW(size_t, graph->layer_count);
     for (int w = 0; w < graph->weight_count; w++)
-        parameters[graph->weights[w].layer] += shape_elements(&graph->weights[w].shape);
+        if (graph->weights[w].original == w)
+            parameters[graph->weights[w].layer] += shape_elements(&graph->weights[w].shape);
     struct text_table table = {0};
     table_heading(&table, "layer|class|output|parameters|runs in unit");
     for (int l = 0; l < graph->layer_count; l++) {
@@ -44,7 +45,10 @@ void report_summary(const struct keras_model *model, bool json)
         table_add(&table, "%s", layer->class_name);
         table_add(&table, "%s", shape_text(&layer->shape).text);
         table_add(&table, "%zu", parameters[l]);
-        table_add(&table, "%d: %s", layer->unit, unit_op_text(&graph->units[layer->unit]).text);
+        if (layer->unit == NO_UNIT)
+            table_add(&table, "unused");
+        else
+            table_add(&table, "%d: %s", layer->unit, unit_op_text(&graph->units[layer->unit]).text);
     }
     table_print(&table, "lllrl");
     printf("%d layers, %" PRId64 " parameters\n", model->layer_count, graph_parameters(graph));

@@ -66,7 +66,8 @@ static void compact(struct graph *graph, const int *moved_to)
         graph->units[kept++] = unit;
     }
     for (int l = 0; l < graph->layer_count; l++)
-        graph->layers[l].unit = index[follow(moved_to, graph->layers[l].unit)];
+        if (graph->layers[l].unit != NO_UNIT)
+            graph->layers[l].unit = index[follow(moved_to, graph->layers[l].unit)];
     graph->unit_count = kept;
     free(index);
 }

@@ -55,13 +55,13 @@ void initializer_fill(const struct initializer *initializer, const struct shape 
     double b = initializer->b;
     size_t count = shape_elements(shape);
     size_t columns = (size_t)shape_channels(shape);
-    if (text_equal(name, "uniform")) {
+    if (text_starts_with(name, "uniform")) {
         for (size_t i = 0; i < count; i++)
             values[i] = (float)(a + (b - a) * random_uniform(key, i));
-    } else if (text_equal(name, "normal")) {
+    } else if (text_starts_with(name, "normal")) {
         for (size_t i = 0; i < count; i++)
             values[i] = (float)(a + b * random_normal(key, i));
-    } else if (text_equal(name, "truncated_normal")) {
+    } else if (text_starts_with(name, "truncated_normal")) {
         for (size_t i = 0; i < count; i++)
             values[i] = (float)(a + b * truncated_normal(key, i));
     } else if (text_equal(name, "orthogonal")) {
@@ -73,4 +73,6 @@ void initializer_fill(const struct initializer *initializer, const struct shape 
         for (size_t i = 0; i < count; i++)
             values[i] = (float)a;
     }
+    for (size_t i = count / 4; text_ends_with(name, "+forget") && i < count / 2; i++)
+        values[i] = 1;
 }

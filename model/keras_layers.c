@@ -1,11 +1,37 @@
 /* What the readers of layer classes share. */
-#include "model/keras_reader.h"
+#include "model/keras_private.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct unit *keras_add_unit(const struct keras_call *call, const char *op)
 {
     return graph_add_unit(call->graph, op, call->inputs, call->input_count);
+}
+
+/* Numbers the newest weight among those of its group. */
+static bool set_store_key(struct graph *graph, const char *group, struct error *err)
+{
+    struct weight *weight = &graph->weights[graph->weight_count - 1];
+    int length = snprintf(weight->store_key, sizeof weight->store_key, "%svars/", group);
+    if (length + 3 > (int)sizeof weight->store_key)
+        return error_input(err, "its wrappers are nested too deeply");
+    int number = 0;
+    /* No layer spreads a group over more weights than this, though a wrapped model has many. */
+    const int reach = 64;
+    for (int w = graph->weight_count - 2; w >= 0 && w >= graph->weight_count - reach; w--)
+        number += graph->weights[w].layer == weight->layer &&
+                  text_starts_with(graph->weights[w].store_key, weight->store_key);
+    snprintf(weight->store_key + length, 3, "%d", number % reach);
+    return true;
+}
+
+static struct phrase setting_key(const char *weight, const char *kind)
+{
+    struct phrase key;
+    size_t stem = strlen(weight) - (text_ends_with(weight, "_kernel") ? strlen("_kernel") : 0);
+    snprintf(key.text, sizeof key.text, "%.*s_%s", (int)stem, weight, kind);
+    return key;
 }
 
 bool keras_add_weight(const struct keras_call *call, const char *name, struct shape shape,
@@ -13,10 +39,13 @@ bool keras_add_weight(const struct keras_call *call, const char *name, struct sh
 {
     if (!keras_check_shape(name, &shape, err))
         return false;
-    char key[64];
-    snprintf(key, sizeof key, "%s_initializer", name);
     struct weight *weight = graph_add_weight(call->graph, name, shape);
-    return keras_read_initializer(call->config, key, default_initializer, weight, err);
+    return set_store_key(call->graph, call->store_group, err) &&
+           keras_read_initializer(call->config, setting_key(name, "initializer").text,
+                                  default_initializer, weight, err) &&
+           keras_read_regularizer(call->config, setting_key(name, "regularizer").text,
+                                  &weight->rules.l1, &weight->rules.l2, err) &&
+           keras_read_constraint(call->config, setting_key(name, "constraint").text, weight, err);
 }
 
 bool keras_read_axis(const struct keras_call *call, int *axis, struct error *err)

@@ -35,6 +35,9 @@ struct keras_call {
     const char *store_group; /* of its weights, within the layer's: "" or such as "cell/" */
     int step_axes;           /* leading axes that TimeDistributed adds to the batch */
     bool frozen;
+
+    bool legacy; /* saved by Keras 2 or older, where a few layers compute something else */
+    struct keras_reader *reader;
 };
 
 struct keras_class {
@@ -65,11 +68,13 @@ const struct keras_class *keras_class_find(const char *name);
 struct unit *keras_add_unit(const struct keras_call *call, const char *op);
 
 /* Appends a weight to the newest unit, with what the settings NAME_initializer, NAME_regularizer
- * and NAME_constraint say. Add a group's weights in the order in which Keras 3 saves them. */
+ * and NAME_constraint say; for "recurrent_kernel" and the like, NAME is "recurrent". Add a group's
+ * weights in the order in which Keras 3 saves them. */
 bool keras_add_weight(const struct keras_call *call, const char *name, struct shape shape,
                       const char *default_initializer, struct error *err);
 
-/* Reads a layer that a wrapper holds, given with its class and config, as part of this call. */
+/* Reads a layer that a wrapper holds, given with its class and config, as part of this call. The
+ * result is the newest unit, unless `call->results` lists others. */
 bool keras_read_inner(const struct keras_call *call, const json_t *layer, struct error *err);
 
 /* Reads "axis". Keras counts the batch as axis 0; the result counts within a sample. */
@@ -93,9 +98,6 @@ int keras_add_activity_penalty(struct graph *graph, int input, double l1, double
 
 /* Refuses any setting of a layer or optimizer that would change the result and is not honoured. */
 bool keras_check_settings(const json_t *config, struct error *err);
-
-/* Refuses a frozen model or layer. Only layers with weights are affected by it. */
-bool keras_check_trainable(const json_t *config, struct error *err);
 
 /* Refuses a tensor that hpf cannot hold. `what` is its name within the layer. */
 bool keras_check_shape(const char *what, const struct shape *shape, struct error *err);

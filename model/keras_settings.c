@@ -87,13 +87,6 @@ bool keras_check_settings(const json_t *config, struct error *err)
     return true;
 }
 
-bool keras_check_trainable(const json_t *config, struct error *err)
-{
-    const json_t *value = json_member(config, "trainable");
-    return !value || is_one(value) ||
-           error_input(err, "frozen weights are not supported; set trainable=True and save again");
-}
-
 bool keras_check_shape(const char *what, const struct shape *shape, struct error *err)
 {
     return shape_is_valid(shape) ||

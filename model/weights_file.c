@@ -6,6 +6,7 @@
 #include <hdf5.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct weights_file {
@@ -36,11 +37,8 @@ static hid_t unlocked_access(void)
 
 static char *dataset_name(const struct graph *graph, int weight)
 {
-    int layer = graph->weights[weight].layer;
-    int first = weight;
-    while (first > 0 && graph->weights[first - 1].layer == layer)
-        first--;
-    return text_format("%s/vars/%d", graph->layers[layer].store_key, weight - first);
+    const struct weight *which = &graph->weights[weight];
+    return text_format("%s/%s", graph->layers[which->layer].store_key, which->store_key);
 }
 
 static hid_t open_dataset(const struct weights_file *file, int weight)
@@ -81,26 +79,26 @@ static bool check_weight(const struct weights_file *file, int w, struct error *e
 static herr_t count_variables(hid_t layers, const char *name, const H5L_info_t *link, void *total)
 {
     (void)link;
-    char *variables = text_format("%s/vars", name);
-    H5G_info_t info;
-    if (H5Gget_info_by_name(layers, variables, &info, H5P_DEFAULT) >= 0)
-        *(hsize_t *)total += info.nlinks;
-    free(variables);
+    (void)layers;
+    *(hsize_t *)total += strstr(name, "/vars/") != NULL;
     return 0;
 }
 
 static bool check_contents(const struct weights_file *file, struct error *err)
 {
     hsize_t total = 0;
-    if (H5Literate_by_name(file->id, "layers", H5_INDEX_NAME, H5_ITER_NATIVE, NULL, count_variables,
-                           &total, H5P_DEFAULT) < 0)
+    if (H5Lvisit_by_name(file->id, "layers", H5_INDEX_NAME, H5_ITER_NATIVE, count_variables, &total,
+                         H5P_DEFAULT) < 0)
         return error_input(err, "this HDF5 file is not from Keras 3's model.save_weights()");
     bool ok = true;
-    for (int w = 0; ok && w < file->graph->weight_count; w++)
+    int count = 0;
+    for (int w = 0; ok && w < file->graph->weight_count; w++) {
         ok = check_weight(file, w, err);
-    if (ok && total != (hsize_t)file->graph->weight_count)
+        count += file->graph->weights[w].original == w;
+    }
+    if (ok && total != (hsize_t)count)
         ok = error_input(err, "it has %llu weights, and the model has %d",
-                         (unsigned long long)total, file->graph->weight_count);
+                         (unsigned long long)total, count);
     return ok || error_within(err, "these weights are for another model");
 }
 
@@ -162,7 +160,9 @@ struct weights_file *weights_file_create(const char *path, const struct graph *g
     H5Pclose(access);
     bool ok = file->id >= 0 && create_group(file, "");
     for (int l = 0; ok && l < graph->layer_count; l++)
-        ok = create_group(file, graph->layers[l].store_key);
+        if (*graph->layers[l].store_key &&
+            (l == 0 || !text_equal(graph->layers[l].store_key, graph->layers[l - 1].store_key)))
+            ok = create_group(file, graph->layers[l].store_key);
     if (ok)
         return file;
     write_failed(file, err);

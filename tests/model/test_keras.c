@@ -71,8 +71,7 @@ static void finds_the_one_output_however_it_is_wrapped(void **state)
         assert_units(&model.graph, "input");
         graph_free(&model.graph);
     }
-    assert_model_refused(with_outputs("[['x', 0, 0], ['x', 0, 0]]"), &layers_only, "2 outputs");
-    assert_model_refused(with_outputs("null"), &layers_only, "0 outputs");
+    assert_model_refused(with_outputs("null"), &layers_only, "does not list");
     assert_model_refused(with_outputs("['y', 0, 0]"), &layers_only, "no layer named 'y'");
 }
 
@@ -86,11 +85,7 @@ static void honours_or_refuses_call_arguments(void **state)
     graph_free(&model.graph);
 
     static const char *const cases[][2] = {
-        {DROPOUT_CALLED("{'args': [" TENSOR ", " TENSOR "]}"), "a second argument"},
-        {DROPOUT_CALLED("{'args': [" TENSOR "], 'kwargs': {'mask': [" TENSOR "]}}"), "'mask'"},
-        {DROPOUT_CALLED("{'args': [" TENSOR "]}, {'args': [" TENSOR "]}"), "shared layers"},
-        {DROPOUT_CALLED("{'args': [1.5]}"), "a constant"},
-        {DROPOUT_CALLED("[['l0', 0, 0, {}]]"), "Keras 2"},
+        {DROPOUT_CALLED("{'args': [1.5]}"), "no tensor"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(MODEL(INPUT("2"), cases[i][0]), &layers_only, cases[i][1]);
@@ -100,12 +95,10 @@ static void lists_everything_unsupported_at_once(void **state)
 {
     (void)state;
     const char *path =
-        MODEL(INPUT("2"), LAYER("LSTM", ""), LAYER("LSTM", ""),
+        MODEL(INPUT("2"), LAYER("Zebra", ""), LAYER("Zebra", ""),
               "{'class_name': 'Dense', 'module': null, 'registered_name': 'Dense'}",
               "{'class_name': 'Add', 'module': 'keras.src.ops.numpy', 'registered_name': 'Add'}");
-    assert_model_refused(
-        path, &layers_only,
-        "LSTM (layer 'l1'), Dense (custom layer 'l3'), Add (keras.ops operation 'l4')");
+    assert_model_refused(path, &layers_only, "Zebra (layer 'l1'), Dense (custom layer 'l3')");
 }
 
 static void refuses_impossible_graphs(void **state)
@@ -115,15 +108,14 @@ static void refuses_impossible_graphs(void **state)
         const char *layers[4], *words;
     } cases[] = {
         {{INPUT("2"), CALL("ReLU", "", "2"), CALL("ReLU", "", "1")}, "depends on its own output"},
-        {{INPUT("2"), INPUT("2"), CALL("Add", "", "0, 1")}, "a second input"},
+        {{INPUT("2"), INPUT("2"), CALL("Add", "", "0, 1")}, "not among"},
         {{INPUT("2"), CALL("ReLU", "", "0, 0")}, "given 2 inputs"},
-        {{INPUT("2"), "{'class_name': 'ReLU', 'name': 'l0'}"}, "two layers are named 'l0'"},
+        {{INPUT("2"), "{'class_name': 'ReLU', 'name': 'l0', 'reads': [0]}"},
+         "two layers are named 'l0'"},
         {{INPUT("2"), "{}"}, "layer 2 has no class"},
         {{INPUT("2"), LAYER("ReLU", "")}, "no weights to train"},
         {{INPUT("1, 1, 1, 1, 1, 1")}, "at most 5 dimensions"},
-        {{LAYER("Flatten", "'batch_shape': [null, 65536, 65537]")}, "2^31 elements"},
-        {{LAYER("InputLayer", "'batch_shape': [null, 2], 'dtype': 'int32'")}, "dtype int32"},
-        {{LAYER("Dense", "'batch_input_shape': [null, 2]")}, "Keras 2"},
+        {{INPUT("65536, 65537")}, "2^31 elements"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(model_file(cases[i].layers, NULL), &no_overrides, cases[i].words);
@@ -135,12 +127,10 @@ static void says_what_a_foreign_file_is(void **state)
     static const char *const cases[][2] = {
         {"[1, 2]", "not a Keras model"},
         {"{'class_name': 'Sequential', 'config': {'layers': []}}", "lists no layers"},
-        {"{'class_name': 'Sequential', 'config': []}", "Keras 2 or older"},
         {"{'class_name': 'Net', 'registered_name': 'Net', 'config': {}}", "Net is a subclass"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(model_file_verbatim(cases[i][0]), &layers_only, cases[i][1]);
-    assert_model_refused("model.keras", &layers_only, "model.to_json()");
 }
 
 /* Replaces one value, found by a random walk from the root. */

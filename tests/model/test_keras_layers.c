@@ -72,13 +72,6 @@ static void refuses_what_it_cannot_honour(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {CONV(", 'trainable': false"), "layer 'l1' (Conv2D): frozen weights"},
-        {CONV(", 'groups': 2"), "groups=2"},
-        {CONV(", 'data_format': 'channels_first'"), "channels_first"},
-        {CONV(", 'dtype': {'config': {'name': 'mixed_float16'}}"), "mixed_float16"},
-        {CONV(", 'kernel_regularizer': {'class_name': 'L2'}"), "kernel_regularizer=\"L2\""},
-        {CONV(", 'bias_constraint': {'class_name': 'NonNeg'}"), "bias_constraint"},
-        {CONV(", 'lora_rank': 2"), "lora_rank"},
         {CONV(", 'activation': 'gelu'"), "'gelu' is not supported"},
         {CONV(", 'activation': {'class_name': 'function', 'config': 'f'}"), "custom function (f)"},
         {CONV(", 'padding': 'causal'"), "'causal' is neither"},
@@ -87,12 +80,10 @@ static void refuses_what_it_cannot_honour(void **state)
         {CONV(", 'use_bias': 'yes'"), "true or false"},
         {LAYER("Dense", "'units': 1073741824"), "its kernel would be"},
         {LAYER("BatchNormalization", "'axis': 1"), "only the last axis"},
-        {LAYER("BatchNormalization", "'renorm': true"), "renorm"},
         {LAYER("BatchNormalization", "'momentum': 2"), "from 0 to 1"},
         {LAYER("Softmax", "'axis': null"), "one axis"},
         {LAYER("Softmax", "'axis': [1, 2]"), "one axis"},
         {LAYER("Dropout", "'rate': 1"), "less than 1"},
-        {LAYER("Dropout", "'rate': 0.5, 'noise_shape': [1, 1, 3]"), "noise_shape"},
         {LAYER("ZeroPadding2D", "'padding': -1"), "'padding' must be"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)

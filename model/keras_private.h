@@ -1,0 +1,109 @@
+/* The stages of reading a model, which the readers of layer classes do not see.
+ *
+ *   file ─ keras_source ─▶ JSON as saved ─ keras_dialect, keras_wiring ─▶ plain form
+ *        ─ keras_support ─▶ only what hpf can run ─ keras_network, keras_call ─▶ units
+ *
+ * In the plain form every model, nested or not, is Functional in all but its class name:
+ *
+ *   {"class_name": ..., "config": {"layers": [LAYER...], "inputs": [TENSOR...], "outputs": [...]}}
+ *   LAYER  = {"class_name", "saved_class", "name", "config", "inbound_nodes": [NODE...]}
+ *   NODE   = {"args": [...], "kwargs": {...}}, with a TENSOR wherever one was passed
+ *   TENSOR = {"tensor": [layer's name, call from 0, output], "key": its name in a dict, if any} */
+#pragma once
+
+#include "base/names.h"
+#include "model/keras_reader.h"
+
+enum {
+    KERAS_MAX_NESTING = 32,
+    KERAS_MAX_CALLS = 200000, /* of layers, counting each call of a shared or nested one */
+    KERAS_MAX_UNITS = 1000000,
+};
+
+/* A tensor of the file. Kernels want channels last, so one that has them first may exist in two
+ * orders, and either is made from the other on demand. */
+struct keras_value {
+    int unit;  /* with its axes as Keras has them, or NO_UNIT */
+    int moved; /* with its first axis moved to the end, or NO_UNIT */
+    int mask;
+};
+
+struct keras_reader {
+    const struct keras_overrides *overrides;
+    struct keras_model *model;
+    struct graph *graph;
+    bool keras_2; /* or older, whose rules for masks and frozen models differ */
+    int call_count;
+    struct keras_value *values;
+    int value_count;
+    int *rescaled, rescaled_count; /* units that a rescaling layer reads */
+    int *places, place_count;      /* of each of the graph's layers, in the file */
+};
+
+/* What one call passes to a layer. */
+struct keras_arguments {
+    int count;
+    int *values;
+    const char **keywords;
+    int *masks;
+    const json_t *arguments, *constants;
+};
+
+struct keras_value_list {
+    int *values, count;
+};
+
+void keras_warn(struct keras_model *model, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* keras_json.c */
+bool keras_is_model(const json_t *layer);
+bool keras_is_operation(const json_t *layer);
+const json_t *keras_tensor_reference(const json_t *value);
+
+/* Whether a call argument of this name is another argument's mask. */
+bool keras_is_mask_keyword(const char *keyword);
+
+/* "Conv2DTranspose" gives "conv2d_transpose". The caller frees it. */
+char *keras_snake_case(const char *class_name);
+
+/* keras_dialect.c: rewrites a model in place into the plain form. */
+bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *err);
+
+/* keras_wiring.c: the part of that which concerns one model's own nodes and ends. */
+bool keras_normalize_wiring(json_t *model, struct keras_reader *reader, struct error *err);
+
+/* keras_support.c: applies --replace, and refuses at once all that hpf cannot run. */
+bool keras_check_support(json_t *model, struct keras_reader *reader, struct error *err);
+bool keras_check_layer(const struct keras_class *class, const json_t *config,
+                       const json_t *arguments, struct error *err);
+
+/* keras_network.c: appends the units of the whole model, and lists its outputs' values. */
+bool keras_read_network(struct keras_reader *reader, const json_t *model,
+                        struct keras_value_list *outputs, struct error *err);
+
+/* Likewise for a model within a wrapper, all of whose weights belong to the wrapper's layer. */
+bool keras_read_wrapped_network(const struct keras_call *call, const json_t *model,
+                                struct error *err);
+
+/* keras_inputs.c */
+bool keras_read_input(struct keras_reader *reader, const json_t *model, const json_t *layer,
+                      int port, struct error *err);
+void keras_mark_unscaled_inputs(struct keras_reader *reader);
+
+/* keras_call.c. `scope` gives the store group, the step axes and whether all is frozen. */
+bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
+                      const struct keras_arguments *arguments, struct keras_value_list *results,
+                      struct error *err);
+int keras_value_add(struct keras_reader *reader, struct keras_value value);
+int keras_value_unit(struct keras_reader *reader, int value);
+bool keras_is_frozen(const json_t *layer);
+
+/* keras_rules.c */
+bool keras_read_regularizer(const json_t *config, const char *key, double *l1, double *l2,
+                            struct error *err);
+bool keras_read_constraint(const json_t *config, const char *key, struct weight *weight,
+                           struct error *err);
+
+/* keras_prune.c: drops the units that feed neither a loss nor one of `roots`, and puts the layers
+ * into the order of the file. Weights stay, even if no unit is left to hold them. */
+void keras_prune(struct keras_reader *reader, const struct keras_output *roots, int root_count);
