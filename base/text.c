@@ -64,6 +64,17 @@ bool text_starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+bool text_has_word(const char *words, const char *word)
+{
+    for (words += strspn(words, " "); *words; words += strspn(words, " ")) {
+        size_t length = strcspn(words, " ");
+        if (strncmp(words, word, length) == 0 && !word[length])
+            return true;
+        words += length;
+    }
+    return false;
+}
+
 bool text_ends_with(const char *text, const char *ending)
 {
     size_t length = strlen(text);

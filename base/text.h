@@ -29,6 +29,9 @@ bool text_equal(const char *a, const char *b);
 bool text_starts_with(const char *text, const char *start);
 bool text_ends_with(const char *text, const char *ending);
 
+/* Whether `word` is among `words`, which have spaces between. */
+bool text_has_word(const char *words, const char *word);
+
 /* Returned by value, for use within one printf call. */
 struct phrase {
     char text[96];

@@ -55,6 +55,9 @@ void report_summary(const struct keras_model *model, bool json)
     free(parameters);
 }
 
+static const char legend[] =
+    "(partitions x replicas x threads; depth in micro-batches; memory of the largest rank)";
+
 static void add_roles(struct text_table *table, const struct search_result *result, int index)
 {
     struct text roles = {0};
@@ -89,8 +92,7 @@ static void print_candidates(const struct search *search, const struct search_re
         table_add(&table, "%s", text_bytes((double)plan->predicted_peak_bytes).text);
         add_roles(&table, result, i);
     }
-    printf("Simulated plans (partitions x replicas x threads; depth in micro-batches; memory of "
-           "the largest rank):\n");
+    printf("Simulated plans %s:\n", legend);
     table_print(&table, "rllrllrrrl");
 }
 
@@ -138,6 +140,43 @@ static void print_partitions(const struct graph *graph, const struct plan *plan)
     table_print(&sizes, "rrrrrrr");
 }
 
+struct study_row report_study_row(const struct search *search, const struct plan *chosen)
+{
+    struct study_row row = {chosen->id,
+                            search->hosts,
+                            search->cores,
+                            search->recipe.batch,
+                            "",
+                            chosen->layout,
+                            chosen->predicted_step_s,
+                            chosen->predicted_peak_bytes};
+    TEXT_SET(row.strategy, search->strategy);
+    return row;
+}
+
+void report_study(const struct study_row *rows, int count)
+{
+    struct text_table table = {0};
+    table_heading(&table,
+                  "plan|nodes|cores|batch|search|P x R x T|depth|schedule|step|images/s|memory");
+    for (const struct study_row *row = rows; row < rows + count; row++) {
+        const struct layout *layout = &row->layout;
+        table_add(&table, "%" PRId64, row->plan_id);
+        table_add(&table, "%d", row->hosts);
+        table_add(&table, "%d", row->cores);
+        table_add(&table, "%d", row->batch);
+        table_add(&table, "%s", row->strategy);
+        table_add(&table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
+        table_add(&table, "%d", layout->micro_batches);
+        table_add(&table, "%s", layout->schedule);
+        table_add(&table, "%s", text_seconds(row->step_s).text);
+        table_add(&table, "%.1f", row->batch / row->step_s);
+        table_add(&table, "%s", text_bytes((double)row->peak_bytes).text);
+    }
+    printf("Simulated plans %s:\n", legend);
+    table_print(&table, "rrrrllrlrrr");
+}
+
 static void print_json(const struct graph *graph, const struct search *search,
                        const struct plan *plan)
 {
@@ -146,10 +185,12 @@ static void print_json(const struct graph *graph, const struct search *search,
         json_array_append_new(cuts,
                               json_string(graph_unit_name(graph, plan->chunks[c].first_unit)));
     json_t *object = report_plan_json(plan);
-    json_t *more = json_pack("{so si si sb sb sf sf}", "cuts", cuts, "batch", search->recipe.batch,
-                             "norm_group", search->recipe.norm_group, "simulated", true,
-                             "extrapolated", search->extrapolated, "profile_s", search->profile_s,
-                             "search_s", search->search_s);
+    json_t *more =
+        json_pack("{so si si ss si si sb sb sf sf}", "cuts", cuts, "search_nodes", search->hosts,
+                  "search_cores", search->cores, "search_strategy", search->strategy, "batch",
+                  search->recipe.batch, "norm_group", search->recipe.norm_group, "simulated", true,
+                  "extrapolated", search->extrapolated, "profile_s", search->profile_s, "search_s",
+                  search->search_s);
     json_object_update(object, more);
     json_decref(more);
     report_json(object);

@@ -86,7 +86,7 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
     struct session *session = tuning->session;
     if (tuning->options->from)
         return load_foreign(tuning, err);
-    if (!tuning->options->reprofile && file_size(session->database) > 0 &&
+    if (!tuning->reprofiles && file_size(session->database) > 0 &&
         !load_from(tuning, session->database, 0, err))
         return false;
     if (!tuning->profile.id)
@@ -110,9 +110,10 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
     for (enum tier tier = 0; tier < TIER_COUNT; tier++)
         needs_links |= spans[tier] && !profile_has_tier(&tuning->profile, tier);
     if (job.profile.point_count == 0 && !needs_links) {
-        progress_note(&session->progress,
-                      "Reusing the costs in %s (--reprofile measures them again)",
-                      session->database);
+        if (!tuning->follows)
+            progress_note(&session->progress,
+                          "Reusing the costs in %s (--reprofile measures them again)",
+                          session->database);
         return true;
     }
     progress_note(&session->progress, "Timing %d kinds of unit on %s", tuning->graph->kind_count,

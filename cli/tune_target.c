@@ -38,32 +38,38 @@ static bool from_description(struct tuning *tuning, struct error *err)
 static bool count_hosts(struct tuning *tuning, struct error *err)
 {
     const int64_t most_cores = 1 << 24;
-    const struct tune_options *options = tuning->options;
+    const struct tune_case *asked = &tuning->asked;
     struct search *search = &tuning->search;
     int host_cores = search->machine.cores;
-    int needed = options->cores ? divide_up(options->cores, host_cores) : 1;
+    int needed = asked->cores ? divide_up(asked->cores, host_cores) : 1;
     if (search->extrapolated)
-        search->hosts = options->nodes ? options->nodes : needed;
-    else if (options->nodes > tuning->here.hosts)
+        search->hosts = asked->nodes ? asked->nodes : needed;
+    else if (asked->nodes > tuning->here.hosts)
         return error_input(err,
                            "--nodes %d is more than the %s here; plan for a larger cluster with "
                            "--machine or --from",
-                           options->nodes, text_count(tuning->here.hosts, "host", "hosts").text);
-    else if (options->nodes)
-        search->hosts = options->nodes;
+                           asked->nodes, text_count(tuning->here.hosts, "host", "hosts").text);
+    else if (asked->nodes)
+        search->hosts = asked->nodes;
     else
-        search->hosts = options->cores ? MIN(needed, tuning->here.hosts) : tuning->here.hosts;
+        search->hosts = asked->cores ? MIN(needed, tuning->here.hosts) : tuning->here.hosts;
 
     int64_t cores = (int64_t)search->hosts * host_cores;
     if (cores > most_cores)
         return error_input(err, "hpf plans for at most 2^24 cores");
-    if (options->cores > cores && !options->oversubscribe)
+    if (asked->cores > cores && !tuning->options->oversubscribe)
         return error_input(err,
                            "--cores %d is more than the %s available; plan for a larger machine "
                            "with --machine",
-                           options->cores, text_count(cores, "core", "cores").text);
-    search->cores = (int)(options->cores ? MIN(options->cores, cores) : cores);
+                           asked->cores, text_count(cores, "core", "cores").text);
+    search->cores = (int)(asked->cores ? MIN(asked->cores, cores) : cores);
     return true;
+}
+
+bool tune_survey(struct tuning *tuning, struct error *err)
+{
+    return tuning->options->from ? from_database(tuning, err)
+                                 : session_survey(tuning->session, &tuning->here, err);
 }
 
 bool tune_choose_target(struct tuning *tuning, struct error *err)
@@ -71,8 +77,6 @@ bool tune_choose_target(struct tuning *tuning, struct error *err)
     const struct tune_options *options = tuning->options;
     struct search *search = &tuning->search;
     struct survey *here = &tuning->here;
-    if (!(options->from ? from_database(tuning, err) : session_survey(tuning->session, here, err)))
-        return false;
     search->machine = here->machine;
     search->extrapolated = options->from || options->machine;
     if ((options->machine && !from_description(tuning, err)) || !count_hosts(tuning, err))

@@ -88,6 +88,9 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     stage->partition = layout_partition_of(&plan->layout, comm_rank(world));
     stage->replica = layout_replica_of(&plan->layout, comm_rank(world));
     stage->replicas = comm_split(world, stage->partition, stage->replica);
+    stage->pipeline = comm_split(world, stage->replica, stage->partition);
+    stage->ties = ties_find(execution->graph, plan);
+    stage->counts_rows = graph_counts_rows(execution->graph);
     stage->units = plan_units(plan, stage->partition, &stage->unit_count);
     /* Tensors cross hosts in their own layout, so all must use the narrowest one's. */
     stage->simd = simd_select((int)-comm_max(world, -simd_select(0)->lanes));
@@ -109,6 +112,8 @@ void stage_destroy(struct stage *stage)
     reducer_destroy(stage->reducer);
     transfers_destroy(stage->transfers);
     comm_free(stage->replicas);
+    comm_free(stage->pipeline);
+    ties_free(&stage->ties);
     engine_destroy(stage->engine);
     arena_destroy(&stage->arena);
     memory_free(&stage->memory);

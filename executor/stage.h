@@ -7,6 +7,7 @@
 #include "executor/executor.h"
 #include "kernels/engine.h"
 #include "schedule/memory.h"
+#include "schedule/ties.h"
 
 struct stage {
     struct execution execution;
@@ -19,7 +20,11 @@ struct stage {
     struct memory memory;
     struct arena arena;
 
+    struct ties ties;
+    bool counts_rows;
+
     struct comm *replicas; /* of this partition */
+    struct comm *pipeline; /* this replica's partitions */
     struct reducer *reducer;
     struct transfers *transfers;
     int *first_slot; /* for each channel: its sends, and then its receives */

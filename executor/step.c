@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "comm/watch.h"
+#include "executor/update.h"
 
 struct stepper {
     struct stage *stage;
@@ -126,18 +127,9 @@ static void communicate(const struct stepper *stepper, const struct action *acti
     }
 }
 
-static void update(const struct stage *stage)
+static bool evaluates(const struct stage *stage, const struct action *action)
 {
-    for (int i = 0; i < stage->unit_count; i++) {
-        engine_update(stage->engine, stage->units[i]);
-        engine_refresh(stage->engine, stage->units[i], PASS_FORWARD);
-        engine_refresh(stage->engine, stage->units[i], PASS_BACKWARD);
-    }
-}
-
-static bool is_forward_half(const struct stage *stage, const struct action *action)
-{
-    return action->type == ACTION_FORWARD ||
+    return action->type == ACTION_FORWARD || action->type == ACTION_UPDATE ||
            (action_communicates(action) && !stage->wiring.channels[action->channel].gradients);
 }
 
@@ -149,7 +141,7 @@ struct totals step_run(struct stage *stage, const struct step_spec *spec)
     double origin_s = process_now_s();
     for (int i = 0; i < stage->actions.count; i++) {
         struct action *action = &stage->actions.actions[i];
-        if (!spec->training && !is_forward_half(stage, action))
+        if (!spec->training && !evaluates(stage, action))
             continue;
         double start_s = process_now_s();
         WATCH(action_names[action->type]);
@@ -160,7 +152,7 @@ struct totals step_run(struct stage *stage, const struct step_spec *spec)
         else if (action->type == ACTION_REDUCE)
             reducer_finish(stage->reducer);
         else
-            update(stage);
+            update_run(stage, spec, &stepper.totals);
         if (traced) {
             action->start_s = start_s - origin_s;
             action->end_s = process_now_s() - origin_s;

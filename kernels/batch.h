@@ -6,6 +6,7 @@
 /* Sums over samples. The accuracy is correct / judged, where any output classifies. */
 struct totals {
     double loss, correct, judged;
+    double counted; /* the samples' worth of rows that were neither masked nor ignored */
 };
 
 struct batch;

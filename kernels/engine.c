@@ -278,13 +278,52 @@ void engine_refresh(struct engine *engine, int unit, enum pass pass)
     }
 }
 
-void engine_update(struct engine *engine, int u)
+static int trained_count(const struct engine *engine, int u)
+{
+    const struct unit *unit = &engine->setup.graph->units[u];
+    return unit_trains(unit) ? unit->weight_count : 0;
+}
+
+static struct trained trained_at(const struct engine *engine, int u, int index)
 {
     const struct graph *graph = engine->setup.graph;
-    const struct unit *unit = &graph->units[u];
-    for (int w = 0; unit_trains(unit) && w < unit->weight_count; w++)
-        optimizer_update(&engine->setup.optimizer, engine->setup.simd, unit,
-                         &graph->weights[unit->first_weight + w], engine_parameter(engine, u, w));
+    return (struct trained){&engine->setup.optimizer, engine->setup.simd, &graph->units[u],
+                            &graph->weights[graph->units[u].first_weight + index],
+                            engine_parameter(engine, u, index)};
+}
+
+static bool is_original(const struct engine *engine, const struct weight *weight)
+{
+    return weight == &engine->setup.graph->weights[weight->original];
+}
+
+double engine_penalty(const struct engine *engine, int u)
+{
+    double penalty = 0;
+    for (int w = 0; w < trained_count(engine, u); w++) {
+        struct trained trained = trained_at(engine, u, w);
+        penalty += is_original(engine, trained.weight) ? optimizer_penalty(&trained) : 0;
+    }
+    return penalty;
+}
+
+double engine_complete(struct engine *engine, int u, double scale)
+{
+    double squares = 0;
+    for (int w = 0; w < trained_count(engine, u); w++) {
+        struct trained trained = trained_at(engine, u, w);
+        double own = optimizer_complete(&trained, scale);
+        squares += is_original(engine, trained.weight) ? own : 0;
+    }
+    return squares;
+}
+
+void engine_update(struct engine *engine, int u, const struct update *update)
+{
+    for (int w = 0; w < trained_count(engine, u); w++) {
+        struct trained trained = trained_at(engine, u, w);
+        optimizer_update(&trained, *update);
+    }
 }
 
 struct phrase engine_onednn_version(void)

@@ -53,7 +53,11 @@ void engine_accumulate(struct engine *engine, int unit, int samples);
 /* Once a step: for the weight pass before gradients are reduced, and for the other passes after
  * the weights have changed. */
 void engine_refresh(struct engine *engine, int unit, enum pass pass);
-void engine_update(struct engine *engine, int unit);
+/* As in kernels/optimizer.h, for each of a unit's weights that trains. The sums leave out copies.
+ */
+double engine_penalty(const struct engine *engine, int unit);
+double engine_complete(struct engine *engine, int unit, double scale);
+void engine_update(struct engine *engine, int unit, const struct update *update);
 
 /* "2.6.3" */
 struct phrase engine_onednn_version(void);

@@ -67,6 +67,21 @@ bool layout_weight_is_blocked(const struct shape *shape, int lanes)
     return shape->rank == 4 && shape->dims[2] % lanes == 0 && shape->dims[3] % lanes == 0;
 }
 
+struct weight_axes layout_weight_axes(const struct op *op, const struct shape *shape, int lanes)
+{
+    struct weight_axes axes = {shape->rank ? shape->rank : 1, {1}};
+    for (int i = 0; i < shape->rank; i++) {
+        axes.sizes[i] = (size_t)shape->dims[i];
+        axes.keras_axes[i] = i;
+    }
+    if (!op->blocks_weights || !layout_weight_is_blocked(shape, lanes))
+        return axes;
+    const size_t *plain = axes.sizes;
+    size_t lane = (size_t)lanes;
+    return (struct weight_axes){
+        6, {plain[3] / lane, plain[2] / lane, plain[0], plain[1], lane, lane}, {3, 2, 0, 1, 2, 3}};
+}
+
 static void move_weight(const struct op *op, const struct shape *shape, size_t lanes, bool to_keras,
                         const float *from, float *to)
 {

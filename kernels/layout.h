@@ -27,6 +27,16 @@ void layout_from_plain(const struct shape *shape, int lanes, int samples, const 
                        float *to);
 
 bool layout_weight_is_blocked(const struct shape *shape, int lanes);
+/* A weight's dimensions in memory, outermost first, and the axis of Keras's that each is part of.
+ */
+enum { WEIGHT_MAX_AXES = SHAPE_MAX_RANK + 2 };
+struct weight_axes {
+    int count;
+    size_t sizes[WEIGHT_MAX_AXES];
+    int keras_axes[WEIGHT_MAX_AXES];
+};
+struct weight_axes layout_weight_axes(const struct op *op, const struct shape *shape, int lanes);
+
 void layout_weight_to_keras(const struct op *op, const struct shape *shape, int lanes,
                             const float *from, float *to);
 void layout_weight_from_keras(const struct op *op, const struct shape *shape, int lanes,

@@ -1,6 +1,11 @@
-/* Cross-entropy fused with softmax. The forward pass saves the gradient of the logits. */
+/* The loss of one output, row by row. The forward pass saves the gradient. A second input, if there
+ * is one, masks rows. */
 #include "kernels/kernel.h"
+#include "kernels/loss_functions.h"
 #include "kernels/softmax.h"
+#include "kernels/threads.h"
+
+#include <string.h>
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
@@ -8,7 +13,22 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     size_t bytes = (size_t)spec->samples * shape_elements(&spec->unit->shape) * sizeof(float);
     traits->plain = true;
     traits->needs = (struct kernel_needs){.saved_bytes = bytes, .scratch_bytes = bytes};
-    return true;
+    return loss_function_find(spec->unit->settings.loss.function) != NULL;
+}
+
+/* Hands over the model's output, with the activation that the loss took from it. */
+static void emit(const struct kernel_call *call, size_t rows, size_t count)
+{
+    const char *activation = call->unit->settings.loss.activation;
+    const float *x = call->in[0].x;
+    float *y = call->scratch;
+    if (text_equal(activation, "softmax"))
+        for (size_t r = 0; r < rows; r++)
+            softmax_row(x + r * count, count, y + r * count);
+    else if (*activation)
+        for (size_t i = 0; i < rows * count; i++)
+            y[i] = 1 / (1 + expf(-x[i]));
+    call->batch->exchange.emit(call->batch, call->unit, *activation ? y : x);
 }
 
 static size_t largest_at(const float *values, size_t count)
@@ -20,62 +40,100 @@ static size_t largest_at(const float *values, size_t count)
     return best;
 }
 
-/* Each turns a row of probabilities into its gradient, and returns the row's loss. */
-static double against_class(const float *logits, double log_sum, size_t label, float *row)
+static bool is_binary(const struct loss_settings *settings)
 {
-    row[label] -= 1;
-    return log_sum - logits[label];
+    return text_starts_with(settings->function, "binary");
 }
 
-static double against_distribution(const float *logits, double log_sum, const float *target,
-                                   size_t classes, float *row)
+/* The share of a row's answers that are right: one for each output, or one among all. */
+static double score(const struct loss_row *row, bool each)
 {
-    double loss = 0;
-    float mass = 0;
-    for (size_t i = 0; i < classes; i++) {
-        loss += target[i] * (log_sum - logits[i]);
-        mass += target[i];
+    if (!each) {
+        size_t label = row->settings->takes_classes ? (size_t)row->targets[0]
+                                                    : largest_at(row->targets, row->count);
+        return largest_at(row->outputs, row->count) == label;
     }
-    for (size_t i = 0; i < classes; i++)
-        row[i] = row[i] * mass - target[i];
-    return loss;
+    float threshold = row->settings->from_logits ? 0 : 0.5F;
+    double right = 0;
+    for (size_t i = 0; i < row->count; i++)
+        right += (row->outputs[i] > threshold) == (row->targets[i] > 0.5F);
+    return right / (double)row->count;
+}
+
+static void smooth(float *targets, size_t count, double smoothing, size_t classes)
+{
+    for (size_t i = 0; i < count; i++)
+        targets[i] = (float)(targets[i] * (1 - smoothing) + smoothing / (double)classes);
+}
+
+/* Sums over rows. */
+static struct totals run_rows(const struct kernel_call *call, size_t rows, size_t count,
+                              float scale)
+{
+    const struct loss_settings *settings = &call->unit->settings.loss;
+    const struct loss_function *function = loss_function_find(settings->function);
+    const float *mask = call->unit->input_count > 1 ? call->in[1].x : NULL;
+    bool binary = is_binary(settings);
+    bool scores_each = binary && !text_equal(settings->activation, "softmax");
+    double loss = 0;
+    double correct = 0;
+    double counted = 0;
+#pragma omp parallel for reduction(+ : loss, correct, counted) if (threads_pay_off(rows * count))
+    for (size_t r = 0; r < rows; r++) {
+        float *targets = (float *)call->scratch + r * (settings->takes_classes ? 1 : count);
+        struct loss_row row = {settings,
+                               call->simd,
+                               call->in[0].x + r * count,
+                               targets,
+                               (float *)call->saved + r * count,
+                               count};
+        if ((mask && mask[r] == 0) ||
+            (settings->ignores && targets[0] == (float)settings->ignored_class)) {
+            memset(row.gradient, 0, count * sizeof(float));
+            continue;
+        }
+        counted++;
+        correct += settings->classifies ? score(&row, scores_each) : 0;
+        if (settings->smoothing > 0)
+            smooth(targets, count, settings->smoothing, binary ? 2 : count);
+        loss += loss_function_run(function, &row);
+        for (size_t i = 0; i < count; i++)
+            row.gradient[i] *= scale;
+    }
+    return (struct totals){loss, correct, settings->classifies ? counted : 0, counted};
 }
 
 static void forward(void *state, const struct kernel_call *call)
 {
     (void)state;
     const struct batch *batch = call->batch;
-    bool one_hot = !call->unit->settings.loss.takes_classes;
-    size_t classes = (size_t)shape_channels(&call->unit->shape);
+    const struct loss_settings *settings = &call->unit->settings.loss;
+    size_t count = (size_t)shape_channels(&call->unit->shape);
     size_t pixels = shape_pixels(&call->unit->shape);
-    float scale = 1 / ((float)batch->global_samples * (float)pixels);
-    float *targets = call->scratch;
-    batch->exchange.fetch(batch, call->unit, targets);
-
-    struct totals sums = {0};
-    for (size_t r = 0; r < (size_t)call->samples * pixels; r++) {
-        const float *logits = call->in[0].x + r * classes;
-        float *row = (float *)call->saved + r * classes;
-        size_t label = one_hot ? largest_at(targets + r * classes, classes) : (size_t)targets[r];
-        double log_sum = softmax_row(logits, classes, row);
-        sums.loss +=
-            one_hot ? against_distribution(logits, log_sum, targets + r * classes, classes, row)
-                    : against_class(logits, log_sum, label, row);
-        sums.correct += largest_at(logits, classes) == label;
-        for (size_t i = 0; i < classes; i++)
-            row[i] *= scale;
+    if (batch->exchange.emit) {
+        emit(call, (size_t)call->samples * pixels, count);
+        return;
     }
+    batch->exchange.fetch(batch, call->unit, call->scratch);
+
+    /* Totals are later divided by the batch's samples. */
+    double share = 1 / (double)pixels;
+    double weight = settings->weight * (settings->sums ? batch->global_samples : share);
+    struct totals sums = run_rows(call, (size_t)call->samples * pixels, count,
+                                  (float)(weight / batch->global_samples));
     if (!call->replay) {
-        batch->totals->loss += sums.loss / (double)pixels;
-        batch->totals->judged += call->samples;
-        batch->totals->correct += sums.correct / (double)pixels;
+        batch->totals->loss += weight * sums.loss;
+        batch->totals->correct += share * sums.correct;
+        batch->totals->judged += share * sums.judged;
+        batch->totals->counted += share * sums.counted;
     }
 }
 
 static void backward(void *state, const struct kernel_call *call)
 {
     (void)state;
-    simd_deposit(call->simd, call->in[0].dx, call->saved, false, kernel_floats(call));
+    if (call->in[0].dx)
+        simd_deposit(call->simd, call->in[0].dx, call->saved, false, kernel_floats(call));
 }
 
 const struct kernel loss_kernel = {"loss", "hpf", create, .run = {forward, backward}};

@@ -1,20 +1,136 @@
 #include "kernels/optimizer.h"
 
-void optimizer_update(const struct optimizer *optimizer, const struct simd *simd,
-                      const struct unit *unit, const struct weight *weight,
-                      struct parameter parameter)
+#include "kernels/constraint.h"
+
+#include <math.h>
+
+static size_t count_of(const struct trained *trained)
 {
-    size_t count = shape_elements(&weight->shape);
-    if (!weight->is_statistic) {
-        simd->descend(parameter.values, parameter.gradient,
-                      optimizer_state_count(optimizer) ? parameter.state : NULL,
-                      (float)optimizer->learning_rate, (float)optimizer->momentum, count);
-        return;
-    }
-    float keep = (float)unit->settings.momentum;
-    float take = (float)(1 - unit->settings.momentum);
-    for (size_t i = 0; i < count; i++) {
+    return shape_elements(&trained->weight->shape);
+}
+
+static bool is_regularized(const struct weight *weight)
+{
+    return weight->rules.l1 != 0 || weight->rules.l2 != 0;
+}
+
+static double squares_of(const struct trained *trained)
+{
+    return trained->simd->update->measure(trained->parameter.gradient, 0, 1, count_of(trained));
+}
+
+double optimizer_penalty(const struct trained *trained)
+{
+    const struct weight_rules *rules = &trained->weight->rules;
+    if (!is_regularized(trained->weight))
+        return 0;
+    return trained->simd->update->measure(trained->parameter.values, rules->l1, rules->l2,
+                                          count_of(trained));
+}
+
+double optimizer_complete(const struct trained *trained, double scale)
+{
+    const struct weight *weight = trained->weight;
+    if (weight->is_statistic)
+        return 0;
+    if (is_regularized(weight) || scale != 1)
+        trained->simd->update->regularize(trained->parameter.values, trained->parameter.gradient,
+                                          (float)scale, (float)weight->rules.l1,
+                                          (float)weight->rules.l2, count_of(trained));
+    return trained->optimizer->global_clip_norm > 0 ? squares_of(trained) : 0;
+}
+
+/* A norm that is not a number spreads to the weights, as in Keras. */
+static float clipping(double squares, double limit)
+{
+    return sqrt(squares) <= limit ? 1 : (float)(limit / sqrt(squares));
+}
+
+static double nadam_momentum(const struct optimizer *optimizer, double t)
+{
+    return optimizer->beta_1 * (1 - pow(0.96, t * optimizer->schedule_decay) / 2);
+}
+
+/* Nadam is Adam with a part of the fresh gradient. `t` counts from 1. */
+static void look_ahead(const struct optimizer *optimizer, int64_t t, struct update *update)
+{
+    double product = 1;
+    for (int64_t i = 1; i <= t && product > 1e-12; i++)
+        product *= nadam_momentum(optimizer, (double)i);
+    double next = nadam_momentum(optimizer, (double)t + 1);
+    update->fresh_rate =
+        (float)(update->rate * (1 - nadam_momentum(optimizer, (double)t)) / (1 - product));
+    update->rate = (float)(update->rate * next / (1 - product * next));
+    update->second_scale = (float)(1 / (1 - pow(optimizer->beta_2, (double)t)));
+}
+
+static enum update_rule rule_of(const char *name)
+{
+    static const char *const names[] = {
+        [UPDATE_SGD] = "sgd",           [UPDATE_ADAM] = "adam adamw nadam",
+        [UPDATE_RMSPROP] = "rmsprop",   [UPDATE_ADAGRAD] = "adagrad",
+        [UPDATE_ADADELTA] = "adadelta", [UPDATE_ADAMAX] = "adamax"};
+    enum update_rule rule = COUNT_OF(names) - 1;
+    while (rule > UPDATE_SGD && !text_has_word(names[rule], name))
+        rule--;
+    return rule;
+}
+
+struct update optimizer_prepare(const struct optimizer *optimizer, int64_t step, double squares)
+{
+    double rate = optimizer_rate(optimizer, step);
+    double limit = optimizer->global_clip_norm;
+    struct update update = {.rule = rule_of(optimizer->name),
+                            .scale = limit > 0 ? clipping(squares, limit) : 1,
+                            .clip_value = (float)optimizer->clip_value,
+                            .shrink = (float)(optimizer->weight_decay * rate),
+                            .rate = (float)rate,
+                            .momentum = (float)optimizer->momentum,
+                            .first_share = (float)(1 - optimizer->beta_1),
+                            .second_share =
+                                (float)(1 - optimizer->beta_2 - optimizer->rho), /* none has both */
+                            .second_scale = 1,
+                            .epsilon = (float)(optimizer->epsilon + optimizer->initial_accumulator),
+                            .nesterov = optimizer->nesterov,
+                            .amsgrad = optimizer->amsgrad,
+                            .centered = optimizer->centered};
+    double t = (double)step + 1;
+    if (text_equal(optimizer->name, "nadam"))
+        look_ahead(optimizer, step + 1, &update);
+    else if (update.rule == UPDATE_ADAM)
+        update.rate =
+            (float)(rate * sqrt(1 - pow(optimizer->beta_2, t)) / (1 - pow(optimizer->beta_1, t)));
+    else if (update.rule == UPDATE_ADAMAX)
+        update.rate = (float)(rate / (1 - pow(optimizer->beta_1, t)));
+    return update;
+}
+
+static void move_statistic(const struct trained *trained)
+{
+    struct parameter parameter = trained->parameter;
+    float keep = (float)trained->unit->settings.momentum;
+    float take = (float)(1 - trained->unit->settings.momentum);
+    for (size_t i = 0, count = count_of(trained); i < count; i++) {
         parameter.values[i] = keep * parameter.values[i] + take * parameter.gradient[i];
         parameter.gradient[i] = 0;
     }
+}
+
+void optimizer_update(const struct trained *trained, struct update update)
+{
+    const struct weight *weight = trained->weight;
+    struct parameter parameter = trained->parameter;
+    if (weight->is_statistic) {
+        move_statistic(trained);
+        return;
+    }
+    if (trained->optimizer->clip_norm > 0)
+        update.scale = clipping(squares_of(trained), trained->optimizer->clip_norm);
+    trained->simd->update->step(&update, parameter.values, parameter.gradient, parameter.state,
+                                weight_stride(weight), count_of(trained));
+    if (*weight->rules.constraint)
+        constraint_apply(
+            &weight->rules,
+            layout_weight_axes(trained->unit->op, &weight->shape, trained->simd->lanes),
+            parameter.values);
 }

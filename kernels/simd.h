@@ -85,14 +85,12 @@ struct simd {
     const struct spatial_loops *spatial;
     const struct element_loops *element;
     const struct sequence_loops *sequence;
+    const struct update_loops *update;
 
     /* y = relu(x + residual), where the residual may be NULL and y may be x. */
     void (*epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);
     /* dy = 0 where y <= 0 */
     void (*mask)(float *dy, const float *y, size_t count);
-    /* Keras's SGD. Clears the gradients. `velocity` is NULL without momentum. */
-    void (*descend)(float *weights, float *gradients, float *velocity, float rate, float momentum,
-                    size_t count);
 
     void (*norm_forward)(const struct norm_call *call);
     void (*norm_backward)(const struct norm_call *call);

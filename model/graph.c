@@ -47,12 +47,22 @@ static void forget_derived(struct graph *graph)
     graph->kind_count = 0;
 }
 
-/* Writing a gradient and adding to one take different times, so the signature tells them apart. */
-static const char *gradient_mode(const struct unit *operand, int reader)
+/* The reader whose backward pass is the first to give the unit a gradient, or NO_UNIT. */
+static int first_giver(const struct graph *graph, int u)
 {
-    if (!operand->needs_gradient)
+    const struct unit *unit = &graph->units[u];
+    for (int r = unit->reader_count - 1; r >= 0; r--)
+        if (graph_passes_gradient(graph, u, unit->readers[r]))
+            return unit->readers[r];
+    return NO_UNIT;
+}
+
+/* Writing a gradient and adding to one take different times, so the signature tells them apart. */
+static const char *gradient_mode(const struct graph *graph, int source, int reader)
+{
+    if (!graph_passes_gradient(graph, source, reader))
         return "none";
-    return operand->readers[operand->reader_count - 1] == reader ? "set" : "add";
+    return first_giver(graph, source) == reader ? "set" : "add";
 }
 
 static char *signature_of(const struct graph *graph, int u)
@@ -61,8 +71,9 @@ static char *signature_of(const struct graph *graph, int u)
     struct text text = {0};
     text_append(&text, "%s", unit_op_text(unit).text);
     for (int i = 0; i < unit_operand_count(unit); i++) {
-        const struct unit *operand = &graph->units[unit_operand(unit, i)];
-        text_append(&text, " %s:%s", shape_text(&operand->shape).text, gradient_mode(operand, u));
+        int source = unit_operand(unit, i);
+        text_append(&text, " %s:%s", shape_text(&graph->units[source].shape).text,
+                    gradient_mode(graph, source, u));
     }
     text_append(&text, " -> %s", shape_text(&unit->shape).text);
     for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++) {
@@ -73,6 +84,8 @@ static char *signature_of(const struct graph *graph, int u)
     settings_write(&unit->settings, &text);
     if (unit_uses_groups(unit))
         text_append(&text, " group=%d", graph->norm_group);
+    if (unit_trains(unit) && !unit->needs_gradient)
+        text_append(&text, " unreached");
     return text.chars;
 }
 
@@ -107,6 +120,9 @@ void graph_finish(struct graph *graph, int norm_group)
             unit->needs_gradient |= operand->needs_gradient && !unit->op->stops_gradient;
         }
     }
+    for (int u = graph->unit_count - 1; u >= 0; u--)
+        if (graph->units[u].reader_count && first_giver(graph, u) == NO_UNIT)
+            graph->units[u].needs_gradient = false;
     find_kinds(graph);
 }
 
@@ -165,6 +181,15 @@ bool graph_uses_groups(const struct graph *graph)
 {
     for (int u = 0; u < graph->unit_count; u++)
         if (unit_uses_groups(&graph->units[u]))
+            return true;
+    return false;
+}
+
+bool graph_counts_rows(const struct graph *graph)
+{
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
+        if (unit->op->is_loss && !unit->settings.loss.sums &&
+            (unit->input_count > 1 || unit->settings.loss.ignores))
             return true;
     return false;
 }

@@ -55,7 +55,7 @@ struct unit {
     int layer; /* names the unit */
 
     /* Set by graph_finish. */
-    bool needs_gradient; /* some weight that trains lies at or below it */
+    bool needs_gradient; /* it lies between a weight that trains and a loss */
     int *readers, reader_count;
     int kind;
 };
@@ -118,6 +118,16 @@ static inline bool unit_uses_groups(const struct unit *unit)
 {
     return unit->op->uses_groups && !unit->settings.frozen;
 }
+
+/* Whether `reader` gives a gradient to its operand `source`. */
+static inline bool graph_passes_gradient(const struct graph *graph, int source, int reader)
+{
+    return graph->units[source].needs_gradient && graph->units[reader].needs_gradient &&
+           !graph->units[reader].op->stops_gradient;
+}
+
+/* Whether a loss is a mean over only the rows that are neither masked nor ignored. */
+bool graph_counts_rows(const struct graph *graph);
 
 /* The unit of the model's input, or of its output's loss, at that place. NO_UNIT past the last. */
 int graph_port_unit(const struct graph *graph, bool loss, int port);

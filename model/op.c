@@ -45,6 +45,8 @@ static const struct field common_fields[] = {
     LOSS_FIELD(weight),
     LOSS_FIELD(smoothing),
     LOSS_FIELD(delta),
+    LOSS_FIELD(alpha),
+    LOSS_FIELD(gamma),
     {0},
 };
 

@@ -16,6 +16,7 @@ struct op {
     bool uses_groups;     /* takes statistics over norm groups, unless frozen */
     bool stops_gradient;  /* nothing flows back through it, as through a mask */
     bool blocks_weights;  /* its 4-D weights may lie in blocks, as kernels/layout.h describes */
+    bool adds_to_loss;    /* as an activity regularizer does */
     bool is_input;        /* reads samples from the data set */
     bool is_loss;         /* reads targets from the data set, and has no output */
 };
@@ -34,6 +35,7 @@ struct loss_settings {
     bool ignores;       /* rows of `ignored_class` */
     int ignored_class;
     double weight, smoothing, delta;
+    double alpha, gamma; /* of the focal losses; an alpha of zero balances nothing */
 };
 
 /* Everything about a unit beyond its shapes. Members that an op does not use are zero. */

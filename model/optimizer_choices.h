@@ -3,8 +3,12 @@
 
 #include "model/recipe.h"
 
-/* Text is NULL, and numbers are negative, where nothing was said. */
+/* Text is NULL, and the two reals are negative, where nothing was said. */
 struct optimizer_choices {
-    const char *name;
+    const char *name; /* NAME[:SETTING=VALUE]..., as is the schedule */
     double learning_rate, momentum;
+    const char *schedule;
+    const char *weight_decay, *clip_value, *clip_norm, *global_clip_norm;
+    int warmup_steps;
+    bool nesterov;
 };

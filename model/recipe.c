@@ -7,9 +7,9 @@
 
 int optimizer_state_count(const struct optimizer *optimizer)
 {
-    if (text_starts_with(optimizer->name, "adam"))
+    if (text_has_word("adam adamw adamax nadam adadelta", optimizer->name))
         return 2 + optimizer->amsgrad;
-    return text_equal(optimizer->name, "rmsprop") + optimizer->centered +
+    return text_has_word("rmsprop adagrad", optimizer->name) + optimizer->centered +
            (optimizer->momentum != 0);
 }
 
@@ -75,6 +75,8 @@ static const struct field fields[] = {
     FIELD(struct optimizer, rho),
     FIELD(struct optimizer, epsilon),
     FIELD(struct optimizer, weight_decay),
+    FIELD(struct optimizer, initial_accumulator),
+    FIELD(struct optimizer, schedule_decay),
     FIELD(struct optimizer, nesterov),
     FIELD(struct optimizer, amsgrad),
     FIELD(struct optimizer, centered),

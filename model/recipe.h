@@ -17,9 +17,11 @@ struct rate_schedule {
 
 /* Settings that an optimizer does not have, and clipping that is off, are zero. */
 struct optimizer {
-    char name[16]; /* "sgd", "adam", "adamw" or "rmsprop" */
+    char name[16]; /* Keras's, in lower case */
     double learning_rate, momentum;
     double beta_1, beta_2, rho, epsilon, weight_decay;
+    double initial_accumulator; /* Adagrad's */
+    double schedule_decay;      /* how fast Nadam's momentum rises */
     bool nesterov, amsgrad, centered;
     double clip_value, clip_norm, global_clip_norm;
     struct rate_schedule schedule;

@@ -148,7 +148,7 @@ static struct sums sum_units(const struct draft *draft, struct thrift thrift)
     for (int kind = 0; kind < graph->kind_count; kind++)
         rates[kind] =
             costs_rates(&predictor->costs, kind, &draft->usage, &draft->choices[thrift.lean][kind]);
-    double copies = 2 + optimizer_state_count(&predictor->search->recipe.optimizer);
+    size_t copies = 1 + (size_t)optimizer_state_count(&predictor->search->recipe.optimizer);
     /* Recomputation keeps about the square root, twice: once between segments and once within. */
     double share =
         thrift.recomputes ? fmin(4 / sqrt((double)graph->unit_count / draft->chunks), 1) : 1;
@@ -158,8 +158,10 @@ static struct sums sum_units(const struct draft *draft, struct thrift thrift)
                          own->pass_s[PASS_BACKWARD] + own->pass_s[PASS_WEIGHT];
         sums.work_s[u + 1] =
             sums.work_s[u] + draft->usage.micro_batches * micro_s + own->collect_s + own->update_s;
-        sums.lasting[u + 1] = sums.lasting[u] + (double)own->needs.cache_bytes +
-                              copies * (double)(graph_unit_weight_floats(graph, u) * sizeof(float));
+        size_t floats =
+            graph_unit_weight_floats(graph, u) + copies * graph_unit_gradient_floats(graph, u);
+        sums.lasting[u + 1] =
+            sums.lasting[u] + (double)(own->needs.cache_bytes + floats * sizeof(float));
         sums.kept[u + 1] =
             share * draft->builder->kept_floats[u + 1] * draft->usage.samples * sizeof(float);
     }

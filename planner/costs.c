@@ -63,7 +63,7 @@ static void free_option(struct option *option)
 struct costs costs_create(const struct graph *graph, const struct search *search,
                           const struct profile *profile)
 {
-    struct costs costs = {graph, search, NULL};
+    struct costs costs = {graph, search, NULL, profile_update_name(&search->recipe.optimizer)};
     costs.options = heap_zeroed((size_t)graph->kind_count, sizeof *costs.options);
     for (int i = 0; i < profile->cost_count; i++)
         add_cost(&costs.options[profile->costs[i].kind][profile->costs[i].phase],
@@ -84,8 +84,7 @@ void costs_free(struct costs *costs)
 
 static const struct option *update_option(const struct costs *costs, int kind, int threads)
 {
-    return find_option(&costs->options[kind][PHASE_UPDATE],
-                       profile_update_name(&costs->search->recipe.optimizer), threads);
+    return find_option(&costs->options[kind][PHASE_UPDATE], costs->update_name.text, threads);
 }
 
 int costs_largest_size(const struct costs *costs, int threads)
@@ -185,7 +184,8 @@ struct rates costs_rates(const struct costs *costs, int kind, const struct usage
     }
     /* An update reads and writes each weight, its gradient and its state. */
     size_t arrays = 2 + (size_t)optimizer_state_count(&costs->search->recipe.optimizer);
-    rates.update_s = on_target(costs, usage, rates.update_s, 2 * arrays * weight_floats);
+    rates.update_s =
+        on_target(costs, usage, rates.update_s, 2 * arrays * graph_unit_gradient_floats(graph, u));
     rates.collect_s = on_target(costs, usage, rates.collect_s, 0);
     rates.spread = total_s > 0 ? rates.spread / total_s : 0;
     return rates;

@@ -23,6 +23,7 @@ struct costs {
     const struct graph *graph;
     const struct search *search;
     struct options (*options)[PHASE_COUNT]; /* for each kind */
+    struct phrase update_name;
 };
 
 /* How a kind will be run. */

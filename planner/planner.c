@@ -34,7 +34,7 @@ struct totals {
 struct ranking {
     struct builder builder;
     const struct space *space;
-    double weight_bytes;
+    double gradient_bytes;
     struct totals *totals; /* for the current thread count */
     int total_count;
     struct prospect *prospects;
@@ -104,7 +104,7 @@ static void add_prospect(void *context, const struct layout *layout)
     if (layout->replicas > 1) {
         struct route route = links_ring(&predictor->links, layout, 0);
         struct allreduce_cost cost = links_allreduce(&predictor->links, route, layout->replicas,
-                                                     ranking->weight_bytes / stages);
+                                                     ranking->gradient_bytes / stages);
         /* Later stages finish early, and reduce while the first ones still compute. */
         bool hidden = isfinite(cost.overlapped_s) || stages > 1;
         bound_s += fmax(cost.seconds - (hidden ? totals.backward_s : 0), 0);
@@ -127,8 +127,8 @@ static void list_prospects(struct ranking *ranking)
 {
     const struct predictor *predictor = ranking->builder.predictor;
     for (int u = 0; u < predictor->graph->unit_count; u++)
-        ranking->weight_bytes +=
-            (double)(graph_unit_weight_floats(predictor->graph, u) * sizeof(float));
+        ranking->gradient_bytes +=
+            (double)(graph_unit_gradient_floats(predictor->graph, u) * sizeof(float));
     int count = 0;
     int *threads = space_threads(ranking->space, &count);
     for (int t = 0; t < count; t++) {
@@ -172,7 +172,7 @@ static double least_host_bytes(const struct ranking *ranking, const struct layou
     double copies = 2 + optimizer_state_count(&ranking->space->search->recipe.optimizer);
     double processes =
         (double)ranking->builder.predictor->profile->process_bytes * layout->partitions;
-    return (copies * ranking->weight_bytes + processes) * layout->replicas / layout->hosts;
+    return (copies * ranking->gradient_bytes + processes) * layout->replicas / layout->hosts;
 }
 
 static void build_prospects(struct ranking *ranking, int finalists)

@@ -4,6 +4,7 @@
 #include "planner/simulate.h"
 #include "schedule/generator.h"
 #include "schedule/memory.h"
+#include "schedule/ties.h"
 
 #include <gsl/gsl_cdf.h>
 #include <math.h>
@@ -34,7 +35,8 @@ struct predictor predictor_create(const struct graph *graph, const struct search
                                   profile,
                                   costs_create(graph, search, profile),
                                   links_create(&search->machine, links, count),
-                                  graph_grain(graph)};
+                                  graph_grain(graph),
+                                  graph_counts_rows(graph)};
     free(links);
     return predictor;
 }
@@ -161,13 +163,13 @@ static void time_channel(struct estimate *estimate, int c)
     }
 }
 
-static double chunk_weight_bytes(const struct estimate *estimate, int c)
+static double chunk_gradient_bytes(const struct estimate *estimate, int c)
 {
     const struct graph *graph = estimate->predictor->graph;
     const struct plan_chunk *chunk = &estimate->plan->chunks[c];
     size_t floats = 0;
     for (int u = chunk->first_unit; u < chunk->first_unit + chunk->unit_count; u++)
-        floats += graph_unit_weight_floats(graph, u);
+        floats += graph_unit_gradient_floats(graph, u);
     return (double)(floats * sizeof(float));
 }
 
@@ -190,7 +192,8 @@ static double overlapped_bytes(const struct estimate *estimate, int c, double re
              pass++)
             done = fmin(done + fmin(rates->pass_s[pass] * bytes_per_s, per_poll),
                         floor(ready / bucket) * bucket);
-        ready += (double)(graph_unit_weight_floats(estimate->predictor->graph, u) * sizeof(float));
+        ready +=
+            (double)(graph_unit_gradient_floats(estimate->predictor->graph, u) * sizeof(float));
     }
     return done;
 }
@@ -203,17 +206,41 @@ static void time_allreduce(struct estimate *estimate, int partition)
     int lowest = -1; /* the chunk whose backward pass comes last */
     for (int c = plan->schedule.chunks - 1; c >= 0; c--)
         if (plan->schedule.partition_of[c] == partition) {
-            bytes += chunk_weight_bytes(estimate, c);
+            bytes += chunk_gradient_bytes(estimate, c);
             lowest = c;
         }
     struct allreduce_cost cost = links_allreduce(links, links_ring(links, &plan->layout, partition),
                                                  plan->layout.replicas, bytes);
     double share = 0;
     if (isfinite(cost.overlapped_s))
-        share = overlapped_bytes(estimate, lowest, bytes - chunk_weight_bytes(estimate, lowest),
+        share = overlapped_bytes(estimate, lowest, bytes - chunk_gradient_bytes(estimate, lowest),
                                  bytes / cost.overlapped_s) /
                 bytes;
     estimate->timings.reduce_s[partition] = (1 - share) * cost.seconds + share * cost.cpu_s;
+}
+
+/* Partitions meet before the update to sum shared layers' gradients, a norm or a count. */
+static void time_meeting(struct estimate *estimate)
+{
+    const struct predictor *predictor = estimate->predictor;
+    const struct layout *layout = &estimate->plan->layout;
+    const struct links *links = &predictor->links;
+    struct timings *timings = &estimate->timings;
+    timings->meets =
+        predictor->search->recipe.optimizer.global_clip_norm > 0 || predictor->counts_rows;
+    struct ties ties = ties_find(predictor->graph, estimate->plan);
+    for (const struct tie *tie = ties.items; tie < ties.items + ties.count; tie++) {
+        double floats = (double)shape_elements(&tie->weight->shape);
+        double pieces = ceil(floats / TIE_PIECE_FLOATS);
+        for (int p = 1; p < tie->partition_count; p++) {
+            struct route route =
+                links_between(links, layout, tie->partitions[0], tie->partitions[p]);
+            struct message_cost cost = links_message(links, route, floats / pieces * sizeof(float));
+            timings->meets = true;
+            timings->meeting_s += 2 * pieces * fmax(cost.delay_s, cost.wire_s);
+        }
+    }
+    ties_free(&ties);
 }
 
 static void fill_timings(struct estimate *estimate, const double *slowdowns)
@@ -225,6 +252,8 @@ static void fill_timings(struct estimate *estimate, const double *slowdowns)
         time_channel(estimate, c);
     for (int p = 0; estimate->plan->layout.replicas > 1 && p < schedule->partitions; p++)
         time_allreduce(estimate, p);
+    if (schedule->partitions > 1)
+        time_meeting(estimate);
 }
 
 /* A step waits for its slowest core. This is the expected largest of that many normal draws with

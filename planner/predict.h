@@ -12,6 +12,7 @@ struct predictor {
     struct costs costs;
     struct links links;
     int grain;
+    bool counts_rows;
 };
 
 /* Described links take the place of the profile's, tier by tier. */

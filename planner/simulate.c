@@ -122,6 +122,22 @@ static bool attempt(void *context, int partition, struct action *action)
     return true;
 }
 
+/* The update ends each list, so nothing else moves with it. */
+static void delay_updates(const struct simulator *simulator)
+{
+    const struct schedule *schedule = simulator->schedule;
+    const struct timings *timings = simulator->timings;
+    double met_s = 0;
+    for (int p = 0; p < schedule->partitions; p++)
+        met_s = fmax(met_s, simulator->clocks[p].now_s - timings->update_s[p]);
+    for (int p = 0; p < schedule->partitions; p++) {
+        struct action *update = &schedule->lists[p].actions[schedule->lists[p].count - 1];
+        update->end_s = simulator->clocks[p].now_s =
+            met_s + timings->meeting_s + timings->update_s[p];
+        simulator->breakdowns[p].transfer_s += timings->meeting_s;
+    }
+}
+
 double simulate(struct schedule *schedule, const struct timings *timings,
                 struct breakdown *breakdowns)
 {
@@ -131,6 +147,8 @@ double simulate(struct schedule *schedule, const struct timings *timings,
     for (int p = 0; p < schedule->partitions; p++)
         breakdowns[p].compute_s = breakdowns[p].transfer_s = 0;
     double step_s = schedule_walk(schedule, attempt, &simulator, NULL) ? 0 : INFINITY;
+    if (timings->meets)
+        delay_updates(&simulator);
     for (int p = 0; p < schedule->partitions; p++)
         step_s = fmax(step_s, simulator.clocks[p].now_s);
     for (struct breakdown *own = breakdowns; own < breakdowns + schedule->partitions; own++)

@@ -12,6 +12,8 @@ struct timings {
     struct message_cost *messages; /* by class and channel */
     double *reduce_s, *update_s;   /* by partition */
     double *collect_s;             /* by chunk, in its last pass */
+    bool meets;                    /* no partition updates before all have their gradients */
+    double meeting_s;              /* and have then talked for so long */
 };
 
 /* All zero. */

@@ -13,6 +13,8 @@ enum { MOST_PARTITIONS = 256, MOST_MICRO_BATCHES = 256 };
 /* Fixed costs weigh so much on fewer samples that this size is tried even if it was not timed. */
 enum { ALWAYS_TRIED_SIZE = 16 };
 
+const char *const strategy_names[STRATEGY_COUNT] = {"auto", "data", "model", "hybrid"};
+
 struct range {
     int least, most;
 };

@@ -4,8 +4,10 @@
 #include "schedule/plan.h"
 #include "schedule/search.h"
 
-enum strategy { STRATEGY_AUTO, STRATEGY_DATA, STRATEGY_MODEL, STRATEGY_HYBRID };
+enum strategy { STRATEGY_AUTO, STRATEGY_DATA, STRATEGY_MODEL, STRATEGY_HYBRID, STRATEGY_COUNT };
 enum recompute { RECOMPUTE_AUTO, RECOMPUTE_NONE, RECOMPUTE_ALL };
+
+extern const char *const strategy_names[STRATEGY_COUNT];
 
 /* The user's choices. Zero or NULL leaves one to the search. */
 struct pins {

@@ -150,7 +150,7 @@ static struct unit_cost cost_of(const struct contest *contest, int kind, int pha
     cost.each_step_s = series_median(entrant->each_step_s);
     cost.spread = numbers_spread(entrant->seconds[0].values, entrant->seconds[0].count);
     if (phase == PHASE_UPDATE) {
-        TEXT_SET(cost.kernel, profile_update_name(&contest->recipe->optimizer));
+        TEXT_SET(cost.kernel, profile_update_name(&contest->recipe->optimizer).text);
         return cost;
     }
     const struct engine *engine = contest->rig->engines[e];

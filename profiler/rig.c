@@ -35,8 +35,9 @@ static bool create_engines(struct rig *rig, struct profile_point point,
     struct engine_setup setup = {graph,         rig->sample->units, rig->sample->unit_count,
                                  choices,       &point.samples,     1,
                                  point.threads, simd_select(0),     *optimizer};
+    rig->update = optimizer_prepare(optimizer, 0, 0);
     /* Weights that never change stay as tame as they began. */
-    setup.optimizer.learning_rate = 0;
+    rig->update.rate = rig->update.fresh_rate = rig->update.shrink = 0;
     bool ok = true;
     for (bool any = true; ok && any;) {
         any = false;
@@ -238,11 +239,16 @@ static void run_update(struct round *round)
     round->mark_s = process_now_s();
     for (int i = 0; i < sample->unit_count; i++) {
         int u = sample->units[i];
-        engine_update(round->rig->engines[0], u);
+        struct engine *engine = round->rig->engines[0];
+        engine_penalty(engine, u);
+        engine_complete(engine, u, 1);
+        engine_update(engine, u, &round->rig->update);
         reading_for(round, u, PHASE_UPDATE)->seconds += lap(round, u);
+        /* A step refreshes no frozen unit, but the rig has no other moment to prepare one. */
+        bool frozen = round->rig->graph->units[u].settings.frozen;
         for (enum pass pass = PASS_FORWARD; pass <= PASS_BACKWARD; pass++) {
             engine_refresh(engine_for(round, u, pass), u, pass);
-            reading_for(round, u, pass)->each_step_s += lap(round, u);
+            reading_for(round, u, pass)->each_step_s += lap(round, u) * !frozen;
         }
     }
 }

@@ -21,6 +21,7 @@ struct rig {
     struct engine **engines;
     int engine_count;
     struct chunk chunks[2]; /* with weight gradients fused, and split */
+    struct update update;
     struct arena arena;
     char *regions[REGION_COUNT];
     float *filler;

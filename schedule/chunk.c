@@ -120,7 +120,7 @@ static void add_backward(const struct compiler *compiler, int u)
 static void add_weight_pass(const struct compiler *compiler, int u)
 {
     const struct unit *unit = &compiler->spec->graph->units[u];
-    if (!unit_has_weight_pass(unit))
+    if (!unit_has_weight_pass(unit) || !unit->needs_gradient)
         return;
     struct step *step = add_step(compiler, u, PASS_WEIGHT);
     step->output.gradient = use(compiler, compiler->tensors[u].gradient);

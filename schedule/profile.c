@@ -1,24 +1,30 @@
 #include "schedule/profile.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 const char *const phase_names[PHASE_COUNT] = {"forward", "input_gradient", "weight_gradient",
                                               "update"};
 
-const char *profile_update_name(const struct optimizer *optimizer)
+struct phrase profile_update_name(const struct optimizer *optimizer)
 {
-    return optimizer_state_count(optimizer) ? "sgd-momentum" : "sgd";
+    struct phrase name;
+    snprintf(name.text, sizeof name.text, "%s/%d%s", optimizer->name,
+             optimizer_state_count(optimizer),
+             optimizer->clip_norm > 0 || optimizer->global_clip_norm > 0 ? "+norm" : "");
+    return name;
 }
 
 bool profile_covers(const struct profile *profile, const struct graph *graph,
                     const struct optimizer *optimizer, struct profile_point point)
 {
     bool *timed = NEW(bool, graph->kind_count);
+    struct phrase update = profile_update_name(optimizer);
     int count = 0;
     for (int i = 0; i < profile->cost_count; i++) {
         const struct unit_cost *cost = &profile->costs[i];
         if (cost->threads == point.threads && cost->samples == point.samples &&
-            !timed[cost->kind] && text_equal(cost->kernel, profile_update_name(optimizer))) {
+            !timed[cost->kind] && text_equal(cost->kernel, update.text)) {
             timed[cost->kind] = true;
             count++;
         }

@@ -52,7 +52,7 @@ struct profile {
 };
 
 /* The name under which an optimizer's update time is kept. */
-const char *profile_update_name(const struct optimizer *optimizer);
+struct phrase profile_update_name(const struct optimizer *optimizer);
 
 /* Whether every kind of the graph has been timed at this point, with this optimizer. */
 bool profile_covers(const struct profile *profile, const struct graph *graph,

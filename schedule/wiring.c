@@ -42,7 +42,7 @@ struct wiring wiring_find(const struct graph *graph, const int *chunk_of, int ch
             if (reader == chunk_of[u])
                 continue;
             carry(wiring_connect(&wiring, chunk_of[u], reader, false), graph, u);
-            if (unit->needs_gradient)
+            if (graph_passes_gradient(graph, u, unit->readers[r]))
                 carry(wiring_connect(&wiring, reader, chunk_of[u], true), graph, u);
         }
     }

@@ -32,25 +32,3 @@ void OF_VARIANT(mask)(float *dy, const float *y, size_t count)
         mask_at(dy + i, y + i, LANES);
     mask_at(dy + whole, y + whole, count - whole);
 }
-
-INLINE void descend_at(float *weights, float *gradients, float *velocity, float rate,
-                       float momentum, size_t i, size_t width)
-{
-    vec change = vec_load(gradients + i, width) * -rate;
-    if (velocity) {
-        change += vec_load(velocity + i, width) * momentum;
-        vec_store(velocity + i, change, width);
-    }
-    vec_store(weights + i, vec_load(weights + i, width) + change, width);
-    vec_store(gradients + i, (vec){0}, width);
-}
-
-void OF_VARIANT(descend)(float *weights, float *gradients, float *velocity, float rate,
-                         float momentum, size_t count)
-{
-    size_t whole = count - count % LANES;
-#pragma omp parallel for if (threads_pay_off(count))
-    for (size_t i = 0; i < whole; i += LANES)
-        descend_at(weights, gradients, velocity, rate, momentum, i, LANES);
-    descend_at(weights, gradients, velocity, rate, momentum, whole, count - whole);
-}

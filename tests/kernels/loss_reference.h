@@ -2,4 +2,8 @@
 
 #include "tests/kernels/reference.h"
 
-reference_op reference_cross_entropy;
+enum { LOSS_REFERENCE_COUNT = 17 };
+
+const char *loss_reference_name(int index);
+
+reference_op reference_loss;

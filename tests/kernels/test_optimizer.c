@@ -1,54 +1,242 @@
+/* Each rule against its published formula in double precision. */
+#include "kernels/layout.h"
 #include "kernels/optimizer.h"
 #include "tests/testing.h"
 
-enum { COUNT = 21 };
+#include <math.h>
+#include <stdlib.h>
 
-/* Two updates of weights that start at 1, with the gradient i at index i. */
-static void check_two_steps(double momentum, bool is_statistic, double base, double slope)
+enum { COUNT = 21, STRIDE = 32, STEPS = 5 };
+
+struct element {
+    double w, m, v, extra;
+};
+
+static double nadam_share(const struct optimizer *o, int t)
 {
-    float values[COUNT];
-    float gradient[COUNT];
-    float velocity[COUNT] = {0};
-    for (int step = 0; step < 2; step++) {
-        for (int i = 0; i < COUNT; i++) {
-            values[i] = step ? values[i] : 1;
-            gradient[i] = (float)i;
-        }
-        optimizer_update(&(struct optimizer){"SGD", 0.5, momentum}, simd_select(0),
-                         &(struct unit){.settings.momentum = 0.75},
-                         &(struct weight){.shape = {1, {COUNT}}, .is_statistic = is_statistic},
-                         (struct parameter){values, gradient, velocity});
+    return o->beta_1 * (1 - pow(0.96, t) / 2);
+}
+
+static double adam_change(const struct optimizer *o, struct element *e, double g, int t)
+{
+    e->m = o->beta_1 * e->m + (1 - o->beta_1) * g;
+    if (text_equal(o->name, "adamax")) {
+        e->v = fmax(o->beta_2 * e->v, fabs(g));
+        return e->m / (1 - pow(o->beta_1, t)) / (e->v + o->epsilon);
     }
+    e->v = o->beta_2 * e->v + (1 - o->beta_2) * g * g;
+    if (text_equal(o->name, "nadam")) {
+        e->extra = (t > 1 ? e->extra : 1) * nadam_share(o, t);
+        double ahead = nadam_share(o, t + 1) * e->m / (1 - e->extra * nadam_share(o, t + 1)) +
+                       (1 - nadam_share(o, t)) * g / (1 - e->extra);
+        return ahead / (sqrt(e->v / (1 - pow(o->beta_2, t))) + o->epsilon);
+    }
+    e->extra = o->amsgrad ? fmax(e->extra, e->v) : e->v;
+    return sqrt(1 - pow(o->beta_2, t)) / (1 - pow(o->beta_1, t)) * e->m /
+           (sqrt(e->extra) + o->epsilon);
+}
+
+/* For a rate of 1. */
+static double change(const struct optimizer *o, struct element *e, double g, int t)
+{
+    if (o->beta_1 > 0)
+        return adam_change(o, e, g, t);
+    if (text_equal(o->name, "adagrad")) {
+        e->v += g * g;
+        return g / sqrt(o->initial_accumulator + e->v + o->epsilon);
+    }
+    e->v = o->rho * e->v + (1 - o->rho) * g * g;
+    if (text_equal(o->name, "adadelta")) {
+        double delta = g * sqrt(e->m + o->epsilon) / sqrt(e->v + o->epsilon);
+        e->m = o->rho * e->m + (1 - o->rho) * delta * delta;
+        return delta;
+    }
+    e->extra = o->centered ? o->rho * e->extra + (1 - o->rho) * g : 0;
+    if (text_equal(o->name, "rmsprop"))
+        g /= sqrt(e->v - e->extra * e->extra + o->epsilon);
+    e->m = o->momentum * e->m + g;
+    return o->nesterov ? o->momentum * e->m + g : e->m;
+}
+
+static void expect_step(const struct optimizer *o, const struct weight_rules *rules,
+                        const float *gradient, struct element *elements, int t)
+{
+    double g[COUNT];
+    double squares = 0;
     for (int i = 0; i < COUNT; i++) {
-        assert_near(values[i], base + slope * i, 1e-5);
+        g[i] =
+            0.5 * gradient[i] + copysign(rules->l1, elements[i].w) + 2 * rules->l2 * elements[i].w;
+        squares += g[i] * g[i];
+    }
+    double limit = o->clip_norm + o->global_clip_norm;
+    for (int i = 0; i < COUNT; i++) {
+        g[i] *= limit > 0 ? limit / fmax(sqrt(squares), limit) : 1;
+        g[i] = o->clip_value > 0 ? fmax(fmin(g[i], o->clip_value), -o->clip_value) : g[i];
+        elements[i].w -= o->learning_rate * o->weight_decay * elements[i].w;
+        elements[i].w -= o->learning_rate * change(o, &elements[i], g[i], t);
+    }
+}
+
+static void check_rule(const struct optimizer *optimizer, int lanes, struct weight_rules rules)
+{
+    struct dice dice = {(uint64_t)lanes};
+    float values[STRIDE] = {0};
+    float gradient[STRIDE] = {0};
+    float state[3 * STRIDE] = {0};
+    struct element elements[COUNT] = {0};
+    struct weight weight = {.shape = {1, {COUNT}}, .rules = rules};
+    struct trained trained = {
+        optimizer, simd_select(lanes), &(struct unit){0}, &weight, {values, gradient, state}};
+    double penalty = 0;
+    for (int i = 0; i < COUNT; i++) {
+        elements[i].w = values[i] = (float)dice_real(&dice);
+        penalty += rules.l1 * fabs(elements[i].w) + rules.l2 * pow(elements[i].w, 2);
+    }
+    assert_near(optimizer_penalty(&trained), penalty, 1e-6);
+    for (int step = 0; step < STEPS; step++) {
+        for (int i = 0; i < COUNT; i++)
+            gradient[i] = (float)dice_real(&dice);
+        expect_step(optimizer, &rules, gradient, elements, step + 1);
+        double squares = optimizer_complete(&trained, 0.5);
+        optimizer_update(&trained, optimizer_prepare(optimizer, step, squares));
+    }
+    for (int i = 0; i < STRIDE; i++) {
+        assert_near(values[i], i < COUNT ? elements[i].w : 0, 1e-5);
         assert_near(gradient[i], 0, 0);
     }
+    for (int array = 0; array < 3; array++)
+        assert_int_equal(state[array * STRIDE] != 0, array < optimizer_state_count(optimizer));
 }
 
-static void test_plain_descent(void **state)
-{
-    (void)state;
-    check_two_steps(0, false, 1, -2 * 0.5);
-}
+#define MOMENTS .beta_1 = 0.8, .beta_2 = 0.6, .epsilon = 1e-2
 
-static void test_momentum(void **state)
+static void test_rules(void **state)
 {
     (void)state;
-    check_two_steps(0.9, false, 1, -2.9 * 0.5);
+    static const struct optimizer optimizers[] = {
+        {"sgd", 0.1, .clip_value = 0.2},
+        {"sgd", 0.1, 0.9, .clip_norm = 0.5},
+        {"sgd", 0.1, 0.9, .nesterov = true, .weight_decay = 0.3},
+        {"adam", 0.1, MOMENTS, .global_clip_norm = 0.5},
+        {"adamw", 0.1, MOMENTS, .amsgrad = true, .weight_decay = 0.3},
+        {"adamax", 0.1, MOMENTS, .clip_norm = 100},
+        {"nadam", 0.1, MOMENTS, .schedule_decay = 1},
+        {"rmsprop", 0.1, .rho = 0.8, .epsilon = 1e-2},
+        {"rmsprop", 0.1, 0.5, .rho = 0.8, .epsilon = 1e-2, .centered = true},
+        {"adagrad", 0.1, .epsilon = 1e-2, .initial_accumulator = 0.1},
+        {"adadelta", 0.1, .rho = 0.8, .epsilon = 1e-2},
+    };
+    for (int i = 0; i < COUNT_OF(optimizers); i++)
+        for (int lanes = 4; lanes <= 16; lanes *= 2) {
+            check_rule(&optimizers[i], lanes, (struct weight_rules){0});
+            check_rule(&optimizers[i], lanes, (struct weight_rules){0.02, 0.05});
+        }
 }
 
 static void test_statistics_move_towards_the_batch(void **state)
 {
     (void)state;
-    check_two_steps(0.9, true, 0.75 * 0.75, 1 - 0.75 * 0.75);
+    struct optimizer optimizer = {"sgd", 0.1, .weight_decay = 1, .global_clip_norm = 1e-3};
+    float value = 1;
+    float measured = 5;
+    struct trained trained = {&optimizer,
+                              simd_select(0),
+                              &(struct unit){.settings.momentum = 0.75},
+                              &(struct weight){.shape = {1, {1}}, .is_statistic = true},
+                              {&value, &measured}};
+    assert_near(optimizer_complete(&trained, 3), 0, 0);
+    optimizer_update(&trained, optimizer_prepare(&optimizer, 0, 1));
+    assert_near(value, 2, 0);
+    assert_near(measured, 0, 0);
+}
+
+static void test_schedules(void **state)
+{
+    (void)state;
+    static const struct {
+        struct rate_schedule schedule;
+        int step;
+        double rate;
+    } cases[] = {
+        {{"cosine", 10, .alpha = 0.2}, 5, 0.6},
+        {{"cosine", 10, .alpha = 0.2}, 50, 0.2},
+        {{"cosine", 10, .warmup_steps = 4, .warmup_from = 0.2}, 1, 0.4},
+        {{"cosine", 10, .warmup_steps = 4}, 9, 0.5},
+        {{"cosine_restarts", 10, .t_mul = 2, .m_mul = 0.5}, 20, 0.25},
+        {{"exponential", 10, 0.25}, 5, 0.5},
+        {{"exponential", 10, 0.25, .staircase = true}, 19, 0.25},
+        {{"inverse_time", 10, 2}, 5, 0.5},
+        {{"polynomial", 10, .power = 2, .end_rate = 0.2}, 5, 0.4},
+        {{"polynomial", 10, .power = 1, .cycle = true}, 15, 0.25},
+        {{"piecewise", .pieces = "3:0.5,6:0.1"}, 3, 1},
+        {{"piecewise", .pieces = "3:0.5,6:0.1"}, 4, 0.5},
+        {{"piecewise", .pieces = "3:0.5,6:0.1"}, 7, 0.1},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_near(optimizer_rate(&(struct optimizer){"sgd", 1, .schedule = cases[i].schedule},
+                                   cases[i].step),
+                    cases[i].rate, 1e-12);
+}
+
+enum { KERNEL_FLOATS = 2 * 3 * 16 * 272 };
+
+/* Which norm an element of a kernel in Keras's order belongs to. */
+static int norm_index(const struct shape *shape, int axes, int at)
+{
+    int index = 0;
+    for (int axis = shape->rank - 1; axis >= 0; at /= shape->dims[axis--])
+        index = axes >> axis & 1 ? index : index * shape->dims[axis] + at % shape->dims[axis];
+    return index;
+}
+
+static void check_constraint(const char *op, struct weight_rules rules)
+{
+    static float keras[KERNEL_FLOATS];
+    static float own[KERNEL_FLOATS];
+    static float moved[KERNEL_FLOATS];
+    static float zeros[KERNEL_FLOATS];
+    double *squares = NEW(double, KERNEL_FLOATS);
+    struct dice dice = {(uint64_t)rules.axes};
+    struct weight weight = {.shape = {4, {2, 3, 16, 272}}, .rules = rules};
+    struct optimizer optimizer = {"sgd", 0};
+    struct trained trained = {&optimizer,
+                              simd_select(0),
+                              &(struct unit){.op = op_find(op)},
+                              &weight,
+                              {own, zeros, zeros}};
+    for (int i = 0; i < KERNEL_FLOATS; i++) {
+        keras[i] = (float)dice_real(&dice);
+        squares[norm_index(&weight.shape, rules.axes, i)] += pow(keras[i], 2);
+    }
+    layout_weight_from_keras(trained.unit->op, &weight.shape, trained.simd->lanes, keras, own);
+    optimizer_update(&trained, optimizer_prepare(&optimizer, 0, 0));
+    layout_weight_to_keras(trained.unit->op, &weight.shape, trained.simd->lanes, own, moved);
+    for (int i = 0; i < KERNEL_FLOATS; i++) {
+        double norm = sqrt(squares[norm_index(&weight.shape, rules.axes, i)]);
+        double wanted = rules.rate > 0 ? norm + rules.rate * (fmin(fmax(norm, 1), 2) - norm) : 1;
+        assert_near(moved[i], rules.axes ? keras[i] * wanted / (norm + 1e-7) : fmaxf(keras[i], 0),
+                    1e-5);
+    }
+    free(squares);
+}
+
+static void test_constraints_in_either_layout(void **state)
+{
+    (void)state;
+    for (int axes = 1; axes < 16; axes++) {
+        check_constraint("conv", (struct weight_rules){0, 0, "norm", axes, 1, 2, 0.5});
+        check_constraint("dense", (struct weight_rules){0, 0, "unit_norm", axes});
+    }
+    check_constraint("conv", (struct weight_rules){.constraint = "non_neg"});
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_plain_descent),
-        cmocka_unit_test(test_momentum),
+        cmocka_unit_test(test_rules),
         cmocka_unit_test(test_statistics_move_towards_the_batch),
+        cmocka_unit_test(test_schedules),
+        cmocka_unit_test(test_constraints_in_either_layout),
     };
     return cmocka_run_group_tests_name("optimizer", tests, NULL, NULL);
 }

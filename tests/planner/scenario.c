@@ -60,7 +60,7 @@ static void add_costs(struct scenario *scenario, int kind, struct profile_point 
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
         struct unit_cost cost = {kind, phase, "plain", point.threads, point.samples};
         if (phase == PHASE_UPDATE)
-            TEXT_SET(cost.kernel, profile_update_name(&scenario->search.recipe.optimizer));
+            TEXT_SET(cost.kernel, profile_update_name(&scenario->search.recipe.optimizer).text);
         else if (dense)
             cost.seconds = cost.split_s = 1e-3 * point.samples / 0.9;
         *APPEND(profile->costs, profile->cost_count) = cost;

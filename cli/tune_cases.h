@@ -1,0 +1,32 @@
+/* The combinations that hpf-tune's comma lists ask for. */
+#pragma once
+
+#include "base/text.h"
+
+/* The last varies fastest. */
+enum tune_axis {
+    AXIS_NODES,
+    AXIS_CORES,
+    AXIS_BATCH,
+    AXIS_BATCH_PER_NODE,
+    AXIS_BATCH_PER_CORE,
+    AXIS_STRATEGY,
+    AXIS_PARTITIONS,
+    AXIS_REPLICAS,
+    AXIS_THREADS,
+    AXIS_SCHEDULE,
+    AXIS_MICRO_BATCHES,
+    AXIS_COUNT
+};
+
+/* Zero where nothing was said. */
+struct tune_case {
+    int nodes, cores, batch, batch_per_node, batch_per_core;
+    int strategy, schedule; /* the schedule is its generator's index plus one */
+    int partitions, replicas, threads, micro_batches;
+    char label[256]; /* the options that tell it from the others */
+};
+
+/* `lists` has each option's text, or NULL. The caller frees the result. */
+struct tune_case *tune_cases_list(const char *const lists[AXIS_COUNT], int *count,
+                                  struct error *err);

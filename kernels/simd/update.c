@@ -1,0 +1,200 @@
+/* Keras's optimizers. */
+#include "kernels/update.h"
+#include "kernels/simd/vector.h"
+
+INLINE vec root(vec x)
+{
+    vec result = {0};
+    UNROLLED
+    for (int i = 0; i < LANES; i++)
+        result[i] = __builtin_sqrtf(x[i]);
+    return result;
+}
+
+/* `a` where the test holds, else `b`. */
+INLINE vec either(vec_bits test, vec a, vec b)
+{
+    return (vec)(((vec_bits)a & test) | ((vec_bits)b & ~test));
+}
+
+INLINE vec size_of(vec x)
+{
+    return (vec)((vec_bits)x & INT32_MAX);
+}
+
+/* A vector's place in the optimizer's arrays, which rules take one after another. */
+struct slots {
+    float *next;
+    size_t stride, width;
+};
+
+INLINE vec peek(const struct slots *slots)
+{
+    return vec_load(slots->next, slots->width);
+}
+
+INLINE vec put(struct slots *slots, vec value)
+{
+    vec_store(slots->next, value, slots->width);
+    slots->next += slots->stride;
+    return value;
+}
+
+INLINE vec moving_mean(struct slots *slots, float share, vec value)
+{
+    vec mean = peek(slots);
+    return put(slots, mean + (value - mean) * share);
+}
+
+INLINE vec moving_most(struct slots *slots, float keep, vec value)
+{
+    vec kept = peek(slots) * keep;
+    return put(slots, either(kept > value, kept, value));
+}
+
+/* Each returns what to take from the weights. */
+INLINE vec sgd(const struct update *u, struct slots *slots, vec g)
+{
+    if (u->momentum == 0)
+        return g * u->rate;
+    vec velocity = put(slots, peek(slots) * u->momentum - g * u->rate);
+    return u->nesterov ? g * u->rate - velocity * u->momentum : -velocity;
+}
+
+INLINE vec adam(const struct update *u, struct slots *slots, vec g)
+{
+    vec first = moving_mean(slots, u->first_share, g);
+    vec second = moving_mean(slots, u->second_share, g * g);
+    if (u->amsgrad)
+        second = moving_most(slots, 1, second);
+    return (first * u->rate + g * u->fresh_rate) / (root(second * u->second_scale) + u->epsilon);
+}
+
+INLINE vec adamax(const struct update *u, struct slots *slots, vec g)
+{
+    vec first = moving_mean(slots, u->first_share, g);
+    return first * u->rate / (moving_most(slots, 1 - u->second_share, size_of(g)) + u->epsilon);
+}
+
+INLINE vec rmsprop(const struct update *u, struct slots *slots, vec g)
+{
+    vec second = moving_mean(slots, u->second_share, g * g);
+    if (u->centered) {
+        vec first = moving_mean(slots, u->second_share, g);
+        second -= first * first;
+    }
+    vec change = g * u->rate / root(second + u->epsilon);
+    return u->momentum == 0 ? change : put(slots, peek(slots) * u->momentum + change);
+}
+
+/* The sum starts at zero like all state, so its initial value is part of epsilon. */
+INLINE vec adagrad(const struct update *u, struct slots *slots, vec g)
+{
+    return g * u->rate / root(put(slots, peek(slots) + g * g) + u->epsilon);
+}
+
+INLINE vec adadelta(const struct update *u, struct slots *slots, vec g)
+{
+    vec second = moving_mean(slots, u->second_share, g * g);
+    vec change = g * root(peek(slots) + u->epsilon) / root(second + u->epsilon);
+    moving_mean(slots, u->second_share, change * change);
+    return change * u->rate;
+}
+
+INLINE vec change_of(const struct update *u, struct slots slots, vec g)
+{
+    switch (u->rule) {
+    case UPDATE_SGD:
+        return sgd(u, &slots, g);
+    case UPDATE_ADAM:
+        return adam(u, &slots, g);
+    case UPDATE_RMSPROP:
+        return rmsprop(u, &slots, g);
+    case UPDATE_ADAGRAD:
+        return adagrad(u, &slots, g);
+    case UPDATE_ADADELTA:
+        return adadelta(u, &slots, g);
+    default:
+        return adamax(u, &slots, g);
+    }
+}
+
+INLINE void step_at(const struct update *u, float *values, float *gradient, struct slots slots)
+{
+    vec g = vec_load(gradient, slots.width) * u->scale;
+    if (u->clip_value > 0) {
+        vec limit = vec_all(u->clip_value);
+        g = either(g > limit, limit, either(g < -limit, -limit, g));
+    }
+    vec old = vec_load(values, slots.width);
+    vec_store(values, old - old * u->shrink - change_of(u, slots, g), slots.width);
+    vec_store(gradient, (vec){0}, slots.width);
+}
+
+static void step(const struct update *update, float *values, float *gradient, float *state,
+                 size_t stride, size_t count)
+{
+    struct update u = *update;
+    size_t whole = count - count % LANES;
+#pragma omp parallel for firstprivate(u) if (threads_pay_off(count))
+    for (size_t i = 0; i < whole; i += LANES)
+        step_at(&u, values + i, gradient + i, (struct slots){state + i, stride, LANES});
+    if (whole < count)
+        step_at(update, values + whole, gradient + whole,
+                (struct slots){state + whole, stride, count - whole});
+}
+
+INLINE void regularize_at(const float *values, float *gradient, float scale, float l1, float l2,
+                          size_t width)
+{
+    vec w = vec_load(values, width);
+    vec pull = either(w > 0, vec_all(l1), either(w < 0, vec_all(-l1), (vec){0}));
+    vec_store(gradient, vec_load(gradient, width) * scale + pull + w * (2 * l2), width);
+}
+
+static void regularize(const float *values, float *gradient, float scale, float l1, float l2,
+                       size_t count)
+{
+    size_t whole = count - count % LANES;
+#pragma omp parallel for if (threads_pay_off(count))
+    for (size_t i = 0; i < whole; i += LANES)
+        regularize_at(values + i, gradient + i, scale, l1, l2, LANES);
+    regularize_at(values + whole, gradient + whole, scale, l1, l2, count - whole);
+}
+
+/* Runs are short enough for single precision. */
+static double measure_piece(const float *values, double l1, double l2, size_t count)
+{
+    enum { RUN = 1024 };
+    double total = 0;
+    for (size_t first = 0; first < count; first += RUN) {
+        size_t end = MIN(first + RUN, count);
+        vec sizes = {0};
+        vec squares = {0};
+        for (size_t i = first; i < end; i += LANES) {
+            vec w = i + LANES <= end ? vec_load(values + i, LANES) : vec_load(values + i, end - i);
+            sizes += size_of(w);
+            squares += w * w;
+        }
+        for (int lane = 0; lane < LANES; lane++)
+            total += l1 * sizes[lane] + l2 * squares[lane];
+    }
+    return total;
+}
+
+static double measure(const float *values, double l1, double l2, size_t count)
+{
+    enum { MOST_PIECES = 128, LEAST_PIECE = 8192 };
+    size_t piece = round_up(count / MOST_PIECES + 1, LEAST_PIECE);
+    size_t pieces = (count + piece - 1) / piece;
+    double parts[MOST_PIECES] = {0};
+#pragma omp parallel for if (threads_pay_off(count))
+    for (size_t p = 0; p < pieces; p++)
+        parts[p] = measure_piece(values + p * piece, l1, l2, MIN(piece, count - p * piece));
+    double total = 0;
+    for (size_t p = 0; p < pieces; p++)
+        total += parts[p];
+    return total;
+}
+
+const struct update_loops OF_VARIANT(update_loops) = {step, regularize, measure};

@@ -1,0 +1,38 @@
+/* The loops of an optimizer's step, over one weight. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum update_rule {
+    UPDATE_SGD,
+    UPDATE_ADAM,
+    UPDATE_RMSPROP,
+    UPDATE_ADAGRAD,
+    UPDATE_ADADELTA,
+    UPDATE_ADAMAX
+};
+
+/* Coefficients for one step. The gradient is scaled and then clipped, and the weights shrink before
+ * they move. */
+struct update {
+    enum update_rule rule;
+    float scale, clip_value, shrink;
+    float rate;
+    float fresh_rate; /* of the gradient itself, with which Nadam looks ahead */
+    float momentum;
+    float first_share, second_share; /* of a new value in the moving means: 1 - beta or 1 - rho */
+    float second_scale, epsilon;
+    bool nesterov, amsgrad, centered;
+};
+
+struct update_loops {
+    /* Clears the gradient. `state` is the optimizer's arrays, `stride` floats apart. */
+    void (*step)(const struct update *update, float *values, float *gradient, float *state,
+                 size_t stride, size_t count);
+    /* gradient = scale * gradient + l1 * sign(values) + 2 * l2 * values */
+    void (*regularize)(const float *values, float *gradient, float scale, float l1, float l2,
+                       size_t count);
+    /* l1 * sum(|values|) + l2 * sum(values^2), added in an order that no thread count changes. */
+    double (*measure)(const float *values, double l1, double l2, size_t count);
+};
