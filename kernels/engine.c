@@ -209,6 +209,32 @@ void engine_import(struct engine *engine, int u, int index, int array, const flo
                              engine->setup.simd->lanes, keras, array_of(engine, u, index, array));
 }
 
+float *engine_lend(const struct engine *engine, int u, int index, int array)
+{
+    const struct unit *unit = &engine->setup.graph->units[u];
+    const struct shape *shape = &engine->setup.graph->weights[unit->first_weight + index].shape;
+    if (!unit->op->blocks_weights || !layout_weight_is_blocked(shape, engine->setup.simd->lanes))
+        return array_of(engine, u, index, array);
+    float *keras = engine_parameter(engine, u, index).gradient;
+    keras = keras ? keras : NEW(float, shape_elements(shape));
+    engine_export(engine, u, index, array, keras);
+    return keras;
+}
+
+void engine_take_back(const struct engine *engine, int u, int index, int array, float *keras)
+{
+    const struct unit *unit = &engine->setup.graph->units[u];
+    const struct shape *shape = &engine->setup.graph->weights[unit->first_weight + index].shape;
+    if (keras == array_of(engine, u, index, array))
+        return;
+    layout_weight_from_keras(unit->op, shape, engine->setup.simd->lanes, keras,
+                             array_of(engine, u, index, array));
+    if (unit->settings.frozen)
+        free(keras);
+    else
+        memset(keras, 0, shape_elements(shape) * sizeof(float));
+}
+
 /* The parts of a call that do not depend on the micro-batch. */
 static struct kernel_call call_for(const struct engine *engine, int u, enum pass pass)
 {

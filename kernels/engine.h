@@ -44,6 +44,11 @@ float *engine_gradients(const struct engine *engine, int unit);
 void engine_export(const struct engine *engine, int unit, int index, int array, float *keras);
 void engine_import(struct engine *engine, int unit, int index, int array, const float *keras);
 
+/* The same without memory that the plan does not count: between steps, the array itself where it
+ * lies in Keras's order, else a copy in the gradient's place. Give back each before the next. */
+float *engine_lend(const struct engine *engine, int unit, int index, int array);
+void engine_take_back(const struct engine *engine, int unit, int index, int array, float *keras);
+
 /* `regions` has the micro-batch's slot of each region. Follow a weight pass with
  * engine_accumulate at once. */
 void engine_run(struct engine *engine, const struct program *program, const struct step *step,
