@@ -36,11 +36,11 @@ dnnl_engine_t onednn_engine(void)
     return engine;
 }
 
-struct onednn_window onednn_window_of(const struct unit *unit)
+struct onednn_window onednn_window_of(const struct geometry *geometry)
 {
     struct onednn_window window = {0};
-    for (int i = 0; i < 2; i++) {
-        const struct window_axis *axis = &unit->settings.window[i];
+    for (int i = 0; i < geometry->axes; i++) {
+        const struct window_axis *axis = &geometry->window[3 - geometry->axes + i];
         window.size[i] = axis->size;
         window.strides[i] = axis->stride;
         window.gaps[i] = axis->dilation - 1;
@@ -50,23 +50,28 @@ struct onednn_window onednn_window_of(const struct unit *unit)
     return window;
 }
 
-onednn_desc onednn_image(const struct shape *shape, int samples, dnnl_format_tag_t tag)
+int onednn_layout(const struct shape *shape, int lanes)
 {
-    bool image = shape->rank == 3; /* else the result of global pooling */
-    dnnl_dims_t dims = {samples, shape_channels(shape), image ? shape->dims[0] : 1,
-                        image ? shape->dims[1] : 1};
-    onednn_desc desc = NULL;
-    dnnl_memory_desc_create_with_tag(&desc, 4, dims, dnnl_f32, tag);
-    return desc;
+    return layout_is_blocked(shape, lanes) ? lanes : ONEDNN_CHANNELS_LAST;
 }
 
-dnnl_format_tag_t onednn_layout(const struct shape *shape, int lanes)
+onednn_desc onednn_image(const struct geometry *geometry, const int sides[3], int samples,
+                         int channels, int layout)
 {
-    if (!layout_is_blocked(shape, lanes))
-        return dnnl_nhwc;
-    if (lanes == 4)
-        return dnnl_nChw4c;
-    return lanes == 8 ? dnnl_nChw8c : dnnl_nChw16c;
+    static const dnnl_format_tag_t tags[][3] = {
+        [ONEDNN_CHANNELS_LAST] = {dnnl_nwc, dnnl_nhwc, dnnl_ndhwc},
+        [ONEDNN_CHANNELS_FIRST] = {dnnl_ncw, dnnl_nchw, dnnl_ncdhw},
+        [4] = {dnnl_nCw4c, dnnl_nChw4c, dnnl_nCdhw4c},
+        [8] = {dnnl_nCw8c, dnnl_nChw8c, dnnl_nCdhw8c},
+        [16] = {dnnl_nCw16c, dnnl_nChw16c, dnnl_nCdhw16c},
+    };
+    int axes = geometry->axes;
+    dnnl_dims_t dims = {(dnnl_dim_t)samples * geometry->steps, channels};
+    for (int i = 0; i < axes; i++)
+        dims[2 + i] = sides[3 - axes + i];
+    onednn_desc desc = NULL;
+    dnnl_memory_desc_create_with_tag(&desc, 2 + axes, dims, dnnl_f32, tags[layout][axes - 1]);
+    return desc;
 }
 
 dnnl_primitive_attr_t onednn_attributes(bool relu)

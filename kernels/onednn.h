@@ -3,6 +3,7 @@
 
 #include "kernels/kernel.h"
 #include "kernels/onednn2.h"
+#include "kernels/spatial/geometry.h"
 
 enum onednn_role {
     ONEDNN_READ,    /* reordered into the scratch first, if need be */
@@ -19,14 +20,18 @@ struct onednn_window {
 };
 
 dnnl_engine_t onednn_engine(void);
-struct onednn_window onednn_window_of(const struct unit *unit);
+struct onednn_window onednn_window_of(const struct geometry *geometry);
 
-/* The caller destroys descriptors and attributes. An image's tag may be `dnnl_format_tag_any`. */
-onednn_desc onednn_image(const struct shape *shape, int samples, dnnl_format_tag_t tag);
+/* An image's layout is one of these, or the number of channels in a block. */
+enum { ONEDNN_CHANNELS_LAST = 0, ONEDNN_CHANNELS_FIRST = 1 };
+
+/* The layout that hpf keeps this shape in. */
+int onednn_layout(const struct shape *shape, int lanes);
+
+/* The caller destroys descriptors and attributes. `sides` are the geometry's, in or out. */
+onednn_desc onednn_image(const struct geometry *geometry, const int sides[3], int samples,
+                         int channels, int layout);
 dnnl_primitive_attr_t onednn_attributes(bool relu);
-
-/* The tag of the layout that hpf keeps this shape in. */
-dnnl_format_tag_t onednn_layout(const struct shape *shape, int lanes);
 
 /* Takes over `descriptor`, and fills in the implementation. NULL if `descriptor` is. */
 struct onednn_call *onednn_create(dnnl_primitive_desc_t descriptor, struct kernel_traits *traits);

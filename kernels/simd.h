@@ -70,15 +70,6 @@ struct pointwise_plan {
 
 struct tiled_plan;
 
-struct pool_call {
-    int samples;
-    struct images x, y; /* or their gradients */
-    int size[2], stride[2], before[2];
-    void *winners; /* a number for each output, laid out as they are */
-    size_t winner_bytes;
-    bool adds;
-};
-
 struct simd {
     const char *name;
     int lanes;
@@ -94,7 +85,6 @@ struct simd {
 
     void (*norm_forward)(const struct norm_call *call);
     void (*norm_backward)(const struct norm_call *call);
-    void (*max_pool)(const struct pool_call *call, bool forward);
 
     void (*pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
     void (*pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);

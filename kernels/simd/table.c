@@ -21,7 +21,7 @@ const struct simd OF_VARIANT(simd) = {
 
     .norm_forward = OF_VARIANT(norm_forward),
     .norm_backward = OF_VARIANT(norm_backward),
-    .max_pool = OF_VARIANT(max_pool),
+
     .pointwise_forward = OF_VARIANT(pointwise_forward),
     .pointwise_backward = OF_VARIANT(pointwise_backward),
     .pointwise_weight_gradient = OF_VARIANT(pointwise_weight_gradient),

@@ -143,7 +143,7 @@ void OF_VARIANT(descend)(float *weights, float *gradients, float *velocity, floa
                          float momentum, size_t count);
 void OF_VARIANT(norm_forward)(const struct norm_call *call);
 void OF_VARIANT(norm_backward)(const struct norm_call *call);
-void OF_VARIANT(max_pool)(const struct pool_call *call, bool forward);
+
 void OF_VARIANT(pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
 void OF_VARIANT(pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);
 void OF_VARIANT(pointwise_weight_gradient)(const struct pointwise_plan *plan,

@@ -1,6 +1,69 @@
-/* This family's vector loops, which kernels/simd/spatial.c compiles for each instruction set. */
+/* This family's vector loops, which kernels/simd/spatial*.c compile for each instruction set. A
+ * plane is one block of channels of one image, and a sample has an image for each of its steps. */
 #pragma once
 
+#include "kernels/simd.h"
+
+struct pool_call {
+    int samples, steps;
+    struct images x, y; /* or their gradients */
+    int in[3], out[3], size[3], stride[3], before[3];
+    bool averages, forward, adds;
+    void *winners; /* of a maximum: a number for each output, laid out as they are */
+    size_t winner_bytes;
+};
+
+/* Each pass of a depthwise convolution moves a window over a packed copy of a band of one plane,
+ * with zeros around it. The input gradient moves it over dy, and at each position has a phase for
+ * each pixel of a stride, with the taps that reach that pixel. The other passes have one phase. */
+struct depthwise_phase {
+    int first[2]; /* the pixel that it writes at the first position */
+    int first_tap, tap_count;
+};
+
+struct depthwise_plan {
+    int steps, in[2], out[2]; /* the sides of what is packed, and of the other tensor */
+    int positions[2], in_stride[2], out_stride[2];
+    int before[2], reach[2];
+    int band;          /* rows of positions for one packed copy */
+    size_t row_floats; /* of that copy */
+    struct depthwise_phase *phases;
+    int phase_count, tap_count;
+    int *weights;    /* for each of the phases' taps: which of the filter's it is, */
+    size_t *offsets; /* and its distance in floats from the window's corner */
+    int filter_taps, threads;
+    /* Each thread's scratch: the copy, and then weights or the sums of their gradients. */
+    size_t packed_floats, thread_floats;
+};
+
+/* Along one axis, result i is the sum of the terms from starts[i] up to starts[i + 1]. */
+struct resample_axis {
+    int from, to; /* the sides */
+    size_t *starts;
+    struct resample_term {
+        int at;
+        float weight;
+    } * terms;
+};
+
+/* In either layout a tensor is a stack of volumes whose pixels are `depth` floats. */
+struct resample_plan {
+    struct resample_axis axes[3];
+    size_t volumes, depth;
+    int threads;
+    size_t thread_floats; /* of scratch */
+};
+
+typedef void depthwise_loop(const struct depthwise_plan *plan, const struct linear *linear);
+typedef void pool_loop(const struct pool_call *call);
+typedef void resample_loop(const struct resample_plan *plan, const float *from, float *to,
+                           bool adds, float *scratch);
+/* Adds the bias to each pixel, or with `gathers` each pixel to the bias. */
+typedef void bias_loop(const struct images *images, int samples, float *bias, bool gathers);
+
 struct spatial_loops {
-    int lanes;
+    pool_loop *pool;
+    depthwise_loop *depthwise, *depthwise_weight_gradient;
+    resample_loop *resample;
+    bias_loop *bias;
 };

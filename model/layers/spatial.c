@@ -1,137 +1,72 @@
-/* Convolution, dense, pooling and padding layers. */
-#include "base/numbers.h"
-#include "model/keras_reader.h"
+/* The classes of convolution, dense, pooling, resizing and image augmentation layers. */
+#include "model/layers/spatial.h"
 
-/* A number, or a list of two. */
-static bool parse_pair(json_t *value, int least, int pair[2])
-{
-    value = keras_unwrap(value);
-    if (!json_is_array(value))
-        return json_whole(value, least, &pair[0]) && json_whole(value, least, &pair[1]);
-    return json_array_size(value) == 2 && json_whole(json_array_get(value, 0), least, &pair[0]) &&
-           json_whole(json_array_get(value, 1), least, &pair[1]);
-}
+#define WINDOW "kernel_size strides padding dilation_rate groups use_bias activation"
+#define CONV "filters " WINDOW
+#define TRANSPOSED "filters output_padding " WINDOW
+/* Keras 2 saves settings for a kernel that these layers do not have. */
+#define DEPTHWISE "depth_multiplier kernel_initializer kernel_regularizer kernel_constraint " WINDOW
+#define SEPARABLE "filters " DEPTHWISE
+#define POOL "pool_size strides padding"
+#define RESIZING                                                                                   \
+    "height width interpolation antialias crop_to_aspect_ratio pad_to_aspect_ratio fill_mode "     \
+    "fill_value"
+#define WARP "fill_mode fill_value interpolation seed"
 
-static bool read_pair(const json_t *config, const char *key, int pair[2], struct error *err)
-{
-    json_t *value = json_member(config, key);
-    if (value ? parse_pair(value, 1, pair) : pair[0] > 0)
-        return true;
-    return error_input(err, "'%s' must be one or two positive whole numbers", key);
-}
-
-/* Sets the window and the output's height and width. Pooling strides by its size by default. */
-static bool read_window(const struct keras_call *call, bool pools, struct unit *unit,
-                        struct error *err)
-{
-    int size[2] = {0, 0};
-    if (!read_pair(call->config, pools ? "pool_size" : "kernel_size", size, err))
-        return false;
-    int stride[2] = {pools ? size[0] : 1, pools ? size[1] : 1};
-    int dilation[2] = {1, 1};
-    if (!read_pair(call->config, "strides", stride, err) ||
-        !read_pair(call->config, "dilation_rate", dilation, err))
-        return false;
-    const char *padding =
-        json_member(call->config, "padding") ? json_text(call->config, "padding", "?") : "valid";
-    bool same = text_equal(padding, "same");
-    if (!same && !text_equal(padding, "valid"))
-        return error_input(err, "the padding '%s' is neither 'same' nor 'valid'", padding);
-
-    for (int i = 0; i < 2; i++) {
-        int in = call->shape.dims[i];
-        int64_t reach = (int64_t)(size[i] - 1) * dilation[i] + 1;
-        if (reach > (same ? 1 << 20 : in))
-            return error_input(err, "its %dx%d window does not fit its %s input", size[0], size[1],
-                               shape_text(&call->shape).text);
-        int out = same ? divide_up(in, stride[i]) : (in - (int)reach) / stride[i] + 1;
-        int padded = (int)MAX((int64_t)(out - 1) * stride[i] + reach - in, 0);
-        unit->settings.window[i] =
-            (struct window_axis){size[i], stride[i], dilation[i], padded / 2, padded - padded / 2};
-        unit->shape.dims[i] = out;
+#define CLASS(name, store_name, reader, op, axes, keys)                                            \
+    {                                                                                              \
+        name, store_name, spatial_read_##reader, op, .input_rank = (axes) + 1,                     \
+                                                     .takes_steps = true, .settings = (keys)       \
     }
-    return true;
-}
-
-/* The kernel, bias and activation of a convolution or dense layer. The caller gives the kernel's
- * leading dimensions. */
-static bool read_linear(const struct keras_call *call, struct unit *unit, const char *width_key,
-                        struct shape kernel, struct error *err)
-{
-    int width = 0;
-    unit->settings.bias = true;
-    if (!json_read_int(call->config, width_key, 1, &width, err) ||
-        !json_read_flag(call->config, "use_bias", &unit->settings.bias, err))
-        return false;
-    kernel.dims[kernel.rank++] = shape_channels(&call->shape);
-    kernel.dims[kernel.rank++] = width;
-    unit->shape.dims[unit->shape.rank - 1] = width;
-    if (!keras_add_weight(call, "kernel", kernel, "GlorotUniform", err))
-        return false;
-    if (unit->settings.bias &&
-        !keras_add_weight(call, "bias", (struct shape){1, {width}}, "Zeros", err))
-        return false;
-    return keras_add_activation(call, call->graph->unit_count - 1, err);
-}
-
-static bool read_conv(const struct keras_call *call, struct error *err)
-{
-    struct unit *unit = keras_add_unit(call, "conv");
-    if (!read_window(call, false, unit, err))
-        return false;
-    const struct window_axis *window = unit->settings.window;
-    struct shape kernel = {2, {window[0].size, window[1].size}};
-    return read_linear(call, unit, "filters", kernel, err);
-}
-
-static bool read_dense(const struct keras_call *call, struct error *err)
-{
-    return read_linear(call, keras_add_unit(call, "dense"), "units", (struct shape){0}, err);
-}
-
-static bool read_pool(const struct keras_call *call, struct error *err)
-{
-    return read_window(call, true, keras_add_unit(call, call->op), err);
-}
-
-static bool read_global_pool(const struct keras_call *call, struct error *err)
-{
-    struct unit *unit = keras_add_unit(call, call->op);
-    for (int i = 0; i < 2; i++)
-        unit->settings.window[i] = (struct window_axis){call->shape.dims[i], 1, 1, 0, 0};
-    bool keep_dims = false;
-    if (!json_read_flag(call->config, "keepdims", &keep_dims, err))
-        return false;
-    int channels = shape_channels(&call->shape);
-    unit->shape = keep_dims ? (struct shape){3, {1, 1, channels}} : (struct shape){1, {channels}};
-    return true;
-}
-
-static bool read_zero_padding(const struct keras_call *call, struct error *err)
-{
-    struct unit *unit = keras_add_unit(call, "pad");
-    json_t *padding = keras_unwrap(json_member(call->config, "padding"));
-    for (int i = 0; i < 2; i++) {
-        int sides[2];
-        json_t *value =
-            json_array_size(padding) == 2 ? json_array_get(padding, (size_t)i) : padding;
-        if (!parse_pair(value, 0, sides) ||
-            __builtin_add_overflow(unit->shape.dims[i], (int64_t)sides[0] + sides[1],
-                                   &unit->shape.dims[i]))
-            return error_input(err, "'padding' must be ((top, bottom), (left, right))");
-        unit->settings.window[i] = (struct window_axis){.before = sides[0], .after = sides[1]};
-    }
-    return true;
-}
 
 const struct keras_class spatial_classes[] = {
-    {"Conv2D", "conv2d", read_conv, .input_rank = 3},
-    {"Dense", "dense", .read = read_dense, .passes_mask = true, .takes_steps = true},
-    {"MaxPooling2D", "max_pooling2d", read_pool, "max_pool", .input_rank = 3},
-    {"AveragePooling2D", "average_pooling2d", read_pool, "average_pool", .input_rank = 3},
-    {"GlobalAveragePooling2D", "global_average_pooling2d", read_global_pool, "average_pool",
-     .input_rank = 3},
-    {"GlobalMaxPooling2D", "global_max_pooling2d", read_global_pool, "max_pool", .input_rank = 3},
-    {"ZeroPadding2D", "zero_padding2d", read_zero_padding, .input_rank = 3},
+    {"Dense", "dense", spatial_read_dense, .passes_mask = true, .takes_steps = true,
+     .settings = "units use_bias activation"},
+    CLASS("Conv1D", "conv1d", conv, NULL, 1, CONV),
+    CLASS("Conv2D", "conv2d", conv, NULL, 2, CONV),
+    CLASS("Conv3D", "conv3d", conv, NULL, 3, CONV),
+    CLASS("Conv1DTranspose", "conv1d_transpose", transposed, NULL, 1, TRANSPOSED),
+    CLASS("Conv2DTranspose", "conv2d_transpose", transposed, NULL, 2, TRANSPOSED),
+    CLASS("Conv3DTranspose", "conv3d_transpose", transposed, NULL, 3, TRANSPOSED),
+    CLASS("DepthwiseConv1D", "depthwise_conv1d", depthwise, NULL, 1, DEPTHWISE),
+    CLASS("DepthwiseConv2D", "depthwise_conv2d", depthwise, NULL, 2, DEPTHWISE),
+    CLASS("SeparableConv1D", "separable_conv1d", separable, NULL, 1, SEPARABLE),
+    CLASS("SeparableConv2D", "separable_conv2d", separable, NULL, 2, SEPARABLE),
+
+    CLASS("MaxPooling1D", "max_pooling1d", pool, "max_pool", 1, POOL),
+    CLASS("MaxPooling2D", "max_pooling2d", pool, "max_pool", 2, POOL),
+    CLASS("MaxPooling3D", "max_pooling3d", pool, "max_pool", 3, POOL),
+    CLASS("AveragePooling1D", "average_pooling1d", pool, "average_pool", 1, POOL),
+    CLASS("AveragePooling2D", "average_pooling2d", pool, "average_pool", 2, POOL),
+    CLASS("AveragePooling3D", "average_pooling3d", pool, "average_pool", 3, POOL),
+    CLASS("GlobalMaxPooling1D", "global_max_pooling1d", global_pool, "max_pool", 1, "keepdims"),
+    CLASS("GlobalMaxPooling2D", "global_max_pooling2d", global_pool, "max_pool", 2, "keepdims"),
+    CLASS("GlobalMaxPooling3D", "global_max_pooling3d", global_pool, "max_pool", 3, "keepdims"),
+    /* GlobalAveragePooling1D honours masks, and is in the sequence family. */
+    CLASS("GlobalAveragePooling2D", "global_average_pooling2d", global_pool, "average_pool", 2,
+          "keepdims"),
+    CLASS("GlobalAveragePooling3D", "global_average_pooling3d", global_pool, "average_pool", 3,
+          "keepdims"),
+
+    CLASS("ZeroPadding1D", "zero_padding1d", padding, NULL, 1, "padding"),
+    CLASS("ZeroPadding2D", "zero_padding2d", padding, NULL, 2, "padding"),
+    CLASS("ZeroPadding3D", "zero_padding3d", padding, NULL, 3, "padding"),
+    CLASS("Cropping1D", "cropping1d", cropping, NULL, 1, "cropping"),
+    CLASS("Cropping2D", "cropping2d", cropping, NULL, 2, "cropping"),
+    CLASS("Cropping3D", "cropping3d", cropping, NULL, 3, "cropping"),
+    CLASS("UpSampling1D", "up_sampling1d", up_sampling, NULL, 1, "size"),
+    CLASS("UpSampling2D", "up_sampling2d", up_sampling, NULL, 2, "size interpolation"),
+    CLASS("UpSampling3D", "up_sampling3d", up_sampling, NULL, 3, "size"),
+    CLASS("Resizing", "resizing", resizing, NULL, 2, RESIZING),
+    CLASS("CenterCrop", "center_crop", center_crop, NULL, 2, "height width"),
+
+    CLASS("RandomCrop", "random_crop", random_crop, NULL, 2, "height width seed"),
+    CLASS("RandomFlip", "random_flip", flip, NULL, 2, "mode seed"),
+    CLASS("RandomTranslation", "random_translation", translation, NULL, 2,
+          "height_factor width_factor " WARP),
+    CLASS("RandomRotation", "random_rotation", rotation, NULL, 2, "factor " WARP),
+    CLASS("RandomZoom", "random_zoom", zoom, NULL, 2, "height_factor width_factor " WARP),
+    CLASS("RandomContrast", "random_contrast", contrast, NULL, 2, "factor value_range seed"),
+    CLASS("RandomBrightness", "random_brightness", brightness, NULL, 2, "factor value_range seed"),
     {0},
 };

@@ -2,141 +2,339 @@
 #include "tests/kernels/cases.h"
 #include "tests/kernels/spatial_reference.h"
 
-/* Pads as Keras does, "same" or "valid", and sets the output's height and width. */
-static void fit_window(const struct draft *d, struct window_axis window[2], const struct shape *in,
-                       struct shape *out)
+/* A unit under construction. Its input has steps if it has more axes than the window. */
+struct sketch {
+    struct shape in, out;
+    int axes;
+    struct settings settings;
+};
+
+static int *sides_of(struct shape *shape, int axes)
 {
-    bool same = roll(d, 0, 2);
-    for (int i = 0; i < 2; i++) {
-        struct window_axis *axis = &window[i];
-        int reach = (axis->size - 1) * axis->dilation + 1;
-        int side = in->dims[i];
-        same |= reach > side;
-        out->dims[i] = same ? divide_up(side, axis->stride) : (side - reach) / axis->stride + 1;
-        int padding = MAX((out->dims[i] - 1) * axis->stride + reach - side, 0);
-        axis->before = padding / 2;
-        axis->after = padding - axis->before;
+    return shape->dims + shape->rank - 1 - axes;
+}
+
+static int *channels_of(struct shape *shape)
+{
+    return &shape->dims[shape->rank - 1];
+}
+
+static struct sketch sketch_image(const struct draft *d, int side, int size, int stride)
+{
+    struct shape in = draw_image(d, side);
+    return (struct sketch){in, in, 2, {.window = {{size, stride, 1}, {size, stride, 1}}}};
+}
+
+/* Now and then with steps. */
+static struct sketch sketch_axes(const struct draft *d, int axes, int side)
+{
+    struct sketch s = {.axes = axes};
+    if (roll(d, 0, 3) == 0)
+        s.in.dims[s.in.rank++] = roll(d, 1, 3);
+    for (int i = 0; i < axes; i++) {
+        s.in.dims[s.in.rank++] = roll(d, 1, axes == 3 ? MIN(side, 5) : side);
+        s.settings.window[i].size = 1;
+    }
+    s.in.dims[s.in.rank++] = draw_channels(d);
+    s.out = s.in;
+    return s;
+}
+
+static void draw_window(const struct draft *d, struct sketch *s, int size, bool strides,
+                        bool dilates)
+{
+    for (int i = 0; i < s->axes; i++) {
+        struct window_axis *axis = &s->settings.window[i];
+        axis->size = roll(d, 1, s->axes == 3 ? MIN(size, 3) : size);
+        axis->stride = strides ? roll(d, 1, 3) : 1;
+        axis->dilation = dilates ? roll(d, 1, 3) : 1;
     }
 }
 
-static void add_kernel(const struct draft *d, struct unit *unit, struct shape kernel)
+/* Pads "same" or "valid", or by any less than the window, as causal and folded padding do. */
+static void fit_window(const struct draft *d, struct sketch *s)
 {
+    int style = roll(d, 0, 3);
+    for (int i = 0; i < s->axes; i++) {
+        struct window_axis *axis = &s->settings.window[i];
+        int gaps = (axis->size - 1) * axis->dilation;
+        int side = sides_of(&s->in, s->axes)[i];
+        if (style == 1) {
+            axis->before = roll(d, 0, gaps);
+            axis->after = roll(d, 0, gaps);
+        }
+        if (style > 1 || side + axis->before + axis->after <= gaps) {
+            int padding = MAX((side - 1) / axis->stride * axis->stride + gaps + 1 - side, 0);
+            axis->before = padding / 2;
+            axis->after = padding - axis->before;
+        }
+        sides_of(&s->out, s->axes)[i] =
+            (side + axis->before + axis->after - gaps - 1) / axis->stride + 1;
+    }
+}
+
+static struct unit *add_sketch(const struct draft *d, const struct sketch *s)
+{
+    struct unit *unit = add_unit(d, s->in, s->out);
+    unit->settings = s->settings;
+    return unit;
+}
+
+static void add_linear(const struct draft *d, const struct sketch *s, int rows, int columns)
+{
+    struct unit *unit = add_sketch(d, s);
+    struct shape kernel = {.rank = s->axes + 2};
+    for (int i = 0; i < s->axes; i++)
+        kernel.dims[i] = s->settings.window[i].size;
+    kernel.dims[s->axes] = rows;
+    kernel.dims[s->axes + 1] = columns;
     graph_add_weight(d->graph, "kernel", kernel);
     unit->settings.bias = roll(d, 0, 1);
     if (unit->settings.bias)
         graph_add_weight(d->graph, "bias", (struct shape){1, {shape_channels(&unit->shape)}});
 }
 
-static void add_conv(const struct draft *d, struct shape in, int filters, struct settings settings)
+static void add_conv(const struct draft *d, struct sketch s, int filters)
 {
-    struct shape out = {3, {0, 0, filters}};
-    fit_window(d, settings.window, &in, &out);
-    struct unit *unit = add_unit(d, in, out);
-    unit->settings = settings;
-    const struct window_axis *window = settings.window;
-    add_kernel(d, unit, (struct shape){4, {window[0].size, window[1].size, in.dims[2], filters}});
+    fit_window(d, &s);
+    *channels_of(&s.out) = filters;
+    add_linear(d, &s, shape_channels(&s.in) / MAX(s.settings.spatial.groups, 1), filters);
 }
 
-static struct settings square_window(int size, int stride)
+static struct sketch sketch_conv(const struct draft *d, int axes)
 {
-    return (struct settings){.window = {{size, stride, 1}, {size, stride, 1}}};
-}
-
-static struct settings draw_window(const struct draft *d, bool dilates)
-{
-    struct settings settings = square_window(1, 1);
-    for (int i = 0; i < 2; i++) {
-        settings.window[i].size = roll(d, 1, 4);
-        *(dilates ? &settings.window[i].dilation : &settings.window[i].stride) = roll(d, 1, 3);
-    }
-    return settings;
+    struct sketch s = sketch_axes(d, axes, 9);
+    bool dilates = roll(d, 0, 2) == 0;
+    draw_window(d, &s, 4, !dilates, dilates);
+    return s;
 }
 
 static void draw_conv(const struct draft *d)
 {
-    struct shape in = draw_image(d, 9);
-    struct settings settings = draw_window(d, roll(d, 0, 2) == 0);
-    add_conv(d, in, draw_channels(d), settings);
+    struct sketch s = sketch_conv(d, 2);
+    add_conv(d, s, draw_channels(d));
+}
+
+static void draw_conv_1d_3d(const struct draft *d)
+{
+    struct sketch s = sketch_conv(d, roll(d, 0, 1) ? 1 : 3);
+    add_conv(d, s, draw_channels(d));
 }
 
 static void draw_conv_3x3(const struct draft *d)
 {
-    struct shape in = draw_image(d, 13);
-    add_conv(d, in, draw_channels(d), square_window(3, 1));
+    struct sketch s = sketch_image(d, 13, 3, 1);
+    add_conv(d, s, draw_channels(d));
 }
 
 static void draw_conv_tiny(const struct draft *d)
 {
-    struct shape in = draw_image(d, 2);
-    add_conv(d, in, draw_channels(d), square_window(3, 1));
+    struct sketch s = sketch_image(d, 2, 3, 1);
+    add_conv(d, s, draw_channels(d));
 }
 
 static void draw_conv_1x1(const struct draft *d)
 {
-    struct shape in = draw_image(d, 22);
-    struct settings settings = square_window(1, roll(d, 1, 2));
-    add_conv(d, in, draw_channels(d), settings);
+    struct sketch s = roll(d, 0, 3) ? sketch_image(d, 22, 1, 1) : sketch_axes(d, 2, 9);
+    s.settings.window[0] = s.settings.window[1] = (struct window_axis){1, roll(d, 1, 2), 1};
+    add_conv(d, s, draw_channels(d));
 }
 
 /* Enough channels on one side, or enough pixels, for kernels to work in several blocks. */
 static void draw_conv_large(const struct draft *d)
 {
     int which = roll(d, 0, 2);
-    struct shape in = draw_image(d, which == 2 ? 40 : 5);
-    int channels[3] = {in.dims[2], draw_channels(d)};
+    struct sketch s = sketch_image(d, which == 2 ? 40 : 5, roll(d, 0, 2) ? 3 : 1, 1);
+    int channels[3] = {s.in.dims[2], draw_channels(d)};
     channels[which] = 16 * roll(d, 17, 40);
-    in.dims[2] = channels[0];
-    add_conv(d, in, channels[1], square_window(roll(d, 0, 2) ? 3 : 1, 1));
+    s.in.dims[2] = channels[0];
+    add_conv(d, s, channels[1]);
+}
+
+static void draw_grouped(const struct draft *d)
+{
+    struct sketch s = sketch_conv(d, roll(d, 1, 3));
+    int groups = s.settings.spatial.groups = roll(d, 2, 4);
+    int unit = roll(d, 0, 1) ? d->lanes : roll(d, 1, 5);
+    *channels_of(&s.in) = groups * unit;
+    add_conv(d, s, groups * unit * roll(d, 1, 2));
+}
+
+static void add_depthwise(const struct draft *d, struct sketch s)
+{
+    fit_window(d, &s);
+    add_linear(d, &s, shape_channels(&s.in), 1);
+}
+
+static void draw_depthwise(const struct draft *d)
+{
+    struct sketch s = sketch_axes(d, roll(d, 0, 3) ? 2 : 1, 18);
+    bool strides = roll(d, 0, 1);
+    draw_window(d, &s, 5, strides, roll(d, 0, 2) == 0);
+    add_depthwise(d, s);
+}
+
+/* A plane of several bands. */
+static void draw_depthwise_large(const struct draft *d)
+{
+    struct sketch s = sketch_image(d, 1, 3, roll(d, 1, 2));
+    s.in.dims[0] = roll(d, 40, 50);
+    s.in.dims[1] = 1600 / d->lanes;
+    s.in.dims[2] = d->lanes;
+    s.out = s.in;
+    add_depthwise(d, s);
+}
+
+static void draw_transposed(const struct draft *d)
+{
+    struct sketch s = sketch_conv(d, roll(d, 0, 1) ? 2 : roll(d, 1, 3));
+    fit_window(d, &s);
+    struct sketch mirror = {s.out, s.in, s.axes, s.settings};
+    *channels_of(&mirror.in) = draw_channels(d);
+    add_linear(d, &mirror, shape_channels(&mirror.out), shape_channels(&mirror.in));
 }
 
 static void draw_dense(const struct draft *d)
 {
-    struct shape in = draw_tensor(d);
-    struct shape out = in;
-    out.dims[out.rank - 1] = draw_channels(d);
-    if (in.rank == 1) {
-        in.dims[0] *= roll(d, 1, 30);
-        out.dims[0] *= roll(d, 1, 30);
+    struct sketch s = {draw_tensor(d)};
+    s.out = s.in;
+    *channels_of(&s.out) = draw_channels(d);
+    if (s.in.rank == 1) {
+        s.in.dims[0] *= roll(d, 1, 30);
+        s.out.dims[0] *= roll(d, 1, 30);
     }
-    add_kernel(d, add_unit(d, in, out),
-               (struct shape){2, {shape_channels(&in), shape_channels(&out)}});
+    add_linear(d, &s, shape_channels(&s.in), shape_channels(&s.out));
+}
+
+static void draw_repeat(const struct draft *d)
+{
+    struct sketch s = sketch_axes(d, 2, 6);
+    *channels_of(&s.out) *= roll(d, 2, 4);
+    add_unit(d, s.in, s.out);
 }
 
 static void draw_pool(const struct draft *d)
 {
-    struct shape in = draw_image(d, roll(d, 0, 2) ? 9 : 40);
-    struct shape out = in;
-    struct settings settings = roll(d, 0, 2) ? draw_window(d, false) : square_window(2, 2);
-    fit_window(d, settings.window, &in, &out);
+    int axes = roll(d, 0, 1) ? 2 : roll(d, 1, 3);
+    struct sketch s = sketch_axes(d, axes, roll(d, 0, 2) ? 9 : 30);
+    draw_window(d, &s, 4, true, false);
+    fit_window(d, &s);
     if (roll(d, 0, 3) == 0) {
-        for (int i = 0; i < 2; i++)
-            settings.window[i] = (struct window_axis){in.dims[i], 1, 1, 0, 0};
-        out = (struct shape){1, {in.dims[2]}};
+        for (int i = 0; i < axes; i++) {
+            s.settings.window[i] = (struct window_axis){sides_of(&s.in, axes)[i], 1, 1, 0, 0};
+            sides_of(&s.out, axes)[i] = 1;
+        }
+        s.out.rank -= roll(d, 0, 2) ? axes : 0;
+        *channels_of(&s.out) = shape_channels(&s.in);
     }
-    add_unit(d, in, out)->settings = settings;
+    add_sketch(d, &s);
 }
 
-static void draw_pad(const struct draft *d)
+static void draw_margins(const struct draft *d, struct sketch *s, bool crops)
 {
-    struct shape in = draw_image(d, 7);
-    struct unit *unit = add_unit(d, in, in);
-    for (int i = 0; i < 2; i++) {
-        struct window_axis *axis = &unit->settings.window[i];
-        axis->before = roll(d, 0, 2);
-        axis->after = roll(d, 0, 2);
-        unit->shape.dims[i] += axis->before + axis->after;
+    for (int i = 0; i < s->axes; i++) {
+        struct window_axis *axis = &s->settings.window[i];
+        int *side = &sides_of(&s->out, s->axes)[i];
+        *side += axis->before = crops ? -roll(d, 0, *side / 2) : roll(d, 0, 2);
+        *side += axis->after = crops ? -roll(d, 0, *side / 2) : roll(d, 0, 2);
     }
+}
+
+static void draw_pad_or_crop(const struct draft *d)
+{
+    struct sketch s = sketch_axes(d, roll(d, 1, 3), 7);
+    draw_margins(d, &s, text_equal(d->op, "crop"));
+    add_sketch(d, &s);
+}
+
+static void draw_up_sampling(const struct draft *d)
+{
+    struct sketch s = sketch_axes(d, roll(d, 1, 3), 5);
+    for (int i = 0; i < s.axes; i++)
+        sides_of(&s.out, s.axes)[i] *= roll(d, 1, 3);
+    add_sketch(d, &s);
+}
+
+static void draw_resize(const struct draft *d)
+{
+    static const char *const methods[] = {"",         "bilinear", "bicubic",       "lanczos3",
+                                          "lanczos5", "gaussian", "mitchellcubic", "area"};
+    struct sketch s = sketch_axes(d, 2, 8);
+    if (roll(d, 0, 1))
+        draw_margins(d, &s, roll(d, 0, 1));
+    for (int i = 0; i < 2; i++)
+        sides_of(&s.out, 2)[i] = roll(d, 1, 8);
+    TEXT_SET(s.settings.spatial.interpolation, methods[roll(d, 0, COUNT_OF(methods) - 1)]);
+    s.settings.spatial.antialias = roll(d, 0, 1);
+    add_sketch(d, &s);
+}
+
+static void draw_random_crop(const struct draft *d)
+{
+    struct sketch s = sketch_axes(d, 2, 8);
+    draw_margins(d, &s, true);
+    for (int i = 0; i < 2; i++)
+        sides_of(&s.out, 2)[i] = roll(d, 1, sides_of(&s.in, 2)[i]);
+    TEXT_SET(s.settings.spatial.interpolation, "bilinear");
+    add_sketch(d, &s);
+}
+
+static struct spatial_settings *add_augmentation(const struct draft *d)
+{
+    struct sketch s = sketch_axes(d, 2, 7);
+    struct spatial_settings *settings = &add_unit(d, s.in, s.out)->settings.spatial;
+    for (int i = 0; i < 2; i++) {
+        settings->draws[i].low = -0.4 * roll(d, 0, 5);
+        settings->draws[i].high = 0.3 * roll(d, 1, 6);
+    }
+    return settings;
+}
+
+static void draw_flip(const struct draft *d)
+{
+    add_augmentation(d);
+}
+
+static void draw_warp(const struct draft *d)
+{
+    static const char *const modes[] = {"reflect", "wrap", "constant", "nearest"};
+    struct spatial_settings *settings = add_augmentation(d);
+    TEXT_SET(settings->fill_mode, modes[roll(d, 0, COUNT_OF(modes) - 1)]);
+    TEXT_SET(settings->interpolation, roll(d, 0, 2) ? "bilinear" : "");
+    settings->fill_value = roll(d, 0, 2);
+    settings->keeps_aspect = text_equal(d->op, "random_zoom") && roll(d, 0, 1);
+}
+
+static void draw_tone(const struct draft *d)
+{
+    add_augmentation(d)->clip = (struct spatial_interval){-0.7, 0.9};
 }
 
 const struct op_case spatial_cases[] = {
-    {"conv", "conv", draw_conv, reference_conv, 24},
+    {"conv", "conv", draw_conv, reference_conv, 20},
+    {"conv 1-D and 3-D", "conv", draw_conv_1d_3d, reference_conv, 10},
     {"conv 3x3", "conv", draw_conv_3x3, reference_conv, 20, {"winograd", "winograd-uncached"}},
     {"conv tiny", "conv", draw_conv_tiny, reference_conv, 6, {"winograd-2x2"}},
     {"conv 1x1", "conv", draw_conv_1x1, reference_conv, 24, {"gemm"}},
     {"conv large", "conv", draw_conv_large, reference_conv, 5},
+    {"conv grouped", "grouped_conv", draw_grouped, reference_conv, 10},
+    {"conv transposed", "transposed_conv", draw_transposed, reference_transposed, 12},
+    {"conv depthwise", "depthwise_conv", draw_depthwise, reference_depthwise, 30},
+    {"conv depthwise large", "depthwise_conv", draw_depthwise_large, reference_depthwise, 2},
+    {"repeat channels", "repeat_channels", draw_repeat, reference_repeat_channels, 4},
     {"dense", "dense", draw_dense, reference_dense, 20, {"gemm"}},
-    {"max pool", "max_pool", draw_pool, reference_max_pool, 24},
-    {"average pool", "average_pool", draw_pool, reference_average_pool, 24},
-    {"pad", "pad", draw_pad, reference_pad, 8},
+    {"pool max", "max_pool", draw_pool, reference_max_pool, 24},
+    {"pool average", "average_pool", draw_pool, reference_average_pool, 24},
+    {"image pad", "pad", draw_pad_or_crop, reference_resize, 8},
+    {"image crop", "crop", draw_pad_or_crop, reference_resize, 8},
+    {"image up-sampling", "resize", draw_up_sampling, reference_resize, 6},
+    {"image resize", "resize", draw_resize, reference_resize, 16},
+    {"image random crop", "random_crop", draw_random_crop, reference_random_crop, 5},
+    {"image random flip", "random_flip", draw_flip, reference_random_warp, 4},
+    {"image random translation", "random_translation", draw_warp, reference_random_warp, 8},
+    {"image random rotation", "random_rotation", draw_warp, reference_random_warp, 8},
+    {"image random zoom", "random_zoom", draw_warp, reference_random_warp, 8},
+    {"image random contrast", "random_contrast", draw_tone, reference_random_tone, 4},
+    {"image random brightness", "random_brightness", draw_tone, reference_random_tone, 4},
     {0},
 };

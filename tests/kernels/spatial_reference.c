@@ -1,23 +1,65 @@
 #include "tests/kernels/spatial_reference.h"
 
 #include "base/numbers.h"
-#include "base/random.h"
 
-#include <math.h>
+int window_axes(const struct unit *unit)
+{
+    const struct window_axis *window = unit->settings.window;
+    return (window[0].size > 0) + (window[1].size > 0) + (window[2].size > 0);
+}
 
-/* One pixel of the input times one matrix of the kernel. */
-static void add_products(struct problem *p, size_t to_pixel, size_t from_pixel, size_t matrix)
+static int tap_count(const struct problem *p)
+{
+    int taps = 1;
+    for (int i = 0; i < window_axes(p->unit); i++)
+        taps *= p->unit->settings.window[i].size;
+    return taps;
+}
+
+/* The pixel of `in` under one tap of the window of a pixel of `out`. False in the padding. */
+static bool pixel_under(const struct problem *p, const struct shape *in, const struct shape *out,
+                        size_t pixel, int tap, size_t *under)
+{
+    int axes = window_axes(p->unit);
+    size_t stride = 1;
+    *under = 0;
+    for (int i = axes - 1; i >= 0; i--) {
+        const struct window_axis *axis = &p->unit->settings.window[i];
+        int dim = in->rank - 1 - axes + i;
+        size_t outputs = out->rank == in->rank ? (size_t)out->dims[dim] : 1;
+        int at = (int)(pixel % outputs) * axis->stride + tap % axis->size * axis->dilation -
+                 axis->before;
+        if (at < 0 || at >= in->dims[dim])
+            return false;
+        *under += (size_t)at * stride;
+        stride *= (size_t)in->dims[dim];
+        pixel /= outputs;
+        tap /= axis->size;
+    }
+    *under += pixel * stride;
+    return true;
+}
+
+static void add_product(struct problem *p, size_t y, size_t x, size_t w)
+{
+    add_term(p, y, &p->in[0], x, p->weights[0].values[w]);
+    p->weights[0].gradient[w] += p->in[0].values[x] * p->out.gradient[y];
+}
+
+/* One pixel of the input times one matrix of the kernel, which has a row for each input channel of
+ * a group. */
+static void add_products(struct problem *p, size_t to_pixel, size_t from_pixel, size_t matrix,
+                         size_t groups)
 {
     size_t ins = (size_t)shape_channels(input_shape(p, 0));
     size_t outs = (size_t)shape_channels(&p->unit->shape);
-    for (size_t i = 0; i < ins; i++)
-        for (size_t o = 0; o < outs; o++) {
-            size_t x = from_pixel * ins + i;
-            size_t y = to_pixel * outs + o;
-            size_t w = (matrix * ins + i) * outs + o;
-            add_term(p, y, &p->in[0], x, p->weights[0].values[w]);
-            p->weights[0].gradient[w] += p->in[0].values[x] * p->out.gradient[y];
-        }
+    size_t rows = ins / groups;
+    size_t columns = outs / groups;
+    for (size_t group = 0; group < groups; group++)
+        for (size_t i = 0; i < rows; i++)
+            for (size_t o = group * columns; o < (group + 1) * columns; o++)
+                add_product(p, to_pixel * outs + o, from_pixel * ins + group * rows + i,
+                            (matrix * rows + i) * outs + o);
 }
 
 static void add_bias(struct problem *p)
@@ -26,46 +68,54 @@ static void add_bias(struct problem *p)
         add_term(p, i, &p->weights[1], i % p->weights[1].count, 1);
 }
 
-static int tap_count(const struct problem *p)
-{
-    return p->unit->settings.window[0].size * p->unit->settings.window[1].size;
-}
-
-/* The input pixel under one tap of an output pixel's window. False in the padding. */
-static bool pixel_under(const struct problem *p, size_t pixel, int tap, size_t *under)
-{
-    const struct window_axis *window = p->unit->settings.window;
-    const struct shape *out = &p->unit->shape;
-    const int *in = input_shape(p, 0)->dims;
-    int width = out->rank == 3 ? out->dims[1] : 1;
-    int within = (int)(pixel % shape_pixels(out));
-    int place[2] = {within / width, within % width};
-    int taps[2] = {tap / window[1].size, tap % window[1].size};
-    *under = pixel / shape_pixels(out);
-    for (int i = 0; i < 2; i++) {
-        int at = place[i] * window[i].stride + taps[i] * window[i].dilation - window[i].before;
-        if (at < 0 || at >= in[i])
-            return false;
-        *under = *under * (size_t)in[i] + (size_t)at;
-    }
-    return true;
-}
-
-void reference_conv(struct problem *p)
+static void convolve(struct problem *p, int groups)
 {
     size_t under = 0;
     for (size_t pixel = 0; pixel < output_pixels(p); pixel++)
         for (int tap = 0; tap < tap_count(p); tap++)
-            if (pixel_under(p, pixel, tap, &under))
-                add_products(p, pixel, under, (size_t)tap);
+            if (pixel_under(p, input_shape(p, 0), &p->unit->shape, pixel, tap, &under))
+                add_products(p, pixel, under, (size_t)tap, (size_t)groups);
+    add_bias(p);
+}
+
+void reference_conv(struct problem *p)
+{
+    convolve(p, MAX(p->unit->settings.spatial.groups, 1));
+}
+
+void reference_depthwise(struct problem *p)
+{
+    convolve(p, shape_channels(&p->unit->shape));
+}
+
+void reference_transposed(struct problem *p)
+{
+    size_t ins = (size_t)shape_channels(input_shape(p, 0));
+    size_t outs = (size_t)shape_channels(&p->unit->shape);
+    size_t under = 0;
+    for (size_t pixel = 0; pixel < p->in[0].count / ins; pixel++)
+        for (int tap = 0; tap < tap_count(p); tap++) {
+            if (!pixel_under(p, &p->unit->shape, input_shape(p, 0), pixel, tap, &under))
+                continue;
+            for (size_t o = 0; o < outs; o++)
+                for (size_t i = 0; i < ins; i++)
+                    add_product(p, under * outs + o, pixel * ins + i,
+                                ((size_t)tap * outs + o) * ins + i);
+        }
     add_bias(p);
 }
 
 void reference_dense(struct problem *p)
 {
     for (size_t pixel = 0; pixel < output_pixels(p); pixel++)
-        add_products(p, pixel, pixel, 0);
+        add_products(p, pixel, pixel, 0, 1);
     add_bias(p);
+}
+
+void reference_repeat_channels(struct problem *p)
+{
+    for (size_t i = 0; i < p->out.count; i++)
+        add_term(p, i, &p->in[0], i / (p->out.count / p->in[0].count), 1);
 }
 
 static void pool(struct problem *p, bool takes_largest)
@@ -77,7 +127,7 @@ static void pool(struct problem *p, bool takes_largest)
         int count = 0;
         for (int tap = 0; tap < tap_count(p); tap++) {
             size_t under = 0;
-            if (!pixel_under(p, i / channels, tap, &under))
+            if (!pixel_under(p, input_shape(p, 0), &p->unit->shape, i / channels, tap, &under))
                 continue;
             size_t at = under * channels + i % channels;
             if (!takes_largest || count == 0)
@@ -98,17 +148,4 @@ void reference_max_pool(struct problem *p)
 void reference_average_pool(struct problem *p)
 {
     pool(p, false);
-}
-
-void reference_pad(struct problem *p)
-{
-    const struct window_axis *window = p->unit->settings.window;
-    const int *in = input_shape(p, 0)->dims;
-    const int *out = p->unit->shape.dims;
-    for (int i = 0; i < (int)p->in[0].count; i++) {
-        int pixel = i / in[2];
-        int row = pixel / in[1] / in[0] * out[0] + pixel / in[1] % in[0] + window[0].before;
-        int to = (row * out[1] + pixel % in[1] + window[1].before) * in[2] + i % in[2];
-        add_term(p, (size_t)to, &p->in[0], (size_t)i, 1);
-    }
 }

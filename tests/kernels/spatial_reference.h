@@ -2,5 +2,11 @@
 
 #include "tests/kernels/reference.h"
 
-reference_op reference_conv, reference_dense, reference_max_pool, reference_average_pool,
-    reference_pad;
+reference_op reference_conv, reference_depthwise, reference_transposed, reference_dense,
+    reference_repeat_channels, reference_max_pool, reference_average_pool;
+
+/* In spatial_image_reference.c. */
+reference_op reference_resize, reference_random_crop, reference_random_warp, reference_random_tone;
+
+/* How many axes the unit's window has. */
+int window_axes(const struct unit *unit);

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "kernels/layout.h"
 #include "kernels/linear.h"
+#include "kernels/spatial/geometry.h"
 #include "kernels/tiled.h"
 
 #include <limits.h>
@@ -56,7 +57,7 @@ static bool is_3x3(const struct kernel_spec *spec)
     for (int i = 0; i < 2; i++)
         if (window[i].size != 3 || window[i].stride != 1 || window[i].dilation != 1)
             return false;
-    return true;
+    return geometry_is_image(spec->graph, spec->unit);
 }
 
 static bool create_cached(const struct kernel_spec *spec, struct kernel_traits *traits,
@@ -73,10 +74,12 @@ static bool create_uncached(const struct kernel_spec *spec, struct kernel_traits
 
 static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    /* Only "same" padding fits a 3x3 window to such an image. */
-    const int *sides = kernel_input_shape(spec, 0)->dims;
-    return is_3x3(spec) && sides[0] <= 2 && sides[1] <= 2 &&
-           create(spec, TILED_2X2, false, traits, state);
+    const struct window_axis *window = spec->unit->settings.window;
+    for (int i = 0; i < 2; i++)
+        if (kernel_input_shape(spec, 0)->dims[i] > 2 || window[i].before != 1 ||
+            window[i].after != 1)
+            return false;
+    return is_3x3(spec) && create(spec, TILED_2X2, false, traits, state);
 }
 
 static bool create_dense(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)

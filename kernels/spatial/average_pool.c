@@ -3,13 +3,17 @@
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
+    struct geometry geometry = geometry_of(spec->graph, spec->unit);
+    if (geometry.steps > 1)
+        return false;
     /* oneDNN has no fast kernels for blocks of four. */
     traits->plain = spec->simd->lanes == 4;
     const struct shape *in = kernel_input_shape(spec, 0);
-    dnnl_format_tag_t tag = traits->plain ? dnnl_nhwc : onednn_layout(in, spec->simd->lanes);
-    onednn_desc x = onednn_image(in, spec->samples, tag);
-    onednn_desc y = onednn_image(&spec->unit->shape, spec->samples, tag);
-    struct onednn_window w = onednn_window_of(spec->unit);
+    int layout = traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(in, spec->simd->lanes);
+    onednn_desc x = onednn_image(&geometry, geometry.in, spec->samples, shape_channels(in), layout);
+    onednn_desc y =
+        onednn_image(&geometry, geometry.out, spec->samples, shape_channels(in), layout);
+    struct onednn_window w = onednn_window_of(&geometry);
     dnnl_primitive_attr_t attributes = onednn_attributes(false);
 
     const dnnl_alg_kind_t kind = dnnl_pooling_avg_exclude_padding;
@@ -47,5 +51,5 @@ static void backward(void *state, const struct kernel_call *call)
     onednn_run(state, (void *[]){call->dy, call->in[0].dx}, call);
 }
 
-const struct kernel average_pool_kernel = {
+const struct kernel average_pool_onednn_kernel = {
     "average_pool", "onednn", create, {forward, backward}, .destroy = onednn_destroy};

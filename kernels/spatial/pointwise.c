@@ -3,6 +3,7 @@
 #include "kernels/caches.h"
 #include "kernels/layout.h"
 #include "kernels/linear.h"
+#include "kernels/spatial/geometry.h"
 
 #include <stdlib.h>
 
@@ -23,6 +24,10 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     int lanes = spec->simd->lanes;
     if (window[0].size * window[1].size > 1 || !layout_weight_is_blocked(kernel, lanes))
         return false;
+    /* Without a stride, the images of a sample's steps are just more pixels. */
+    bool strided = window[0].stride > 1 || window[1].stride > 1;
+    if (strided && !geometry_is_image(spec->graph, spec->unit))
+        return false;
     int ins = kernel->dims[2];
     int outs = kernel->dims[3];
     struct pointwise_plan plan = {
@@ -35,7 +40,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
         plan.shared_floats = weights;
     if (spec->pass == PASS_WEIGHT)
         plan.shared_floats = (size_t)(plan.threads - 1) * (weights + (size_t)outs);
-    if (plan.stride[0] * plan.stride[1] > 1)
+    if (strided)
         plan.thread_floats = (size_t)plan.pixels * (size_t)ins;
     traits->needs.scratch_bytes =
         (plan.shared_floats + (size_t)plan.threads * plan.thread_floats) * sizeof(float);

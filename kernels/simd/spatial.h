@@ -1,0 +1,9 @@
+/* The spatial family's loops in the variant being compiled. */
+#pragma once
+
+#include "kernels/simd/vector.h"
+#include "kernels/spatial/loops.h"
+
+pool_loop OF_VARIANT(spatial_pool);
+depthwise_loop OF_VARIANT(spatial_depthwise), OF_VARIANT(spatial_depthwise_weight_gradient);
+resample_loop OF_VARIANT(spatial_resample);

@@ -1,0 +1,243 @@
+/* Random changes to each image while training. The backward pass draws the same numbers again. */
+#include "base/numbers.h"
+#include "base/random.h"
+#include "kernels/kernel.h"
+#include "kernels/threads.h"
+
+#include <math.h>
+#include <string.h>
+
+struct image {
+    const struct spatial_settings *settings;
+    int sides[2];
+    size_t channels, floats;
+    double draws[2];
+    const float *x, *dy; /* there is a `dy` only in the backward pass */
+    float *y, *dx;
+};
+
+static struct image image_at(const struct kernel_call *call, size_t index)
+{
+    const struct shape *shape = &call->unit->shape;
+    const int *dims = shape->dims + shape->rank - 3;
+    struct image image = {&call->unit->settings.spatial, {dims[0], dims[1]}, (size_t)dims[2]};
+    image.floats = (size_t)(dims[0] * dims[1]) * image.channels;
+    size_t steps = shape_elements(shape) / image.floats;
+    uint64_t key = random_bits(kernel_random_key(call, (int)(index / steps)), index % steps);
+    for (uint64_t i = 0; i < 2; i++) {
+        struct spatial_interval range = image.settings->draws[i];
+        image.draws[i] = range.low + (range.high - range.low) * random_uniform(key, i);
+    }
+    size_t at = index * image.floats;
+    image.x = call->in[0].x ? call->in[0].x + at : NULL;
+    if (call->dy) {
+        image.dy = call->dy + at;
+        image.dx = call->in[0].dx + at;
+    } else {
+        image.y = call->y + at;
+    }
+    return image;
+}
+
+static void each_image(const struct kernel_call *call, void (*change)(const struct image *image))
+{
+    size_t floats = kernel_floats(call);
+    if (!call->batch->training) {
+        simd_deposit(call->simd, call->y, call->in[0].x, false, floats);
+        return;
+    }
+    size_t count = floats / image_at(call, 0).floats;
+#pragma omp parallel for if (threads_pay_off(floats))
+    for (size_t i = 0; i < count; i++) {
+        struct image image = image_at(call, i);
+        change(&image);
+    }
+}
+
+/* A flip is its own inverse, so both passes move pixels alike. */
+static void flip(const struct image *image)
+{
+    const float *from = image->dy ? image->dy : image->x;
+    float *to = image->dy ? image->dx : image->y;
+    for (int row = 0; row < image->sides[0]; row++)
+        for (int column = 0; column < image->sides[1]; column++) {
+            int i = image->draws[0] < 0 ? image->sides[0] - 1 - row : row;
+            int j = image->draws[1] < 0 ? image->sides[1] - 1 - column : column;
+            const float *pixel = from + (size_t)(i * image->sides[1] + j) * image->channels;
+            for (size_t c = 0; c < image->channels; c++)
+                *to++ = pixel[c];
+        }
+}
+
+/* Where a place outside the image reads from, before it is clamped. These are TensorFlow's rules.
+ */
+typedef double fill_rule(double place, int side);
+
+static double fill_reflect(double place, int side)
+{
+    double folded = fabs(place + 0.5);
+    if (folded >= 2.0 * side)
+        folded = fmod(folded, 2.0 * side);
+    return (folded > side ? 2.0 * side - folded : folded) - 0.5;
+}
+
+static double fill_wrap(double place, int side)
+{
+    double turns = trunc(fabs(place) / MAX(side - 1, 1));
+    return place < 0 ? place + side * (turns + 1) : place - side * turns;
+}
+
+static double fill_nearest(double place, int side)
+{
+    (void)side;
+    return place;
+}
+
+/* NULL for a constant. */
+static fill_rule *fill_rule_of(const char *mode)
+{
+    if (text_equal(mode, "reflect"))
+        return fill_reflect;
+    if (text_equal(mode, "wrap"))
+        return fill_wrap;
+    return text_equal(mode, "nearest") ? fill_nearest : NULL;
+}
+
+/* Two neighbours along one axis. One that lies outside the image has no weight. */
+struct neighbours {
+    int at[2];
+    float weights[2];
+};
+
+static inline struct neighbours neighbours_of(double place, int side, fill_rule *rule, bool blends)
+{
+    if (place < 0 || place > side - 1) {
+        int beyond = rule ? 0 : 1;
+        place = rule ? rule(place, side) : place;
+        place = MIN(MAX(place, -beyond), side - 1 + beyond);
+    }
+    int first = blends ? (int)(place + 1) - 1 : (int)lround(place);
+    float share = blends ? (float)(place - first) : 0;
+    struct neighbours result = {{first, first + 1}, {1 - share, share}};
+    for (int i = 0; i < 2; i++)
+        if (result.at[i] < 0 || result.at[i] >= side) {
+            result.at[i] = 0;
+            result.weights[i] = 0;
+        }
+    return result;
+}
+
+static inline void warp_pixel(const struct image *image, struct neighbours rows,
+                              struct neighbours columns, size_t to)
+{
+    size_t at[4];
+    float weights[4];
+    float outside = 1;
+    for (int i = 0; i < 4; i++) {
+        at[i] = (size_t)(rows.at[i / 2] * image->sides[1] + columns.at[i % 2]) * image->channels;
+        outside -= weights[i] = rows.weights[i / 2] * columns.weights[i % 2];
+    }
+    float fill = outside * (float)image->settings->fill_value;
+    const float *x = image->x;
+    for (size_t c = 0; !image->dy && c < image->channels; c++)
+        image->y[to + c] = fill + (weights[0] * x[at[0] + c] + weights[1] * x[at[1] + c]) +
+                           (weights[2] * x[at[2] + c] + weights[3] * x[at[3] + c]);
+    for (size_t c = 0; image->dy && c < image->channels; c++)
+        for (int i = 0; i < 4; i++)
+            image->dx[at[i] + c] += weights[i] * image->dy[to + c];
+}
+
+/* Each output reads the place that `map` gives for its row, its column and 1, all of them measured
+ * from the centre. */
+static void warp(const struct image *image, const double map[2][3])
+{
+    fill_rule *rule = fill_rule_of(image->settings->fill_mode);
+    bool blends = text_equal(image->settings->interpolation, "bilinear");
+    double centre[] = {(image->sides[0] - 1) / 2.0, (image->sides[1] - 1) / 2.0};
+    if (image->dy)
+        memset(image->dx, 0, image->floats * sizeof(float));
+    size_t to = 0;
+    for (int row = 0; row < image->sides[0]; row++)
+        for (int column = 0; column < image->sides[1]; column++, to += image->channels) {
+            double place[2];
+            for (int i = 0; i < 2; i++)
+                place[i] = map[i][0] * (row - centre[0]) + map[i][1] * (column - centre[1]) +
+                           map[i][2] + centre[i];
+            warp_pixel(image, neighbours_of(place[0], image->sides[0], rule, blends),
+                       neighbours_of(place[1], image->sides[1], rule, blends), to);
+        }
+}
+
+static void translation(const struct image *image)
+{
+    warp(image, (const double[2][3]){{1, 0, -image->draws[0] * image->sides[0]},
+                                     {0, 1, -image->draws[1] * image->sides[1]}});
+}
+
+static void rotation(const struct image *image)
+{
+    double angle = 2 * M_PI * image->draws[0];
+    warp(image, (const double[2][3]){{cos(angle), sin(angle), 0}, {-sin(angle), cos(angle), 0}});
+}
+
+static void zoom(const struct image *image)
+{
+    double across = image->draws[image->settings->keeps_aspect ? 0 : 1];
+    warp(image, (const double[2][3]){{1 + image->draws[0], 0, 0}, {0, 1 + across, 0}});
+}
+
+/* y = clip(gain * x + offset) on one channel. Returns the sum of the gradients that pass. */
+static double tone(const struct image *image, size_t channel, float gain, float offset)
+{
+    float low = (float)image->settings->clip.low;
+    float high = (float)image->settings->clip.high;
+    double passed = 0;
+    for (size_t i = channel; i < image->floats; i += image->channels) {
+        float value = gain * image->x[i] + offset;
+        if (image->dy) {
+            float gradient = value < low || value > high ? 0 : image->dy[i];
+            image->dx[i] = gain * gradient;
+            passed += gradient;
+        } else {
+            image->y[i] = MAX(low, MIN(high, value));
+        }
+    }
+    return passed;
+}
+
+static void brightness(const struct image *image)
+{
+    struct spatial_interval clip = image->settings->clip;
+    for (size_t c = 0; c < image->channels; c++)
+        tone(image, c, 1, (float)(image->draws[0] * (clip.high - clip.low)));
+}
+
+static void contrast(const struct image *image)
+{
+    double gain = image->draws[0];
+    double share = (1 - gain) / image->sides[0] / image->sides[1]; /* of each pixel in the offset */
+    for (size_t c = 0; c < image->channels; c++) {
+        double sum = 0;
+        for (size_t i = c; i < image->floats; i += image->channels)
+            sum += image->x[i];
+        double passed = tone(image, c, (float)gain, (float)(share * sum));
+        for (size_t i = c; image->dy && i < image->floats; i += image->channels)
+            image->dx[i] += (float)(share * passed);
+    }
+}
+
+#define RANDOM_KERNEL(change)                                                                      \
+    static void run_##change(void *state, const struct kernel_call *call)                          \
+    {                                                                                              \
+        (void)state;                                                                               \
+        each_image(call, change);                                                                  \
+    }                                                                                              \
+    const struct kernel random_##change##_kernel = {"random_" #change, "hpf", kernel_create_plain, \
+                                                    .run = {run_##change, run_##change}}
+
+RANDOM_KERNEL(flip);
+RANDOM_KERNEL(translation);
+RANDOM_KERNEL(rotation);
+RANDOM_KERNEL(zoom);
+RANDOM_KERNEL(brightness);
+RANDOM_KERNEL(contrast);

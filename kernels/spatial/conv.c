@@ -1,0 +1,244 @@
+/* Convolution by oneDNN, in the blocked layout and with channels last. Blocked is usually faster,
+ * but it has cliffs, such as the weight gradient of an image smaller than the window.
+ *
+ * A transposed convolution is the convolution from its output to its input, with the forward pass
+ * and the input gradient swapped. Its bias is then on the wrong side for oneDNN. */
+#include "base/numbers.h"
+#include "kernels/layout.h"
+#include "kernels/onednn.h"
+#include "kernels/spatial/loops.h"
+
+/* The convolution that oneDNN is asked for. */
+struct conv {
+    const struct kernel_spec *spec;
+    enum pass pass;
+    struct geometry geometry;
+    const struct shape *x, *y;
+    int groups;
+    bool bias;
+};
+
+/* Tensors as hpf holds them, or as oneDNN is asked to take them. */
+struct descs {
+    onednn_desc x, weights, bias, y;
+};
+
+static struct conv conv_of(const struct kernel_spec *spec)
+{
+    const struct unit *unit = spec->unit;
+    struct conv conv = {spec,
+                        spec->pass,
+                        geometry_of(spec->graph, unit),
+                        kernel_input_shape(spec, 0),
+                        &unit->shape,
+                        MAX(unit->settings.spatial.groups, 1),
+                        unit->settings.bias};
+    if (!text_equal(unit->op->name, "transposed_conv"))
+        return conv;
+    struct conv mirror = conv;
+    if (conv.pass != PASS_WEIGHT)
+        mirror.pass = conv.pass == PASS_FORWARD ? PASS_BACKWARD : PASS_FORWARD;
+    for (int i = 0; i < 3; i++) {
+        mirror.geometry.in[i] = conv.geometry.out[i];
+        mirror.geometry.out[i] = conv.geometry.in[i];
+    }
+    mirror.x = conv.y;
+    mirror.y = conv.x;
+    mirror.bias = false;
+    return mirror;
+}
+
+/* `x` and `y` are the channels in a block, as onednn_image takes them. */
+static struct descs describe(const struct conv *conv, int x, dnnl_format_tag_t weights, int y)
+{
+    const struct geometry *geometry = &conv->geometry;
+    int samples = conv->spec->samples;
+    int ins = shape_channels(conv->x);
+    int outs = shape_channels(conv->y);
+    struct descs descs = {.x = onednn_image(geometry, geometry->in, samples, ins, x),
+                          .y = onednn_image(geometry, geometry->out, samples, outs, y)};
+    dnnl_dims_t dims = {conv->groups};
+    int rank = conv->groups > 1;
+    dims[rank++] = outs / conv->groups;
+    dims[rank++] = ins / conv->groups;
+    for (int i = 3 - geometry->axes; i < 3; i++)
+        dims[rank++] = geometry->window[i].size;
+    dnnl_memory_desc_create_with_tag(&descs.weights, rank, dims, dnnl_f32, weights);
+    if (conv->bias)
+        dnnl_memory_desc_create_with_tag(&descs.bias, 1, (dnnl_dims_t){outs}, dnnl_f32, dnnl_x);
+    return descs;
+}
+
+static void release(const struct descs *descs)
+{
+    dnnl_memory_desc_destroy(descs->x);
+    dnnl_memory_desc_destroy(descs->weights);
+    dnnl_memory_desc_destroy(descs->y);
+    if (descs->bias)
+        dnnl_memory_desc_destroy(descs->bias);
+}
+
+static dnnl_format_tag_t weight_layout(const struct conv *conv)
+{
+    static const dnnl_format_tag_t plain[2][3] = {{dnnl_wio, dnnl_hwio, dnnl_dhwio},
+                                                  {dnnl_wigo, dnnl_hwigo, dnnl_dhwigo}};
+    const struct kernel_spec *spec = conv->spec;
+    int lanes = spec->simd->lanes;
+    if (!spec->unit->op->blocks_weights ||
+        !layout_weight_is_blocked(&spec->graph->weights[spec->unit->first_weight].shape, lanes))
+        return plain[conv->groups > 1][conv->geometry.axes - 1];
+    if (lanes == 4)
+        return dnnl_OIhw4i4o;
+    return lanes == 8 ? dnnl_OIhw8i8o : dnnl_OIhw16i16o;
+}
+
+static dnnl_primitive_desc_t choose_primitive(const struct conv *conv, const struct descs *asked,
+                                              bool relu)
+{
+    struct onednn_window w = onednn_window_of(&conv->geometry);
+    const_dnnl_memory_desc_t weights = asked->weights;
+    if (conv->spec->largest && conv->pass != PASS_WEIGHT)
+        weights = onednn_wanted(conv->spec->largest, DNNL_ARG_WEIGHTS);
+    dnnl_primitive_attr_t attributes = onednn_attributes(relu);
+    dnnl_primitive_desc_t forward = NULL;
+    dnnl_primitive_desc_t backward = NULL;
+    dnnl_convolution_forward_primitive_desc_create(
+        &forward, onednn_engine(), dnnl_forward_training, dnnl_convolution_direct, asked->x,
+        conv->pass == PASS_FORWARD ? weights : asked->weights, asked->bias, asked->y, w.strides,
+        w.gaps, w.before, w.after, attributes);
+    if (forward && conv->pass == PASS_BACKWARD)
+        dnnl_convolution_backward_data_primitive_desc_create(
+            &backward, onednn_engine(), dnnl_convolution_direct, asked->x, weights, asked->y,
+            w.strides, w.gaps, w.before, w.after, forward, attributes);
+    if (forward && conv->pass == PASS_WEIGHT)
+        dnnl_convolution_backward_weights_primitive_desc_create(
+            &backward, onednn_engine(), dnnl_convolution_direct, asked->x, weights, asked->bias,
+            asked->y, w.strides, w.gaps, w.before, w.after, forward, attributes);
+    dnnl_primitive_attr_destroy(attributes);
+    if (conv->pass == PASS_FORWARD)
+        return forward;
+    dnnl_primitive_desc_destroy(forward);
+    return backward;
+}
+
+static bool bind_arguments(struct onednn_call *call, enum pass pass, const struct descs *own,
+                           struct kernel_traits *traits)
+{
+    if (pass == PASS_FORWARD)
+        return onednn_bind(call, DNNL_ARG_SRC, ONEDNN_READ, own->x, traits) &&
+               onednn_bind(call, DNNL_ARG_DST, ONEDNN_WRITE, own->y, traits) &&
+               onednn_bind(call, DNNL_ARG_WEIGHTS, ONEDNN_WEIGHTS, own->weights, traits) &&
+               (!own->bias || onednn_bind(call, DNNL_ARG_BIAS, ONEDNN_READ, own->bias, traits));
+    if (pass == PASS_BACKWARD)
+        return onednn_bind(call, DNNL_ARG_DIFF_SRC, ONEDNN_WRITE, own->x, traits) &&
+               onednn_bind(call, DNNL_ARG_DIFF_DST, ONEDNN_READ, own->y, traits) &&
+               onednn_bind(call, DNNL_ARG_WEIGHTS, ONEDNN_WEIGHTS, own->weights, traits);
+    return onednn_bind(call, DNNL_ARG_SRC, ONEDNN_READ, own->x, traits) &&
+           onednn_bind(call, DNNL_ARG_DIFF_DST, ONEDNN_READ, own->y, traits) &&
+           onednn_bind(call, DNNL_ARG_DIFF_WEIGHTS, ONEDNN_GRADIENT, own->weights, traits) &&
+           (!own->bias ||
+            onednn_bind(call, DNNL_ARG_DIFF_BIAS, ONEDNN_GRADIENT, own->bias, traits));
+}
+
+static bool create(const struct kernel_spec *spec, bool blocked, struct kernel_traits *traits,
+                   void **state)
+{
+    struct conv conv = conv_of(spec);
+    int lanes = spec->simd->lanes;
+    /* Steps join the batch, which they can do only with channels last. */
+    traits->plain = conv.geometry.steps > 1;
+    struct descs own = describe(
+        &conv, traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv.x, lanes),
+        weight_layout(&conv), traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv.y, lanes));
+    /* Few input channels are the one case where the blocked kernels want separate planes. */
+    int x_block = shape_channels(conv.x) < 4 ? ONEDNN_CHANNELS_FIRST : lanes;
+    struct descs asked = describe(&conv, blocked ? x_block : ONEDNN_CHANNELS_LAST,
+                                  dnnl_format_tag_any, blocked ? lanes : ONEDNN_CHANNELS_LAST);
+    traits->epilogue =
+        spec->pass == PASS_FORWARD && conv.pass == PASS_FORWARD && spec->unit->residual == NO_UNIT;
+    *state = onednn_create(choose_primitive(&conv, &asked, traits->epilogue && spec->unit->relu),
+                           traits);
+    bool ok = bind_arguments(*state, conv.pass, &own, traits);
+    release(&own);
+    release(&asked);
+    return ok;
+}
+
+static bool create_blocked(const struct kernel_spec *spec, struct kernel_traits *traits,
+                           void **state)
+{
+    return create(spec, true, traits, state);
+}
+
+/* In NHWC, oneDNN 2.6 and 3.13 give wrong weight gradients for a strided 1x1 window over less than
+ * one vector of channels. */
+static bool is_miscomputed(const struct conv *conv)
+{
+    enum { WIDEST_VECTOR = 16 };
+    bool strided = false;
+    for (int i = 0; i < 3; i++)
+        strided |= conv->geometry.window[i].stride > 1;
+    return conv->pass == PASS_WEIGHT && geometry_taps(&conv->geometry) == 1 && strided &&
+           shape_channels(conv->x) / conv->groups < WIDEST_VECTOR;
+}
+
+static bool create_nhwc(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    struct conv conv = conv_of(spec);
+    return !is_miscomputed(&conv) && create(spec, false, traits, state);
+}
+
+static void forward(void *state, const struct kernel_call *call)
+{
+    onednn_run(state, (void *[]){call->in[0].x, call->y, call->weights[0], call->weights[1]}, call);
+}
+
+static void backward(void *state, const struct kernel_call *call)
+{
+    onednn_run(state, (void *[]){call->in[0].dx, call->dy, call->weights[0]}, call);
+}
+
+static void weight_gradient(void *state, const struct kernel_call *call)
+{
+    onednn_run(state, (void *[]){call->in[0].x, call->dy, NULL, NULL}, call);
+}
+
+static void move_bias(const struct kernel_call *call, float *values, float *bias, bool gathers)
+{
+    if (!call->unit->settings.bias)
+        return;
+    struct images images = layout_images(&call->unit->shape, call->simd->lanes, values);
+    images.blocked &= geometry_of(call->graph, call->unit).steps == 1;
+    call->simd->spatial->bias(&images, call->samples, bias, gathers);
+}
+
+static void transposed_forward(void *state, const struct kernel_call *call)
+{
+    onednn_run(state, (void *[]){call->y, call->in[0].x, call->weights[0]}, call);
+    move_bias(call, call->y, call->weights[1], false);
+}
+
+static void transposed_backward(void *state, const struct kernel_call *call)
+{
+    onednn_run(state, (void *[]){call->dy, call->in[0].dx, call->weights[0]}, call);
+}
+
+static void transposed_weight_gradient(void *state, const struct kernel_call *call)
+{
+    onednn_run(state, (void *[]){call->dy, call->in[0].x, NULL}, call);
+    move_bias(call, call->dy, call->gradients[1], true);
+}
+
+#define KERNEL(op, layout, prefix)                                                                 \
+    {                                                                                              \
+        op, "onednn-" #layout, create_##layout,                                                    \
+            {prefix##forward, prefix##backward, prefix##weight_gradient}, onednn_accumulate,       \
+            {onednn_prepare, onednn_prepare}, onednn_destroy                                       \
+    }
+
+const struct kernel conv_blocked_kernel = KERNEL("conv", blocked, );
+const struct kernel conv_nhwc_kernel = KERNEL("conv", nhwc, );
+const struct kernel grouped_blocked_kernel = KERNEL("grouped_conv", blocked, );
+const struct kernel grouped_nhwc_kernel = KERNEL("grouped_conv", nhwc, );
+const struct kernel transposed_blocked_kernel = KERNEL("transposed_conv", blocked, transposed_);
+const struct kernel transposed_nhwc_kernel = KERNEL("transposed_conv", nhwc, transposed_);

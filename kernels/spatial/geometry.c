@@ -1,0 +1,31 @@
+#include "kernels/spatial/geometry.h"
+
+struct geometry geometry_of(const struct graph *graph, const struct unit *unit)
+{
+    const struct shape *in = &graph->units[unit->inputs[0]].shape;
+    struct geometry geometry = {.steps = 1};
+    while (geometry.axes < 3 && unit->settings.window[geometry.axes].size)
+        geometry.axes++;
+    int step_axes = in->rank - 1 - geometry.axes;
+    for (int i = 0; i < step_axes; i++)
+        geometry.steps *= in->dims[i];
+    bool keeps_axes = unit->shape.rank == in->rank; /* global pooling may not */
+    for (int i = 0; i < 3; i++) {
+        int axis = i - (3 - geometry.axes);
+        geometry.in[i] = axis < 0 ? 1 : in->dims[step_axes + axis];
+        geometry.out[i] = axis < 0 || !keeps_axes ? 1 : unit->shape.dims[step_axes + axis];
+        geometry.window[i] =
+            axis < 0 ? (struct window_axis){1, 1, 1, 0, 0} : unit->settings.window[axis];
+    }
+    return geometry;
+}
+
+bool geometry_is_image(const struct graph *graph, const struct unit *unit)
+{
+    return graph->units[unit->inputs[0]].shape.rank == 3 && geometry_of(graph, unit).axes == 2;
+}
+
+int geometry_taps(const struct geometry *geometry)
+{
+    return geometry->window[0].size * geometry->window[1].size * geometry->window[2].size;
+}

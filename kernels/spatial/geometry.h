@@ -1,0 +1,18 @@
+/* A unit's spatial axes, always as three: those that it lacks come first and have one pixel. */
+#pragma once
+
+#include "kernels/kernel.h"
+
+struct geometry {
+    int axes;  /* that the unit has */
+    int steps; /* the images in one sample */
+    int in[3], out[3];
+    struct window_axis window[3];
+};
+
+struct geometry geometry_of(const struct graph *graph, const struct unit *unit);
+
+/* Whether a sample is one image of a height and a width. */
+bool geometry_is_image(const struct graph *graph, const struct unit *unit);
+
+int geometry_taps(const struct geometry *geometry);

@@ -1,0 +1,14 @@
+/* The weights with which TensorFlow resizes an image, along one axis. */
+#pragma once
+
+#include "kernels/spatial/loops.h"
+#include "model/op.h"
+
+/* Pads or crops `in` pixels as `window` says, and resizes them to `out`. */
+struct resample_axis interpolation_create(const struct spatial_settings *settings,
+                                          const struct window_axis *window, int in, int out);
+
+/* The same weights from outputs to inputs, as gradients flow. */
+struct resample_axis interpolation_transpose(const struct resample_axis *axis);
+
+void interpolation_free(const struct resample_axis *axis);
