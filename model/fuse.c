@@ -74,6 +74,7 @@ static void compact(struct graph *graph, const int *moved_to)
 
 void graph_fuse(struct graph *graph)
 {
+    spatial_fold_padding(graph);
     int count = graph->unit_count;
     int *reads = NEW(int, count);
     int *moved_to = NEW(int, count);

@@ -11,7 +11,7 @@
 #define RESIZING                                                                                   \
     "height width interpolation antialias crop_to_aspect_ratio pad_to_aspect_ratio fill_mode "     \
     "fill_value"
-#define WARP "fill_mode fill_value interpolation seed"
+#define WARP "fill_mode fill_value interpolation"
 
 #define CLASS(name, store_name, reader, op, axes, keys)                                            \
     {                                                                                              \
@@ -42,7 +42,8 @@ const struct keras_class spatial_classes[] = {
     CLASS("GlobalMaxPooling1D", "global_max_pooling1d", global_pool, "max_pool", 1, "keepdims"),
     CLASS("GlobalMaxPooling2D", "global_max_pooling2d", global_pool, "max_pool", 2, "keepdims"),
     CLASS("GlobalMaxPooling3D", "global_max_pooling3d", global_pool, "max_pool", 3, "keepdims"),
-    /* GlobalAveragePooling1D honours masks, and is in the sequence family. */
+    CLASS("GlobalAveragePooling1D", "global_average_pooling1d", global_pool, "average_pool", 1,
+          "keepdims"),
     CLASS("GlobalAveragePooling2D", "global_average_pooling2d", global_pool, "average_pool", 2,
           "keepdims"),
     CLASS("GlobalAveragePooling3D", "global_average_pooling3d", global_pool, "average_pool", 3,
@@ -60,13 +61,13 @@ const struct keras_class spatial_classes[] = {
     CLASS("Resizing", "resizing", resizing, NULL, 2, RESIZING),
     CLASS("CenterCrop", "center_crop", center_crop, NULL, 2, "height width"),
 
-    CLASS("RandomCrop", "random_crop", random_crop, NULL, 2, "height width seed"),
-    CLASS("RandomFlip", "random_flip", flip, NULL, 2, "mode seed"),
+    CLASS("RandomCrop", "random_crop", random_crop, NULL, 2, "height width"),
+    CLASS("RandomFlip", "random_flip", flip, NULL, 2, "mode"),
     CLASS("RandomTranslation", "random_translation", translation, NULL, 2,
           "height_factor width_factor " WARP),
     CLASS("RandomRotation", "random_rotation", rotation, NULL, 2, "factor " WARP),
     CLASS("RandomZoom", "random_zoom", zoom, NULL, 2, "height_factor width_factor " WARP),
-    CLASS("RandomContrast", "random_contrast", contrast, NULL, 2, "factor value_range seed"),
-    CLASS("RandomBrightness", "random_brightness", brightness, NULL, 2, "factor value_range seed"),
+    CLASS("RandomContrast", "random_contrast", contrast, NULL, 2, "factor value_range"),
+    CLASS("RandomBrightness", "random_brightness", brightness, NULL, 2, "factor value_range"),
     {0},
 };

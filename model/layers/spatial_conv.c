@@ -6,11 +6,9 @@ static struct unit *newest(const struct keras_call *call)
     return &call->graph->units[call->graph->unit_count - 1];
 }
 
-static struct unit *add_weighted(const struct keras_call *call, const char *op, int input)
+static struct unit *add_after(const struct keras_call *call, const char *op, int input)
 {
-    struct unit *unit = graph_add_unit(call->graph, op, &input, 1);
-    unit->settings.frozen = call->frozen;
-    return unit;
+    return graph_add_unit(call->graph, op, &input, 1);
 }
 
 /* Gives the newest unit `channels` outputs, and a matrix for each tap of its window. */
@@ -24,8 +22,7 @@ static bool add_kernel(const struct keras_call *call, const char *name, int rows
     kernel.dims[kernel.rank++] = rows;
     kernel.dims[kernel.rank++] = columns;
     unit->shape.dims[unit->shape.rank - 1] = channels;
-    return keras_check_shape("output", &unit->shape, err) &&
-           keras_add_weight(call, name, kernel, "GlorotUniform", err);
+    return keras_add_weight(call, name, kernel, "GlorotUniform", err);
 }
 
 static bool add_bias_and_activation(const struct keras_call *call, struct error *err)
@@ -68,7 +65,7 @@ static bool add_depthwise(const struct keras_call *call, int multiplier, struct 
                                multiplier);
         input = call->graph->unit_count - 1;
     }
-    return spatial_read_window(call, false, add_weighted(call, "depthwise_conv", input), err);
+    return spatial_read_window(call, false, add_after(call, "depthwise_conv", input), err);
 }
 
 static bool add_depthwise_kernel(const struct keras_call *call, struct error *err)
@@ -78,14 +75,14 @@ static bool add_depthwise_kernel(const struct keras_call *call, struct error *er
     return require_one_group(call, err) &&
            json_read_int(call->config, "depth_multiplier", 1, &multiplier, err) &&
            add_depthwise(call, multiplier, err) &&
-           add_kernel(call, "depthwise", channels, multiplier, channels * multiplier, err);
+           add_kernel(call, "depthwise_kernel", channels, multiplier, channels * multiplier, err);
 }
 
 static bool add_grouped(const struct keras_call *call, int groups, int filters, struct error *err)
 {
     if (groups > 1 && groups == shape_channels(&call->shape) && spatial_axes(call) < 3)
         return add_depthwise(call, filters / groups, err);
-    struct unit *unit = add_weighted(call, groups > 1 ? "grouped_conv" : "conv", call->inputs[0]);
+    struct unit *unit = add_after(call, groups > 1 ? "grouped_conv" : "conv", call->inputs[0]);
     unit->settings.spatial.groups = groups > 1 ? groups : 0;
     return spatial_read_window(call, false, unit, err);
 }
@@ -93,7 +90,7 @@ static bool add_grouped(const struct keras_call *call, int groups, int filters, 
 bool spatial_read_dense(const struct keras_call *call, struct error *err)
 {
     int units = 0;
-    add_weighted(call, "dense", call->inputs[0]);
+    add_after(call, "dense", call->inputs[0]);
     return read_width(call, "units", &units, err) &&
            add_kernel(call, "kernel", shape_channels(&call->shape), units, units, err) &&
            add_bias_and_activation(call, err);
@@ -125,17 +122,18 @@ bool spatial_read_separable(const struct keras_call *call, struct error *err)
     int filters = 0;
     if (!read_width(call, "filters", &filters, err) || !add_depthwise_kernel(call, err))
         return false;
-    struct unit *unit = add_weighted(call, "conv", call->graph->unit_count - 1);
+    struct unit *unit = add_after(call, "conv", call->graph->unit_count - 1);
     for (int i = 0; i < spatial_axes(call); i++)
         unit->settings.window[i] = (struct window_axis){1, 1, 1, 0, 0};
-    return add_kernel(call, "pointwise", shape_channels(&unit->shape), filters, filters, err) &&
+    return add_kernel(call, "pointwise_kernel", shape_channels(&unit->shape), filters, filters,
+                      err) &&
            add_bias_and_activation(call, err);
 }
 
 bool spatial_read_transposed(const struct keras_call *call, struct error *err)
 {
     int filters = 0;
-    struct unit *unit = add_weighted(call, "transposed_conv", call->inputs[0]);
+    struct unit *unit = add_after(call, "transposed_conv", call->inputs[0]);
     return read_width(call, "filters", &filters, err) && require_one_group(call, err) &&
            spatial_read_transposed_window(call, unit, err) &&
            add_kernel(call, "kernel", filters, shape_channels(&call->shape), filters, err) &&
