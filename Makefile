@@ -39,7 +39,7 @@ SANITIZERS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp $(PACKAGE_FLAGS) $(CPPFLAGS)
 COMPILE = $(COMPILER) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZERS) -MMD -MP $(CFLAGS)
 LINK = $(COMPILER) -fopenmp $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
-LIBS = $(PACKAGE_LIBS) -ldnnl -lm
+LIBS = $(PACKAGE_LIBS) -ldnnl -lgif -lm
 
 # kernels/simd is compiled once for each instruction set. The tests add portable builds of the
 # wider variants, so that any processor can check them.
@@ -111,6 +111,11 @@ $(BUILD)/bin/hpf-%: $(BUILD)/obj/cli/main_%.o $(BUILD)/libhpf.a
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libhpf.a
 	@mkdir -p $(@D)
 	@$(LINK) $^ $(LIBS) -lcmocka -o $@
+
+# For scripts/fuzz, which sets the compiler and the flags.
+$(BUILD)/%/fuzzer: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/libhpf.a
+	@mkdir -p $(@D)
+	@$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 test: $(BINARIES) $(TESTS)
 	@HPF_BIN='$(abspath $(BUILD)/bin)' scripts/run-tests $(TESTS)

@@ -39,6 +39,13 @@ double numbers_spread(const double *values, int count)
     return median > 0 ? range / normal_quartile_range / median : 0;
 }
 
+int numbers_compare_int64(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a;
+    int64_t right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
 void numbers_insert(int **set, int *count, int value)
 {
     int at = *count;

@@ -34,6 +34,9 @@ double numbers_median(const double *values, int count);
 /* A standard deviation that outliers do not move, relative to the median. */
 double numbers_spread(const double *values, int count);
 
+/* For qsort. */
+int numbers_compare_int64(const void *a, const void *b);
+
 /* Adds to a sorted set kept in an APPEND array. */
 void numbers_insert(int **set, int *count, int value);
 

@@ -1,7 +1,7 @@
 #include "data/array.h"
 
 #include "base/numbers.h"
-#include "base/text.h"
+#include "data/image_list.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,40 +10,78 @@ bool array_set_shape(struct array *array, const int64_t *dims, int count, struct
 {
     if (count == 0)
         return error_input(err, "it is a single number; save an array with one row a sample");
-    if (count > ARRAY_MAX_RANK + 1)
+    if (count > DATA_MAX_RANK + 1)
         return error_input(err, "it has %d dimensions; reshape it to the model's", count);
     array->samples = dims[0];
-    array->rank = count - 1;
-    memcpy(array->dims, dims + 1, (size_t)array->rank * sizeof *dims);
+    array->dims.rank = count - 1;
+    memcpy(array->dims.at, dims + 1, (size_t)array->dims.rank * sizeof *dims);
+    array->stride = array_sample_bytes(array);
 
     uint64_t bytes = array->type->size;
-    for (int i = 0; i < count; i++)
+    int long_axes = 0;
+    for (int i = 0; i < count; i++) {
         if (__builtin_mul_overflow(bytes, dims[i], &bytes))
             bytes = UINT64_MAX;
-    return stream_expect(&array->stream, bytes, err);
+        long_axes += dims[i] > 1;
+    }
+    array->fortran_order &= long_axes > 1;
+    if (!stream_expect(&array->stream, bytes, err))
+        return false;
+
+    int64_t crc = -1;
+    stream_locate(&array->stream, bytes, &array->pieces[0].blob, &crc);
+    array->pieces[0].samples = array->samples;
+    array->has_crc = crc >= 0;
+    array->crc = (uint32_t)crc;
+    return true;
 }
 
-struct array array_adopt(const struct element_type *type, int64_t samples, size_t width,
-                         void *elements)
+struct array array_adopt(char *name, const struct element_type *type, int64_t samples,
+                         struct dims dims, void *elements)
 {
-    return (struct array){.type = type,
+    return (struct array){.name = name,
+                          .type = type,
+                          .big_endian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
                           .samples = samples,
-                          .rank = 1,
-                          .dims = {(int64_t)width},
-                          .elements = elements};
+                          .dims = dims,
+                          .pieces = {{{.memory = elements}, samples}},
+                          .piece_count = 1,
+                          .stride = dims_elements(&dims) * type->size};
 }
 
-size_t array_sample_elements(const struct array *array)
+size_t array_sample_bytes(const struct array *array)
 {
-    size_t count = 1;
-    for (int i = 0; i < array->rank; i++)
-        count *= (size_t)array->dims[i];
-    return count;
+    return dims_elements(&array->dims) * array->type->size;
 }
 
 bool array_holds_bytes(const struct array *array)
 {
-    return array->type == element_type_find('u', 1);
+    return array->type->kind == 'u' && array->type->size == 1;
+}
+
+/* Makes `*sample` count from the start of its piece. */
+static const struct piece *find_piece(const struct array *array, int64_t *sample)
+{
+    const struct piece *piece = array->pieces;
+    for (; *sample >= piece->samples; piece++)
+        *sample -= piece->samples;
+    return piece;
+}
+
+bool array_read(const struct array *array, int64_t first, int64_t count, void *bytes,
+                struct error *err)
+{
+    size_t size = array_sample_bytes(array);
+    for (int64_t done = 0; done < count;) {
+        int64_t sample = first + done;
+        const struct piece *piece = find_piece(array, &sample);
+        int64_t run = array->stride == size ? MIN(count - done, piece->samples - sample) : 1;
+        if (!blob_read(&piece->blob, (uint64_t)sample * array->stride,
+                       (char *)bytes + (size_t)done * size, (size_t)run * size, err))
+            return false;
+        done += run;
+    }
+    return true;
 }
 
 static void swap_bytes(char *elements, size_t count, size_t size)
@@ -57,71 +95,38 @@ static void swap_bytes(char *elements, size_t count, size_t size)
     }
 }
 
-/* Where element `index` of a sample in Fortran order lies in C order. */
-static size_t transposed_index(const struct array *array, size_t index)
+void array_convert(const struct array *array, void *bytes, float divisor, float *values)
 {
-    size_t place = 0;
-    for (int i = 0; i < array->rank; i++) {
-        place = place * (size_t)array->dims[i] + index % (size_t)array->dims[i];
-        index /= (size_t)array->dims[i];
+    size_t count = dims_elements(&array->dims);
+    if (array->planar) {
+        size_t channels = (size_t)array->dims.at[array->dims.rank - 1];
+        const uint8_t *from = bytes;
+        for (size_t c = 0; c < channels; c++)
+            for (size_t i = c; i < count; i += channels)
+                values[i] = (float)*from++ / divisor;
+        return;
     }
-    return place;
-}
-
-/* The file has one element of every sample, then the next. Placing them as they arrive needs no
- * second copy of the array. */
-static bool read_fortran_order(struct array *array, struct error *err)
-{
-    char block[64 * KIB];
-    size_t size = array->type->size;
-    size_t width = array_sample_elements(array);
-    size_t samples = (size_t)array->samples;
-    for (size_t index = 0; index < width; index++) {
-        char *column = (char *)array->elements + transposed_index(array, index) * size;
-        for (size_t first = 0; first < samples; first += sizeof block / size) {
-            size_t count = MIN(samples - first, sizeof block / size);
-            if (!stream_read(&array->stream, block, count * size, err))
-                return false;
-            for (size_t i = 0; i < count; i++)
-                memcpy(column + (first + i) * width * size, block + i * size, size);
-        }
-    }
-    return true;
-}
-
-bool array_load(struct array *array, struct error *err)
-{
-    size_t count = (size_t)array->samples * array_sample_elements(array);
-    size_t bytes = count * array->type->size;
-    array->elements = malloc(MAX(bytes, 1));
-    if (!array->elements)
-        return error_failed(err, "its %s do not fit in memory; save fewer samples, or as uint8",
-                            text_bytes((double)bytes).text);
-    bool ok = array->fortran_order ? read_fortran_order(array, err)
-                                   : stream_read(&array->stream, array->elements, bytes, err);
-    if (!ok || !stream_finish(&array->stream, err))
-        return false;
     if (array->type->size > 1 && array->big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__))
-        swap_bytes(array->elements, count, array->type->size);
-    return true;
+        swap_bytes(bytes, count, array->type->size);
+    array->type->convert(bytes, count, divisor, values);
 }
 
-double array_value(const struct array *array, size_t index)
+void array_warm(const struct array *array, int64_t sample)
 {
-    return array->type->value(array->elements, index);
-}
-
-void array_sample(const struct array *array, int64_t sample, float divisor, float *values)
-{
-    size_t count = array_sample_elements(array);
-    const char *first = (const char *)array->elements + (size_t)sample * count * array->type->size;
-    array->type->convert(first, count, divisor, values);
+    if (array->images) {
+        image_list_warm(array->images, sample);
+        return;
+    }
+    const struct piece *piece = find_piece(array, &sample);
+    blob_warm(&piece->blob, (uint64_t)sample * array->stride, array_sample_bytes(array));
 }
 
 void array_free(struct array *array)
 {
     stream_close(&array->stream);
+    for (int i = 0; i < ARRAY_MAX_PIECES; i++)
+        blob_close(&array->pieces[i].blob);
+    image_list_free(array->images);
     free(array->name);
-    free(array->elements);
     *array = (struct array){0};
 }

@@ -1,41 +1,57 @@
 /* An array of samples, kept in its file's element type. A format's reader opens the stream and
- * fills in the header, so that shapes can be checked before anything large is loaded. */
+ * fills in the header, so that shapes can be checked before anything large is read. */
 #pragma once
 
 #include "data/element.h"
+#include "data/request.h"
 #include "data/stream.h"
 
-enum { ARRAY_MAX_RANK = 8 };
+enum { ARRAY_MAX_PIECES = 5 };
+
+/* Consecutive samples. */
+struct piece {
+    struct blob blob;
+    int64_t samples;
+};
 
 struct array {
     char *name; /* for messages: the file, and the key within it. NULL if the array is absent */
-    struct stream stream;
-
     const struct element_type *type;
     bool big_endian, fortran_order;
+    bool planar;        /* `dims` has the channels last, but they are stored one after another */
+    bool holds_classes; /* the format says so, whatever the loss */
     int64_t samples;
-    int rank; /* of one sample */
-    int64_t dims[ARRAY_MAX_RANK];
+    struct dims dims;
 
-    void *elements; /* in C order and this machine's byte order, or NULL until loaded */
+    struct stream stream; /* until the array is loaded */
+    struct piece pieces[ARRAY_MAX_PIECES];
+    int piece_count;
+    size_t stride; /* in bytes, from one sample to the next */
+    bool has_crc;  /* that nothing has verified yet */
+    uint32_t crc;
+
+    struct image_list *images; /* in place of pieces: a file for each sample */
 };
 
 /* Takes the file's dimensions, of which the first counts samples, once the type is set and the
  * stream is at the first element. Fails if the stream is too short for them. */
 bool array_set_shape(struct array *array, const int64_t *dims, int count, struct error *err);
 
-/* A loaded array of flat samples, which takes over `elements`. */
-struct array array_adopt(const struct element_type *type, int64_t samples, size_t width,
-                         void *elements);
+/* An array in memory, which takes over `name` and `elements`. */
+struct array array_adopt(char *name, const struct element_type *type, int64_t samples,
+                         struct dims dims, void *elements);
 
-size_t array_sample_elements(const struct array *array);
+size_t array_sample_bytes(const struct array *array);
 bool array_holds_bytes(const struct array *array);
 
-bool array_load(struct array *array, struct error *err);
+/* Samples of a loaded array, as they are stored. */
+bool array_read(const struct array *array, int64_t first, int64_t count, void *bytes,
+                struct error *err);
 
-/* One element of a loaded array, counted across samples. */
-double array_value(const struct array *array, size_t index);
+/* One stored sample as floats. It may change `bytes`. */
+void array_convert(const struct array *array, void *bytes, float divisor, float *values);
 
-void array_sample(const struct array *array, int64_t sample, float divisor, float *values);
+/* Brings a sample into the page cache. */
+void array_warm(const struct array *array, int64_t sample);
 
 void array_free(struct array *array);

@@ -1,109 +1,181 @@
-#include "data/dataset.h"
-
-#include "base/file.h"
+/* Opens a data set: finds its arrays, checks their headers, and then loads and surveys them. */
+#include "base/numbers.h"
 #include "base/random.h"
-#include "base/text.h"
+#include "data/augment.h"
 #include "data/fit.h"
-#include "data/source.h"
+#include "data/load.h"
+#include "data/private.h"
+#include "data/survey.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-#include <zip.h>
 
-struct dataset {
-    struct source source;
-    int64_t samples[SPLIT_COUNT]; /* a synthetic set repeats the few that its arrays hold */
-    struct label_form labels;
-    enum byte_scaling scaling;
-};
+static const int64_t most_held_out = (int64_t)1 << 27;
 
-typedef bool array_check(const struct array *array, const struct dataset_request *request,
-                         struct error *err);
-
-static array_check *const shape_checks[ROLE_COUNT] = {fit_input_shape, fit_label_shape};
-static array_check *const value_checks[ROLE_COUNT] = {fit_input_values, fit_label_values};
-
-static struct dataset *start(const struct dataset_request *request)
+static struct dataset *start(const struct dataset_request *request, const struct crew *crew)
 {
     struct dataset *dataset = NEW(struct dataset, 1);
-    dataset->labels = fit_label_form(request);
-    dataset->scaling = request->scaling;
+    dataset->request = *request;
+    dataset->request.ports = dataset->ports = COPY(request->ports, request->port_count);
+    for (int p = request_ports_read(request); p < request->port_count; p++)
+        dataset->ports[p].needed = false;
+    dataset->pictures = NEW(struct picture, request->port_count);
+    source_start(&dataset->source, &dataset->request, crew);
     return dataset;
 }
 
-static bool open_source(const char *path, struct source *source, struct error *err)
+static uint64_t mix_header(uint64_t hash, const struct array *array)
 {
-    if (file_is_folder(path))
-        return idx_open(path, source, err);
-    if (!file_check_readable(path, err))
-        return false;
-    char magic[8];
-    if (!file_first_line(path, magic, sizeof magic))
-        return error_input(err, "%s: the file is empty; copy or download it again", path);
-    if (text_starts_with(magic, "\x93NUMPY"))
-        return error_input(err,
-                           "%s: this is a single .npy array; save inputs and labels together with "
-                           "numpy.savez(path, x_train=..., y_train=...)",
-                           path);
-    return text_starts_with(magic, "PK") ? npz_open(path, source, err)
-                                         : idx_open(path, source, err);
+    hash = random_bits(hash, (uint64_t)array->samples);
+    return array->name ? random_bits(random_bits(hash, (uint64_t)array->type->kind),
+                                     array_sample_bytes(array))
+                       : hash;
 }
 
-static bool check_headers(struct dataset *dataset, enum split split,
-                          const struct dataset_request *request, struct error *err)
+/* From here on the processes take their turns by the headers, so all must have read the same. */
+static bool check_same_everywhere(const struct dataset *dataset, struct error *err)
 {
-    const struct array *pair = dataset->source.arrays[split];
-    const struct array *inputs = &pair[ROLE_INPUTS];
-    const struct array *labels = &pair[ROLE_LABELS];
-    if (split == SPLIT_TRAIN && inputs->samples == 0)
-        return error_input(err, "%s: it has no samples; save at least one", inputs->name);
-    if (inputs->samples != labels->samples)
-        return error_input(err, "%s has %s, but %s has %" PRId64 "; save one label for each sample",
-                           inputs->name, text_count(inputs->samples, "sample", "samples").text,
-                           labels->name, labels->samples);
-    dataset->samples[split] = inputs->samples;
-    for (int role = 0; inputs->samples && role < ROLE_COUNT; role++)
-        if (!shape_checks[role](&pair[role], request, err))
-            return error_within(err, "%s", pair[role].name);
+    const struct crew *crew = dataset->source.crew;
+    uint64_t hash = 0;
+    for (int split = 0; split < SPLIT_COUNT; split++) {
+        for (int p = 0; p < dataset->request.port_count; p++) {
+            const struct array *array = &dataset->source.arrays[split][p];
+            hash = random_bits(mix_header(hash, array), array->pieces[0].blob.on_file +
+                                                            2U * array->fortran_order +
+                                                            4U * array->has_crc);
+        }
+    }
+    uint64_t first = hash;
+    crew_broadcast(crew, &first, sizeof first);
+    bool ok = first == hash || error_input(err,
+                                           "%s: ranks 0 and %d find different data there; copy "
+                                           "the same to every host",
+                                           dataset->request.options.path, crew->rank);
+    return crew_agree(crew, ok, err);
+}
+
+static bool hold_out(struct dataset *dataset, struct error *err)
+{
+    double share = dataset->request.options.validation_split;
+    int64_t samples = dataset->samples[SPLIT_TRAIN];
+    /* 0.29 * 100 is just below 29. */
+    int64_t count = (int64_t)(share * (double)samples * (1 + 1e-12));
+    if (dataset->samples[SPLIT_VALIDATION])
+        return error_input(err, "%s has a validation set of its own; leave out --validation-split",
+                           dataset->request.options.path);
+    if (count < 1 || count >= samples || count > most_held_out)
+        return error_input(
+            err, "--validation-split %g of the %s in %s holds out %" PRId64 "; choose a %s share",
+            share, text_count(samples, "training sample", "training samples").text,
+            dataset->request.options.path, count, count < 1 ? "larger" : "smaller");
+    uint64_t key = random_key(dataset->request.seed, RANDOM_SPLIT, 0);
+    dataset->held_out = NEW(int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        dataset->held_out[i] = random_permuted(key, i, samples);
+    qsort(dataset->held_out, (size_t)count, sizeof(int64_t), numbers_compare_int64);
+    dataset->samples[SPLIT_VALIDATION] = dataset->held_out_count = count;
+    dataset->samples[SPLIT_TRAIN] -= count;
     return true;
 }
 
-/* Labels come first: they are small, and more often wrong. */
-static bool load_arrays(struct dataset *dataset, const struct dataset_request *request,
-                        struct error *err)
+static enum split split_to_score(const struct dataset *dataset)
 {
-    const bool needed[ROLE_COUNT] = {request->needs_inputs, request->needs_targets};
-    for (int role = ROLE_COUNT - 1; role >= 0; role--) {
-        for (int split = 0; split < SPLIT_COUNT; split++) {
-            struct array *array = &dataset->source.arrays[split][role];
-            if (needed[role] && array->samples &&
-                !(array_load(array, err) && value_checks[role](array, request, err)))
-                return error_within(err, "%s", array->name);
+    if (dataset->request.options.split)
+        return (enum split)(dataset->request.options.split - 1);
+    if (dataset->held_out)
+        return SPLIT_VALIDATION;
+    if (dataset->source.named != SPLIT_COUNT)
+        return dataset->source.named;
+    if (dataset->samples[SPLIT_TEST])
+        return SPLIT_TEST;
+    return dataset->samples[SPLIT_VALIDATION] ? SPLIT_VALIDATION : SPLIT_TRAIN;
+}
+
+/* Counts the samples, and lets go of the arrays that will not be read. */
+static bool choose_splits(struct dataset *dataset, struct error *err)
+{
+    const struct dataset_request *request = &dataset->request;
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        dataset->samples[split] = dataset->source.arrays[split][0].samples;
+    if (request->options.validation_split > 0 && !hold_out(dataset, err))
+        return false;
+    enum split main = request->use == USE_TRAIN ? SPLIT_TRAIN : split_to_score(dataset);
+    if (dataset->samples[main] == 0)
+        return error_input(
+            err, "%s: it has no samples in a %s set%s", request->options.path, split_names[main],
+            request->options.split ? "; choose another --split" : "; save at least one");
+    enum split stored = main == SPLIT_VALIDATION && dataset->held_out ? SPLIT_TRAIN : main;
+    for (enum split split = 0; request->use != USE_TRAIN && split < SPLIT_COUNT; split++) {
+        if (split != main)
+            dataset->samples[split] = 0;
+        for (int p = 0; split != stored && p < request->port_count; p++)
+            array_free(&dataset->source.arrays[split][p]);
+    }
+    return true;
+}
+
+static bool check_headers(const struct dataset *dataset, struct error *err)
+{
+    for (int split = 0; split < SPLIT_COUNT; split++) {
+        const struct array *arrays = dataset->source.arrays[split];
+        for (int p = 0; arrays[0].name && p < request_ports_read(&dataset->request); p++) {
+            if (arrays[p].samples != arrays[0].samples)
+                return error_input(
+                    err, "%s has %s, but %s has %" PRId64 "; save one row for each sample",
+                    arrays[0].name, text_count(arrays[0].samples, "sample", "samples").text,
+                    arrays[p].name, arrays[p].samples);
+        }
+        for (int p = 0; arrays[0].name && p < request_ports_read(&dataset->request); p++) {
+            if (arrays[p].samples && !fit_shape(&arrays[p], &dataset->ports[p], err))
+                return error_within(err, "%s", arrays[p].name);
         }
     }
     return true;
 }
 
-static void close_files(struct source *source)
+static bool prepare_array(struct dataset *dataset, enum split split, int port, struct error *err)
 {
-    for (int split = 0; split < SPLIT_COUNT; split++)
-        for (int role = 0; role < ROLE_COUNT; role++)
-            stream_close(&source->arrays[split][role].stream);
-    if (source->archive)
-        zip_discard(source->archive);
-    source->archive = NULL;
+    const struct crew *crew = dataset->source.crew;
+    struct array *array = &dataset->source.arrays[split][port];
+    struct duty duty = crew_duty(crew, dataset->ports[port].needed);
+    uint64_t digest = 0;
+    if (duty.count && !(load_array(array, crew, &duty, dataset->request.held_bytes, err) &&
+                        survey_array(array, &dataset->ports[port], crew, &duty, &digest, err)))
+        return error_within(err, "%s", array->name);
+    /* A test set may be added or mended between a checkpoint and its resumption. */
+    if (split == SPLIT_TRAIN || dataset->request.use != USE_TRAIN) {
+        digest = random_bits(mix_header(digest, array), dataset_scales(dataset, array, port));
+        dataset->digest = random_bits(dataset->digest, digest);
+    }
+    return true;
 }
 
-struct dataset *dataset_open(const char *path, const struct dataset_request *request,
+/* Targets come first: they are small, and more often wrong. */
+static bool prepare_arrays(struct dataset *dataset, struct error *err)
+{
+    for (int port = request_ports_read(&dataset->request) - 1; port >= 0; port--)
+        for (enum split split = 0; split < SPLIT_COUNT; split++)
+            if (dataset->source.arrays[split][port].samples &&
+                !prepare_array(dataset, split, port, err))
+                return false;
+    const struct data_options *options = &dataset->request.options;
+    const int64_t choices[] = {dataset->held_out_count, options->no_shuffle, options->flip,
+                               options->shift};
+    for (int i = 0; i < COUNT_OF(choices); i++)
+        dataset->digest = random_bits(dataset->digest, (uint64_t)choices[i]);
+    return true;
+}
+
+struct dataset *dataset_open(const struct dataset_request *request, const struct crew *crew,
                              struct error *err)
 {
-    struct dataset *dataset = start(request);
-    bool ok = open_source(path, &dataset->source, err) &&
-              check_headers(dataset, SPLIT_TRAIN, request, err) &&
-              check_headers(dataset, SPLIT_TEST, request, err) &&
-              load_arrays(dataset, request, err);
-    close_files(&dataset->source);
+    struct dataset *dataset = start(request, crew);
+    bool augments = request->use == USE_TRAIN && (request->options.flip || request->options.shift);
+    bool ok = (!augments || augment_find_pictures(request, dataset->pictures, err)) &&
+              source_open(&dataset->source, err) && check_same_everywhere(dataset, err) &&
+              crew_agree(crew, choose_splits(dataset, err) && check_headers(dataset, err), err) &&
+              prepare_arrays(dataset, err);
+    dataset->source.crew = NULL;
     if (ok)
         return dataset;
     dataset_close(dataset);
@@ -112,26 +184,9 @@ struct dataset *dataset_open(const char *path, const struct dataset_request *req
 
 struct dataset *dataset_synthetic(const struct dataset_request *request, int64_t samples)
 {
-    enum { DISTINCT = 8 };
-    struct dataset *dataset = start(request);
+    struct dataset *dataset = start(request, NULL);
     dataset->samples[SPLIT_TRAIN] = samples;
-    struct array *pair = dataset->source.arrays[SPLIT_TRAIN];
-
-    size_t width = 1;
-    for (int i = 0; i < request->input.rank; i++)
-        width *= (size_t)request->input.dims[i];
-    uint8_t *bytes = NEW(uint8_t, DISTINCT * width);
-    uint64_t key = random_key(0, RANDOM_SYNTHETIC, ROLE_INPUTS);
-    for (size_t i = 0; i < DISTINCT * width; i++)
-        bytes[i] = (uint8_t)random_bits(key, i);
-    pair[ROLE_INPUTS] = array_adopt(element_type_find('u', 1), DISTINCT, width, bytes);
-
-    size_t rows = dataset->labels.rows;
-    uint32_t *classes = NEW(uint32_t, DISTINCT * rows);
-    key = random_key(0, RANDOM_SYNTHETIC, ROLE_LABELS);
-    for (size_t i = 0; i < DISTINCT * rows; i++)
-        classes[i] = (uint32_t)(random_bits(key, i) % dataset->labels.classes);
-    pair[ROLE_LABELS] = array_adopt(element_type_find('u', 4), DISTINCT, rows, classes);
+    synthetic_open(&dataset->source);
     return dataset;
 }
 
@@ -139,9 +194,10 @@ void dataset_close(struct dataset *dataset)
 {
     if (!dataset)
         return;
-    for (int split = 0; split < SPLIT_COUNT; split++)
-        for (int role = 0; role < ROLE_COUNT; role++)
-            array_free(&dataset->source.arrays[split][role]);
+    source_free(&dataset->source);
+    free(dataset->ports);
+    free(dataset->pictures);
+    free(dataset->held_out);
     free(dataset);
 }
 
@@ -150,41 +206,7 @@ int64_t dataset_samples(const struct dataset *dataset, enum split split)
     return dataset->samples[split];
 }
 
-static bool scales_split(const struct dataset *dataset, enum split split)
+uint64_t dataset_digest(const struct dataset *dataset)
 {
-    return dataset->scaling == SCALE_BYTES_AUTO && dataset->samples[split] > 0 &&
-           array_holds_bytes(&dataset->source.arrays[split][ROLE_INPUTS]);
-}
-
-bool dataset_scales_bytes(const struct dataset *dataset)
-{
-    return scales_split(dataset, SPLIT_TRAIN) || scales_split(dataset, SPLIT_TEST);
-}
-
-void dataset_input(const struct dataset *dataset, enum split split, int64_t sample, float *values)
-{
-    const struct array *inputs = &dataset->source.arrays[split][ROLE_INPUTS];
-    array_sample(inputs, sample % inputs->samples, scales_split(dataset, split) ? 255 : 1, values);
-}
-
-void dataset_target(const struct dataset *dataset, enum split split, int64_t sample, float *values)
-{
-    const struct array *labels = &dataset->source.arrays[split][ROLE_LABELS];
-    const struct label_form *form = &dataset->labels;
-    sample %= labels->samples;
-    size_t first_row = (size_t)sample * form->rows;
-    if (fit_has_distributions(labels, form) == form->one_hot) {
-        array_sample(labels, sample, 1, values);
-    } else if (form->one_hot) {
-        memset(values, 0, form->rows * form->classes * sizeof *values);
-        for (size_t row = 0; row < form->rows; row++)
-            values[row * form->classes + (size_t)array_value(labels, first_row + row)] = 1;
-    } else {
-        for (size_t row = 0; row < form->rows; row++) {
-            size_t hot = 0;
-            while (array_value(labels, (first_row + row) * form->classes + hot) == 0)
-                hot++;
-            values[row] = (float)hot;
-        }
-    }
+    return dataset->digest;
 }

@@ -1,50 +1,54 @@
 /* A data set, checked against a model and read by sample index. */
 #pragma once
 
-#include "base/error.h"
-
-#include <stddef.h>
-#include <stdint.h>
-
-enum split { SPLIT_TRAIN, SPLIT_TEST, SPLIT_COUNT, SPLIT_VALIDATION };
-enum byte_scaling { SCALE_BYTES_AUTO, SCALE_BYTES_NEVER };
-
-/* One sample of what the model takes or gives, channels last. */
-struct sample_shape {
-    int rank;
-    const int *dims;
-};
-
-struct dataset_request {
-    struct sample_shape input;
-    struct sample_shape output; /* the last dimension counts the classes */
-    bool one_hot;               /* the loss takes distributions, not class numbers */
-    enum byte_scaling scaling;
-    /* What this process will fetch. The rest is checked from its header alone, and not loaded. */
-    bool needs_inputs, needs_targets;
-};
+#include "base/text.h"
+#include "data/crew.h"
+#include "data/request.h"
 
 struct dataset;
 
-/* `path` is an .npz file, a folder of IDX files or one file of such a folder. Data that does not
- * fit the request is bad input. */
-struct dataset *dataset_open(const char *path, const struct dataset_request *request,
+/* Collective. Opens `request->options.path`, and checks every sample that will be used. Data that
+ * does not fit the request is bad input. To evaluate or predict, only one split has samples. */
+struct dataset *dataset_open(const struct dataset_request *request, const struct crew *crew,
                              struct error *err);
 
-/* `samples` random training samples for benchmarks, as bytes and class numbers. It holds only a
- * few distinct ones, so it takes next to no memory. */
+/* `samples` random training samples for benchmarks. */
 struct dataset *dataset_synthetic(const struct dataset_request *request, int64_t samples);
 
 /* Accepts NULL. */
 void dataset_close(struct dataset *dataset);
 
-/* Zero where there is no test set. */
+/* Zero where there is no such split. */
 int64_t dataset_samples(const struct dataset *dataset, enum split split);
 
-/* Whether inputs are bytes that dataset_input divides by 255. */
-bool dataset_scales_bytes(const struct dataset *dataset);
+/* Of the contents of the training set, or of the one split, and of the options that change them. */
+uint64_t dataset_digest(const struct dataset *dataset);
 
-/* One sample as floats. A target is a class number for each output row, or a distribution if the
- * request says `one_hot`, whichever the file holds. These never allocate or fail. */
-void dataset_input(const struct dataset *dataset, enum split split, int64_t sample, float *values);
-void dataset_target(const struct dataset *dataset, enum split split, int64_t sample, float *values);
+/* NULL where the data has no names, or past the last class. */
+const char *dataset_class_name(const struct dataset *dataset, int index);
+const char *dataset_file_name(const struct dataset *dataset, enum split split, int64_t sample);
+
+/* What was found and how it will be used, as whole lines. */
+void dataset_describe(const struct dataset *dataset, struct text *text);
+
+/* Whether reading a needed port waits for files, and whether it decodes images. */
+bool dataset_reads_files(const struct dataset *dataset);
+bool dataset_decodes(const struct dataset *dataset);
+
+/* Memory for one thread to read with. Release it with free(). */
+struct workspace *dataset_workspace(const struct dataset *dataset);
+
+struct pick {
+    enum split split;
+    int64_t sample;
+    bool augmented;
+    int64_t epoch;
+};
+
+/* Gives port_floats values. Only an image's decoder allocates. It fails only if a file has changed
+ * or gone since it was checked. */
+bool dataset_read(const struct dataset *dataset, struct workspace *workspace, int port,
+                  const struct pick *pick, float *values, struct error *err);
+
+/* Brings a sample's needed ports into the page cache. Any thread may call it. */
+void dataset_warm(const struct dataset *dataset, enum split split, int64_t sample);

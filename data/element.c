@@ -32,17 +32,13 @@ static float from_half(uint16_t bits)
     X('f', double, AS_IS, f64)       X('f', long double, AS_IS, extended)
 
 #define DEFINE_FUNCTIONS(kind, type, decode, name)                                                 \
-    static double name##_value(const void *elements, size_t index)                                 \
-    {                                                                                              \
-        return (double)decode(((const type *)elements)[index]);                                    \
-    }                                                                                              \
     static void name##_convert(const void *elements, size_t count, float divisor, float *values)   \
     {                                                                                              \
         _Pragma("omp simd")                                                                        \
         for (size_t i = 0; i < count; i++)                                                         \
             values[i] = (float)decode(((const type *)elements)[i]) / divisor;                      \
     }
-#define TABLE_ROW(kind, type, decode, name) {kind, sizeof(type), name##_value, name##_convert},
+#define TABLE_ROW(kind, type, decode, name) {kind, sizeof(type), name##_convert},
 // clang-format on
 
 EACH_TYPE(DEFINE_FUNCTIONS)

@@ -6,8 +6,7 @@
 struct element_type {
     char kind; /* NumPy's letter: b(ool), u(nsigned), i(nteger) or f(loat) */
     size_t size;
-    /* These take elements in this machine's byte order. */
-    double (*value)(const void *elements, size_t index);
+    /* It takes elements in this machine's byte order. */
     void (*convert)(const void *elements, size_t count, float divisor, float *values);
 };
 

@@ -1,40 +1,12 @@
 #include "data/fit.h"
 
-#include "base/numbers.h"
 #include "base/text.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-struct dims {
-    int rank;
-    int64_t at[ARRAY_MAX_RANK];
-};
-
-static struct dims dims_of_array(const struct array *array)
-{
-    struct dims dims = {array->rank};
-    memcpy(dims.at, array->dims, sizeof dims.at);
-    return dims;
-}
-
-static struct dims dims_of_model(const struct sample_shape *shape)
-{
-    struct dims dims = {MIN(shape->rank, ARRAY_MAX_RANK)};
-    for (int i = 0; i < dims.rank; i++)
-        dims.at[i] = shape->dims[i];
-    return dims;
-}
-
-static size_t count_elements(struct dims dims)
-{
-    size_t count = 1;
-    for (int i = 0; i < dims.rank; i++)
-        count *= (size_t)dims.at[i];
-    return count;
-}
 
 static struct dims squeezed(struct dims dims)
 {
@@ -75,117 +47,167 @@ static struct phrase shape_phrase(int64_t samples, struct dims dims)
     return phrase;
 }
 
-struct label_form fit_label_form(const struct dataset_request *request)
+static bool accepts_numbers(const struct array *array, const struct data_port *port)
 {
-    size_t classes = (size_t)request->output.dims[request->output.rank - 1];
-    size_t elements = count_elements(dims_of_model(&request->output));
-    return (struct label_form){elements / classes, classes, request->one_hot};
+    return port->takes_classes ||
+           (port_classes(port) > 1 && (port->classifies || array->holds_classes));
 }
 
-bool fit_has_distributions(const struct array *labels, const struct label_form *form)
+static bool holds_numbers(const struct array *array, const struct data_port *port)
 {
-    return array_sample_elements(labels) != form->rows;
+    return accepts_numbers(array, port) && dims_elements(&array->dims) == port_rows(port);
 }
 
-bool fit_input_shape(const struct array *inputs, const struct dataset_request *request,
-                     struct error *err)
+static bool fit_label_shape(const struct array *labels, const struct data_port *port,
+                            struct error *err)
 {
-    struct dims found = dims_of_array(inputs);
-    struct dims wanted = dims_of_model(&request->input);
-    bool same_size = count_elements(found) == count_elements(wanted);
-    if (same_layout(found, wanted) || (same_size && wanted.rank == 1))
-        return true;
-
-    const char *advice = "use data that fits, or tune again with --input-shape";
-    if (same_layout(first_axis_last(found), wanted))
-        advice = "it seems to be channels-first, so save numpy.moveaxis(x, 1, -1)";
-    else if (same_size)
-        advice = "reshape or transpose it to that, with channels last";
-    return error_input(err, "its shape is %s, and the model takes %s; %s",
-                       shape_phrase(inputs->samples, found).text,
-                       shape_phrase(inputs->samples, wanted).text, advice);
-}
-
-bool fit_label_shape(const struct array *labels, const struct dataset_request *request,
-                     struct error *err)
-{
-    struct dims found = dims_of_array(labels);
-    struct dims distributions = dims_of_model(&request->output);
-    struct dims numbers = distributions;
-    numbers.rank--;
-    if (same_layout(found, numbers) || same_layout(found, distributions))
+    struct dims numbers = port->dims;
+    numbers.rank -= numbers.rank > 0;
+    if (same_layout(labels->dims, numbers))
         return true;
     return error_input(err,
                        "its shape is %s, and the model has %zu classes; save class numbers as %s "
                        "or one-hot labels as %s",
-                       shape_phrase(labels->samples, found).text, fit_label_form(request).classes,
+                       shape_phrase(labels->samples, labels->dims).text, port_classes(port),
                        shape_phrase(labels->samples, numbers).text,
-                       shape_phrase(labels->samples, distributions).text);
+                       shape_phrase(labels->samples, port->dims).text);
 }
 
-bool fit_input_values(const struct array *inputs, const struct dataset_request *request,
-                      struct error *err)
+bool fit_shape(const struct array *array, const struct data_port *port, struct error *err)
 {
-    (void)request;
-    if (inputs->type->kind != 'f')
+    struct dims found = array->dims;
+    struct dims wanted = port->dims;
+    bool same_size = dims_elements(&found) == dims_elements(&wanted);
+    if (same_layout(found, wanted) || (same_size && wanted.rank == 1))
         return true;
-    size_t width = array_sample_elements(inputs);
-    float *values = NEW(float, width);
-    bool ok = true;
-    for (int64_t sample = 0; ok && sample < inputs->samples; sample++) {
-        array_sample(inputs, sample, 1, values);
-        for (size_t i = 0; ok && i < width; i++)
-            if (!isfinite(values[i]))
-                ok = error_input(err,
-                                 "sample %" PRId64 " has the value %g, which is not a finite "
-                                 "float32; remove or replace such values",
-                                 sample, array_value(inputs, (size_t)sample * width + i));
-    }
-    free(values);
-    return ok;
+    if (accepts_numbers(array, port))
+        return fit_label_shape(array, port, err);
+
+    const char *advice = port->is_target ? "save a value for each output"
+                                         : "use data that fits, or tune again with --input-shape";
+    bool to_last = same_layout(first_axis_last(found), wanted);
+    bool to_first = same_layout(found, first_axis_last(wanted));
+    if (to_first && (port->channels_first || !to_last))
+        advice = "it seems to be channels-last, so save numpy.moveaxis(x, -1, 1)";
+    else if (to_last)
+        advice = "it seems to be channels-first, so save numpy.moveaxis(x, 1, -1)";
+    else if (same_size)
+        advice = "reshape or transpose it to that";
+    return error_input(
+        err, "its shape is %s, and the model %s %s; %s", shape_phrase(array->samples, found).text,
+        port->is_target ? "gives" : "takes", shape_phrase(array->samples, wanted).text, advice);
 }
 
-static bool check_class_number(double label, const struct label_form *form, struct error *err)
+bool fit_limits_values(const struct array *array, const struct data_port *port)
 {
-    if (label != floor(label) || isinf(label))
+    return array->type->kind == 'f' || port->is_target || port->vocabulary;
+}
+
+static bool check_finite(const float *values, size_t count, struct error *err)
+{
+    int unfit = 0;
+#pragma omp simd reduction(| : unfit)
+    for (size_t i = 0; i < count; i++)
+        unfit |= !(fabsf(values[i]) <= FLT_MAX);
+    for (size_t i = 0; unfit && i < count; i++)
+        if (!isfinite(values[i]))
+            return error_input(err, "it has a value that is %s; remove or replace such values",
+                               isnan(values[i]) ? "NaN" : "infinite as a float32");
+    return true;
+}
+
+static bool check_token(float token, const struct data_port *port, struct error *err)
+{
+    if (token != floorf(token))
+        return error_input(err,
+                           "the model embeds this input, and %.9g is not a whole number; save "
+                           "token numbers",
+                           token);
+    if (token < 0 || (double)token >= port->vocabulary)
+        return error_input(err,
+                           "the token %.0f is outside the embedding's vocabulary; number the "
+                           "tokens from 0 to %d, or raise its input_dim",
+                           token, port->vocabulary - 1);
+    return token < 0x1p24F ||
+           error_input(err, "a float32 cannot hold tokens from 16777216 up; use fewer tokens");
+}
+
+static bool check_class_number(float label, const struct data_port *port, struct error *err)
+{
+    size_t classes = port_classes(port);
+    if (label != floorf(label) || isinf(label))
         return error_input(err, "the label %.9g is not a whole number; save class numbers", label);
-    if (label >= 0 && label < (double)form->classes)
+    if ((label >= 0 && label < (float)classes) ||
+        (port->ignores && port->takes_classes && label == (float)port->ignored_class))
         return true;
     return error_input(err,
                        "the label %.0f is outside the model's %zu classes; number the classes from "
                        "0 to %zu, or give the model more outputs",
-                       label, form->classes, form->classes - 1);
+                       label, classes, classes - 1);
 }
 
-static bool check_distribution(const struct array *labels, size_t row,
-                               const struct label_form *form, struct error *err)
+static bool check_probability(float value, const struct array *array, struct error *err)
+{
+    const float slack = 1e-4F; /* for the rounding in masks that were resized */
+    if (value >= -slack && value <= 1 + slack)
+        return true;
+    bool pixels = array_holds_bytes(array) && dims_elements(&array->dims) > 1;
+    return error_input(err, "its label has the value %g; save probabilities from 0 to 1%s", value,
+                       pixels ? ", such as y / 255: targets are never scaled" : "");
+}
+
+static bool check_one_hot(const float *row, size_t classes, struct error *err)
 {
     size_t ones = 0;
     size_t zeros = 0;
-    for (size_t c = 0; c < form->classes; c++) {
-        double value = array_value(labels, row * form->classes + c);
-        if (!(value >= 0 && value <= 1))
-            return error_input(err, "its label has the value %g; save probabilities from 0 to 1",
-                               value);
-        ones += value == 1;
-        zeros += value == 0;
+    for (size_t c = 0; c < classes; c++) {
+        ones += row[c] == 1;
+        zeros += row[c] == 0;
     }
-    if (form->one_hot || (ones == 1 && zeros == form->classes - 1))
+    if (ones == 1 && zeros == classes - 1)
         return true;
     return error_input(err, "its label is not one-hot, and the loss takes one class a sample; tune "
                             "again with --loss categorical_crossentropy");
 }
 
-bool fit_label_values(const struct array *labels, const struct dataset_request *request,
-                      struct error *err)
+bool fit_values(const struct array *array, const struct data_port *port, const float *values,
+                struct error *err)
 {
-    struct label_form form = fit_label_form(request);
-    bool distributions = fit_has_distributions(labels, &form);
-    for (size_t row = 0; row < (size_t)labels->samples * form.rows; row++) {
-        bool ok = distributions ? check_distribution(labels, row, &form, err)
-                                : check_class_number(array_value(labels, row), &form, err);
-        if (!ok)
-            return error_within(err, "sample %zu", row / form.rows);
+    size_t count = dims_elements(&array->dims);
+    bool ok = true;
+    if (holds_numbers(array, port)) {
+        for (size_t i = 0; ok && i < count; i++)
+            ok = check_class_number(values[i], port, err);
+        return ok;
     }
-    return true;
+    ok = array->type->kind != 'f' || check_finite(values, count, err);
+    for (size_t i = 0; ok && port->vocabulary && i < count; i++)
+        ok = check_token(values[i], port, err);
+    for (size_t i = 0; ok && (port->probabilities || port->takes_classes) && i < count; i++)
+        ok = check_probability(values[i], array, err);
+    for (size_t i = 0; ok && port->takes_classes && i < count; i += port_classes(port))
+        ok = check_one_hot(values + i, port_classes(port), err);
+    return ok;
+}
+
+bool fit_reforms(const struct array *array, const struct data_port *port)
+{
+    return dims_elements(&array->dims) != port_floats(port);
+}
+
+void fit_reform(const struct data_port *port, const float *labels, float *targets)
+{
+    size_t classes = port_classes(port);
+    size_t rows = port_rows(port);
+    memset(targets, 0, port_floats(port) * sizeof *targets);
+    for (size_t row = 0; row < rows; row++) {
+        if (!port->takes_classes) {
+            targets[row * classes + (size_t)labels[row]] = 1;
+            continue;
+        }
+        size_t hot = 0;
+        while (labels[row * classes + hot] == 0)
+            hot++;
+        targets[row] = (float)hot;
+    }
 }

@@ -1,28 +1,21 @@
-/* Whether arrays suit a model. Messages do not name the array: callers prefix it. */
+/* Whether arrays suit a model, and labels in the form that a loss takes. Messages do not name the
+ * array or the sample: callers prefix them. */
 #pragma once
 
 #include "data/array.h"
-#include "data/dataset.h"
 
-/* An output is rows of classes, and each row has one label. */
-struct label_form {
-    size_t rows, classes;
-    bool one_hot; /* what the loss takes */
-};
+/* It needs only the header. The rest is for arrays that pass. */
+bool fit_shape(const struct array *array, const struct data_port *port, struct error *err);
 
-struct label_form fit_label_form(const struct dataset_request *request);
+/* Whether any value of the array's type could be unfit. */
+bool fit_limits_values(const struct array *array, const struct data_port *port);
 
-/* Whether labels of a shape that fits are distributions, not class numbers. */
-bool fit_has_distributions(const struct array *labels, const struct label_form *form);
+/* Checks one sample, in the array's own form. */
+bool fit_values(const struct array *array, const struct data_port *port, const float *values,
+                struct error *err);
 
-/* These need only the header. */
-bool fit_input_shape(const struct array *inputs, const struct dataset_request *request,
-                     struct error *err);
-bool fit_label_shape(const struct array *labels, const struct dataset_request *request,
-                     struct error *err);
+/* Whether the array has class numbers where the loss takes one-hot rows, or the reverse. */
+bool fit_reforms(const struct array *array, const struct data_port *port);
 
-/* These need the loaded array. */
-bool fit_input_values(const struct array *inputs, const struct dataset_request *request,
-                      struct error *err);
-bool fit_label_values(const struct array *labels, const struct dataset_request *request,
-                      struct error *err);
+/* Turns checked labels of that other form into the loss's. */
+void fit_reform(const struct data_port *port, const float *labels, float *targets);

@@ -1,10 +1,6 @@
 /* Folders of IDX files, as MNIST and its relatives are published. */
-#include "base/file.h"
-#include "base/text.h"
 #include "data/source.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <regex.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,9 +11,10 @@ static const char name_pattern[] =
     "^(|[^.].*)(train|t10k|test)[-_.](images|labels)([-_.]idx[0-9]?([-_.][a-z0-9]+)?)?(\\.gz)?$";
 
 struct idx_file {
-    char *name, *set;
+    const char *name;
+    int set_length; /* the set is the start of the name */
     enum split split;
-    enum role role;
+    bool has_labels;
 };
 
 struct listing {
@@ -26,34 +23,33 @@ struct listing {
     int count;
 };
 
-static void consider_file(struct listing *listing, const regex_t *pattern, const char *name)
-{
-    regmatch_t groups[4];
-    char *path = text_format("%s/%s", listing->folder, name);
-    if (regexec(pattern, name, COUNT_OF(groups), groups, 0) == 0 && !file_is_folder(path))
-        *APPEND(listing->files, listing->count) = (struct idx_file){
-            heap_string(name), text_format("%.*s", (int)groups[1].rm_eo, name),
-            strncasecmp(name + groups[2].rm_so, "train", 5) == 0 ? SPLIT_TRAIN : SPLIT_TEST,
-            strncasecmp(name + groups[3].rm_so, "images", 6) == 0 ? ROLE_INPUTS : ROLE_LABELS};
-    free(path);
-}
-
-/* The order of names puts an unpacked file before its gzipped original. */
-static bool list_files(struct listing *listing, struct error *err)
+static bool parse_name(const char *name, struct idx_file *file)
 {
     regex_t pattern;
-    if (regcomp(&pattern, name_pattern, REG_EXTENDED | REG_ICASE) != 0)
-        return error_failed(err, "%s: out of memory", listing->folder);
-    struct dirent **entries = NULL;
-    int count = scandir(listing->folder, &entries, NULL, alphasort);
-    bool ok = count >= 0 || error_input(err, "%s: %s", listing->folder, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        consider_file(listing, &pattern, entries[i]->d_name);
-        free(entries[i]);
-    }
-    free(entries);
+    regmatch_t groups[4];
+    /* Most names end here, which matters in a folder of a million images. */
+    if ((!strcasestr(name, "images") && !strcasestr(name, "labels")) ||
+        regcomp(&pattern, name_pattern, REG_EXTENDED | REG_ICASE) != 0)
+        return false;
+    bool matches = regexec(&pattern, name, COUNT_OF(groups), groups, 0) == 0;
     regfree(&pattern);
-    return ok;
+    if (matches)
+        *file = (struct idx_file){name, (int)groups[1].rm_eo,
+                                  strncasecmp(name + groups[2].rm_so, "train", 5) == 0 ? SPLIT_TRAIN
+                                                                                       : SPLIT_TEST,
+                                  strncasecmp(name + groups[3].rm_so, "labels", 6) == 0};
+    return matches;
+}
+
+bool idx_recognizes(const char *name)
+{
+    struct idx_file file;
+    return parse_name(name, &file);
+}
+
+static bool same_set(const struct idx_file *a, const struct idx_file *b)
+{
+    return a->set_length == b->set_length && strncmp(a->name, b->name, (size_t)a->set_length) == 0;
 }
 
 /* The file that stands for the set: the one named, or any if the folder has only one set. */
@@ -64,7 +60,7 @@ static const struct idx_file *choose_set(const struct listing *listing, const ch
         const struct idx_file *file = &listing->files[i];
         if (text_equal(file->name, name))
             return file;
-        if (!name && !text_equal(file->set, listing->files[0].set)) {
+        if (!name && !same_set(file, listing->files)) {
             error_set(err, STATUS_BAD_INPUT,
                       "%s: it holds several data sets, such as those of %s and %s; give the path "
                       "of one file of the set to train on",
@@ -74,12 +70,7 @@ static const struct idx_file *choose_set(const struct listing *listing, const ch
     }
     if (!name && listing->count)
         return listing->files;
-    error_set(err, STATUS_BAD_INPUT,
-              "%s%s%s: %s; give an .npz file, or a folder with train-images-idx3-ubyte and "
-              "train-labels-idx1-ubyte, gzipped or not",
-              listing->folder, name ? "/" : "", name ? name : "",
-              name ? "this is neither an .npz file nor named like an IDX file"
-                   : "this folder has no IDX files");
+    error_set(err, STATUS_BAD_INPUT, "%s: its IDX files are gone; put them back", listing->folder);
     return NULL;
 }
 
@@ -123,53 +114,56 @@ static bool read_header(struct array *array, struct error *err)
 static bool open_file(const struct listing *listing, const struct idx_file *file,
                       struct source *source, struct error *err)
 {
-    struct array *array = &source->arrays[file->split][file->role];
-    if (array->name)
+    struct array *array = &source->arrays[file->split][file->has_labels];
+    if (array->name || file->has_labels >= request_ports_read(source->request))
         return true;
     array->name = text_format("%s/%s", listing->folder, file->name);
-    return (stream_open_file(&array->stream, array->name, err) && read_header(array, err)) ||
-           error_within(err, "%s", array->name);
+    bool ok = stream_open_file(&array->stream, array->name, err) && read_header(array, err);
+    array->holds_classes =
+        ok && file->has_labels && array->dims.rank == 0 && array->type->kind != 'f';
+    return ok || error_within(err, "%s", array->name);
 }
 
+/* The order of names puts an unpacked file before its gzipped original. */
 static bool open_set(const struct listing *listing, const struct idx_file *chosen,
                      struct source *source, struct error *err)
 {
-    static const char *const usual_names[SPLIT_COUNT][ROLE_COUNT] = {
+    static const char *const usual_names[2][2] = {
         {"train-images-idx3-ubyte", "train-labels-idx1-ubyte"},
         {"t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"}};
     for (int i = 0; i < listing->count; i++)
-        if (text_equal(listing->files[i].set, chosen->set) &&
+        if (same_set(&listing->files[i], chosen) &&
             !open_file(listing, &listing->files[i], source, err))
             return false;
-    for (int split = 0; split < SPLIT_COUNT; split++) {
+    for (int split = SPLIT_TRAIN; split <= SPLIT_TEST; split++) {
         const struct array *pair = source->arrays[split];
-        for (int role = 0; role < ROLE_COUNT; role++)
-            if (!pair[role].name && (split == SPLIT_TRAIN || pair[!role].name))
-                return error_input(err, "%s: it has no %s%s, gzipped or not; add that file",
-                                   listing->folder, chosen->set, usual_names[split][role]);
+        bool wanted = pair[0].name || pair[1].name ||
+                      (split == SPLIT_TRAIN && source->request->use == USE_TRAIN);
+        for (int p = 0; wanted && p < request_ports_read(source->request); p++)
+            if (!pair[p].name)
+                return error_input(err, "%s: it has no %.*s%s, gzipped or not; add that file",
+                                   listing->folder, chosen->set_length, chosen->name,
+                                   usual_names[split][p > 0]);
     }
     return true;
 }
 
 bool idx_open(const char *path, struct source *source, struct error *err)
 {
-    struct listing listing = {0};
     const char *name = NULL;
-    const char *slash = strrchr(path, '/');
-    if (file_is_folder(path)) {
-        listing.folder = heap_string(path);
-    } else {
-        name = slash ? slash + 1 : path;
-        listing.folder = slash ? text_format("%.*s", (int)(slash - path) + (slash == path), path)
-                               : heap_string(".");
-    }
-    const struct idx_file *chosen =
-        list_files(&listing, err) ? choose_set(&listing, name, err) : NULL;
-    bool ok = chosen && open_set(&listing, chosen, source, err);
-    for (int i = 0; i < listing.count; i++) {
-        free(listing.files[i].name);
-        free(listing.files[i].set);
-    }
+    struct listing listing = {source_folder(path, &name)};
+    struct entries entries = {0};
+    bool ok = source_check_one_pair(source, "IDX files", err) &&
+              entries_read(&entries, listing.folder, err);
+    listing.files = NEW(struct idx_file, entries.count);
+    for (int i = 0; i < entries.count; i++)
+        listing.count += !entries.items[i].is_folder &&
+                         parse_name(entries.items[i].name, &listing.files[listing.count]);
+    const struct idx_file *chosen = ok ? choose_set(&listing, name, err) : NULL;
+    if (chosen && name)
+        source->named = chosen->split;
+    ok = chosen && open_set(&listing, chosen, source, err);
+    entries_free(&entries);
     free(listing.files);
     free(listing.folder);
     return ok;

@@ -1,22 +1,64 @@
 /* The arrays of a data set, and the readers that find them. A reader opens each array and reads
- * its header. It gives both training arrays, and both test arrays or neither. Whatever it opened
- * is the caller's to release, also after a failure. */
+ * its header. For each split it gives an array for every port that is read, or none. Whatever it
+ * opened is released by source_free, also after a failure. */
 #pragma once
 
+#include "base/text.h"
 #include "data/array.h"
-#include "data/dataset.h"
-
-enum role { ROLE_INPUTS, ROLE_LABELS, ROLE_COUNT };
+#include "data/crew.h"
 
 struct source {
-    struct array arrays[SPLIT_COUNT][ROLE_COUNT];
-    struct zip *archive; /* which the arrays' streams read, or NULL */
+    const struct dataset_request *request;
+    const struct crew *crew;
+    struct array *arrays[SPLIT_COUNT]; /* one for each port */
+    struct archive archive;            /* which the arrays' streams may read */
+    enum split named;                  /* the split that the path singles out, or SPLIT_COUNT */
+    char **class_names;
+    int class_count;
+    struct text notes; /* for the user, each ending its line */
 };
 
-/* `path` is a folder, or a file in it whose name picks one of the folder's sets. */
+void source_start(struct source *source, const struct dataset_request *request,
+                  const struct crew *crew);
+void source_free(struct source *source);
+
+/* Collective. Finds out what the request's path is, and runs its reader. */
+bool source_open(struct source *source, struct error *err);
+
+/* Fails unless the model has one input and one output, which is all that `format` can feed. */
+bool source_check_one_pair(const struct source *source, const char *format, struct error *err);
+
+/* A folder's entries in byte order, without "." and "..". */
+struct entries {
+    struct entry {
+        char *name;
+        bool is_folder, is_link;
+    } * items;
+    int count;
+};
+
+bool entries_read(struct entries *entries, const char *folder, struct error *err);
+void entries_free(struct entries *entries);
+
+/* The folder that `path` is or lies in, which the caller frees. `*name` is NULL for a folder. */
+char *source_folder(const char *path, const char **name);
+
+/* The readers. A path is a folder, or a file in it that singles out a set or a split. */
+bool idx_recognizes(const char *name);
 bool idx_open(const char *path, struct source *source, struct error *err);
 
-bool npz_open(const char *path, struct source *source, struct error *err);
+bool cifar_recognizes(const char *name);
+bool cifar_open(const char *path, struct source *source, struct error *err);
+
+bool numpy_recognizes(const char *name);
+bool numpy_open_files(const char *path, struct source *source, struct error *err);
+bool numpy_open_archive(const char *path, struct source *source, struct error *err);
+
+/* Collective. */
+bool image_folder_open(const char *path, struct source *source, struct error *err);
+
+/* A few random samples that suit each needed port. */
+void synthetic_open(struct source *source);
 
 /* Reads the header of NumPy's .npy format from the array's stream. */
 bool npy_read_header(struct array *array, struct error *err);

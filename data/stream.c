@@ -3,43 +3,121 @@
 #include "base/numbers.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zip.h>
 #include <zlib.h>
 
-static bool broken(const char *how, struct error *err)
+/* Deflate cannot do better, so a file that claims to is refused before anything is unpacked. */
+static const uint64_t best_ratio = 1032;
+
+bool stream_broken(const char *how, struct error *err)
 {
     return error_input(err, "the data is %s; copy or download the file again", how);
 }
 
+bool archive_open(struct archive *archive, const char *path, struct error *err)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return error_input(err, "%s", strerror(errno));
+    zip_source_t *source = zip_source_filep_create(file, 0, -1, NULL);
+    *archive =
+        (struct archive){source ? zip_open_from_source(source, ZIP_RDONLY, NULL) : NULL, file};
+    if (archive->zip)
+        return true;
+    if (source)
+        zip_source_free(source);
+    else
+        fclose(file);
+    return error_input(err, "the archive is cut off or damaged; copy or download it again");
+}
+
+void archive_close(struct archive *archive)
+{
+    if (archive->zip)
+        zip_discard(archive->zip);
+    *archive = (struct archive){0};
+}
+
 bool stream_open_file(struct stream *stream, const char *path, struct error *err)
 {
-    const uint64_t best_gzip_ratio = 1032;
-    struct stat info;
-    *stream = (struct stream){.file = gzopen(path, "rb")};
-    if (!stream->file || stat(path, &info) != 0)
-        return error_input(err, "%s", strerror(errno));
-    gzbuffer(stream->file, 128 * KIB);
-    stream->most_bytes = (uint64_t)info.st_size * (gzdirect(stream->file) ? 1 : best_gzip_ratio);
+    struct blob blob;
+    uint64_t bytes = 0;
+    if (!blob_open(&blob, path, &bytes, err))
+        return false;
+    *stream = (struct stream){.file = gzdopen(blob.file, "rb"), .descriptor = blob.file};
+    if (!stream->file) {
+        blob_close(&blob);
+        return error_failed(err, "out of memory");
+    }
+    gzbuffer(stream->file, 32 * KIB);
+    stream->plain = gzdirect(stream->file);
+    stream->most_bytes = bytes * (stream->plain ? 1 : best_ratio);
     return true;
 }
 
-bool stream_open_member(struct stream *stream, struct zip *archive, uint64_t index,
+bool stream_open_member(struct stream *stream, const struct archive *archive, uint64_t index,
                         struct error *err)
 {
     zip_stat_t info;
-    *stream = (struct stream){.member = zip_fopen_index(archive, index, 0)};
-    if (!stream->member || zip_stat_index(archive, index, 0, &info) != 0)
+    struct stat whole;
+    *stream = (struct stream){.member = zip_fopen_index(archive->zip, index, 0),
+                              .descriptor = fileno(archive->file),
+                              .archive_file = archive->file};
+    if (!stream->member || zip_stat_index(archive->zip, index, 0, &info) != 0 ||
+        fstat(stream->descriptor, &whole) != 0)
         return error_input(err, "it cannot be unpacked (%s); write the file again with numpy.savez",
-                           zip_strerror(archive));
+                           zip_strerror(archive->zip));
+    stream->plain = info.comp_method == ZIP_CM_STORE;
     stream->most_bytes = info.size;
+    stream->member_crc = info.crc;
+    if (info.comp_size > (uint64_t)whole.st_size || (stream->plain && info.size != info.comp_size))
+        return stream_broken("cut off", err);
+    if (info.size / best_ratio > info.comp_size)
+        return error_input(err, "it claims to unpack to over 1032 times its size; write the file "
+                                "again with numpy.savez");
     return true;
+}
+
+/* libzip does not tell where a member lies, but it has just read up to there. Finding the member's
+ * header before that place confirms it, and gives the part of the checksum that is not the rest's.
+ */
+static bool locate_member(const struct stream *stream, struct blob *blob, int64_t *crc)
+{
+    uint8_t header[4 * KIB];
+    struct error unused;
+    off_t end = ftello(stream->archive_file);
+    size_t size = stream->read_bytes;
+    if (size > sizeof header || size < 6 || end < (off_t)size ||
+        !blob_read(blob, (uint64_t)end - size, header, size, &unused) ||
+        memcmp(header, "\x93NUMPY", 6) != 0 || stream->most_bytes > (uint64_t)(INT64_MAX - end))
+        return false;
+    blob->offset = (uint64_t)end;
+    *crc = (int64_t)(stream->member_crc ^
+                     crc32_combine(crc32_z(0, header, size), 0, (z_off_t)stream->most_bytes));
+    return true;
+}
+
+bool stream_locate(const struct stream *stream, uint64_t bytes, struct blob *blob, int64_t *crc)
+{
+    *crc = -1;
+    if (!stream->plain || bytes != stream->most_bytes)
+        return false;
+    int file = fcntl(stream->descriptor, F_DUPFD_CLOEXEC, 0);
+    *blob = (struct blob){.on_file = file >= 0, .file = file};
+    if (!stream->member)
+        blob->offset = stream->read_bytes;
+    else if (blob->on_file && !locate_member(stream, blob, crc))
+        blob_close(blob);
+    return blob->on_file;
 }
 
 bool stream_expect(const struct stream *stream, uint64_t bytes, struct error *err)
 {
-    return bytes <= stream->most_bytes || broken("cut off", err);
+    return bytes <= stream->most_bytes || stream_broken("cut off", err);
 }
 
 /* How many bytes arrived: none at the end, and a negative number on failure. */
@@ -49,7 +127,7 @@ static int64_t read_some(struct stream *stream, void *bytes, size_t size, struct
     if (stream->member) {
         int64_t got = zip_fread(stream->member, bytes, size);
         if (got < 0)
-            broken("damaged", err);
+            stream_broken("damaged", err);
         return got;
     }
     int got = gzread(stream->file, bytes, (unsigned)size);
@@ -60,7 +138,7 @@ static int64_t read_some(struct stream *stream, void *bytes, size_t size, struct
     if (code == Z_ERRNO)
         error_set(err, STATUS_BAD_INPUT, "%s", strerror(errno));
     else
-        broken(code == Z_BUF_ERROR ? "cut off" : "damaged", err);
+        stream_broken(code == Z_BUF_ERROR ? "cut off" : "damaged", err);
     return -1;
 }
 
@@ -71,9 +149,10 @@ bool stream_read(struct stream *stream, void *bytes, size_t size, struct error *
     for (size_t done = 0; done < size;) {
         int64_t got = read_some(stream, (char *)bytes + done, size - done, err);
         if (got <= 0)
-            return got == 0 && broken("cut off", err);
+            return got == 0 && stream_broken("cut off", err);
         done += (size_t)got;
     }
+    stream->read_bytes += size;
     stream->most_bytes -= size;
     return true;
 }
@@ -82,7 +161,7 @@ bool stream_finish(struct stream *stream, struct error *err)
 {
     char extra = 0;
     int64_t got = read_some(stream, &extra, 1, err);
-    return got > 0 ? broken("damaged: it is longer than its header says", err) : got == 0;
+    return got > 0 ? stream_broken("damaged: it is longer than its header says", err) : got == 0;
 }
 
 void stream_close(struct stream *stream)

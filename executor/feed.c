@@ -1,102 +1,265 @@
 #include "executor/feed.h"
 
+#include "base/numbers.h"
+#include "base/process.h"
 #include "base/random.h"
+#include "comm/watch.h"
+#include "executor/feed_ahead.h"
+#include "kernels/threads.h"
 
-#include <inttypes.h>
+#include <omp.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* A larger array stays in a file, where the ranks of a host share the page cache's one copy. */
+static const size_t held_bytes = 8 * MIB;
 
 struct feed {
     const struct execution *execution;
     struct dataset *data;
+    int input_count, grain;
+    bool shuffles, decodes;
     struct selection selection;
-    bool shuffles;
+    struct ahead *ahead;
+    struct workspace **workspaces; /* for each thread */
+    int threads;
+    bool failed;
+    struct error failure;
 };
 
-static struct dataset_request request_of(const struct execution *execution)
+static struct data_port port_of(const struct unit *unit, bool needed)
 {
-    const struct graph *graph = execution->graph;
-    const struct plan *plan = execution->plan;
-    int partition = layout_partition_of(&plan->layout, comm_rank(execution->world));
+    const struct loss_settings *loss = &unit->settings.loss;
+    const struct shape *shape = &unit->shape;
+    struct data_port port = {.dims = {shape->rank},
+                             .is_target = unit->op->is_loss,
+                             .needed = needed,
+                             .unscaled = unit->settings.unscaled,
+                             .vocabulary = unit->settings.vocabulary,
+                             .takes_classes = loss->takes_classes,
+                             .classifies = loss->classifies,
+                             .probabilities = strstr(loss->function, "crossentropy") != NULL,
+                             .ignores = loss->ignores,
+                             .ignored_class = loss->ignored_class};
+    for (int i = 0; i < shape->rank; i++)
+        port.dims.at[i] = shape->dims[i];
+    port.channels_first =
+        !port.is_target && shape->rank == 3 && shape->dims[0] <= 4 && shape->dims[2] > 4;
+    return port;
+}
+
+static int port_index(const struct feed *feed, const struct unit *unit)
+{
+    return unit->settings.port + (unit->op->is_loss ? feed->input_count : 0);
+}
+
+/* The caller frees the result. */
+static struct data_port *find_ports(struct feed *feed, int *count)
+{
+    const struct graph *graph = feed->execution->graph;
+    const struct plan *plan = feed->execution->plan;
+    *count = 0;
+    for (int u = 0; u < graph->unit_count; u++) {
+        feed->input_count += graph->units[u].op->is_input;
+        *count += graph->units[u].op->is_input || graph->units[u].op->is_loss;
+    }
+    int partition = layout_partition_of(&plan->layout, comm_rank(feed->execution->world));
     int *chunk_of = plan_chunk_map(plan, graph->unit_count);
-    struct dataset_request request = {0};
+    struct data_port *ports = NEW(struct data_port, *count);
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
-        struct sample_shape shape = {unit->shape.rank, unit->shape.dims};
-        bool mine = plan->schedule.partition_of[chunk_of[u]] == partition;
-        if (unit->op->is_input) {
-            request.input = shape;
-            request.needs_inputs |= mine;
-        } else if (unit->op->is_loss) {
-            request.output = shape;
-            request.one_hot = !unit->settings.loss.takes_classes;
-            request.needs_targets |= mine;
-        }
+        if (unit->op->is_input || unit->op->is_loss)
+            ports[port_index(feed, unit)] =
+                port_of(unit, plan->schedule.partition_of[chunk_of[u]] == partition);
     }
     free(chunk_of);
-    return request;
+    return ports;
+}
+
+static bool agree(const void *world, bool ok, struct error *err)
+{
+    WATCH("opening the data");
+    return comm_agree(world, ok, err);
+}
+
+static void broadcast(const void *world, void *data, size_t bytes)
+{
+    comm_broadcast(world, data, bytes);
+}
+
+static void *gather(const void *world, const void *data, size_t bytes)
+{
+    return comm_gather(world, data, bytes);
+}
+
+static struct dataset *open_together(const struct execution *execution,
+                                     const struct dataset_request *request, struct error *err)
+{
+    const struct comm *world = execution->world;
+    struct crew crew = {comm_rank(world),
+                        comm_size(world),
+                        comm_rank(world),
+                        execution->progress,
+                        world,
+                        agree,
+                        broadcast,
+                        gather};
+    struct comm *host = comm_split_by_host(world);
+    comm_broadcast(host, &crew.host, sizeof crew.host);
+    comm_free(host);
+    execution->progress->shown_s = process_now_s();
+    return dataset_open(request, &crew, err);
 }
 
 struct feed *feed_open(const struct execution *execution, const struct data_options *options,
-                       bool predicts, struct error *err)
+                       enum data_use use, struct error *err)
 {
     struct feed *feed = NEW(struct feed, 1);
-    struct dataset_request request = request_of(execution);
-    request.needs_targets &= !predicts;
-    request.scaling = options && options->no_scale ? SCALE_BYTES_NEVER : SCALE_BYTES_AUTO;
     feed->execution = execution;
-    feed->shuffles = options && !options->no_shuffle;
-    feed->data = options ? dataset_open(options->path, &request, err)
+    struct dataset_request request = {
+        .use = use, .seed = execution->seed, .held_bytes = held_bytes};
+    struct data_port *ports = find_ports(feed, &request.port_count);
+    request.ports = ports;
+    request.input_count = feed->input_count;
+    if (options)
+        request.options = *options;
+    feed->data = options ? open_together(execution, &request, err)
                          : dataset_synthetic(&request, execution->recipe->batch);
-    if (comm_agree(execution->world, feed->data != NULL, err))
-        return feed;
-    feed_close(feed);
-    return NULL;
+    free(ports);
+    if (!feed->data) {
+        free(feed);
+        return NULL;
+    }
+    feed->grain = graph_grain(execution->graph);
+    feed->shuffles = options && !options->no_shuffle;
+    feed->decodes = dataset_decodes(feed->data);
+    feed->ahead = dataset_reads_files(feed->data) ? ahead_start(feed->data) : NULL;
+    feed->threads = omp_get_max_threads();
+    feed->workspaces = NEW(struct workspace *, feed->threads);
+    for (int thread = 0; thread < feed->threads; thread++)
+        feed->workspaces[thread] = dataset_workspace(feed->data);
+    return feed;
 }
 
 void feed_close(struct feed *feed)
 {
-    if (feed)
-        dataset_close(feed->data);
+    if (!feed)
+        return;
+    ahead_stop(feed->ahead);
+    for (int thread = 0; thread < feed->threads; thread++)
+        free(feed->workspaces[thread]);
+    free(feed->workspaces);
+    dataset_close(feed->data);
     free(feed);
 }
 
 int64_t feed_samples(const struct feed *feed, enum split split)
 {
-    return split == SPLIT_VALIDATION ? 0 : dataset_samples(feed->data, split);
+    return dataset_samples(feed->data, split);
+}
+
+enum split feed_scored_split(const struct feed *feed)
+{
+    if (feed_samples(feed, SPLIT_TEST))
+        return SPLIT_TEST;
+    return feed_samples(feed, SPLIT_VALIDATION) ? SPLIT_VALIDATION : SPLIT_TRAIN;
+}
+
+static struct stretch stretch_of(const struct feed *feed, const struct selection *selection,
+                                 int first, int count)
+{
+    return (struct stretch){
+        selection->split, selection->first + first, count, selection->training && feed->shuffles,
+        random_key(feed->execution->seed, RANDOM_SHUFFLE, (uint64_t)selection->epoch)};
+}
+
+/* A sample that cannot be read becomes zeros, which every kernel accepts, until feed_check. */
+static void fetch_sample(struct feed *feed, int port, int64_t sample, float *values, size_t floats)
+{
+    const struct selection *selection = &feed->selection;
+    struct pick pick = {selection->split, sample, selection->training, selection->epoch};
+    struct error err;
+    if (dataset_read(feed->data, feed->workspaces[omp_get_thread_num()], port, &pick, values, &err))
+        return;
+    memset(values, 0, floats * sizeof *values);
+#pragma omp critical
+    if (!feed->failed) {
+        feed->failed = true;
+        feed->failure = err;
+    }
 }
 
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
-    const struct feed *feed = batch->exchange.context;
-    const struct selection *selection = &feed->selection;
-    bool targets = unit->op->is_loss;
-    size_t floats = targets ? unit_target_floats(unit) : shape_elements(&unit->shape);
-    uint64_t key = random_key(batch->seed, RANDOM_SHUFFLE, (uint64_t)selection->epoch);
-    for (int n = 0; n < batch->samples; n++, values += floats) {
-        int64_t sample = selection->first + batch->first + n;
-        if (selection->training && feed->shuffles)
-            sample = random_permuted(key, sample, feed_samples(feed, selection->split));
-        (targets ? dataset_target : dataset_input)(feed->data, selection->split, sample, values);
+    struct feed *feed = batch->exchange.context;
+    int port = port_index(feed, unit);
+    size_t floats = unit->op->is_loss ? unit_target_floats(unit) : shape_elements(&unit->shape);
+    struct stretch stretch = stretch_of(feed, &feed->selection, batch->first, batch->samples);
+    bool shared = (feed->decodes && port == 0) || threads_pay_off(floats * (size_t)batch->samples);
+#pragma omp parallel for schedule(guided) if (shared)
+    for (int n = 0; n < batch->samples; n++)
+        fetch_sample(feed, port, stretch_sample(&stretch, feed->data, n),
+                     values + (size_t)n * floats, floats);
+}
+
+/* This replica's part of the batch that is likely to follow. */
+static struct stretch next_stretch(const struct feed *feed)
+{
+    const struct execution *execution = feed->execution;
+    const struct layout *layout = &execution->plan->layout;
+    struct selection next = feed->selection;
+    int64_t samples = feed_samples(feed, next.split);
+    next.first += next.samples;
+    if (next.first >= samples && next.training) {
+        next.first = 0;
+        next.epoch++;
     }
+    next.samples = (int)MIN(execution->recipe->batch, samples - next.first);
+    int replica = layout_replica_of(layout, comm_rank(execution->world));
+    struct span first = layout_span(layout, next.samples, feed->grain, replica, 0);
+    struct span last =
+        layout_span(layout, next.samples, feed->grain, replica, layout->micro_batches - 1);
+    return stretch_of(feed, &next, first.first, last.first + last.samples - first.first);
 }
 
 struct exchange feed_select(struct feed *feed, const struct selection *selection)
 {
     feed->selection = *selection;
+    if (feed->ahead) {
+        struct stretch next = next_stretch(feed);
+        ahead_request(feed->ahead, &next);
+    }
     return (struct exchange){fetch, NULL, feed};
 }
 
 bool feed_check(const struct feed *feed, struct error *err)
 {
-    (void)feed, (void)err;
-    return true;
+    if (feed->failed)
+        *err = feed->failure;
+    return !feed->failed;
+}
+
+uint64_t feed_digest(const struct feed *feed)
+{
+    return dataset_digest(feed->data);
+}
+
+const char *feed_class_name(const struct feed *feed, int index)
+{
+    return dataset_class_name(feed->data, index);
+}
+
+const char *feed_file_name(const struct feed *feed, enum split split, int64_t sample)
+{
+    return dataset_file_name(feed->data, split, sample);
 }
 
 void feed_announce(const struct feed *feed)
 {
-    progress_note(
-        feed->execution->progress, "Data: %" PRId64 " training and %" PRId64 " test samples%s",
-        feed_samples(feed, SPLIT_TRAIN), feed_samples(feed, SPLIT_TEST),
-        dataset_scales_bytes(feed->data) ? "; its bytes are divided by 255 (--no-scale keeps them)"
-                                         : "");
+    struct text text = {0};
+    char *rest = NULL;
+    dataset_describe(feed->data, &text);
+    for (char *line = strtok_r(text.chars, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        progress_note(feed->execution->progress, "%s", line);
+    free(text.chars);
 }

@@ -10,13 +10,16 @@ struct feed;
 /* Collective. `options` NULL gives one batch of synthetic data. Data that is only to be predicted
  * needs no targets. */
 struct feed *feed_open(const struct execution *execution, const struct data_options *options,
-                       bool predicts, struct error *err);
+                       enum data_use use, struct error *err);
 
 /* Accepts NULL. */
 void feed_close(struct feed *feed);
 
 /* Zero where there is no such split. */
 int64_t feed_samples(const struct feed *feed, enum split split);
+
+/* To evaluate or predict, this is the only split that has samples. */
+enum split feed_scored_split(const struct feed *feed);
 
 /* A global batch: `samples` positions of an epoch's order, from `first`. */
 struct selection {

@@ -45,6 +45,17 @@ const char *stored_npz(const struct stored *arrays, bool compressed)
     return path;
 }
 
+const char *stored_npy(const char *folder, const struct stored *array)
+{
+    mkdir(scratch_path(folder), 0777);
+    struct file_bytes npy = npy_bytes(array);
+    char *name = text_format("%s/%s.npy", folder, array->key);
+    const char *path = scratch_write(name, npy.data, npy.size);
+    free(name);
+    free(npy.data);
+    return path;
+}
+
 const char *stored_idx(const char *folder, uint8_t type, const struct stored *array)
 {
     uint32_t dims[8];
@@ -75,34 +86,68 @@ struct file_bytes stored_bytes(const char *path)
     return bytes;
 }
 
-struct dataset_request request_for(struct sample_shape input, struct sample_shape output)
+struct asking asking_for(struct dims input, struct dims output)
 {
-    return (struct dataset_request){input, output, .needs_inputs = true, .needs_targets = true};
+    return (struct asking){{.input_count = 1, .port_count = 2},
+                           {{input, .needed = true},
+                            {output, .is_target = true, .needed = true, .takes_classes = true,
+                             .classifies = true, .probabilities = true}}};
 }
 
-struct dataset *must_open(const char *path, struct dataset_request request)
+struct dataset *try_open(const char *path, struct asking asking, size_t held_bytes,
+                         struct error *err)
+{
+    asking.request.ports = asking.ports;
+    asking.request.held_bytes = held_bytes;
+    TEXT_SET(asking.request.options.path, path);
+    return dataset_open(&asking.request, &crew_of_one, err);
+}
+
+struct dataset *must_open(const char *path, struct asking asking)
 {
     struct error err;
-    struct dataset *dataset = dataset_open(path, &request, &err);
+    struct dataset *held = try_open(path, asking, SIZE_MAX, &err);
+    assert_ok(held, &err);
+    struct dataset *dataset = try_open(path, asking, 0, &err);
     assert_ok(dataset, &err);
+    assert_true(dataset_digest(held) == dataset_digest(dataset));
+    dataset_close(held);
     return dataset;
 }
 
-void assert_data_refused(const char *path, struct dataset_request request, const char *words)
+void assert_data_refused(const char *path, struct asking asking, const char *words)
 {
-    struct error err;
-    assert_refused(dataset_open(path, &request, &err), &err, words);
-    assert_contains(err.message, path);
+    for (int held = 0; held < 2; held++) {
+        struct error err;
+        assert_refused(try_open(path, asking, held ? SIZE_MAX : 0, &err), &err, words);
+        assert_contains(err.message, path);
+    }
 }
 
-void assert_sample(sample_reader *read, const struct dataset *dataset, enum split split,
-                   int64_t sample, const float *expected, size_t size)
+void assert_described(const struct dataset *dataset, const char *words)
+{
+    struct text text = {0};
+    dataset_describe(dataset, &text);
+    assert_contains(text.chars, words);
+    free(text.chars);
+}
+
+void read_sample(const struct dataset *dataset, int port, struct pick pick, float *values)
+{
+    struct error err;
+    struct workspace *workspace = dataset_workspace(dataset);
+    assert_ok(dataset_read(dataset, workspace, port, &pick, values, &err), &err);
+    free(workspace);
+}
+
+void assert_sample(const struct dataset *dataset, int port, struct pick pick, const float *expected,
+                   size_t size)
 {
     size_t count = size / sizeof *expected;
     float *values = NEW(float, count + 1);
     for (size_t i = 0; i <= count; i++)
         values[i] = NAN;
-    read(dataset, split, sample, values);
+    read_sample(dataset, port, pick, values);
     for (size_t i = 0; i < count; i++)
         assert_near(values[i], expected[i], 0);
     assert_true(isnan(values[count]));

@@ -16,17 +16,14 @@ struct stored {
 };
 
 #define ELEMENTS(type, ...) (const type[]){__VA_ARGS__}, sizeof((const type[]){__VA_ARGS__})
-#define SHAPE(...)                                                                                 \
-    {                                                                                              \
-        COUNT_OF(((const int[]){__VA_ARGS__})), (const int[])                                      \
-        {                                                                                          \
-            __VA_ARGS__                                                                            \
-        }                                                                                          \
-    }
+#define SHAPE(...) ((struct dims){COUNT_OF(((const int[]){__VA_ARGS__})), {__VA_ARGS__}})
 
 /* The list ends at a NULL key. */
 const char *stored_npz(const struct stored *arrays, bool compressed);
 #define NPZ(...) stored_npz((const struct stored[]){__VA_ARGS__, {NULL}}, true)
+
+/* Writes folder/key.npy, and returns its path. */
+const char *stored_npy(const char *folder, const struct stored *array);
 
 /* Writes folder/key, gzipped if the key ends in .gz, and returns its path. */
 const char *stored_idx(const char *folder, uint8_t type, const struct stored *array);
@@ -34,19 +31,31 @@ const char *stored_idx(const char *folder, uint8_t type, const struct stored *ar
 /* The file as it is on disk. The caller frees the data. */
 struct file_bytes stored_bytes(const char *path);
 
-/* Asks for both inputs and class numbers. */
-struct dataset_request request_for(struct sample_shape input, struct sample_shape output);
-#define REQUEST(input, output) request_for((struct sample_shape)input, (struct sample_shape)output)
+/* A request with room for its ports, so that it can be passed by value. */
+struct asking {
+    struct dataset_request request;
+    struct data_port ports[4];
+};
 
-struct dataset *must_open(const char *path, struct dataset_request request);
+/* To train a classifier that takes class numbers. */
+struct asking asking_for(struct dims input, struct dims output);
+
+/* `held_bytes` decides whether arrays are held in memory or read from files. */
+struct dataset *try_open(const char *path, struct asking asking, size_t held_bytes,
+                         struct error *err);
+
+/* These try both, which must agree. The result reads from files. */
+struct dataset *must_open(const char *path, struct asking asking);
 
 /* The message has `words`, and names the file. */
-void assert_data_refused(const char *path, struct dataset_request request, const char *words);
+void assert_data_refused(const char *path, struct asking asking, const char *words);
 
-typedef void sample_reader(const struct dataset *, enum split, int64_t, float *);
-void assert_sample(sample_reader *read, const struct dataset *dataset, enum split split,
-                   int64_t sample, const float *expected, size_t size);
-#define assert_input(dataset, split, sample, ...)                                                  \
-    assert_sample(dataset_input, dataset, split, sample, ELEMENTS(float, __VA_ARGS__))
-#define assert_target(dataset, split, sample, ...)                                                 \
-    assert_sample(dataset_target, dataset, split, sample, ELEMENTS(float, __VA_ARGS__))
+void assert_described(const struct dataset *dataset, const char *words);
+
+void read_sample(const struct dataset *dataset, int port, struct pick pick, float *values);
+void assert_sample(const struct dataset *dataset, int port, struct pick pick, const float *expected,
+                   size_t size);
+#define assert_port(dataset, port, split, sample, ...)                                             \
+    assert_sample(dataset, port, (struct pick){split, sample}, ELEMENTS(float, __VA_ARGS__))
+#define assert_input(dataset, ...) assert_port(dataset, 0, __VA_ARGS__)
+#define assert_target(dataset, ...) assert_port(dataset, 1, __VA_ARGS__)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define PAIRS REQUEST(SHAPE(2), SHAPE(3))
+#define PAIRS asking_for(SHAPE(2), SHAPE(3))
 
 static const struct stored bytes = {"x_train", "|u1", "2, 2", ELEMENTS(uint8_t, 0, 1, 51, 255)};
 static const struct stored classes = {"y_train", "|u1", "2,", ELEMENTS(uint8_t, 2, 1)};
@@ -17,32 +17,36 @@ static const char *images_of(const char *shape)
 static void scales_bytes_unless_told_not_to(void **state)
 {
     (void)state;
-    struct dataset_request request = PAIRS;
+    struct asking request = PAIRS;
     struct dataset *dataset = must_open(NPZ(bytes, classes), request);
-    assert_true(dataset_scales_bytes(dataset));
+    assert_described(dataset, "2 training samples; its bytes are divided by 255");
     assert_input(dataset, SPLIT_TRAIN, 1, 0.2F, 1);
     dataset_close(dataset);
 
-    request.scaling = SCALE_BYTES_NEVER;
-    dataset = must_open(NPZ(bytes, classes), request);
-    assert_false(dataset_scales_bytes(dataset));
-    assert_input(dataset, SPLIT_TRAIN, 1, 51, 255);
-    dataset_close(dataset);
+    for (int i = 0; i < 4; i++) {
+        request.ports[0].unscaled = i % 2;
+        request.request.options =
+            (struct data_options){.no_scale = i / 2 == 1 && i % 2 == 0, .scale = i == 3};
+        float divisor = i == 0 || i == 3 ? 255 : 1;
+        dataset = must_open(NPZ(bytes, classes), request);
+        assert_input(dataset, SPLIT_TRAIN, 1, 51 / divisor, 255 / divisor);
+        dataset_close(dataset);
+    }
 }
 
 static void accepts_shapes_with_the_same_layout(void **state)
 {
     (void)state;
-    dataset_close(must_open(images_of("2, 3, 4"), REQUEST(SHAPE(3, 4, 1), SHAPE(3))));
-    dataset_close(must_open(images_of("2, 3, 4, 1"), REQUEST(SHAPE(3, 4), SHAPE(3))));
-    dataset_close(must_open(images_of("2, 1, 3, 4"), REQUEST(SHAPE(3, 4, 1), SHAPE(3))));
-    dataset_close(must_open(images_of("2, 2, 2, 3"), REQUEST(SHAPE(12), SHAPE(1, 1, 3))));
+    dataset_close(must_open(images_of("2, 3, 4"), asking_for(SHAPE(3, 4, 1), SHAPE(3))));
+    dataset_close(must_open(images_of("2, 3, 4, 1"), asking_for(SHAPE(3, 4), SHAPE(3))));
+    dataset_close(must_open(images_of("2, 1, 3, 4"), asking_for(SHAPE(3, 4, 1), SHAPE(3))));
+    dataset_close(must_open(images_of("2, 2, 2, 3"), asking_for(SHAPE(12), SHAPE(1, 1, 3))));
 }
 
 static void refuses_other_shapes(void **state)
 {
     (void)state;
-    struct dataset_request request = REQUEST(SHAPE(2, 2, 3), SHAPE(3));
+    struct asking request = asking_for(SHAPE(2, 2, 3), SHAPE(3));
     assert_data_refused(images_of("2, 3, 2, 2"), request, "channels-first");
     assert_data_refused(images_of("2, 12"), request,
                         "(2, 12), and the model takes (2, 2, 2, 3); reshape");
@@ -64,10 +68,10 @@ static void converts_labels_to_what_the_loss_takes(void **state)
         {"y_train", "|u1", "2, 3", ELEMENTS(uint8_t, 0, 0, 0, 1, 1, 0), .fortran_order = true},
     };
     for (int i = 0; i < 2 * COUNT_OF(forms); i++) {
-        struct dataset_request request = PAIRS;
-        request.one_hot = i % 2;
+        struct asking request = PAIRS;
+        request.ports[1].takes_classes = i % 2;
         struct dataset *dataset = must_open(NPZ(bytes, forms[i / 2]), request);
-        if (request.one_hot) {
+        if (!request.ports[1].takes_classes) {
             assert_target(dataset, SPLIT_TRAIN, 0, 0, 0, 1);
             assert_target(dataset, SPLIT_TRAIN, 1, 0, 1, 0);
         } else {
@@ -82,8 +86,8 @@ static void gives_each_output_row_a_label(void **state)
 {
     (void)state;
     struct stored rows = {"y_train", "|u1", "2, 2", ELEMENTS(uint8_t, 0, 0, 2, 1)};
-    struct dataset_request request = REQUEST(SHAPE(2), SHAPE(2, 3));
-    request.one_hot = true;
+    struct asking request = asking_for(SHAPE(2), SHAPE(2, 3));
+    request.ports[1].takes_classes = false;
     struct dataset *dataset = must_open(NPZ(bytes, rows), request);
     assert_target(dataset, SPLIT_TRAIN, 1, 0, 0, 1, 0, 1, 0);
     dataset_close(dataset);
@@ -93,9 +97,9 @@ static void soft_labels_need_a_loss_for_distributions(void **state)
 {
     (void)state;
     struct stored soft = {"y_train", "<f4", "2, 3", ELEMENTS(float, 1, 0, 0, 0.25F, 0.75F, 0)};
-    struct dataset_request request = PAIRS;
+    struct asking request = PAIRS;
     assert_data_refused(NPZ(bytes, soft), request, "--loss categorical_crossentropy");
-    request.one_hot = true;
+    request.ports[1].takes_classes = false;
     struct dataset *dataset = must_open(NPZ(bytes, soft), request);
     assert_target(dataset, SPLIT_TRAIN, 1, 0.25F, 0.75F, 0);
     dataset_close(dataset);
@@ -130,15 +134,16 @@ static void refuses_inputs_that_are_not_finite(void **state)
     };
     struct stored label = {"y_test", "|u1", "1,", ELEMENTS(uint8_t, 0)};
     for (int i = 0; i < COUNT_OF(cases); i++)
-        assert_data_refused(NPZ(bytes, classes, cases[i], label), PAIRS, "x_test: sample 0 has");
+        assert_data_refused(NPZ(bytes, classes, cases[i], label), PAIRS,
+                            "x_test: sample 0: it has");
 }
 
 static void loads_only_what_is_needed(void **state)
 {
     (void)state;
     struct stored spoiled = {"x_train", "<f4", "2, 2", ELEMENTS(float, NAN, 0, 0, 0)};
-    struct dataset_request request = PAIRS;
-    request.needs_inputs = false;
+    struct asking request = PAIRS;
+    request.ports[0].needed = false;
     struct dataset *dataset = must_open(NPZ(spoiled, classes), request);
     assert_int_equal(dataset_samples(dataset, SPLIT_TRAIN), 2);
     assert_target(dataset, SPLIT_TRAIN, 0, 2);
@@ -151,25 +156,26 @@ static void says_what_a_foreign_path_is(void **state)
     (void)state;
     assert_data_refused(scratch_path("absent.npz"), PAIRS, "No such file");
     assert_data_refused(scratch_write("empty.npz", "", 0), PAIRS, "is empty");
-    assert_data_refused(scratch_write("x.npy", "\x93NUMPY\1", 7), PAIRS, "single .npy array");
-    assert_data_refused(scratch_write("x.csv", "1,2\n", 4), PAIRS, "neither an .npz file");
-    assert_data_refused("tests/data", PAIRS, "no IDX files");
+    assert_data_refused(scratch_write("all.npy", "\x93NUMPY\1", 7), PAIRS, "single .npy array");
+    assert_data_refused(scratch_write("x.csv", "1,2\n", 4), PAIRS, "load it in Python");
+    assert_data_refused("tests/data", PAIRS, "has no data");
 }
 
 static void synthetic_samples_are_valid_and_vary(void **state)
 {
     (void)state;
     const int64_t samples = (int64_t)1 << 40;
-    struct dataset_request request = REQUEST(SHAPE(4, 4), SHAPE(5));
-    struct dataset *dataset = dataset_synthetic(&request, samples);
+    struct asking request = asking_for(SHAPE(4, 4), SHAPE(5));
+    struct dataset *dataset =
+        dataset_synthetic(&(struct dataset_request){request.ports, 1, 2}, samples);
     assert_int_equal(dataset_samples(dataset, SPLIT_TRAIN), samples);
     assert_int_equal(dataset_samples(dataset, SPLIT_TEST), 0);
     float previous = -1;
     for (int64_t sample = samples - 20; sample < samples; sample++) {
         float input[16];
         float label = -1;
-        dataset_input(dataset, SPLIT_TRAIN, sample, input);
-        dataset_target(dataset, SPLIT_TRAIN, sample, &label);
+        read_sample(dataset, 0, (struct pick){SPLIT_TRAIN, sample}, input);
+        read_sample(dataset, 1, (struct pick){SPLIT_TRAIN, sample}, &label);
         float sum = 0;
         for (int i = 0; i < COUNT_OF(input); i++) {
             assert_near(input[i], 0.5, 0.5);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#define IMAGES REQUEST(SHAPE(1, 2, 1), SHAPE(10))
+#define IMAGES asking_for(SHAPE(1, 2, 1), SHAPE(10))
 
 enum { UNSIGNED_BYTE = 0x08 };
 
@@ -94,7 +94,7 @@ static void reads_every_element_type(void **state)
         struct stored images = {"train-images-idx3-ubyte", NULL, "2, 1, 1",
                                 minus_two_and_zero[i].bytes, minus_two_and_zero[i].size};
         const char *path = stored_idx("types", minus_two_and_zero[i].type, &images);
-        struct dataset *dataset = must_open(path, REQUEST(SHAPE(1), SHAPE(10)));
+        struct dataset *dataset = must_open(path, asking_for(SHAPE(1), SHAPE(10)));
         assert_input(dataset, SPLIT_TRAIN, 0, -2);
         assert_input(dataset, SPLIT_TRAIN, 1, 0);
         dataset_close(dataset);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#define PAIRS REQUEST(SHAPE(2), SHAPE(3))
+#define PAIRS asking_for(SHAPE(2), SHAPE(3))
 
 static const struct stored inputs = {"x_train", "<f4", "2, 2", ELEMENTS(float, 1, 2, 3, 4)};
 static const struct stored labels = {"y_train", "<i8", "2,", ELEMENTS(int64_t, 2, 0)};
@@ -40,10 +40,10 @@ static void reads_every_element_type(void **state)
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct stored x = {"x_train", cases[i].dtype, "2,", cases[i].bytes, cases[i].size};
-        struct dataset *dataset = must_open(NPZ(x, labels), REQUEST(SHAPE(1), SHAPE(3)));
+        struct dataset *dataset = must_open(NPZ(x, labels), asking_for(SHAPE(1), SHAPE(3)));
         assert_input(dataset, SPLIT_TRAIN, 0, cases[i].first);
         assert_input(dataset, SPLIT_TRAIN, 1, cases[i].second);
-        assert_int_equal(dataset_scales_bytes(dataset), text_equal(x.dtype, "|u1"));
+
         dataset_close(dataset);
     }
 }
@@ -67,7 +67,7 @@ static void reorders_fortran_arrays(void **state)
     (void)state;
     struct stored x = {"x_train", "<i2", "2, 2, 3",
                        ELEMENTS(int16_t, 0, 100, 10, 110, 1, 101, 11, 111, 2, 102, 12, 112), true};
-    struct dataset *dataset = must_open(NPZ(x, labels), REQUEST(SHAPE(2, 3), SHAPE(3)));
+    struct dataset *dataset = must_open(NPZ(x, labels), asking_for(SHAPE(2, 3), SHAPE(3)));
     assert_input(dataset, SPLIT_TRAIN, 0, 0, 1, 2, 10, 11, 12);
     assert_input(dataset, SPLIT_TRAIN, 1, 100, 101, 102, 110, 111, 112);
     dataset_close(dataset);
@@ -92,9 +92,13 @@ static void refuses_missing_and_extra_keys(void **state)
     assert_data_refused(NPZ(renamed(inputs, "arr_0"), renamed(labels, "arr_1")), PAIRS,
                         "no x_train (it holds arr_0, arr_1)");
     assert_data_refused(NPZ(inputs), PAIRS, "no y_train");
-    assert_data_refused(NPZ(inputs, labels, renamed(inputs, "x_test")), PAIRS, "no y_test");
+    assert_data_refused(NPZ(inputs, labels, renamed(labels, "y_test")), PAIRS, "no x_test");
+    assert_data_refused(NPZ(inputs, labels, renamed(inputs, "x_val")), PAIRS, "no y_val");
+    assert_data_refused(
+        NPZ(renamed(inputs, "x"), renamed(labels, "labels"), renamed(labels, "targets")), PAIRS,
+        "both labels and targets");
     assert_data_refused(NPZ(renamed(inputs, "x_train_0"), renamed(inputs, "x_train_1"), labels),
-                        PAIRS, "x_train_1, and the model has one input");
+                        PAIRS, "x_train_1, and the model has 1 input");
 }
 
 static void refuses_unusable_headers(void **state)
@@ -122,10 +126,10 @@ static void refuses_unusable_headers(void **state)
 static void never_misreads_a_damaged_archive(void **state)
 {
     (void)state;
-    struct dataset_request request = PAIRS;
-    for (int compressed = 0; compressed < 2; compressed++) {
+    struct asking request = PAIRS;
+    for (int way = 0; way < 4; way++) {
         struct stored arrays[] = {inputs, labels, {NULL}};
-        struct file_bytes file = stored_bytes(stored_npz(arrays, compressed));
+        struct file_bytes file = stored_bytes(stored_npz(arrays, way % 2));
         assert_data_refused(scratch_write("half.npz", file.data, file.size / 2), request,
                             "cut off");
         for (size_t at = 0; at < file.size; at++) {
@@ -133,7 +137,7 @@ static void never_misreads_a_damaged_archive(void **state)
             file.data[at] ^= 0x10;
             const char *path = scratch_write("flipped.npz", file.data, file.size);
             file.data[at] ^= 0x10;
-            struct dataset *dataset = dataset_open(path, &request, &err);
+            struct dataset *dataset = try_open(path, request, way / 2 ? SIZE_MAX : 0, &err);
             if (!dataset) {
                 assert_refused(false, &err, path);
                 continue;
@@ -151,11 +155,11 @@ static void never_misreads_a_damaged_archive(void **state)
 static void reads_what_numpy_wrote(void **state)
 {
     (void)state;
-    struct dataset *dataset = must_open("tests/fixtures/mlp.npz", REQUEST(SHAPE(12), SHAPE(4)));
+    struct dataset *dataset = must_open("tests/fixtures/mlp.npz", asking_for(SHAPE(12), SHAPE(4)));
     assert_int_equal(dataset_samples(dataset, SPLIT_TRAIN), 22);
     assert_int_equal(dataset_samples(dataset, SPLIT_TEST), 10);
     float values[12];
-    dataset_input(dataset, SPLIT_TEST, 9, values);
+    read_sample(dataset, 0, (struct pick){SPLIT_TEST, 9}, values);
     assert_near(values[11], -0.8322878, 1e-6);
     assert_target(dataset, SPLIT_TEST, 9, 0);
     dataset_close(dataset);

@@ -1,0 +1,43 @@
+/* Bytes that any thread can read at any offset: in memory, or in a file. Files are read, not
+ * mapped: the page cache does the same work, the resident set stays flat, and a file server's
+ * failure is an error where it would be SIGBUS. Messages do not name the file. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Zeroed, it is closed. */
+struct blob {
+    char *memory;
+    bool on_file;
+    int file;
+    uint64_t offset; /* of the first byte within the file */
+};
+
+/* Opens an ordinary file, and gives its size. */
+bool blob_open(struct blob *blob, const char *path, uint64_t *bytes, struct error *err);
+
+/* Room to write in. A file lies in $TMPDIR and has no name, so that no crash leaves it behind. */
+bool blob_create(struct blob *blob, uint64_t bytes, bool on_file, struct error *err);
+
+/* Lets another process of this host open a created file. */
+struct blob_ticket {
+    int64_t process, file;
+    uint64_t device, inode;
+};
+
+struct blob_ticket blob_lend(const struct blob *blob);
+
+/* False where processes are hidden from each other, as in separate containers. */
+bool blob_borrow(struct blob *blob, const struct blob_ticket *ticket);
+
+bool blob_read(const struct blob *blob, uint64_t at, void *bytes, size_t size, struct error *err);
+bool blob_write(const struct blob *blob, uint64_t at, const void *bytes, size_t size,
+                struct error *err);
+
+/* Brings bytes into the page cache. */
+void blob_warm(const struct blob *blob, uint64_t at, uint64_t size);
+
+void blob_close(struct blob *blob);

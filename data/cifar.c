@@ -1,0 +1,183 @@
+/* CIFAR-10 and CIFAR-100, in their binary versions. A record is its labels, a byte each, and then
+ * the red, green and blue planes of a 32x32 image. */
+#include "base/file.h"
+#include "base/numbers.h"
+#include "data/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SIDE = 32, CHANNELS = 3, IMAGE_BYTES = SIDE * SIDE * CHANNELS, COARSE_CLASSES = 20 };
+
+static const struct edition {
+    const char *folder; /* that its archive unpacks into */
+    size_t label_bytes;
+    const char *files[2][ARRAY_MAX_PIECES]; /* for training and testing */
+    const char *class_files[2];             /* for each label */
+} editions[] = {
+    {"cifar-10-batches-bin",
+     1,
+     {{"data_batch_1.bin", "data_batch_2.bin", "data_batch_3.bin", "data_batch_4.bin",
+       "data_batch_5.bin"},
+      {"test_batch.bin"}},
+     {"batches.meta.txt"}},
+    {"cifar-100-binary",
+     2,
+     {{"train.bin"}, {"test.bin"}},
+     {"coarse_label_names.txt", "fine_label_names.txt"}},
+};
+
+static enum split split_of_file(const struct edition *edition, const char *name)
+{
+    for (enum split split = SPLIT_TRAIN; split <= SPLIT_TEST; split++)
+        for (int i = 0; i < ARRAY_MAX_PIECES && edition->files[split][i]; i++)
+            if (text_equal(name, edition->files[split][i]))
+                return split;
+    return SPLIT_COUNT;
+}
+
+static const struct edition *edition_of(const char *name)
+{
+    for (int i = 0; i < COUNT_OF(editions); i++)
+        if (text_equal(name, editions[i].folder) ||
+            split_of_file(&editions[i], name) != SPLIT_COUNT)
+            return &editions[i];
+    return NULL;
+}
+
+static bool is_pickled(const char *name)
+{
+    return text_equal(name, "data_batch_1") || text_equal(name, "cifar-10-batches-py") ||
+           text_equal(name, "cifar-100-python");
+}
+
+bool cifar_recognizes(const char *name)
+{
+    return edition_of(name) || is_pickled(name);
+}
+
+static bool add_piece(struct array *array, const char *path, size_t offset, struct error *err)
+{
+    struct piece *piece = &array->pieces[array->piece_count++];
+    uint64_t bytes = 0;
+    if (!blob_open(&piece->blob, path, &bytes, err))
+        return false;
+    if (bytes == 0 || bytes % array->stride)
+        return error_input(err,
+                           "it is not a whole number of CIFAR's %zu-byte records; copy or "
+                           "download it again",
+                           array->stride);
+    piece->blob.offset = offset;
+    piece->samples = (int64_t)(bytes / array->stride);
+    array->samples += piece->samples;
+    return true;
+}
+
+static struct array describe(const struct edition *edition, const struct data_port *port,
+                             char *name)
+{
+    struct array array = {name, element_type_find('u', 1), .holds_classes = port->is_target,
+                          .stride = edition->label_bytes + IMAGE_BYTES};
+    if (!port->is_target) {
+        array.planar = !port->channels_first;
+        array.dims = array.planar ? (struct dims){3, {SIDE, SIDE, CHANNELS}}
+                                  : (struct dims){3, {CHANNELS, SIDE, SIDE}};
+    }
+    return array;
+}
+
+static bool open_split(const char *folder, const struct edition *edition, enum split split,
+                       size_t label, struct source *source, struct error *err)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < ARRAY_MAX_PIECES && edition->files[split][i]; i++) {
+        char *path = text_format("%s/%s", folder, edition->files[split][i]);
+        bool found = file_exists(path);
+        if (!found && source->request->use == USE_TRAIN)
+            text_append(&source->notes, "Warning: %s is missing\n", path);
+        for (int p = 0; ok && found && p < request_ports_read(source->request); p++) {
+            struct array *array = &source->arrays[split][p];
+            if (!array->name)
+                *array = describe(edition, &source->request->ports[p],
+                                  text_format("%s: the %s %s", folder, split_names[split],
+                                              p ? "labels" : "images"));
+            ok = add_piece(array, path, p ? label : edition->label_bytes, err) ||
+                 error_within(err, "%s", path);
+        }
+        free(path);
+    }
+    return ok;
+}
+
+/* The names are a courtesy, so a missing file is no error. */
+static void read_class_names(const char *folder, const char *name, struct source *source)
+{
+    char *path = text_format("%s/%s", folder, name);
+    struct file_bytes file = {0};
+    struct error unused;
+    char *rest = NULL;
+    if (file_size(path) && file_read(path, 64 * KIB, &file, &unused))
+        for (char *line = strtok_r(file.data, "\r\n", &rest); line;
+             line = strtok_r(NULL, "\r\n", &rest))
+            *APPEND(source->class_names, source->class_count) = heap_string(line);
+    free(file.data);
+    free(path);
+}
+
+static bool open_edition(const char *folder, const struct edition *edition, struct source *source,
+                         struct error *err)
+{
+    const struct dataset_request *request = source->request;
+    size_t label = edition->label_bytes - 1;
+    if (label && port_classes(&request->ports[1]) == COARSE_CLASSES) {
+        text_append(&source->notes, "The model has 20 outputs, so it gets the coarse labels\n");
+        label = 0;
+    }
+    read_class_names(folder, edition->class_files[label], source);
+    return open_split(folder, edition, SPLIT_TRAIN, label, source, err) &&
+           open_split(folder, edition, SPLIT_TEST, label, source, err);
+}
+
+/* The entry that tells the edition: one of its files, or its folder. */
+static const char *find_entry(const char *folder, const struct entries *entries, struct error *err)
+{
+    const char *found = NULL;
+    for (int i = 0; i < entries->count; i++) {
+        const char *name = entries->items[i].name;
+        if (found && edition_of(name) && edition_of(name) != edition_of(found)) {
+            error_set(err, STATUS_BAD_INPUT, "%s: it holds both %s and %s; give the path of one",
+                      folder, found, name);
+            return NULL;
+        }
+        if (edition_of(name))
+            found = name;
+    }
+    return found ? found : "";
+}
+
+bool cifar_open(const char *path, struct source *source, struct error *err)
+{
+    const char *name = NULL;
+    char *folder = source_folder(path, &name);
+    struct entries entries = {0};
+    bool ok = source_check_one_pair(source, "CIFAR's files", err) &&
+              (name || entries_read(&entries, folder, err));
+    const char *entry = !ok || name ? name : find_entry(folder, &entries, err);
+    const struct edition *edition = ok && entry ? edition_of(entry) : NULL;
+    if (ok && entry && !edition)
+        error_set(err, STATUS_BAD_INPUT,
+                  "%s: this is CIFAR's Python version; download the binary version, or save "
+                  "keras.datasets.cifar10.load_data() with numpy.savez",
+                  path);
+    if (edition) {
+        char *inner = text_format("%s/%s", folder, entry);
+        if (name)
+            source->named = split_of_file(edition, name);
+        ok =
+            open_edition(text_equal(entry, edition->folder) ? inner : folder, edition, source, err);
+        free(inner);
+    }
+    entries_free(&entries);
+    free(folder);
+    return ok && edition;
+}

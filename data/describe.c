@@ -1,0 +1,109 @@
+/* What the user is told about a data set. */
+#include "data/private.h"
+
+#include <inttypes.h>
+
+/* Folder names that do not match the outputs, such as a lone "unknown", say nothing about them. */
+static bool names_fit(const struct dataset *dataset)
+{
+    if (dataset->request.port_count != dataset->request.input_count + 1)
+        return false;
+    size_t outputs = port_classes(&dataset->ports[dataset->request.input_count]);
+    size_t names = (size_t)dataset->source.class_count;
+    return dataset->request.use != USE_PREDICT || names == outputs || (names == 2 && outputs == 1);
+}
+
+const char *dataset_class_name(const struct dataset *dataset, int index)
+{
+    const struct source *source = &dataset->source;
+    return index >= 0 && index < source->class_count && names_fit(dataset)
+               ? source->class_names[index]
+               : NULL;
+}
+
+static void describe_counts(const struct dataset *dataset, struct text *text)
+{
+    static const enum split order[] = {SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST};
+    static const char *const adjectives[SPLIT_COUNT] = {"training", "test", "validation"};
+    int left = 0;
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        left += dataset->samples[split] > 0;
+    for (int i = 0; i < SPLIT_COUNT; i++) {
+        if (!dataset->samples[order[i]])
+            continue;
+        left--;
+        text_append(text, "%" PRId64 " %s%s", dataset->samples[order[i]], adjectives[order[i]],
+                    left > 1 ? ", "
+                    : left   ? " and "
+                             : " samples");
+    }
+    if (dataset_class_name(dataset, 0))
+        text_append(text, " in %s",
+                    text_count(dataset->source.class_count, "class", "classes").text);
+}
+
+struct byte_uses {
+    bool scaled, kept, targets;
+    bool mixed; /* an input is scaled in one split and not in another */
+};
+
+static struct byte_uses find_byte_uses(const struct dataset *dataset)
+{
+    struct byte_uses uses = {0};
+    for (int p = 0; p < dataset->request.port_count; p++) {
+        const struct data_port *port = &dataset->ports[p];
+        bool seen[2] = {false, false};
+        for (int split = 0; split < SPLIT_COUNT; split++) {
+            const struct array *array = &dataset->source.arrays[split][p];
+            if (!array->samples)
+                continue;
+            bool scales = dataset_scales(dataset, array, p);
+            seen[scales] = true;
+            if (!array_holds_bytes(array) || port->vocabulary)
+                continue;
+            uses.kept |= !scales && !port->is_target;
+            uses.targets |= port->is_target && !port->classifies && !port->takes_classes &&
+                            !array->holds_classes;
+        }
+        uses.scaled |= seen[true];
+        uses.mixed |= seen[true] && seen[false];
+    }
+    return uses;
+}
+
+static void describe_bytes(const struct dataset *dataset, struct text *text)
+{
+    struct byte_uses uses = find_byte_uses(dataset);
+    if (uses.scaled)
+        text_append(text, "; its bytes are divided by 255 (--no-scale keeps them)");
+    if (uses.kept && !dataset->request.options.no_scale)
+        text_append(text, "; %s, since the model rescales them (--scale divides them by 255)",
+                    uses.scaled ? "some are kept" : "its bytes are kept as they are");
+    text_append(text, "\n");
+    if (uses.scaled && uses.targets)
+        text_append(text, "The targets are bytes too, and are not divided\n");
+    if (uses.mixed)
+        text_append(
+            text, "Warning: only some of the splits hold bytes, and the others are not divided\n");
+}
+
+void dataset_describe(const struct dataset *dataset, struct text *text)
+{
+    const struct dataset_request *request = &dataset->request;
+    text_append(text, "Data: ");
+    describe_counts(dataset, text);
+    describe_bytes(dataset, text);
+
+    int moved[2] = {0, 0};
+    for (int p = 0; p < request->port_count; p++)
+        moved[dataset->ports[p].is_target] += dataset->pictures[p].height > 0;
+    if (moved[false]) {
+        text_append(text, "Augmentation:%s", request->options.flip ? " flips" : "");
+        if (request->options.shift)
+            text_append(text, "%s shifts of up to %s", request->options.flip ? " and" : "",
+                        text_count(request->options.shift, "pixel", "pixels").text);
+        text_append(text, "%s\n", moved[true] ? ", of the targets too" : "");
+    }
+    if (dataset->source.notes.chars)
+        text_append(text, "%s", dataset->source.notes.chars);
+}

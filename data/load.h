@@ -1,0 +1,13 @@
+/* Makes an array's samples readable in any order.
+ *
+ *   small                        each reader holds it in memory
+ *   uncompressed, in C order     read in place
+ *   anything else                unpacked into a temporary file, once for each host */
+#pragma once
+
+#include "data/array.h"
+#include "data/crew.h"
+
+/* Collective. Messages do not name the array. */
+bool load_array(struct array *array, const struct crew *crew, const struct duty *duty,
+                size_t held_bytes, struct error *err);

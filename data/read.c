@@ -1,0 +1,147 @@
+/* One sample of an open data set: stored bytes, to floats, to the loss's form, to a moved image. */
+#include "base/numbers.h"
+#include "data/augment.h"
+#include "data/fit.h"
+#include "data/image_list.h"
+#include "data/private.h"
+
+#include <inttypes.h>
+
+struct workspace {
+    void *stored;
+    float *labels, *unmoved;
+};
+
+struct place {
+    const struct array *arrays;
+    int64_t sample;
+};
+
+/* The training samples that are not held out keep their order. */
+static struct place locate(const struct dataset *dataset, enum split split, int64_t sample)
+{
+    const struct array *training = dataset->source.arrays[SPLIT_TRAIN];
+    if (!dataset->held_out || split == SPLIT_TEST)
+        return (struct place){dataset->source.arrays[split], sample};
+    if (split == SPLIT_VALIDATION)
+        return (struct place){training, dataset->held_out[sample]};
+    int64_t skipped = 0;
+    for (int64_t end = dataset->held_out_count; skipped < end;) {
+        int64_t middle = (skipped + end) / 2;
+        if (dataset->held_out[middle] - middle <= sample)
+            skipped = middle + 1;
+        else
+            end = middle;
+    }
+    return (struct place){training, sample + skipped};
+}
+
+bool dataset_scales(const struct dataset *dataset, const struct array *array, int port)
+{
+    const struct data_options *options = &dataset->request.options;
+    const struct data_port *taker = &dataset->ports[port];
+    return array_holds_bytes(array) && !taker->is_target && !taker->vocabulary &&
+           !options->no_scale && (options->scale || !taker->unscaled);
+}
+
+const char *dataset_file_name(const struct dataset *dataset, enum split split, int64_t sample)
+{
+    if (sample < 0 || sample >= dataset->samples[split])
+        return NULL;
+    struct place place = locate(dataset, split, sample);
+    return place.arrays->images ? image_list_name(place.arrays->images, place.sample) : NULL;
+}
+
+bool dataset_decodes(const struct dataset *dataset)
+{
+    bool decodes = false;
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        decodes |= dataset->ports[0].needed && dataset->source.arrays[split][0].images;
+    return decodes;
+}
+
+bool dataset_reads_files(const struct dataset *dataset)
+{
+    bool reads = dataset_decodes(dataset);
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        for (int p = 0; p < dataset->request.port_count; p++)
+            reads |=
+                dataset->ports[p].needed && dataset->source.arrays[split][p].pieces[0].blob.on_file;
+    return reads;
+}
+
+struct workspace *dataset_workspace(const struct dataset *dataset)
+{
+    size_t stored = 0;
+    size_t labels = 0;
+    size_t unmoved = 0;
+    for (int p = 0; p < dataset->request.port_count; p++) {
+        const struct data_port *port = &dataset->ports[p];
+        for (int split = 0; port->needed && split < SPLIT_COUNT; split++) {
+            const struct array *array = &dataset->source.arrays[split][p];
+            if (array->samples && !array->images)
+                stored = MAX(stored, array_sample_bytes(array));
+            if (array->samples && fit_reforms(array, port))
+                labels = MAX(labels, dims_elements(&array->dims));
+            if (dataset->pictures[p].height)
+                unmoved = MAX(unmoved, port_floats(port));
+        }
+    }
+    /* The padding keeps the threads off each other's cache lines. */
+    const size_t line = 64;
+    size_t floats_at = line + round_up(stored, line);
+    struct workspace *workspace =
+        heap_zeroed(floats_at + (labels + unmoved) * sizeof(float) + line, 1);
+    workspace->stored = (char *)workspace + line;
+    workspace->labels = (float *)workspace + floats_at / sizeof(float);
+    workspace->unmoved = workspace->labels + labels;
+    return workspace;
+}
+
+/* Values are checked again, since a kernel would index with a token that has changed on disk. */
+static bool read_stored(const struct array *array, const struct data_port *port, int64_t sample,
+                        float divisor, struct workspace *workspace, float *values,
+                        struct error *err)
+{
+    bool reforms = fit_reforms(array, port);
+    float *converted = reforms ? workspace->labels : values;
+    if (!array_read(array, sample, 1, workspace->stored, err))
+        return false;
+    array_convert(array, workspace->stored, divisor, converted);
+    if (!fit_values(array, port, converted, err))
+        return error_within(err, "sample %" PRId64 " has changed during the run", sample);
+    if (reforms)
+        fit_reform(port, converted, values);
+    return true;
+}
+
+bool dataset_read(const struct dataset *dataset, struct workspace *workspace, int port,
+                  const struct pick *pick, float *values, struct error *err)
+{
+    struct place place = locate(dataset, pick->split, pick->sample);
+    const struct array *array = &place.arrays[port];
+    const struct picture *picture = &dataset->pictures[port];
+    bool moves = pick->augmented && picture->height;
+    float *unmoved = moves ? workspace->unmoved : values;
+    float divisor = dataset_scales(dataset, array, port) ? 255 : 1;
+    bool ok = array->images
+                  ? image_list_read(array->images, place.sample, divisor, unmoved, err)
+                  : read_stored(array, &dataset->ports[port], place.sample % array->samples,
+                                divisor, workspace, unmoved, err);
+    if (!ok) {
+        err->status = STATUS_FAILED;
+        return error_within(err, "%s", array->name);
+    }
+    if (moves)
+        augment_apply(picture, augment_draw(&dataset->request, pick->epoch, place.sample), unmoved,
+                      values);
+    return true;
+}
+
+void dataset_warm(const struct dataset *dataset, enum split split, int64_t sample)
+{
+    struct place place = locate(dataset, split, sample);
+    for (int p = 0; p < dataset->request.port_count; p++)
+        if (dataset->ports[p].needed)
+            array_warm(&place.arrays[p], place.sample);
+}

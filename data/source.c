@@ -1,0 +1,194 @@
+#include "data/source.h"
+
+#include "base/file.h"
+#include "data/image.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum format { FORMAT_NPZ, FORMAT_NPY, FORMAT_CIFAR, FORMAT_IDX, FORMAT_IMAGES, FORMAT_COUNT };
+
+/* A folder has the first format that recognizes one of its files, or else holds images. */
+static const struct {
+    bool (*open)(const char *path, struct source *source, struct error *err);
+    bool (*recognizes)(const char *name);
+} formats[FORMAT_COUNT] = {{numpy_open_archive},
+                           {numpy_open_files, numpy_recognizes},
+                           {cifar_open, cifar_recognizes},
+                           {idx_open, idx_recognizes},
+                           {image_folder_open}};
+
+void source_start(struct source *source, const struct dataset_request *request,
+                  const struct crew *crew)
+{
+    *source = (struct source){request, crew, .named = SPLIT_COUNT};
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        source->arrays[split] = NEW(struct array, request->port_count);
+}
+
+void source_free(struct source *source)
+{
+    for (int split = 0; split < SPLIT_COUNT; split++) {
+        for (int p = 0; p < source->request->port_count; p++)
+            array_free(&source->arrays[split][p]);
+        free(source->arrays[split]);
+    }
+    archive_close(&source->archive);
+    for (int i = 0; i < source->class_count; i++)
+        free(source->class_names[i]);
+    free(source->class_names);
+    free(source->notes.chars);
+}
+
+bool source_check_one_pair(const struct source *source, const char *format, struct error *err)
+{
+    const struct dataset_request *request = source->request;
+    if (request->input_count == 1 && request_ports_read(request) <= 2)
+        return true;
+    return error_input(
+        err,
+        "%s: %s give one input and one label a sample, and the model has %s and %s; "
+        "save an .npz file with x_train_0, y_train_0 and so on",
+        request->options.path, format, text_count(request->input_count, "input", "inputs").text,
+        text_count(request->port_count - request->input_count, "output", "outputs").text);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+}
+
+/* The listing itself usually tells the type, which spares a file server a question a file. */
+static struct entry describe_entry(DIR *folder, const struct dirent *found)
+{
+    struct entry entry = {heap_string(found->d_name), found->d_type == DT_DIR,
+                          found->d_type == DT_LNK};
+    struct stat info;
+    if (found->d_type == DT_UNKNOWN)
+        entry.is_link = fstatat(dirfd(folder), entry.name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+                        S_ISLNK(info.st_mode);
+    if (found->d_type == DT_UNKNOWN || entry.is_link)
+        entry.is_folder =
+            fstatat(dirfd(folder), entry.name, &info, 0) == 0 && S_ISDIR(info.st_mode);
+    return entry;
+}
+
+bool entries_read(struct entries *entries, const char *folder, struct error *err)
+{
+    *entries = (struct entries){0};
+    DIR *opened = opendir(folder);
+    if (!opened)
+        return error_input(err, "%s: %s", folder, strerror(errno));
+    errno = 0;
+    for (const struct dirent *found; (found = readdir(opened)); errno = 0)
+        if (!text_equal(found->d_name, ".") && !text_equal(found->d_name, ".."))
+            *APPEND(entries->items, entries->count) = describe_entry(opened, found);
+    bool ok = errno == 0 || error_input(err, "%s: %s", folder, strerror(errno));
+    closedir(opened);
+    if (entries->count)
+        qsort(entries->items, (size_t)entries->count, sizeof *entries->items, compare_entries);
+    return ok;
+}
+
+void entries_free(struct entries *entries)
+{
+    for (int i = 0; i < entries->count; i++)
+        free(entries->items[i].name);
+    free(entries->items);
+    *entries = (struct entries){0};
+}
+
+char *source_folder(const char *path, const char **name)
+{
+    const char *slash = strrchr(path, '/');
+    *name = NULL;
+    if (file_is_folder(path))
+        return heap_string(path);
+    *name = slash ? slash + 1 : path;
+    return slash ? text_format("%.*s", (int)(slash - path) + (slash == path), path)
+                 : heap_string(".");
+}
+
+static enum format format_of_name(const char *name)
+{
+    enum format format = 0;
+    while (format < FORMAT_IMAGES &&
+           !(formats[format].recognizes && formats[format].recognizes(name)))
+        format++;
+    return format;
+}
+
+static bool detect_folder(const char *path, enum format *format, struct error *err)
+{
+    struct entries entries;
+    bool ok = entries_read(&entries, path, err);
+    *format = FORMAT_IMAGES;
+    for (int i = 0; i < entries.count; i++) {
+        enum format found = format_of_name(entries.items[i].name);
+        if (found < *format && (!entries.items[i].is_folder || found == FORMAT_CIFAR))
+            *format = found;
+    }
+    entries_free(&entries);
+    return ok;
+}
+
+static const char *advice_for_foreign(const char *name, const char *magic)
+{
+    if (strstr(name, ".tar") || text_ends_with(name, ".tgz"))
+        return "unpack it, and give the folder";
+    if (text_starts_with(magic, "\x89HDF") || *magic == '\x80' || text_ends_with(name, ".csv"))
+        return "load it in Python, and write numpy.savez(path, x_train=..., y_train=...)";
+    return "give an .npz file, or a folder of .npy, CIFAR or IDX files, or of images by class";
+}
+
+static bool detect_file(const char *path, enum format *format, struct error *err)
+{
+    struct blob blob;
+    uint64_t bytes = 0;
+    char magic[16] = "";
+    bool ok = blob_open(&blob, path, &bytes, err) &&
+              (bytes || error_input(err, "the file is empty; copy or download it again")) &&
+              blob_read(&blob, 0, magic, bytes < sizeof magic ? bytes : sizeof magic - 1, err);
+    blob_close(&blob);
+    if (!ok)
+        return error_within(err, "%s", path);
+
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    *format = format_of_name(name);
+    if (*format != FORMAT_CIFAR && text_starts_with(magic, "PK"))
+        *format = FORMAT_NPZ;
+    else if (text_starts_with(magic, "\x93NUMPY"))
+        *format = FORMAT_NPY;
+    if (*format != FORMAT_IMAGES || image_has_ending(name))
+        return true;
+    if (text_ends_with(name, ".npz"))
+        return error_input(err,
+                           "%s: this is not a zip archive, as .npz files are; copy or "
+                           "download it again",
+                           path);
+    return error_input(err, "%s: this is no kind of data file that hpf reads; %s", path,
+                       advice_for_foreign(name, magic));
+}
+
+bool source_open(struct source *source, struct error *err)
+{
+    const struct crew *crew = source->crew;
+    const char *path = source->request->options.path;
+    enum format format = FORMAT_IMAGES;
+    bool ok =
+        crew->rank != 0 || (file_is_folder(path) ? detect_folder : detect_file)(path, &format, err);
+    if (!crew_agree(crew, ok, err))
+        return false;
+    crew_broadcast(crew, &format, sizeof format);
+    ok = file_exists(path) || error_input(err,
+                                          "%s: rank %d cannot find it; put the data where "
+                                          "every host sees it at this path",
+                                          path, crew->rank);
+    return crew_agree(crew, ok, err) &&
+           crew_agree(crew, formats[format].open(path, source, err), err);
+}

@@ -1,0 +1,157 @@
+#include "data/survey.h"
+
+#include "base/numbers.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "data/fit.h"
+#include "data/image_list.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+enum { BLOCK_BYTES = 256 * KIB, ROUND_BLOCKS = 256, ROUND_IMAGES = 256, MOST_NAMED = 5 };
+
+struct survey {
+    const struct array *array;
+    const struct data_port *port;
+    uint64_t digest;     /* of this process's samples, as a term of an XOR */
+    int64_t *unreadable; /* images, in no order */
+    int unreadable_count;
+};
+
+static int64_t block_samples(const struct array *array)
+{
+    return (int64_t)MAX(BLOCK_BYTES / array_sample_bytes(array), 1);
+}
+
+/* The CRC-32 of the whole array is the XOR of its blocks' CRCs, each moved past what follows it. */
+static bool check_block(const struct survey *survey, int64_t first, int64_t count, uint64_t *term,
+                        struct error *err)
+{
+    const struct array *array = survey->array;
+    size_t size = array_sample_bytes(array);
+    uint8_t *bytes = heap_resize(NULL, (size_t)count, size);
+    bool ok = array_read(array, first, count, bytes, err);
+    if (ok)
+        *term = crc32_combine(crc32_z(0, bytes, (size_t)count * size), 0,
+                              (z_off_t)((size_t)(array->samples - first - count) * size));
+    if (ok && fit_limits_values(array, survey->port)) {
+        float *values = NEW(float, dims_elements(&array->dims));
+        for (int64_t i = 0; ok && i < count; i++) {
+            array_convert(array, bytes + (size_t)i * size, 1, values);
+            ok = fit_values(array, survey->port, values, err) ||
+                 error_within(err, "sample %" PRId64, first + i);
+        }
+        free(values);
+    }
+    free(bytes);
+    return ok;
+}
+
+static bool check_samples(struct survey *survey, int64_t first, int64_t end, struct error *err)
+{
+    int64_t count = block_samples(survey->array);
+    int64_t failed_at = end;
+    uint64_t digest = 0;
+#pragma omp parallel for schedule(dynamic) reduction(^ : digest) if (end - first > count)
+    for (int64_t at = first; at < end; at += count) {
+        struct error failure;
+        uint64_t term = 0;
+        if (!check_block(survey, at, MIN(count, end - at), &term, &failure)) {
+#pragma omp critical
+            if (at < failed_at) {
+                failed_at = at;
+                *err = failure;
+            }
+        }
+        digest ^= term;
+    }
+    survey->digest ^= digest;
+    return failed_at == end;
+}
+
+static void check_images(struct survey *survey, int64_t first, int64_t end)
+{
+    uint64_t digest = 0;
+#pragma omp parallel for schedule(dynamic) reduction(^ : digest)
+    for (int64_t sample = first; sample < end; sample++) {
+        struct error unused;
+        uint32_t crc = 0;
+        if (!image_list_check(survey->array->images, sample, &crc, &unused)) {
+#pragma omp critical
+            *APPEND(survey->unreadable, survey->unreadable_count) = sample;
+        }
+        digest ^= random_bits(crc, (uint64_t)sample);
+    }
+    survey->digest ^= digest;
+}
+
+/* A few fit in the error. A longer list is shown whole before it. */
+static bool name_unreadable(const struct array *array, const struct crew *crew,
+                            const int64_t *samples, size_t count, struct error *err)
+{
+    struct text list = {0};
+    for (size_t i = 0; i < count && (i < MOST_NAMED || crew->progress); i++) {
+        struct error reason;
+        uint32_t crc = 0;
+        if (image_list_check(array->images, samples[i], &crc, &reason))
+            error_set(&reason, STATUS_BAD_INPUT, "%s: another rank could not read it",
+                      image_list_name(array->images, samples[i]));
+        if (i < MOST_NAMED)
+            text_append(&list, "\n  %.300s", reason.message);
+        if (count > MOST_NAMED && crew->progress)
+            progress_note(crew->progress, "Unreadable: %s", reason.message);
+    }
+    error_set(err, STATUS_BAD_INPUT, "%s cannot be read; remove or replace %s%s:%s",
+              text_count((int64_t)count, "image", "images").text, count > 1 ? "them" : "it",
+              count > MOST_NAMED ? ". The first are" : "", list.chars ? list.chars : "");
+    free(list.chars);
+    return false;
+}
+
+static bool refuse_unreadable(const struct survey *survey, const struct crew *crew,
+                              struct error *err)
+{
+    size_t most = crew_max(crew, (uint64_t)survey->unreadable_count);
+    if (most == 0)
+        return true;
+    int64_t *mine = NEW(int64_t, most);
+    for (size_t i = 0; i < most; i++)
+        mine[i] = i < (size_t)survey->unreadable_count ? survey->unreadable[i] : INT64_MAX;
+    int64_t *all = crew_gather(crew, mine, most * sizeof *mine);
+    size_t count = most * (size_t)crew->size;
+    qsort(all, count, sizeof *all, numbers_compare_int64);
+    while (all[count - 1] == INT64_MAX)
+        count--;
+    bool ok = crew->rank != 0 || name_unreadable(survey->array, crew, all, count, err);
+    free(mine);
+    free(all);
+    return crew_agree(crew, ok, err);
+}
+
+bool survey_array(const struct array *array, const struct data_port *port, const struct crew *crew,
+                  const struct duty *duty, uint64_t *digest, struct error *err)
+{
+    struct survey survey = {array, port};
+    int64_t round =
+        duty->count * (array->images ? ROUND_IMAGES : ROUND_BLOCKS * block_samples(array));
+    bool ok = true;
+    for (int64_t at = 0; ok && at < array->samples; at += round) {
+        int64_t count = MIN(round, array->samples - at);
+        int64_t first = at + share_begin(count, duty->count, duty->index);
+        int64_t end = at + share_begin(count, duty->count, duty->index + 1);
+        if (duty->reads && array->images)
+            check_images(&survey, first, end);
+        else if (duty->reads)
+            ok = check_samples(&survey, first, end, err);
+        ok = crew_pace(crew, ok, "checking", array->name, (double)at / (double)array->samples, err);
+    }
+    ok = ok && refuse_unreadable(&survey, crew, err);
+    free(survey.unreadable);
+    if (!ok)
+        return false;
+    *digest = crew_xor(crew, survey.digest);
+    return crew_agree(
+        crew, !array->has_crc || array->crc == *digest || stream_broken("damaged", err), err);
+}

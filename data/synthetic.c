@@ -1,0 +1,59 @@
+/* Random samples for benchmarks. There are only a few, so they take next to no memory. */
+#include "base/random.h"
+#include "data/source.h"
+
+enum { DISTINCT = 8 };
+
+static struct array whole_numbers(struct dims dims, uint64_t key, uint32_t least, size_t end)
+{
+    size_t count = DISTINCT * dims_elements(&dims);
+    uint32_t *numbers = NEW(uint32_t, count);
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = least + (uint32_t)(random_bits(key, i) % (end - least));
+    return array_adopt(NULL, element_type_find('u', 4), DISTINCT, dims, numbers);
+}
+
+static struct array pixels(struct dims dims, uint64_t key)
+{
+    size_t count = DISTINCT * dims_elements(&dims);
+    uint8_t *bytes = NEW(uint8_t, count);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)random_bits(key, i);
+    return array_adopt(NULL, element_type_find('u', 1), DISTINCT, dims, bytes);
+}
+
+/* Away from 0 and 1, where some losses divide by zero or take its logarithm. */
+static struct array fractions(struct dims dims, uint64_t key)
+{
+    size_t count = DISTINCT * dims_elements(&dims);
+    float *values = NEW(float, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(0.1 + 0.8 * random_uniform(key, i));
+    return array_adopt(NULL, element_type_find('f', 4), DISTINCT, dims, values);
+}
+
+static struct array make_array(const struct data_port *port, uint64_t key)
+{
+    size_t classes = port_classes(port);
+    /* Token 0 would be masked, and so spare some of the work that is to be timed. */
+    if (port->vocabulary)
+        return whole_numbers(port->dims, key, port->vocabulary > 1,
+                             port->vocabulary < 1 << 24 ? (size_t)port->vocabulary : 1 << 24);
+    if (!port->is_target)
+        return pixels(port->dims, key);
+    if (port->takes_classes || (port->classifies && classes > 1))
+        return whole_numbers((struct dims){1, {(int64_t)port_rows(port)}}, key, 0, classes);
+    return port->classifies ? whole_numbers(port->dims, key, 0, 2) : fractions(port->dims, key);
+}
+
+void synthetic_open(struct source *source)
+{
+    for (int p = 0; p < source->request->port_count; p++) {
+        const struct data_port *port = &source->request->ports[p];
+        if (!port->needed)
+            continue;
+        struct array *array = &source->arrays[SPLIT_TRAIN][p];
+        *array = make_array(port, random_key(0, RANDOM_SYNTHETIC, (uint64_t)p));
+        array->name = heap_string("synthetic data");
+    }
+}
