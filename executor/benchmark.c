@@ -76,9 +76,9 @@ bool executor_benchmark(const struct execution *execution, int steps, struct run
         return false;
     struct selection all = {SPLIT_TRAIN, 0, batch, .training = true};
     struct bench bench = {.spec = {feed_select(feed, &all), batch, .training = true}, .run = run};
-    bool ok =
-        stage_create(&bench.stage, execution, NULL, 0, err) && weights_start(&bench.stage, "", err);
+    bool ok = stage_create(&bench.stage, execution, NULL, 0, err);
     if (ok) {
+        weights_initialize(&bench.stage);
         bench.probe = probe_create(execution->plan->layout.threads, err);
         ok = comm_agree(execution->world, bench.probe != NULL, err);
     }

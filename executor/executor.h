@@ -21,7 +21,11 @@ struct execution {
     const struct stored_model *stored;
 };
 
-/* They fill in the measurements of `run`, and the trace on rank 0. */
+/* They fill in the measurements of `run`, which is complete on rank 0.
+ *
+ * This one also evaluates or predicts, if that is what `training` asks. A run that stops on request
+ * has succeeded, with `run->stopped` set. A dry run takes one rank whatever the plan, changes no
+ * file, and sets `run->steps` to the total that training would reach. */
 bool executor_train(const struct execution *execution, const struct training *training,
                     struct run *run, struct error *err);
 

@@ -1,159 +1,278 @@
-/* The training loop, with evaluation on the test set after each epoch. */
+#include "executor/train.h"
+
 #include "base/numbers.h"
 #include "base/process.h"
-#include "executor/feed.h"
+#include "executor/checkpoint.h"
+#include "executor/evaluate.h"
+#include "executor/outputs.h"
 #include "executor/step.h"
 #include "executor/weights.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 /* Step times are kept for so many of the latest steps, so that memory stays flat. */
 enum { RECENT_STEPS = 1024 };
 
 struct trainer {
-    struct stage stage;
+    struct stage *stage;
+    const struct execution *execution;
     const struct training *training;
-    struct feed *data;
+    struct feed *feed;
     struct run *run;
+    struct weights_origin origin;
+    struct checkpoints checkpoints;
+
     int batch; /* smaller than the recipe's if the data set is */
-    int64_t steps_per_epoch, total_steps;
-    double started_s, recent_s[RECENT_STEPS];
+    int64_t samples, total_steps;
+    struct standing at;
+    struct news news;
+    double started_s, checkpointed_s, recent_s[RECENT_STEPS];
     int64_t timed;
 };
 
-static void evaluate(struct trainer *trainer)
+static void show_step(const struct trainer *trainer)
 {
-    int batch = trainer->stage.execution.recipe->batch;
-    int64_t samples = feed_samples(trainer->data, SPLIT_TEST);
-    struct totals sums = {0};
-    for (int64_t first = 0; first < samples; first += batch) {
-        struct selection selection = {SPLIT_TEST, first, (int)MIN(batch, samples - first)};
-        struct step_spec spec = {feed_select(trainer->data, &selection), selection.samples};
-        struct totals totals = step_run(&trainer->stage, &spec);
-        sums.loss += totals.loss;
-        sums.correct += totals.correct;
-        progress_update(trainer->stage.execution.progress, "testing %" PRId64 "/%" PRId64, first,
-                        samples);
-    }
-    trainer->run->tested = samples > 0;
-    trainer->run->test_loss = sums.loss / (double)MAX(samples, 1);
-    trainer->run->test_accuracy = sums.correct / (double)MAX(samples, 1);
-}
-
-static void show_step(const struct trainer *trainer, int64_t epoch, double mean_loss,
-                      double images_per_s)
-{
-    int64_t done = trainer->run->steps;
-    double left_s = (process_now_s() - trainer->started_s) / (double)done *
-                    (double)(trainer->total_steps - done);
+    const struct standing *at = &trainer->at;
+    double left_s = (process_now_s() - trainer->started_s) /
+                    (double)(at->step - trainer->run->resumed_at) *
+                    (double)(trainer->total_steps - at->step);
     progress_update(
-        trainer->stage.execution.progress,
+        trainer->execution->progress,
         "epoch %" PRId64 ", step %" PRId64 "/%" PRId64 ": loss %.4f, %.1f images/s, %s left",
-        epoch + 1, done, trainer->total_steps, mean_loss, images_per_s, text_seconds(left_s).text);
+        at->epoch + 1, at->step, trainer->total_steps, at->sums.loss / (double)at->position,
+        (double)at->position / at->seconds, text_seconds(left_s).text);
 }
 
-static void show_epoch(const struct trainer *trainer, int64_t epoch, struct totals sums,
-                       double seen)
+static void describe_score(struct text *line, const char *start, struct score score)
 {
-    char test[96] = "";
-    if (trainer->run->tested)
-        snprintf(test, sizeof test, "; test loss %.4f, test accuracy %.4f", trainer->run->test_loss,
-                 trainer->run->test_accuracy);
-    progress_note(trainer->stage.execution.progress,
-                  "epoch %" PRId64 ": loss %.4f, accuracy %.4f%s", epoch + 1, sums.loss / seen,
-                  sums.correct / seen, test);
+    text_append(line, "%s loss %.4f", start, score.loss);
+    if (!isnan(score.accuracy))
+        text_append(line, ", accuracy %.4f", score.accuracy);
 }
 
-static bool train_epoch(struct trainer *trainer, int64_t epoch, struct error *err)
+/* Adds what the user can do to the message of a run whose numbers are no longer finite. */
+static bool explain_divergence(const struct trainer *trainer, struct error *err)
 {
-    struct run *run = trainer->run;
-    int64_t samples = feed_samples(trainer->data, SPLIT_TRAIN);
-    struct selection spec = {SPLIT_TRAIN, .training = true, .epoch = epoch};
-    struct totals sums = {0};
-    double epoch_started_s = process_now_s();
-    while (spec.first < samples && run->steps < trainer->total_steps) {
-        spec.samples = (int)MIN(trainer->batch, samples - spec.first);
-        double start_s = process_now_s();
-        struct totals totals =
-            step_run(&trainer->stage, &(struct step_spec){feed_select(trainer->data, &spec),
-                                                          spec.samples, true, run->steps++});
-        double end_s = process_now_s();
-        if (run->steps == 1)
-            run->first_step_s = process_age_s();
-        /* The first step warms up, and the second takes its place. */
-        if (spec.samples == trainer->batch)
-            trainer->recent_s[MAX(trainer->timed - 1, 0) % RECENT_STEPS] = end_s - start_s;
-        trainer->timed += spec.samples == trainer->batch;
+    struct error found = *err;
+    const struct checkpoints *checkpoints = &trainer->checkpoints;
+    char *spared = checkpoints->found ? text_format(". The checkpoint of step %" PRId64 " in %s is "
+                                                    "kept, and --weights can start from it",
+                                                    checkpoints->latest_step, checkpoints->folder)
+                                      : heap_string("");
+    error_set(err, STATUS_FAILED,
+              "%s at step %" PRId64 "; tune again with a lower --lr, or check the data's range%s",
+              found.message, trainer->at.step, spared);
+    free(spared);
+    return false;
+}
 
-        run->loss = totals.loss / spec.samples;
-        if (!isfinite(run->loss))
-            return error_failed(err,
-                                "the loss is not finite at step %" PRId64 "; tune again with "
-                                "a lower --lr, or scale the inputs",
-                                run->steps);
-        sums.loss += totals.loss;
-        sums.correct += totals.correct;
-        spec.first += spec.samples;
-        show_step(trainer, epoch, sums.loss / (double)spec.first,
-                  (double)spec.first / (end_s - epoch_started_s));
-    }
-    evaluate(trainer);
-    show_epoch(trainer, epoch, sums, (double)spec.first);
+/* Unless it is `needed`, a checkpoint that cannot be written is no reason to give up the run. */
+static bool checkpoint(struct trainer *trainer, bool needed, struct error *err)
+{
+    bool diverged = false;
+    bool ok =
+        checkpoints_write(&trainer->checkpoints, trainer->stage, &trainer->at, &diverged, err);
+    trainer->checkpointed_s = process_now_s();
+    if (diverged)
+        return explain_divergence(trainer, err);
+    if (ok || needed)
+        return ok || error_within(err, "step %" PRId64 " has no checkpoint", trainer->at.step);
+    progress_note(trainer->execution->progress,
+                  "Warning: step %" PRId64 " has no checkpoint, and earlier ones are kept: %s",
+                  trainer->at.step, err->message);
+    *err = (struct error){0};
     return true;
 }
 
-static bool train(struct trainer *trainer, struct error *err)
+static void time_step(struct trainer *trainer, int samples, double step_s)
+{
+    if (trainer->at.step == trainer->run->resumed_at + 1)
+        trainer->run->first_step_s = process_age_s();
+    /* The first step warms up, and the second takes its place. */
+    if (samples == trainer->batch) {
+        trainer->recent_s[MAX(trainer->timed - 1, 0) % RECENT_STEPS] = step_s;
+        trainer->timed++;
+    }
+    trainer->at.seconds += step_s;
+}
+
+static bool take_step(struct trainer *trainer, struct error *err)
+{
+    struct standing *at = &trainer->at;
+    int samples = (int)MIN(trainer->batch, trainer->samples - at->position);
+    struct selection selection = {SPLIT_TRAIN, at->position, samples, true, at->epoch};
+    double start_s = process_now_s();
+    struct step_spec spec = {feed_select(trainer->feed, &selection), samples, true, at->step};
+    struct totals totals = step_run(trainer->stage, &spec);
+    trainer->news.checkpoint_due =
+        process_now_s() - trainer->checkpointed_s >= trainer->training->checkpoint_every_s;
+    if (!news_share(trainer->execution, trainer->feed, &trainer->news, err))
+        return false;
+
+    at->step++;
+    at->position += samples;
+    at->loss = totals.loss / samples;
+    at->sums.loss += totals.loss;
+    at->sums.correct += totals.correct;
+    at->sums.judged += totals.judged;
+    time_step(trainer, samples, process_now_s() - start_s);
+    if (!isfinite(at->loss)) {
+        error_set(err, STATUS_FAILED, "the loss is not finite");
+        return explain_divergence(trainer, err);
+    }
+    show_step(trainer);
+    return !trainer->news.checkpoint_due || checkpoint(trainer, false, err);
+}
+
+/* An epoch that --steps cuts short is reported too, but stays open for a run that resumes. */
+static bool end_epoch(struct trainer *trainer, struct error *err)
+{
+    struct standing *at = &trainer->at;
+    struct run *run = trainer->run;
+    static const enum split splits[] = {SPLIT_VALIDATION, SPLIT_TEST};
+    struct score own = score_of(at->sums, at->position);
+    struct score scores[COUNT_OF(splits)];
+    for (int i = 0; i < COUNT_OF(splits); i++) {
+        if (!evaluate_split(trainer->stage, trainer->feed, splits[i], &scores[i], &run->stopped,
+                            err))
+            return false;
+        if (run->stopped)
+            return true;
+    }
+    *APPEND(run->epochs, run->epoch_count) = (struct run_epoch){
+        (int)at->epoch + 1, at->step,           at->seconds,    own.loss,          own.accuracy,
+        scores[0].loss,     scores[0].accuracy, scores[1].loss, scores[1].accuracy};
+
+    struct text line = {0};
+    describe_score(&line, "", own);
+    for (int i = 0; i < COUNT_OF(splits); i++)
+        if (feed_samples(trainer->feed, splits[i])) {
+            text_append(&line, "; ");
+            describe_score(&line, split_words(splits[i]), scores[i]);
+        }
+    progress_note(trainer->execution->progress, "epoch %" PRId64 ":%s", at->epoch + 1, line.chars);
+    free(line.chars);
+    if (at->position == trainer->samples)
+        *at = (struct standing){.step = at->step, .epoch = at->epoch + 1, .loss = at->loss};
+    return true;
+}
+
+static bool loop(struct trainer *trainer, struct error *err)
+{
+    const struct standing *at = &trainer->at;
+    struct run *run = trainer->run;
+    trainer->started_s = trainer->checkpointed_s = process_now_s();
+    trainer->execution->progress->shown_s = trainer->started_s;
+    if (!news_share(trainer->execution, trainer->feed, &trainer->news, err))
+        return false;
+    for (;;) {
+        bool finished = at->step == trainer->total_steps;
+        bool ends_epoch = at->position == trainer->samples || (finished && at->position > 0);
+        if (ends_epoch && !end_epoch(trainer, err))
+            return false;
+        run->stopped |= trainer->news.stop && !finished;
+        if (finished || run->stopped)
+            return true;
+        if (!take_step(trainer, err))
+            return false;
+    }
+}
+
+static void summarize(struct trainer *trainer)
+{
+    struct run *run = trainer->run;
+    run->steps = trainer->at.step;
+    run->loss = run->steps ? trainer->at.loss : NAN;
+    if (run->epoch_count && !run->stopped && feed_samples(trainer->feed, SPLIT_TEST)) {
+        run->tested = true;
+        run->test_loss = run->epochs[run->epoch_count - 1].test_loss;
+        run->test_accuracy = run->epochs[run->epoch_count - 1].test_accuracy;
+    }
+    if (!trainer->timed)
+        return;
+    int kept = (int)MIN(MAX(trainer->timed - 1, 1), RECENT_STEPS);
+    run_summarize(run, trainer->recent_s, kept, trainer->batch);
+    /* Else no step has replaced the plan's simulated times. */
+    if (trainer->batch == trainer->execution->recipe->batch || run->resumed_at == 0)
+        stage_gather_trace(trainer->stage, run);
+}
+
+static bool save(struct trainer *trainer, struct error *err)
 {
     const struct training *training = trainer->training;
-    int64_t samples = feed_samples(trainer->data, SPLIT_TRAIN);
-    trainer->batch = (int)MIN(trainer->stage.execution.recipe->batch, samples);
-    trainer->steps_per_epoch = (samples + trainer->batch - 1) / trainer->batch;
-    trainer->total_steps =
-        training->epochs ? training->epochs * trainer->steps_per_epoch : INT64_MAX;
+    const struct comm *world = trainer->execution->world;
+    char path[PATH_MAX];
+    TEXT_SET(path, training->save);
+    bool claims = !*path && comm_rank(world) == 0;
+    bool ok = !claims || outputs_claim_weights(trainer->execution, training->stem, path, err);
+    bool diverged = false;
+    if (comm_agree(world, ok, err) &&
+        weights_save(trainer->stage, &trainer->origin, path, &diverged, err)) {
+        TEXT_SET(trainer->run->output, path);
+        return true;
+    }
+    if (claims && ok)
+        unlink(path);
+    if (diverged)
+        return explain_divergence(trainer, err);
+    struct error also;
+    if (checkpoint(trainer, true, &also))
+        error_prefix(err, "the result is kept in %s, from which --resume can save it",
+                     trainer->checkpoints.folder);
+    return false;
+}
+
+static bool finish(struct trainer *trainer, struct error *err)
+{
+    const struct training *training = trainer->training;
+    bool stopped = trainer->run->stopped;
+    if ((stopped || *training->checkpoint) && !checkpoint(trainer, stopped, err))
+        return false;
+    return (stopped && !training->save_stopped) || save(trainer, err);
+}
+
+static bool start(struct trainer *trainer, struct error *err)
+{
+    const struct training *training = trainer->training;
+    trainer->samples = feed_samples(trainer->feed, SPLIT_TRAIN);
+    if (!trainer->samples)
+        return error_input(err, "%s has no samples to train on", training->data.path);
+    trainer->batch = (int)MIN(trainer->execution->recipe->batch, trainer->samples);
+    int64_t steps_per_epoch = (trainer->samples + trainer->batch - 1) / trainer->batch;
+    trainer->total_steps = training->epochs ? training->epochs * steps_per_epoch : INT64_MAX;
     if (training->steps)
         trainer->total_steps = MIN(trainer->total_steps, training->steps);
 
-    struct progress *progress = trainer->stage.execution.progress;
-    trainer->started_s = progress->shown_s = process_now_s();
-    for (int64_t epoch = 0; trainer->run->steps < trainer->total_steps; epoch++)
-        if (!train_epoch(trainer, epoch, err))
-            return false;
-    int kept = (int)MIN(MAX(trainer->timed - 1, 1), RECENT_STEPS);
-    run_summarize(trainer->run, trainer->recent_s, kept, trainer->batch);
-    stage_gather_trace(&trainer->stage, trainer->run);
-    return weights_save(&trainer->stage, training->save, err);
+    if (!checkpoints_open(&trainer->checkpoints, &trainer->at, err))
+        return false;
+    trainer->run->resumed_at = trainer->at.step;
+    if (trainer->at.step > trainer->total_steps)
+        return error_input(err,
+                           "%s is at step %" PRId64 ", and this run would end at step %" PRId64
+                           "; --epochs and --steps are totals, so raise them",
+                           training->checkpoint, trainer->at.step, trainer->total_steps);
+    if (training->dry_run)
+        trainer->run->steps = trainer->total_steps;
+    return weights_start(trainer->stage, &trainer->origin, training->weights,
+                         trainer->checkpoints.found, err);
 }
 
-static void announce(const struct trainer *trainer)
+bool train_run(struct stage *stage, struct feed *feed, const struct training *training,
+               struct run *run, struct error *err)
 {
-    const struct execution *execution = &trainer->stage.execution;
-    feed_announce(trainer->data);
-    if (*trainer->training->weights)
-        progress_note(execution->progress, "Initial weights: %s", trainer->training->weights);
-    else
-        progress_note(execution->progress,
-                      "Initial weights: the model's initializers, seed %" PRIu64, execution->seed);
-}
-
-bool executor_train(const struct execution *execution, const struct training *training,
-                    struct run *run, struct error *err)
-{
-    struct trainer trainer = {.training = training, .run = run};
-    trainer.data = feed_open(execution, &training->data, false, err);
-    bool ok = trainer.data != NULL;
-    if (ok) {
-        int last_batches[SPLIT_COUNT];
-        for (enum split split = 0; split < SPLIT_COUNT; split++)
-            last_batches[split] =
-                (int)(feed_samples(trainer.data, split) % execution->recipe->batch);
-        ok = stage_create(&trainer.stage, execution, last_batches, SPLIT_COUNT, err) &&
-             weights_start(&trainer.stage, training->weights, err);
-        if (ok)
-            announce(&trainer);
-        ok = ok && train(&trainer, err);
-        stage_destroy(&trainer.stage);
+    const struct execution *execution = &stage->execution;
+    struct trainer trainer = {stage, execution, training, feed, run, .origin = {execution}};
+    trainer.checkpoints = (struct checkpoints){execution, training, feed, run, &trainer.origin};
+    bool ok = start(&trainer, err);
+    if (ok && !training->dry_run) {
+        ok = loop(&trainer, err);
+        summarize(&trainer);
+        ok = ok && finish(&trainer, err);
     }
-    feed_close(trainer.data);
+    weights_origin_close(&trainer.origin);
+    checkpoints_close(&trainer.checkpoints, ok && !run->stopped);
     return ok;
 }

@@ -1,108 +1,70 @@
 #include "executor/weights.h"
 
-#include "base/random.h"
-#include "model/weights_file.h"
+#include "comm/watch.h"
+#include "executor/weights_flow.h"
 
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
-static size_t bytes_of(const struct weight *weight)
+static void refresh(struct stage *stage)
 {
-    return shape_elements(&weight->shape) * sizeof(float);
+    for (int i = 0; i < stage->unit_count; i++) {
+        engine_refresh(stage->engine, stage->units[i], PASS_FORWARD);
+        engine_refresh(stage->engine, stage->units[i], PASS_BACKWARD);
+    }
 }
 
-static bool read_finite(const struct stage *stage, struct weights_file *file, int w, float *values,
-                        struct error *err)
+void weights_initialize(struct stage *stage)
 {
     const struct graph *graph = stage->execution.graph;
-    const struct weight *weight = &graph->weights[w];
-    if (!weights_file_read(file, w, values, err))
+    WATCH("initializing weights");
+    for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
+        for (int i = 0; i < graph->units[*u].weight_count; i++) {
+            float *values = engine_lend(stage->engine, *u, i, 0);
+            weights_draw(&stage->execution, graph->units[*u].first_weight + i, values);
+            engine_take_back(stage->engine, *u, i, 0, values);
+        }
+    refresh(stage);
+}
+
+bool weights_start(struct stage *stage, struct weights_origin *origin, const char *path,
+                   bool resumes, struct error *err)
+{
+    const struct execution *execution = &stage->execution;
+    bool ok = resumes || comm_rank(execution->world) != 0 || weights_origin_open(origin, path, err);
+    if (!comm_agree(execution->world, ok, err))
         return false;
-    for (size_t i = 0, count = shape_elements(&weight->shape); i < count; i++)
-        if (!isfinite(values[i]))
-            return error_input(err, "the %s of layer '%s' has values that are not finite",
-                               weight->name, graph->layers[weight->layer].name);
-    return true;
-}
-
-static bool start_unit(struct stage *stage, struct weights_file *file, int u, struct error *err)
-{
-    const struct graph *graph = stage->execution.graph;
-    for (int i = 0; i < graph->units[u].weight_count; i++) {
-        int w = graph->units[u].first_weight + i;
-        const struct weight *weight = &graph->weights[w];
-        float *values = NEW(float, shape_elements(&weight->shape));
-        if (!file)
-            initializer_fill(
-                &weight->initializer, &weight->shape,
-                random_key(stage->execution.seed, RANDOM_WEIGHTS, (uint64_t)weight->original),
-                values);
-        bool ok = !file || read_finite(stage, file, weight->original, values, err);
-        engine_import(stage->engine, u, i, 0, values);
-        free(values);
-        if (!ok)
-            return false;
+    bool drawn = !resumes && !*path && !execution->stored->read_weight;
+    if (!stage->engine)
+        return drawn || weights_origin_check(origin, err);
+    if (drawn) {
+        weights_initialize(stage);
+        return true;
     }
-    engine_refresh(stage->engine, u, PASS_FORWARD);
-    engine_refresh(stage->engine, u, PASS_BACKWARD);
+    if (!weights_scatter(stage, origin, resumes, err))
+        return false;
+    refresh(stage);
+    if (!weights_any_unused(execution->graph))
+        weights_origin_close(origin);
     return true;
 }
 
-bool weights_start(struct stage *stage, const char *path, struct error *err)
+static bool write_weight(void *file, struct weight_piece whole, const float *values,
+                         struct error *err)
 {
-    struct weights_file *file = *path ? weights_file_open(path, stage->execution.graph, err) : NULL;
-    bool ok = !*path || file;
-    for (int i = 0; ok && i < stage->unit_count; i++)
-        ok = start_unit(stage, file, stage->units[i], err);
+    return weights_file_write(file, whole.weight, values, err);
+}
+
+bool weights_save(const struct stage *stage, const struct weights_origin *origin, const char *path,
+                  bool *diverged, struct error *err)
+{
+    const struct execution *execution = &stage->execution;
+    const struct comm *world = execution->world;
+    bool leads = comm_rank(world) == 0;
+    struct weights_file *file =
+        leads ? weights_file_create(path, execution->graph, &execution->stored->config, err) : NULL;
+    *diverged = false;
+    bool ok =
+        comm_agree(world, !leads || file, err) &&
+        weights_gather(stage, origin, &(struct weights_sink){write_weight, file}, diverged, err) &&
+        comm_agree(world, !leads || weights_file_publish(file, err), err);
     weights_file_close(file);
-    return comm_agree(stage->execution.world, ok, err);
-}
-
-struct saving {
-    const struct stage *stage;
-    struct weights_file *file;
-    bool ok; /* after a failure rank 0 still receives, so that no sender is left waiting */
-};
-
-static void save_weight(struct saving *saving, int u, int index, int owner, struct error *err)
-{
-    const struct stage *stage = saving->stage;
-    const struct comm *world = stage->execution.world;
-    int w = stage->execution.graph->units[u].first_weight + index;
-    const struct weight *weight = &stage->execution.graph->weights[w];
-    if (weight->original != w || (comm_rank(world) != owner && comm_rank(world) != 0))
-        return;
-    float *values = NEW(float, shape_elements(&weight->shape));
-    if (comm_rank(world) == owner)
-        engine_export(stage->engine, u, index, 0, values);
-    else
-        comm_receive(world, owner, values, bytes_of(weight));
-    if (comm_rank(world) == 0)
-        saving->ok = saving->ok && weights_file_write(saving->file, w, values, err);
-    else
-        comm_send(world, 0, values, bytes_of(weight));
-    free(values);
-}
-
-bool weights_save(const struct stage *stage, const char *path, struct error *err)
-{
-    const struct graph *graph = stage->execution.graph;
-    const struct plan *plan = stage->execution.plan;
-    struct saving saving = {stage, NULL, true};
-    if (comm_rank(stage->execution.world) == 0) {
-        saving.file = weights_file_create(path, graph, &stage->execution.stored->config, err);
-        saving.ok = saving.file != NULL;
-    }
-    int *chunk_of = plan_chunk_map(plan, graph->unit_count);
-    for (int u = 0; u < graph->unit_count; u++) {
-        int owner = layout_rank(&plan->layout, plan->schedule.partition_of[chunk_of[u]], 0);
-        for (int i = 0; i < graph->units[u].weight_count; i++)
-            save_weight(&saving, u, i, owner, err);
-    }
-    free(chunk_of);
-    if (saving.file && saving.ok)
-        saving.ok = weights_file_publish(saving.file, err);
-    weights_file_close(saving.file);
-    return comm_agree(stage->execution.world, saving.ok, err);
+    return ok;
 }

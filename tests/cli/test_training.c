@@ -1,43 +1,9 @@
 /* A plan changes the time, never the result: every layout against one rank, and that against Keras.
  */
-#include "model/keras.h"
-#include "model/weights_file.h"
 #include "tests/cli/commands.h"
+#include "tests/cli/trained.h"
 
-#include <math.h>
 #include <stdlib.h>
-
-/* Three steps of float32 sums in another order. Weights move by about 1e-2. */
-static const double rounding = 1e-5;
-
-static double largest_difference(const char *model, const char *path_a, const char *path_b)
-{
-    struct error err;
-    struct keras_model read;
-    char *json = text_format("tests/fixtures/%s.json", model);
-    assert_ok(keras_read(json, &(struct keras_overrides){.layers_only = true}, &read, &err), &err);
-    struct weights_file *a = weights_file_open(path_a, &read.graph, &err);
-    struct weights_file *b = weights_file_open(path_b, &read.graph, &err);
-    assert_ok(a && b, &err);
-    double largest = 0;
-    for (int w = 0; w < read.graph.weight_count; w++) {
-        size_t count = shape_elements(&read.graph.weights[w].shape);
-        float *values = NEW(float, 2 * count);
-        assert_ok(weights_file_read(a, w, values, &err) &&
-                      weights_file_read(b, w, values + count, &err),
-                  &err);
-        for (size_t i = 0; i < count; i++) {
-            assert_true(isfinite(values[i]));
-            largest = fmax(largest, fabsf(values[i] - values[count + i]));
-        }
-        free(values);
-    }
-    weights_file_close(a);
-    weights_file_close(b);
-    graph_free(&read.graph);
-    free(json);
-    return largest;
-}
 
 static void one_rank_matches_keras(void **state)
 {

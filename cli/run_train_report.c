@@ -1,0 +1,95 @@
+/* What hpf-run prints after a run on data. */
+#include "cli/run_train.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* A path need not be UTF-8, and JSON must. */
+static void set_path(json_t *object, const char *key, const char *path)
+{
+    json_t *text = json_string(path);
+    if (*path)
+        json_object_set(object, key, text ? text : json_null());
+    json_decref(text);
+}
+
+static void print_score(const char *name, double loss, double accuracy)
+{
+    if (isnan(accuracy))
+        printf("%s loss: %.4f\n", name, loss);
+    else
+        printf("%s accuracy: %.4f (loss %.4f)\n", name, accuracy, loss);
+}
+
+static void print_training(const struct measurement *done)
+{
+    const struct run *run = &done->run;
+    printf("%s%s", run->stopped ? "stopped after " : "",
+           text_count(run->steps, "step", "steps").text);
+    if (run->resumed_at)
+        printf(" (%" PRId64 " before resuming)", run->resumed_at);
+    printf(run->steps ? ", last loss %.4f\n" : "\n", run->loss);
+    if (run->step_s > 0)
+        printf("Step: %s measured%s, %s simulated; %.1f images/s\n", text_seconds(run->step_s).text,
+               run->oversubscribed ? " on oversubscribed cores" : "",
+               text_seconds(done->plan.predicted_step_s).text, run->images_per_s);
+    const struct run_epoch *last = run->epoch_count ? &run->epochs[run->epoch_count - 1] : NULL;
+    if (last && !run->stopped && !isnan(last->validation_loss))
+        print_score("Validation", last->validation_loss, last->validation_accuracy);
+    if (run->tested)
+        print_score("Test", run->test_loss, run->test_accuracy);
+    if (*run->checkpoint)
+        printf("Checkpoints: %s\n", run->checkpoint);
+    if (*run->output)
+        printf("Weights: %s\n", run->output);
+}
+
+void run_train_report(const struct measurement *done, const struct training *training, bool json)
+{
+    const struct run *run = &done->run;
+    if (json) {
+        json_t *object = report_run_json(done);
+        set_path(object, training_learns(training) ? "weights" : "predictions", run->output);
+        set_path(object, "checkpoint", run->checkpoint);
+        report_json(object);
+        return;
+    }
+    printf(run->id ? "Run %" PRId64 : "An unrecorded run", run->id);
+    printf(" of plan %" PRId64 ": ", done->plan.id);
+    if (training_learns(training)) {
+        print_training(done);
+        return;
+    }
+    printf("%s\n", run->kind);
+    if (run->tested)
+        print_score("Evaluated", run->test_loss, run->test_accuracy);
+}
+
+void run_train_report_dry(const struct measurement *rehearsed, const char *misfit, bool json)
+{
+    const struct plan *plan = &rehearsed->plan;
+    const struct run *run = &rehearsed->run;
+    int64_t left = run->steps - run->resumed_at;
+    double predicted_s = (double)left * plan->predicted_step_s;
+    if (json) {
+        json_t *object = report_plan_json(plan);
+        json_object_set_new(object, "kind", json_string("dry run"));
+        json_object_set_new(object, "fits_here", json_boolean(!misfit));
+        json_object_set_new(object, "steps", json_integer(run->steps));
+        json_object_set_new(object, "resumed_at", json_integer(run->resumed_at));
+        report_set_real(object, "predicted_training_s", predicted_s);
+        report_json(object);
+        return;
+    }
+    printf("Plan %" PRId64 ": %s\n", plan->id, layout_text(&plan->layout).text);
+    printf("It needs %s, each with %d cores and %s\n",
+           text_count(plan->layout.hosts, "host", "hosts").text,
+           layout_ranks_per_host(&plan->layout) * plan->layout.threads,
+           text_bytes((double)plan->predicted_host_bytes).text);
+    if (misfit)
+        printf("Not on this host: %s\n", misfit);
+    if (run->steps)
+        printf("Training: %s to take, in %s (simulated, without evaluation and checkpoints)\n",
+               text_count(left, "step", "steps").text, text_seconds(predicted_s).text);
+    printf("The dry run found nothing wrong%s.\n", misfit ? " otherwise" : "");
+}

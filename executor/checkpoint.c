@@ -1,0 +1,177 @@
+#include "executor/checkpoint.h"
+
+#include "comm/watch.h"
+#include "executor/checkpoint_folder.h"
+#include "executor/outputs.h"
+#include "executor/weights_flow.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { KEPT = 2 };
+
+static bool leads(const struct checkpoints *checkpoints)
+{
+    return comm_rank(checkpoints->execution->world) == 0;
+}
+
+static bool lock_folder(struct checkpoints *checkpoints, struct error *err)
+{
+    if (file_make_folder(checkpoints->folder, err))
+        checkpoints->lock = checkpoint_lock_acquire(checkpoints->folder, CHECKPOINT_LOCK_SILENCE_S,
+                                                    checkpoints->execution->progress, err);
+    return checkpoints->lock != NULL;
+}
+
+static bool open_latest(struct checkpoints *checkpoints, struct standing *standing,
+                        struct error *err)
+{
+    const struct execution *execution = checkpoints->execution;
+    struct checkpoint_file *file =
+        checkpoint_folder_open(checkpoints->folder, execution->progress, err);
+    checkpoints->origin->checkpoint = file;
+    if (!file)
+        return false;
+    if (!checkpoint_state_read(checkpoint_file_state(file), &checkpoints->identity, standing,
+                               checkpoints->run, err)) {
+        struct error reason = *err;
+        return error_input(err,
+                           "cannot resume from %s: %s. Use the same settings, or start a new run "
+                           "from its weights with --weights %s",
+                           checkpoint_file_path(file), reason.message, checkpoints->folder);
+    }
+    if (!checkpoint_file_match(file, execution->graph, err))
+        return false;
+    progress_note(execution->progress, "Initial weights: %s; resuming after step %" PRId64,
+                  checkpoint_file_path(file), standing->step);
+    return true;
+}
+
+static bool open_folder(struct checkpoints *checkpoints, struct standing *standing,
+                        struct error *err)
+{
+    const struct training *training = checkpoints->training;
+    const char *folder = checkpoints->folder;
+    if (!training->dry_run && !lock_folder(checkpoints, err))
+        return false;
+    checkpoints->found = checkpoint_folder_latest(folder) >= 0;
+    if (checkpoints->found && !training->resume)
+        return error_input(err,
+                           "%s already has checkpoints; pass --resume to go on from them, or name "
+                           "another folder",
+                           folder);
+    if (checkpoints->found && !open_latest(checkpoints, standing, err))
+        return false;
+    if (!checkpoints->found && training->resume)
+        progress_note(checkpoints->execution->progress,
+                      "%s has no checkpoint yet, so this run starts fresh", folder);
+    if (!training->dry_run)
+        checkpoint_folder_tidy(folder, standing->step);
+    return true;
+}
+
+static void note_latest(struct checkpoints *checkpoints, const struct standing *standing)
+{
+    checkpoints->found = true;
+    checkpoints->latest_step = standing->step;
+    checkpoints->latest_epoch = standing->epoch;
+    TEXT_SET(checkpoints->run->checkpoint, checkpoints->folder);
+}
+
+bool checkpoints_open(struct checkpoints *checkpoints, struct standing *standing, struct error *err)
+{
+    const struct comm *world = checkpoints->execution->world;
+    *standing = (struct standing){0};
+    TEXT_SET(checkpoints->folder, checkpoints->training->checkpoint);
+    if (!*checkpoints->folder)
+        return true;
+    identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);
+    WATCH("opening the checkpoint folder");
+    if (!comm_agree(world, !leads(checkpoints) || open_folder(checkpoints, standing, err), err))
+        return false;
+    comm_broadcast(world, standing, sizeof *standing);
+    if (comm_max(world, checkpoints->found) > 0)
+        note_latest(checkpoints, standing);
+    return true;
+}
+
+static struct checkpoint_file *begin_file(struct checkpoints *checkpoints,
+                                          const struct standing *standing, struct error *err)
+{
+    if (!*checkpoints->folder &&
+        !outputs_claim_folder(checkpoints->training->stem, checkpoints->folder, err)) {
+        *checkpoints->folder = '\0';
+        return NULL;
+    }
+    /* A folder that was cleared away is made again. One that another run has taken is left. */
+    if (checkpoints->lock && !checkpoint_lock_check(checkpoints->lock, err)) {
+        if (checkpoint_folder_latest(checkpoints->folder) >= 0)
+            return NULL;
+        checkpoint_lock_release(checkpoints->lock);
+        checkpoints->lock = NULL;
+    }
+    if (!checkpoints->lock && !lock_folder(checkpoints, err))
+        return NULL;
+    char *path = checkpoint_folder_path(checkpoints->folder, standing->step);
+    json_t *state =
+        checkpoint_state_write(&checkpoints->identity, standing, checkpoints->run->epochs);
+    struct checkpoint_file *file =
+        checkpoint_file_create(path, checkpoints->execution->graph, state, err);
+    json_decref(state);
+    free(path);
+    return file;
+}
+
+static bool write_piece(void *file, struct weight_piece piece, const float *values,
+                        struct error *err)
+{
+    return checkpoint_file_write(file, piece, values, err);
+}
+
+static bool finish_file(struct checkpoints *checkpoints, struct checkpoint_file *file,
+                        struct error *err)
+{
+    if (!checkpoint_lock_check(checkpoints->lock, err) || !checkpoint_file_publish(file, err))
+        return false;
+    checkpoint_folder_prune(checkpoints->folder, KEPT);
+    progress_note(checkpoints->execution->progress, "Checkpoint: %s", checkpoint_file_path(file));
+    return true;
+}
+
+bool checkpoints_write(struct checkpoints *checkpoints, const struct stage *stage,
+                       const struct standing *standing, bool *diverged, struct error *err)
+{
+    const struct comm *world = checkpoints->execution->world;
+    *diverged = false;
+    if (checkpoints->found && checkpoints->latest_step == standing->step &&
+        checkpoints->latest_epoch == standing->epoch)
+        return true;
+    if (!*checkpoints->identity.model)
+        identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);
+    WATCH("writing a checkpoint");
+    struct checkpoint_file *file =
+        leads(checkpoints) ? begin_file(checkpoints, standing, err) : NULL;
+    struct weights_sink sink = {write_piece, file, .is_checkpoint = true};
+    bool ok = comm_agree(world, !leads(checkpoints) || file, err) &&
+              weights_gather(stage, checkpoints->origin, &sink, diverged, err) &&
+              comm_agree(world, !leads(checkpoints) || finish_file(checkpoints, file, err), err);
+    checkpoint_file_close(file);
+    if (ok)
+        note_latest(checkpoints, standing);
+    else
+        err->status = STATUS_FAILED;
+    return ok;
+}
+
+void checkpoints_close(struct checkpoints *checkpoints, bool finished)
+{
+    bool unasked = checkpoints->lock && !*checkpoints->training->checkpoint;
+    if (unasked && finished) {
+        checkpoint_folder_prune(checkpoints->folder, 0);
+        *checkpoints->run->checkpoint = '\0';
+    }
+    checkpoint_lock_release(checkpoints->lock);
+    if (unasked)
+        rmdir(checkpoints->folder); /* which fails unless it is empty */
+}

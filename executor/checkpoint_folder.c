@@ -1,0 +1,102 @@
+#include "executor/checkpoint_folder.h"
+
+#include "base/numbers.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define NAME_START "step-"
+#define NAME_FORMAT NAME_START "%010" PRId64 CHECKPOINT_ENDING
+
+char *checkpoint_folder_path(const char *folder, int64_t step)
+{
+    return text_format("%s/" NAME_FORMAT, folder, step);
+}
+
+/* What follows a checkpoint's name in `name`, or NULL if it begins with none. */
+static const char *parse_name(const char *name, int64_t *step)
+{
+    if (!text_starts_with(name, NAME_START))
+        return NULL;
+    *step = strtoll(name + strlen(NAME_START), NULL, 10);
+    char expected[64];
+    snprintf(expected, sizeof expected, NAME_FORMAT, *step);
+    return *step >= 0 && text_starts_with(name, expected) ? name + strlen(expected) : NULL;
+}
+
+static int64_t latest_before(const char *folder, int64_t limit)
+{
+    int64_t latest = -1;
+    DIR *listing = opendir(folder);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        int64_t step = 0;
+        const char *rest = parse_name(entry->d_name, &step);
+        if (rest && !*rest && step < limit)
+            latest = MAX(latest, step);
+    }
+    if (listing)
+        closedir(listing);
+    return latest;
+}
+
+int64_t checkpoint_folder_latest(const char *folder)
+{
+    return latest_before(folder, INT64_MAX);
+}
+
+struct checkpoint_file *checkpoint_folder_open(const char *folder, struct progress *progress,
+                                               struct error *err)
+{
+    error_set(err, STATUS_BAD_INPUT, "%s has no checkpoint", folder);
+    for (int64_t step = checkpoint_folder_latest(folder); step >= 0;) {
+        char *path = checkpoint_folder_path(folder, step);
+        bool damaged = false;
+        struct checkpoint_file *file = checkpoint_file_open(path, &damaged, err);
+        free(path);
+        if (file || !damaged)
+            return file;
+        step = latest_before(folder, step);
+        if (step >= 0)
+            progress_note(progress, "Warning: %s; trying the checkpoint before it", err->message);
+        else
+            error_prefix(err, "no checkpoint can be used, so restore one or take a new folder");
+    }
+    return NULL;
+}
+
+void checkpoint_folder_tidy(const char *folder, int64_t step)
+{
+    DIR *listing = opendir(folder);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        int64_t found = 0;
+        const char *rest = parse_name(entry->d_name, &found);
+        if (rest && text_starts_with(rest, ".draft-")) {
+            unlinkat(dirfd(listing), entry->d_name, 0);
+        } else if (rest && !*rest && found > step) {
+            char *aside = text_format("%s.damaged", entry->d_name);
+            renameat(dirfd(listing), entry->d_name, dirfd(listing), aside);
+            free(aside);
+        }
+    }
+    if (listing)
+        closedir(listing);
+}
+
+void checkpoint_folder_prune(const char *folder, int kept)
+{
+    int handle = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (handle >= 0) {
+        fsync(handle);
+        close(handle);
+    }
+    for (int64_t step = INT64_MAX; (step = latest_before(folder, step)) >= 0;) {
+        char *path = checkpoint_folder_path(folder, step);
+        if (kept-- <= 0)
+            unlink(path);
+        free(path);
+    }
+}

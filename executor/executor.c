@@ -1,0 +1,89 @@
+/* Sets up a run on data, and hands it to training, evaluation or prediction. */
+#include "executor/executor.h"
+
+#include "executor/evaluate.h"
+#include "executor/outputs.h"
+#include "executor/predict.h"
+#include "executor/train.h"
+#include "executor/weights.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static bool evaluate(struct stage *stage, struct feed *feed, enum split split, struct run *run,
+                     struct error *err)
+{
+    struct score score = {0};
+    bool stopped = false;
+    if (!evaluate_split(stage, feed, split, &score, &stopped, err))
+        return false;
+    run->tested = !stopped;
+    run->test_loss = score.loss;
+    run->test_accuracy = score.accuracy;
+    return !stopped || error_failed(err, "stopped before the evaluation was complete");
+}
+
+static bool infer(struct stage *stage, struct feed *feed, const struct training *training,
+                  struct run *run, struct error *err)
+{
+    enum split split = feed_scored_split(feed);
+    progress_note(stage->execution.progress, "%s the %" PRId64 " %s samples",
+                  training->evaluate ? "Evaluating" : "Predicting", feed_samples(feed, split),
+                  split_words(split));
+    run->loss = NAN;
+    struct weights_origin origin = {&stage->execution};
+    bool ok = weights_start(stage, &origin, training->weights, false, err);
+    weights_origin_close(&origin);
+    if (!ok || training->dry_run)
+        return ok;
+    if ((training->evaluate && !evaluate(stage, feed, split, run, err)) ||
+        (*training->predict && !predict_split(stage, feed, split, training->predict, err)))
+        return false;
+    TEXT_SET(run->output, training->predict);
+    return true;
+}
+
+static bool create_stage(struct stage *stage, const struct execution *execution,
+                         const struct feed *feed, struct error *err)
+{
+    int last_batches[SPLIT_COUNT];
+    for (enum split split = 0; split < SPLIT_COUNT; split++)
+        last_batches[split] = (int)(feed_samples(feed, split) % execution->recipe->batch);
+    return stage_create(stage, execution, last_batches, SPLIT_COUNT, err);
+}
+
+static bool run_on_data(const struct execution *execution, const struct training *training,
+                        struct run *run, struct error *err)
+{
+    const struct comm *world = execution->world;
+    if (!comm_agree(world, comm_rank(world) != 0 || outputs_check(execution, training, err), err))
+        return false;
+    enum data_use use = training_learns(training) ? USE_TRAIN
+                        : training->evaluate      ? USE_EVALUATE
+                                                  : USE_PREDICT;
+    struct feed *feed = feed_open(execution, &training->data, use, err);
+    if (!feed)
+        return false;
+    feed_announce(feed);
+    struct stage stage = {.execution = *execution};
+    bool ok = (training->dry_run || create_stage(&stage, execution, feed, err)) &&
+              (training_learns(training) ? train_run : infer)(&stage, feed, training, run, err);
+    stage_destroy(&stage);
+    feed_close(feed);
+    return ok;
+}
+
+bool executor_train(const struct execution *execution, const struct training *training,
+                    struct run *run, struct error *err)
+{
+    if (!training->dry_run)
+        return run_on_data(execution, training, run, err);
+    /* One rank stands in for all, so that it opens every input and target. */
+    struct plan whole = {
+        .layout = {.partitions = 1, .replicas = 1, .micro_batches = 1, .threads = 1, .hosts = 1},
+        .chunks = &(struct plan_chunk){0, execution->graph->unit_count},
+        .schedule = {.partitions = 1, .chunks = 1, .micro_batches = 1, .partition_of = &(int){0}}};
+    struct execution alone = *execution;
+    alone.plan = &whole;
+    return run_on_data(&alone, training, run, err);
+}

@@ -1,0 +1,94 @@
+#include "executor/outputs.h"
+
+#include "executor/checkpoint_folder.h"
+#include "executor/weights_flow.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum output { OUTPUT_WEIGHTS, OUTPUT_KERAS_2_WEIGHTS, OUTPUT_FOLDER };
+static const char *const endings[] = {".weights.h5", ".h5", ".checkpoints"};
+
+/* The nearest part of an absolute path that exists. The caller frees it. */
+static char *existing_part(const char *path)
+{
+    char *part = heap_string(path);
+    for (char *slash; !file_exists(part) && (slash = strrchr(part, '/')) && part[1];)
+        slash[slash == part] = '\0';
+    return part;
+}
+
+static bool check_room(const char *path, size_t bytes, struct error *err)
+{
+    char *part = existing_part(path);
+    struct statvfs disk;
+    /* Some network and virtual file systems give no sizes. */
+    bool known = statvfs(part, &disk) == 0 && disk.f_blocks > 0;
+    free(part);
+    if (!known)
+        return true;
+    double room = (double)(geteuid() ? disk.f_bavail : disk.f_bfree) * (double)disk.f_frsize;
+    return room >= (double)bytes ||
+           error_input(err, "cannot write %s: it needs %s, and the disk has %s free", path,
+                       text_bytes((double)bytes).text, text_bytes(room).text);
+}
+
+static bool check_folder(const struct training *training, size_t bytes, struct error *err)
+{
+    const char *folder = training->checkpoint;
+    char *part = existing_part(folder);
+    bool ok = true;
+    if (!file_is_folder(part))
+        ok = error_input(err, "cannot keep checkpoints in %s: %s is not a folder", folder, part);
+    else if (access(part, R_OK | W_OK | X_OK) != 0)
+        ok = error_input(err, "cannot keep checkpoints in %s: %s", folder, strerror(errno));
+    free(part);
+    return ok && check_room(folder, bytes, err);
+}
+
+bool outputs_check(const struct execution *execution, const struct training *training,
+                   struct error *err)
+{
+    const struct graph *graph = execution->graph;
+    if (!training_learns(training))
+        return !*training->predict || file_check_writable(training->predict, err);
+    char *weights = *training->save ? heap_string(training->save)
+                                    : text_format("%s%s", training->stem, endings[OUTPUT_WEIGHTS]);
+    bool ok = (!*training->save || file_check_writable(weights, err)) &&
+              check_room(weights, weights_bytes(graph, NULL), err);
+    free(weights);
+    return ok && (!*training->checkpoint ||
+                  check_folder(training, weights_bytes(graph, &execution->recipe->optimizer), err));
+}
+
+static bool claim(const char *stem, enum output kind, char *path, struct error *err)
+{
+    for (int number = 1;; number++) {
+        snprintf(path, PATH_MAX, "%s-%d%s", stem, number, endings[kind]);
+        if (kind == OUTPUT_FOLDER ? mkdir(path, 0777) == 0
+                                  : close(open(path, O_WRONLY | O_CREAT | O_EXCL, 0666)) == 0)
+            return true;
+        struct stat info;
+        if (lstat(path, &info) != 0)
+            return error_failed(err, "cannot create %s; check the free space and your quota", path);
+    }
+}
+
+bool outputs_claim_weights(const struct execution *execution, const char *stem, char *path,
+                           struct error *err)
+{
+    struct error refusal;
+    bool fits =
+        weights_file_check_name(endings[OUTPUT_WEIGHTS], &execution->stored->config, &refusal);
+    return claim(stem, fits ? OUTPUT_WEIGHTS : OUTPUT_KERAS_2_WEIGHTS, path, err);
+}
+
+bool outputs_claim_folder(const char *stem, char *path, struct error *err)
+{
+    return claim(stem, OUTPUT_FOLDER, path, err);
+}

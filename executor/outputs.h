@@ -1,0 +1,15 @@
+/* The files that a run on data writes. Nothing here is collective. */
+#pragma once
+
+#include "executor/executor.h"
+
+/* Fails, with the reason, unless each can be written from this host and has room. Changes nothing.
+ */
+bool outputs_check(const struct execution *execution, const struct training *training,
+                   struct error *err);
+
+/* Each finds a new name, "STEM-N" and an ending, and claims it by creating it, so that two runs at
+ * once cannot pick the same. `path` has room for PATH_MAX. */
+bool outputs_claim_weights(const struct execution *execution, const char *stem, char *path,
+                           struct error *err);
+bool outputs_claim_folder(const char *stem, char *path, struct error *err);

@@ -1,0 +1,209 @@
+#include "executor/predict_files.h"
+
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct sheet {
+    char *path, *draft;
+    FILE *stream;
+    struct phrase contents;
+    size_t floats; /* of a sample, in an array */
+};
+
+struct predict_files {
+    const struct feed *feed;
+    enum split split;
+    struct sheet *sheets; /* the arrays come first, by port */
+    int sheet_count;
+
+    FILE *listing; /* of the samples' files, or NULL */
+    int64_t listed;
+    const struct loss_settings *verdict; /* NULL unless the first output is one class a sample */
+    int classes;
+    bool named; /* the data names those classes */
+};
+
+/* It frees `path` in the end. */
+static struct sheet *add_sheet(struct predict_files *files, char *path, const char *contents,
+                               struct error *err)
+{
+    struct sheet *sheet = APPEND(files->sheets, files->sheet_count);
+    sheet->path = path;
+    TEXT_SET(sheet->contents.text, contents);
+    sheet->draft = file_check_writable(path, err) ? file_create_beside(path, "draft", err) : NULL;
+    if (!sheet->draft)
+        return NULL;
+    sheet->stream = fopen(sheet->draft, "wbe");
+    if (!sheet->stream)
+        error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
+    return sheet->stream ? sheet : NULL;
+}
+
+/* NumPy's format 1.0: the data starts at a multiple of 64 bytes. */
+static void write_npy_header(FILE *stream, int64_t samples, const struct shape *shape)
+{
+    enum { PREFIX_BYTES = 10 };
+    struct text header = {0};
+    text_append(&header, "{'descr': '<f4', 'fortran_order': False, 'shape': (%" PRId64 ",",
+                samples);
+    for (int i = 0; i < shape->rank; i++)
+        text_append(&header, " %d,", shape->dims[i]);
+    text_append(&header, "), }");
+    int length = (int)round_up(PREFIX_BYTES + header.length + 1, 64) - PREFIX_BYTES;
+    fprintf(stream, "\x93NUMPY%c%c%c%c%-*s\n", 1, 0, length & 0xff, length >> 8, length - 1,
+            header.chars);
+    free(header.chars);
+}
+
+static bool add_arrays(struct predict_files *files, const char *stem, const struct graph *graph,
+                       struct error *err)
+{
+    bool several = graph_port_unit(graph, true, 1) != NO_UNIT;
+    int64_t samples = feed_samples(files->feed, files->split);
+    for (int port = 0, u; (u = graph_port_unit(graph, true, port)) != NO_UNIT; port++) {
+        const struct shape *shape = &graph->units[u].shape;
+        char *path = several ? text_format("%s_%d.npy", stem, port) : text_format("%s.npy", stem);
+        char *contents = text_format("%" PRId64 "%s%s floats", samples, shape->rank ? "x" : "",
+                                     shape_text(shape).text);
+        struct sheet *sheet = add_sheet(files, path, contents, err);
+        free(contents);
+        if (!sheet)
+            return false;
+        sheet->floats = shape_elements(shape);
+        write_npy_header(sheet->stream, samples, shape);
+    }
+    return true;
+}
+
+static bool add_names(struct predict_files *files, const char *stem, const struct unit *loss,
+                      struct error *err)
+{
+    int count = 0;
+    while (feed_class_name(files->feed, count))
+        count++;
+    /* One output stands for two classes. Other data's folders say nothing of the model's classes.
+     */
+    files->classes = MAX(shape_channels(&loss->shape), 2);
+    files->named = count == files->classes;
+    if (loss->settings.loss.classifies && shape_pixels(&loss->shape) == 1)
+        files->verdict = &loss->settings.loss;
+    if (files->named) {
+        struct sheet *sheet = add_sheet(files, text_format("%s.classes.txt", stem),
+                                        "the classes' names, in order", err);
+        if (!sheet)
+            return false;
+        for (int c = 0; c < count; c++)
+            fprintf(sheet->stream, "%s\n", feed_class_name(files->feed, c));
+    }
+    if (feed_file_name(files->feed, files->split, 0)) {
+        struct sheet *sheet = add_sheet(files, text_format("%s.files.csv", stem),
+                                        "the samples' files, in order", err);
+        if (!sheet)
+            return false;
+        files->listing = sheet->stream;
+        fputs(files->verdict ? "file,class\n" : "file\n", files->listing);
+    }
+    return true;
+}
+
+struct predict_files *predict_files_create(const char *path, const struct graph *graph,
+                                           const struct feed *feed, enum split split,
+                                           struct error *err)
+{
+    struct predict_files *files = NEW(struct predict_files, 1);
+    *files = (struct predict_files){feed, split};
+    char *stem = text_format("%.*s", (int)(strlen(path) - strlen(".npy")), path);
+    bool ok = add_arrays(files, stem, graph, err) &&
+              add_names(files, stem, &graph->units[graph_port_unit(graph, true, 0)], err);
+    free(stem);
+    if (ok)
+        return files;
+    predict_files_close(files);
+    return NULL;
+}
+
+static void write_cell(FILE *stream, const char *text)
+{
+    const char *quote = text[strcspn(text, ",\"\r\n")] ? "\"" : "";
+    fputs(quote, stream);
+    for (; *text; text++)
+        fprintf(stream, "%s%c", *text == '"' ? "\"" : "", *text);
+    fputs(quote, stream);
+}
+
+static int class_of(const struct loss_settings *loss, const float *values, size_t count)
+{
+    if (count == 1)
+        return values[0] > (loss->from_logits && !*loss->activation ? 0 : 0.5);
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+        if (values[i] > values[best])
+            best = i;
+    return (int)best;
+}
+
+static void list_sample(struct predict_files *files, const float *values, size_t count)
+{
+    write_cell(files->listing, feed_file_name(files->feed, files->split, files->listed++));
+    if (files->verdict) {
+        int class = class_of(files->verdict, values, count);
+        fputc(',', files->listing);
+        if (files->named)
+            write_cell(files->listing, feed_class_name(files->feed, class));
+        else
+            fprintf(files->listing, "%d", class);
+    }
+    fputc('\n', files->listing);
+}
+
+bool predict_files_write(struct predict_files *files, int port, const float *values, int samples,
+                         struct error *err)
+{
+    const struct sheet *sheet = &files->sheets[port];
+    size_t count = (size_t)samples * sheet->floats;
+    for (size_t at = 0; port == 0 && files->listing && at < count; at += sheet->floats)
+        list_sample(files, values + at, sheet->floats);
+    return fwrite(values, sizeof *values, count, sheet->stream) == count ||
+           error_failed(err, "cannot write %s: %s", sheet->path, strerror(errno));
+}
+
+bool predict_files_publish(struct predict_files *files, struct progress *progress,
+                           struct error *err)
+{
+    struct sheet *end = files->sheets + files->sheet_count;
+    for (struct sheet *sheet = files->sheets; sheet < end; sheet++) {
+        bool ok = !ferror(sheet->stream);
+        ok &= fclose(sheet->stream) == 0;
+        sheet->stream = NULL;
+        if (!ok)
+            return error_failed(err, "cannot write %s; check the free space and your quota",
+                                sheet->path);
+    }
+    for (struct sheet *sheet = files->sheets; sheet < end; sheet++) {
+        if (!file_publish(sheet->draft, sheet->path, err))
+            return false;
+        progress_note(progress, "Wrote %s: %s", sheet->path, sheet->contents.text);
+    }
+    return true;
+}
+
+void predict_files_close(struct predict_files *files)
+{
+    if (!files)
+        return;
+    for (struct sheet *sheet = files->sheets; sheet < files->sheets + files->sheet_count; sheet++) {
+        if (sheet->stream)
+            fclose(sheet->stream);
+        if (sheet->draft)
+            unlink(sheet->draft);
+        free(sheet->draft);
+        free(sheet->path);
+    }
+    free(files->sheets);
+    free(files);
+}

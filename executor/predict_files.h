@@ -1,0 +1,21 @@
+/* The files of a prediction, as drafts until all are complete. Nothing here is collective. */
+#pragma once
+
+#include "executor/feed.h"
+
+struct predict_files;
+
+struct predict_files *predict_files_create(const char *path, const struct graph *graph,
+                                           const struct feed *feed, enum split split,
+                                           struct error *err);
+
+/* The next samples of one output. */
+bool predict_files_write(struct predict_files *files, int port, const float *values, int samples,
+                         struct error *err);
+
+/* Tells the user what each file holds. */
+bool predict_files_publish(struct predict_files *files, struct progress *progress,
+                           struct error *err);
+
+/* Also removes drafts that were not published. Accepts NULL. */
+void predict_files_close(struct predict_files *files);

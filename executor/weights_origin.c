@@ -1,0 +1,120 @@
+#include "executor/weights_origin.h"
+
+#include "base/random.h"
+#include "comm/watch.h"
+#include "executor/checkpoint_folder.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+static void warn_of_frozen_layers(const struct execution *execution)
+{
+    const struct graph *graph = execution->graph;
+    const char *first = NULL;
+    int frozen = 0;
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++) {
+        if (!unit->weight_count || !unit->settings.frozen ||
+            graph->weights[unit->first_weight].original != unit->first_weight)
+            continue;
+        if (frozen++ == 0)
+            first = graph->layers[graph->weights[unit->first_weight].layer].name;
+    }
+    if (frozen)
+        progress_note(execution->progress,
+                      "Warning: %s given no weights, and will keep the initializers' values "
+                      "('%s'%s); pass --weights, or tune from a .keras or .h5 file that has them",
+                      text_count(frozen, "frozen layer was", "frozen layers were").text, first,
+                      frozen > 1 ? " is the first" : "");
+}
+
+static bool open_checkpoint(struct weights_origin *origin, const char *path, struct error *err)
+{
+    bool damaged = false;
+    origin->checkpoint = file_is_folder(path)
+                             ? checkpoint_folder_open(path, origin->execution->progress, err)
+                             : checkpoint_file_open(path, &damaged, err);
+    return origin->checkpoint &&
+           checkpoint_file_match(origin->checkpoint, origin->execution->graph, err);
+}
+
+bool weights_origin_open(struct weights_origin *origin, const char *path, struct error *err)
+{
+    const struct execution *execution = origin->execution;
+    WATCH("opening the weights");
+    if (!*path && !execution->stored->read_weight) {
+        progress_note(execution->progress,
+                      "Initial weights: the model's initializers, seed %" PRIu64, execution->seed);
+        warn_of_frozen_layers(execution);
+        return true;
+    }
+    if (!*path) {
+        path = "those that the model's file had when it was tuned";
+    } else if (text_ends_with(path, CHECKPOINT_ENDING) || checkpoint_folder_latest(path) >= 0) {
+        if (!open_checkpoint(origin, path, err))
+            return false;
+        path = checkpoint_file_path(origin->checkpoint);
+    } else {
+        origin->keras = weights_file_open(path, execution->graph, err);
+        if (!origin->keras)
+            return false;
+    }
+    progress_note(execution->progress, "Initial weights: %s", path);
+    return true;
+}
+
+void weights_origin_close(struct weights_origin *origin)
+{
+    weights_file_close(origin->keras);
+    checkpoint_file_close(origin->checkpoint);
+    *origin = (struct weights_origin){origin->execution};
+}
+
+bool weights_origin_read(const struct weights_origin *origin, struct weight_piece piece,
+                         float *values, struct error *err)
+{
+    const struct stored_model *stored = origin->execution->stored;
+    bool ok = true;
+    if (origin->checkpoint)
+        ok = checkpoint_file_read(origin->checkpoint, piece, values, err);
+    else if (origin->keras)
+        ok = weights_file_read(origin->keras, piece.weight, values, err);
+    else if (stored->read_weight)
+        ok = stored->read_weight(stored, piece.weight, piece.count, values, err);
+    else
+        weights_draw(origin->execution, piece.weight, values);
+    return ok && weights_check_finite(origin->execution->graph, piece, values, err);
+}
+
+bool weights_origin_check(const struct weights_origin *origin, struct error *err)
+{
+    const struct graph *graph = origin->execution->graph;
+    bool ok = true;
+    WATCH("checking the weights");
+    for (int w = 0; ok && w < graph->weight_count; w++) {
+        struct weight_piece whole = {w, .count = shape_elements(&graph->weights[w].shape)};
+        float *values = NEW(float, whole.count);
+        ok = graph->weights[w].original != w || weights_origin_read(origin, whole, values, err);
+        free(values);
+    }
+    return ok;
+}
+
+void weights_draw(const struct execution *execution, int weight, float *values)
+{
+    int w = execution->graph->weights[weight].original;
+    const struct weight *original = &execution->graph->weights[w];
+    initializer_fill(&original->initializer, &original->shape,
+                     random_key(execution->seed, RANDOM_WEIGHTS, (uint64_t)w), values);
+}
+
+bool weights_check_finite(const struct graph *graph, struct weight_piece piece, const float *values,
+                          struct error *err)
+{
+    const struct weight *weight = &graph->weights[piece.weight];
+    for (size_t i = 0; i < piece.count; i++)
+        if (!isfinite(values[i]))
+            return error_input(err, "the %s of layer '%s' has values that are not finite",
+                               weight->name, graph->layers[weight->layer].name);
+    return true;
+}

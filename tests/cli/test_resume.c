@@ -1,0 +1,155 @@
+/* Stopping, checkpoints and resuming, through the commands. */
+#include "base/file.h"
+#include "tests/cli/commands.h"
+#include "tests/cli/trained.h"
+
+#include <stdlib.h>
+
+/* Dropout, batch norm, shuffling and Adam. 22 samples make epochs of three steps. */
+#define TUNE                                                                                       \
+    "hpf-tune \"$F/dropout.json\" -o %s.db --oversubscribe --batch 8 --norm-group 2 "              \
+    "--optimizer adam --threads 1 "
+#define DATA " --data \"$F/resnet.npz\" --seed 3 "
+
+static int tune(void **state)
+{
+    (void)state;
+    command_ok(TUNE "--partitions 1 --replicas 2 --micro-batches 1", "data");
+    command_ok("cp data.db pipe.db && " TUNE "--partitions 2 --replicas 1 --micro-batches 2",
+               "pipe");
+    return 0;
+}
+
+static double difference(const char *a, const char *b)
+{
+    return largest_difference("dropout", scratch_path(a), scratch_path(b));
+}
+
+static void expect(struct outcome outcome, int status, const char *words)
+{
+    if (outcome.status != status)
+        fail_msg("exit status %d: %s", outcome.status, outcome.err);
+    assert_contains(outcome.err, words);
+}
+
+/* Without their times. The caller releases them. */
+static json_t *epochs_of(const json_t *run)
+{
+    json_t *epochs = json_deep_copy(json_object_get(run, "epochs"));
+    for (size_t e = 0; e < json_array_size(epochs); e++)
+        json_object_del(json_array_get(epochs, e), "seconds");
+    return epochs;
+}
+
+static void a_signal_stops_a_run_that_then_resumes_exactly(void **state)
+{
+    (void)state;
+    struct outcome outcome = command_run(
+        ": >log; hpf-run data.db" DATA "--epochs 1000000 --json 2>log & "
+        "until grep -q 'epoch 2:' log || ! kill -0 $!; do sleep 0.01; done; kill $!; wait $!; "
+        "status=$?; tail -n 3 log >&2; exit $status");
+    expect(outcome, 75, "data-1.checkpoints --resume");
+    const json_t *stopped = command_parse(outcome.out);
+    int step = (int)number_in(stopped, "steps");
+    assert_contains(json_text(stopped, "checkpoint", ""), "/data-1.checkpoints");
+    assert_null(json_object_get(stopped, "weights"));
+
+    json_t *straight = epochs_of(command_json(
+        "hpf-run data.db" DATA "--steps %d --save straight.weights.h5 --json", step + 3));
+    const json_t *run =
+        command_json("hpf-run data.db" DATA "--steps %d --save resumed.weights.h5 --json "
+                     "--checkpoint data-1.checkpoints --resume",
+                     step + 3);
+    assert_near(number_in(run, "resumed_at"), step, 0);
+    assert_near(difference("resumed.weights.h5", "straight.weights.h5"), 0, 0);
+    json_t *resumed = epochs_of(run);
+    assert_int_equal(json_array_size(resumed), (step + 5) / 3);
+    assert_true(json_equal(resumed, straight));
+    json_decref(resumed);
+    json_decref(straight);
+}
+
+static void another_layout_resumes_and_damage_falls_back(void **state)
+{
+    (void)state;
+    command_ok("hpf-run data.db" DATA "--steps 8 --save eight.weights.h5");
+    expect(command_run("hpf-run data.db" DATA "--steps 5 --checkpoint a/b --checkpoint-every 0 "
+                       "--resume --save five.weights.h5"),
+           0, "starts fresh");
+    assert_string_equal(command_ok("ls a/b").out, "step-0000000004.ckpt\nstep-0000000005.ckpt\n");
+    command_ok("cp -r a/b moved && hpf-run pipe.db" DATA
+               "--steps 8 --checkpoint moved --resume --save moved.weights.h5");
+    assert_near(difference("moved.weights.h5", "eight.weights.h5"), 0, rounding);
+    assert_true(difference("five.weights.h5", "eight.weights.h5") > 100 * rounding);
+
+    expect(command_run("truncate -s 9000 a/b/step-0000000005.ckpt && hpf-run data.db" DATA
+                       "--steps 8 --checkpoint a/b --resume --save mended.weights.h5"),
+           0, "step-0000000005.ckpt: it is cut off; trying the checkpoint before it");
+    assert_near(difference("mended.weights.h5", "eight.weights.h5"), 0, 0);
+}
+
+static void another_run_cannot_use_the_folder(void **state)
+{
+    (void)state;
+    command_ok("hpf-run data.db" DATA "--steps 4 --checkpoint own --save own.weights.h5");
+    char *before = heap_string(command_ok("cksum own/*").out);
+    const struct {
+        const char *tuning, *running, *words;
+    } others[] = {
+        {NULL, "--steps 9", "pass --resume"},
+        {NULL, "--steps 3 --resume", "are totals"},
+        {NULL, "--steps 9 --resume --seed 4", "seed 3, and this run has 4"},
+        {NULL, "--steps 9 --resume --no-shuffle", "another data set"},
+        {"--batch 6", "--steps 9 --resume --dry-run", "batch 8, and this run has 6"},
+        {"--norm-group 4", "--steps 9 --resume --dry-run", "norm group 2, and this run has 4"},
+        {"--lr 0.5", "--steps 9 --resume --dry-run", "learning_rate=0.5"},
+    };
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        if (others[i].tuning)
+            command_ok("cp data.db other.db && " TUNE "--partitions 1 --replicas 2 "
+                       "--micro-batches 1 %s",
+                       "other", others[i].tuning);
+        expect(command_run("hpf-run %s.db" DATA "--checkpoint own %s",
+                           others[i].tuning ? "other" : "data", others[i].running),
+               2, others[i].words);
+    }
+    expect(command_run("hpf-tune \"$F/resnet.json\" -o model.db --cores 1 --batch 8 && "
+                       "hpf-run model.db" DATA "--checkpoint own --resume --steps 9"),
+           2, "another model");
+    assert_string_equal(command_ok("cksum own/*").out, before);
+    free(before);
+}
+
+static void divergence_spares_the_last_good_checkpoint(void **state)
+{
+    (void)state;
+    command_ok("hpf-tune \"$F/mlp.json\" -o wild.db --cores 1 --batch 8 --lr 1e4");
+    struct outcome outcome = command_run("hpf-run wild.db --data \"$F/mlp.npz\" --epochs 100 "
+                                         "--checkpoint wild --checkpoint-every 0");
+    expect(outcome, 1, "not finite");
+    assert_contains(outcome.err, "is kept");
+    assert_false(file_exists(scratch_path("wild-1.weights.h5")));
+    /* A dry run reads every weight, and refuses any that is not finite. */
+    expect(command_run("hpf-run wild.db --data \"$F/mlp.npz\" --weights wild --dry-run"), 0,
+           "Initial weights: ");
+}
+
+static void checkpoints_that_nobody_asked_for_go_when_the_run_is_done(void **state)
+{
+    (void)state;
+    struct outcome outcome = command_ok("hpf-run pipe.db" DATA "--checkpoint-every 0");
+    assert_contains(outcome.err, "pipe-1.checkpoints/step-0000000002.ckpt");
+    assert_string_equal(command_ok("ls -d pipe-*").out, "pipe-1.weights.h5\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_signal_stops_a_run_that_then_resumes_exactly),
+        cmocka_unit_test(another_layout_resumes_and_damage_falls_back),
+        cmocka_unit_test(another_run_cannot_use_the_folder),
+        cmocka_unit_test(divergence_spares_the_last_good_checkpoint),
+        cmocka_unit_test(checkpoints_that_nobody_asked_for_go_when_the_run_is_done),
+    };
+    return cmocka_run_group_tests(tests, tune, NULL);
+}

@@ -1,0 +1,266 @@
+#include "base/file.h"
+#include "base/numbers.h"
+#include "executor/checkpoint_folder.h"
+#include "executor/checkpoint_lock.h"
+#include "tests/testing.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WEIGHTS = 3, FLOATS = 6, ARRAYS = 2 };
+static struct progress silent;
+
+/* Two layers have one name, as in nested models. */
+static struct layer layers[] = {{"inner"}, {"head"}, {"inner"}};
+static struct weight weights[WEIGHTS] = {
+    {"kernel", .layer = 0, .original = 0, .shape = {2, {2, 3}}},
+    {"kernel", .layer = 1, .original = 1, .shape = {2, {2, 3}}},
+    {"kernel", .layer = 2, .original = 2, .shape = {2, {2, 3}}}};
+static const struct graph graph = {.layers = layers, .weights = weights, .weight_count = WEIGHTS};
+
+static float value_at(int weight, int array, int i)
+{
+    return (float)(100 * weight + 10 * array + i);
+}
+
+static bool try_write(const char *folder, int step, struct error *err)
+{
+    assert_ok(file_make_folder(folder, err), err);
+    char *path = checkpoint_folder_path(folder, step);
+    json_t *state = json_pack("{si}", "step", step);
+    struct checkpoint_file *file = checkpoint_file_create(path, &graph, state, err);
+    bool ok = file != NULL;
+    for (int n = 0; ok && n < WEIGHTS * ARRAYS; n++) {
+        float values[FLOATS];
+        for (int i = 0; i < FLOATS; i++)
+            values[i] = value_at(n / ARRAYS, n % ARRAYS, i);
+        struct weight_piece first = {n / ARRAYS, n % ARRAYS, 0, 1};
+        struct weight_piece rest = {n / ARRAYS, n % ARRAYS, 1, FLOATS - 1};
+        ok = checkpoint_file_write(file, first, values, err) &&
+             checkpoint_file_write(file, rest, values + 1, err);
+    }
+    ok = ok && checkpoint_file_publish(file, err);
+    checkpoint_file_close(file);
+    json_decref(state);
+    free(path);
+    return ok;
+}
+
+static void write_step(const char *folder, int step)
+{
+    struct error err;
+    assert_ok(try_write(scratch_path(folder), step, &err), &err);
+}
+
+static int sound_step(const char *folder)
+{
+    struct error err;
+    struct checkpoint_file *file = checkpoint_folder_open(scratch_path(folder), &silent, &err);
+    assert_ok(file, &err);
+    int step = (int)json_integer_value(json_object_get(checkpoint_file_state(file), "step"));
+    checkpoint_file_close(file);
+    return step;
+}
+
+static int count_files(const char *folder)
+{
+    int count = 0;
+    DIR *listing = opendir(scratch_path(folder));
+    for (struct dirent *entry; listing && (entry = readdir(listing));)
+        count += *entry->d_name != '.';
+    if (listing)
+        closedir(listing);
+    return count;
+}
+
+static void arrays_are_found_by_layer_name(void **state)
+{
+    (void)state;
+    write_step("names", 1);
+    struct layer moved_layers[] = {{"head"}, {"inner"}, {"inner"}};
+    struct graph moved = graph;
+    moved.layers = moved_layers;
+    const int written_as[WEIGHTS] = {1, 0, 2};
+
+    struct error err;
+    struct checkpoint_file *file = checkpoint_folder_open(scratch_path("names"), &silent, &err);
+    assert_ok(file && checkpoint_file_match(file, &moved, &err), &err);
+    float values[FLOATS];
+    for (int n = 0; n < WEIGHTS * ARRAYS; n++) {
+        struct weight_piece piece = {n / ARRAYS, n % ARRAYS, 2, FLOATS - 2};
+        assert_ok(checkpoint_file_read(file, piece, values + 2, &err), &err);
+        for (int i = 2; i < FLOATS; i++)
+            assert_near(values[i], value_at(written_as[n / ARRAYS], n % ARRAYS, i), 0);
+    }
+    assert_refused(
+        checkpoint_file_read(file, (struct weight_piece){0, ARRAYS, 0, FLOATS}, values, &err), &err,
+        "lacks");
+    checkpoint_file_close(file);
+}
+
+static void another_models_weights_are_refused(void **state)
+{
+    (void)state;
+    write_step("other", 1);
+    struct weight transposed[WEIGHTS];
+    memcpy(transposed, weights, sizeof weights);
+    transposed[1].shape = (struct shape){2, {3, 2}};
+    struct graph others[] = {graph, graph};
+    others[0].weights = transposed;
+    others[1].weight_count--;
+    const char *const words[] = {"no kernel of 3x2 for layer 'head'", "has more weights"};
+    for (int i = 0; i < COUNT_OF(others); i++) {
+        struct error err;
+        struct checkpoint_file *file = checkpoint_folder_open(scratch_path("other"), &silent, &err);
+        assert_ok(file, &err);
+        assert_refused(checkpoint_file_match(file, &others[i], &err), &err, words[i]);
+        checkpoint_file_close(file);
+    }
+}
+
+static void any_cut_or_changed_byte_falls_back_to_the_previous(void **state)
+{
+    (void)state;
+    const char *name = "harm/step-0000000010.ckpt";
+    write_step("harm", 9);
+    write_step("harm", 10);
+    struct error err;
+    struct file_bytes whole;
+    assert_ok(file_read(scratch_path(name), MIB, &whole, &err), &err);
+    assert_int_equal(sound_step("harm"), 10);
+    for (size_t at = 0; at < whole.size; at++) {
+        scratch_write(name, whole.data, at);
+        assert_int_equal(sound_step("harm"), 9);
+        whole.data[at] ^= 0x40;
+        scratch_write(name, whole.data, whole.size);
+        assert_int_equal(sound_step("harm"), 9);
+        whole.data[at] ^= 0x40;
+    }
+    free(whole.data);
+
+    scratch_write("harm/step-0000000009.ckpt", "", 0);
+    assert_refused(checkpoint_folder_open(scratch_path("harm"), &silent, &err), &err,
+                   "no checkpoint can be used");
+}
+
+static void a_newer_format_is_refused_and_not_passed_over(void **state)
+{
+    (void)state;
+    write_step("newer", 1);
+    const char line[] = "hpf checkpoint 2\n";
+    scratch_write("newer/step-0000000002.ckpt", line, sizeof line);
+    struct error err;
+    assert_refused(checkpoint_folder_open(scratch_path("newer"), &silent, &err), &err, "newer hpf");
+}
+
+static void only_its_own_files_are_cleared_away(void **state)
+{
+    (void)state;
+    for (int step = 1; step <= 4; step++)
+        write_step("kept", step);
+    const char *const foreign[] = {"kept/step-1.ckpt", "kept/step-0000000001.ckpt.copy", "kept/a"};
+    for (int i = 0; i < COUNT_OF(foreign); i++)
+        scratch_write(foreign[i], "", 0);
+    scratch_write("kept/step-0000000005.ckpt.draft-0000abcd", "", 0);
+
+    checkpoint_folder_tidy(scratch_path("kept"), 3);
+    checkpoint_folder_prune(scratch_path("kept"), 2);
+    assert_int_equal(sound_step("kept"), 3);
+    assert_true(file_exists(scratch_path("kept/step-0000000002.ckpt")));
+    assert_true(file_exists(scratch_path("kept/step-0000000004.ckpt.damaged")));
+    assert_int_equal(count_files("kept"), 3 + COUNT_OF(foreign));
+}
+
+/* A limit on file sizes stands in for the disk. */
+static void a_failed_write_leaves_the_folder_as_it_was(void **state)
+{
+    (void)state;
+    write_step("full", 1);
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, before.rlim_max});
+    struct error err;
+    bool ok = try_write(scratch_path("full"), 2, &err);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_false(ok);
+    assert_contains(err.message, "cannot write");
+    assert_int_equal(sound_step("full"), 1);
+    assert_int_equal(count_files("full"), 1);
+}
+
+static struct checkpoint_lock *acquire(const char *folder, double silence_s, struct error *err)
+{
+    assert_ok(file_make_folder(scratch_path(folder), err), err);
+    return checkpoint_lock_acquire(scratch_path(folder), silence_s, &silent, err);
+}
+
+static void a_folder_has_one_writer(void **state)
+{
+    (void)state;
+    struct error err;
+    struct checkpoint_lock *lock = acquire("one", 0.1, &err);
+    assert_ok(lock, &err);
+    assert_refused(acquire("one", 0.1, &err), &err, "another run");
+    assert_ok(checkpoint_lock_check(lock, &err), &err);
+    checkpoint_lock_release(lock);
+    assert_int_equal(count_files("one"), 0);
+}
+
+static void a_killed_writers_lock_is_taken_at_once(void **state)
+{
+    (void)state;
+    struct error err;
+    scratch_path("killed");
+    pid_t child = fork();
+    if (child == 0) {
+        acquire("killed", 1, &err);
+        raise(SIGKILL);
+    }
+    waitpid(child, NULL, 0);
+    assert_int_equal(count_files("killed"), 1);
+    struct checkpoint_lock *lock = acquire("killed", 3600, &err);
+    assert_ok(lock, &err);
+    checkpoint_lock_release(lock);
+}
+
+/* Renaming the owner in place leaves a holder that is known by its heartbeat alone. */
+static void a_writer_on_another_host_is_judged_by_its_heartbeat(void **state)
+{
+    (void)state;
+    struct error err;
+    const char owner[] = "1@another-host";
+    struct checkpoint_lock *far = acquire("far", 1, &err);
+    assert_ok(far, &err);
+    scratch_write("far/hpf.lock", owner, strlen(owner));
+    assert_refused(acquire("far", 1.8, &err), &err, owner);
+    assert_false(checkpoint_lock_check(far, &err));
+    assert_contains(err.message, "taken over");
+    checkpoint_lock_release(far);
+
+    assert_int_equal(count_files("far"), 1);
+    struct checkpoint_lock *lock = acquire("far", 0.1, &err);
+    assert_ok(lock, &err);
+    checkpoint_lock_release(lock);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(arrays_are_found_by_layer_name),
+        cmocka_unit_test(another_models_weights_are_refused),
+        cmocka_unit_test(any_cut_or_changed_byte_falls_back_to_the_previous),
+        cmocka_unit_test(a_newer_format_is_refused_and_not_passed_over),
+        cmocka_unit_test(only_its_own_files_are_cleared_away),
+        cmocka_unit_test(a_failed_write_leaves_the_folder_as_it_was),
+        cmocka_unit_test(a_folder_has_one_writer),
+        cmocka_unit_test(a_killed_writers_lock_is_taken_at_once),
+        cmocka_unit_test(a_writer_on_another_host_is_judged_by_its_heartbeat),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
