@@ -91,8 +91,7 @@ bool run_train_check(const struct training *training, struct error *err)
         return error_input(err, "--predict %s: the name must end in .npy", training->predict);
     if (is_same_file(training->predict, data))
         return error_input(err, "--predict would overwrite the data; give it another name");
-    return (!*data || file_is_folder(data) || file_check_readable(data, err)) &&
-           (!*weights || file_is_folder(weights) || file_check_readable(weights, err));
+    return !*weights || file_is_folder(weights) || file_check_readable(weights, err);
 }
 
 static bool check_against_model(const struct runner *runner, const struct training *training,

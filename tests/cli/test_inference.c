@@ -1,0 +1,157 @@
+/* --evaluate, --predict, --dry-run, and the figures of each epoch. */
+#include "base/file.h"
+#include "base/numbers.h"
+#include "tests/cli/commands.h"
+#include "tests/cli/trained.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DATA " --data \"$F/cnn.npz\" "
+#define TRAINED "--weights \"$F/cnn.trained.weights.h5\" "
+
+enum { SAMPLES = 22, CLASSES = 4, NPY_HEADER = 128 };
+
+/* A batch of 7 leaves the last one, of one sample, with an empty replica and micro-batches. */
+static int tune(void **state)
+{
+    (void)state;
+    command_ok("hpf-tune \"$F/cnn.json\" -o one.db --batch 8 --cores 1");
+    command_ok("hpf-tune \"$F/cnn.json\" -o four.db --batch 7 --partitions 2 --replicas 2 "
+               "--micro-batches 2 --threads 1 --oversubscribe");
+    return 0;
+}
+
+static void evaluation_gives_what_keras_gives(void **state)
+{
+    (void)state;
+    struct error err;
+    json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
+    const json_t *run = command_json("hpf-run four.db" DATA TRAINED "--evaluate --json");
+    const char *const keys[] = {"test_loss", "test_accuracy"};
+    for (int k = 0; k < COUNT_OF(keys); k++)
+        assert_near(number_in(run, keys[k]), number_in(json_object_get(expected, "cnn"), keys[k]),
+                    rounding);
+    assert_near(query_number("four.db", "SELECT test_loss FROM runs WHERE kind = 'evaluation'"),
+                number_in(run, "test_loss"), 0);
+    assert_string_equal(command_ok("ls -d four*").out, "four.db\n");
+    json_decref(expected);
+}
+
+static void read_predictions(const char *name, float values[SAMPLES][CLASSES])
+{
+    struct error err;
+    struct file_bytes file;
+    assert_ok(file_read(scratch_path(name), MIB, &file, &err), &err);
+    assert_int_equal(file.size, NPY_HEADER + sizeof(float) * SAMPLES * CLASSES);
+    assert_memory_equal(file.data, "\x93NUMPY\1\0\x76\0", 10);
+    assert_contains(file.data + 10,
+                    "{'descr': '<f4', 'fortran_order': False, 'shape': (22, 4,), }");
+    memcpy(values, file.data + NPY_HEADER, file.size - NPY_HEADER);
+    free(file.data);
+}
+
+static void predictions_keep_their_order_in_any_layout(void **state)
+{
+    (void)state;
+    float one[SAMPLES][CLASSES];
+    float four[SAMPLES][CLASSES];
+    command_ok("hpf-run one.db" DATA TRAINED "--split train --predict alone.npy");
+    const json_t *run =
+        command_json("hpf-run four.db" DATA TRAINED "--split train --predict cut.npy --json");
+    assert_contains(json_text(run, "predictions", ""), "/cut.npy");
+    read_predictions("alone.npy", one);
+    read_predictions("cut.npy", four);
+    for (int n = 0; n < SAMPLES; n++) {
+        double sum = 0;
+        for (int c = 0; c < CLASSES; c++) {
+            assert_near(four[n][c], one[n][c], rounding);
+            sum += one[n][c];
+        }
+        assert_near(sum, 1, rounding);
+        assert_true(n == 0 || fabsf(one[n][0] - one[n - 1][0]) > 2 * rounding);
+    }
+}
+
+static void each_epoch_is_reported_and_recorded(void **state)
+{
+    (void)state;
+    const json_t *run = command_json("hpf-run one.db" DATA "--epochs 2 --validation-split 0.25 "
+                                     "--save two.weights.h5 --json");
+    const json_t *epochs = json_object_get(run, "epochs");
+    assert_int_equal(json_array_size(epochs), 2);
+    const char *const keys[] = {
+        "steps",     "loss",         "accuracy", "validation_loss", "validation_accuracy",
+        "test_loss", "test_accuracy"};
+    for (int k = 0; k < COUNT_OF(keys); k++) {
+        char *sql = text_format("SELECT %s FROM epochs WHERE epoch = 2", keys[k]);
+        assert_near(query_number("one.db", sql), number_in(json_array_get(epochs, 1), keys[k]), 0);
+        free(sql);
+    }
+    double validation_loss = number_in(json_array_get(epochs, 1), "validation_loss");
+    run = command_json("hpf-run one.db" DATA "--validation-split 0.25 --split validation "
+                       "--evaluate --weights two.weights.h5 --json");
+    assert_near(number_in(run, "test_loss"), validation_loss, 0);
+}
+
+static void a_dry_run_needs_none_of_the_plans_hosts_and_changes_nothing(void **state)
+{
+    (void)state;
+    command_ok("hpf-tune \"$F/cnn.json\" -o far.db --batch 8 --machine frontera --nodes 2 "
+               "--partitions 1 --replicas 2 --threads 1 --micro-batches 1");
+    char *before = heap_string(command_ok("ls; cksum far.db").out);
+    const json_t *run = command_json("hpf-run far.db" DATA "--epochs 5 --checkpoint new/folder "
+                                     "--save far.weights.h5 --dry-run --json");
+    assert_near(number_in(run, "steps"), 15, 0);
+    assert_true(json_is_false(json_object_get(run, "fits_here")));
+    assert_string_equal(command_ok("ls; cksum far.db").out, before);
+    free(before);
+}
+
+static void mistakes_are_reported_before_training(void **state)
+{
+    (void)state;
+    const char *const cases[][2] = {
+        {DATA "--save none/a.weights.h5", "cannot write"},
+        {DATA "--save a.txt", ".weights.h5"},
+        {DATA "--checkpoint one.db/a", "is not a folder"},
+        {DATA TRAINED "--predict none/a.npy", "cannot write"},
+        {DATA TRAINED "--predict a.csv", "must end in .npy"},
+        {DATA TRAINED "--evaluate --epochs 2", "--epochs is for training"},
+        {DATA "--evaluate", "needs --weights"},
+        {DATA "--resume", "needs --checkpoint"},
+        {DATA "--dry-run --weights \"$F/mlp.trained.weights.h5\"", "another model"},
+        {" --data \"$F/mlp.npz\" --dry-run", "x_train"},
+        {" --checkpoint a", "needs --data"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct outcome outcome = command_run("hpf-run one.db%s", cases[i][0]);
+        assert_contains(outcome.err, cases[i][1]);
+        assert_int_equal(outcome.status, 2);
+        assert_null(strstr(outcome.err, "epoch 1"));
+    }
+}
+
+static void frozen_layers_without_weights_draw_a_warning(void **state)
+{
+    (void)state;
+    command_ok("sed 's/\\(\"name\": \"conv2d\", \"trainable\": \\)true/\\1false/' \"$F/cnn.json\" "
+               ">frozen.json && hpf-tune frozen.json -o frozen.db --batch 8 --cores 1");
+    assert_contains(command_ok("hpf-run frozen.db" DATA).err,
+                    "Warning: 1 frozen layer was given no weights");
+    assert_null(strstr(command_ok("hpf-run frozen.db" DATA TRAINED).err, "frozen layer"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(evaluation_gives_what_keras_gives),
+        cmocka_unit_test(predictions_keep_their_order_in_any_layout),
+        cmocka_unit_test(each_epoch_is_reported_and_recorded),
+        cmocka_unit_test(a_dry_run_needs_none_of_the_plans_hosts_and_changes_nothing),
+        cmocka_unit_test(mistakes_are_reported_before_training),
+        cmocka_unit_test(frozen_layers_without_weights_draw_a_warning),
+    };
+    return cmocka_run_group_tests(tests, tune, NULL);
+}
