@@ -1,6 +1,7 @@
 #include "cli/run_train.h"
 
 #include "base/file.h"
+#include "cli/data_options.h"
 #include "schedule/verify.h"
 
 #include <inttypes.h>
@@ -83,8 +84,10 @@ bool run_train_check(const struct training *training, struct error *err)
 {
     const char *data = training->data.path;
     const char *weights = training->weights;
-    if (!check_combination(training, err))
+    if (!check_combination(training, err) || !data_options_check(&training->data, err))
         return false;
+    if (training->data.split && training_learns(training))
+        return error_input(err, "--split goes with --evaluate or --predict");
     if (training->resume && !*training->checkpoint)
         return error_input(err, "--resume needs --checkpoint DIR; a stopped run prints its folder");
     if (*training->predict && !text_ends_with(training->predict, ".npy"))
