@@ -144,7 +144,7 @@ static bool execute(struct crew *crew, const struct graph *graph, const struct s
     struct comm *host = comm_split_by_host(crew->team);
     struct seat seat = profiler_take_seat(host, crew->topology, plan->layout.threads);
     comm_free(host);
-    *run = run_begin(plan->id, *job->run.training.data.path ? "training" : "benchmark");
+    *run = run_begin(plan->id, training_kind(&job->run.training));
     run->running = false;
     run->seed = job->run.seed;
     run->synchronous_sends = job->run.synchronous_sends;

@@ -1,5 +1,6 @@
 /* hpf-run: trains a stored plan on data, or benchmarks it without. */
 #include "base/file.h"
+#include "cli/data_options.h"
 #include "cli/run_train.h"
 
 #include <stdlib.h>
@@ -27,7 +28,7 @@ static const struct usage_text usage = {
     "hpf-run",
     "PLAN.db",
     "Train a plan from hpf-tune on data, or measure its speed against baselines.",
-    {{&training_options, AT(training)}, {&options_group}}};
+    {{&data_option_group, AT(training.data)}, {&training_options, AT(training)}, {&options_group}}};
 
 static bool check_options(const struct run_options *options, struct error *err)
 {
@@ -67,7 +68,7 @@ static bool run_plan(struct runner *runner, struct error *err)
 
 static bool run(struct session *session, int argc, char **argv, struct error *err)
 {
-    struct run_options options = {.baseline_budget_s = 300};
+    struct run_options options = {.training = TRAINING_DEFAULTS, .baseline_budget_s = 300};
     if (!options_parse(&usage, argc, argv, &options, &session->database, err))
         return false;
     if (!session->database)

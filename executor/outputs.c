@@ -82,10 +82,8 @@ static bool claim(const char *stem, enum output kind, char *path, struct error *
 bool outputs_claim_weights(const struct execution *execution, const char *stem, char *path,
                            struct error *err)
 {
-    struct error refusal;
-    bool fits =
-        weights_file_check_name(endings[OUTPUT_WEIGHTS], &execution->stored->config, &refusal);
-    return claim(stem, fits ? OUTPUT_WEIGHTS : OUTPUT_KERAS_2_WEIGHTS, path, err);
+    (void)execution;
+    return claim(stem, OUTPUT_WEIGHTS, path, err);
 }
 
 bool outputs_claim_folder(const char *stem, char *path, struct error *err)

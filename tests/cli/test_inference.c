@@ -12,6 +12,7 @@
 #define TRAINED "--weights \"$F/cnn.trained.weights.h5\" "
 
 enum { SAMPLES = 22, CLASSES = 4, NPY_HEADER = 128 };
+static const double as_text = 1e-13; /* a query gives 15 digits */
 
 /* A batch of 7 leaves the last one, of one sample, with an empty replica and micro-batches. */
 static int tune(void **state)
@@ -34,7 +35,7 @@ static void evaluation_gives_what_keras_gives(void **state)
         assert_near(number_in(run, keys[k]), number_in(json_object_get(expected, "cnn"), keys[k]),
                     rounding);
     assert_near(query_number("four.db", "SELECT test_loss FROM runs WHERE kind = 'evaluation'"),
-                number_in(run, "test_loss"), 0);
+                number_in(run, "test_loss"), as_text);
     assert_string_equal(command_ok("ls -d four*").out, "four.db\n");
     json_decref(expected);
 }
@@ -86,7 +87,8 @@ static void each_epoch_is_reported_and_recorded(void **state)
         "test_loss", "test_accuracy"};
     for (int k = 0; k < COUNT_OF(keys); k++) {
         char *sql = text_format("SELECT %s FROM epochs WHERE epoch = 2", keys[k]);
-        assert_near(query_number("one.db", sql), number_in(json_array_get(epochs, 1), keys[k]), 0);
+        assert_near(query_number("one.db", sql), number_in(json_array_get(epochs, 1), keys[k]),
+                    as_text);
         free(sql);
     }
     double validation_loss = number_in(json_array_get(epochs, 1), "validation_loss");
