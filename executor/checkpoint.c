@@ -105,9 +105,12 @@ static struct checkpoint_file *begin_file(struct checkpoints *checkpoints,
         return NULL;
     }
     /* A folder that was cleared away is made again. One that another run has taken is left. */
-    if (checkpoints->lock && !checkpoint_lock_check(checkpoints->lock, err)) {
-        if (checkpoint_folder_latest(checkpoints->folder) >= 0)
+    struct error lost;
+    if (checkpoints->lock && !checkpoint_lock_check(checkpoints->lock, &lost)) {
+        if (checkpoint_folder_latest(checkpoints->folder) >= 0) {
+            *err = lost;
             return NULL;
+        }
         checkpoint_lock_release(checkpoints->lock);
         checkpoints->lock = NULL;
     }

@@ -51,20 +51,22 @@ int64_t checkpoint_folder_latest(const char *folder)
 struct checkpoint_file *checkpoint_folder_open(const char *folder, struct progress *progress,
                                                struct error *err)
 {
-    error_set(err, STATUS_BAD_INPUT, "%s has no checkpoint", folder);
-    for (int64_t step = checkpoint_folder_latest(folder); step >= 0;) {
+    struct error reason;
+    error_set(&reason, STATUS_BAD_INPUT, "%s has no checkpoint", folder);
+    bool damaged = true;
+    for (int64_t step = checkpoint_folder_latest(folder); step >= 0 && damaged;) {
         char *path = checkpoint_folder_path(folder, step);
-        bool damaged = false;
-        struct checkpoint_file *file = checkpoint_file_open(path, &damaged, err);
+        struct checkpoint_file *file = checkpoint_file_open(path, &damaged, &reason);
         free(path);
-        if (file || !damaged)
+        if (file)
             return file;
         step = latest_before(folder, step);
-        if (step >= 0)
-            progress_note(progress, "Warning: %s; trying the checkpoint before it", err->message);
-        else
-            error_prefix(err, "no checkpoint can be used, so restore one or take a new folder");
+        if (damaged && step >= 0)
+            progress_note(progress, "Warning: %s; trying the checkpoint before it", reason.message);
+        else if (damaged)
+            error_prefix(&reason, "no checkpoint can be used, so restore one or take a new folder");
     }
+    *err = reason;
     return NULL;
 }
 
