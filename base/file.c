@@ -4,8 +4,11 @@
 #include "base/random.h"
 #include "base/text.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,6 +74,31 @@ bool file_first_line(const char *path, char *line, size_t size)
     if (found)
         line[strcspn(line, "\n")] = '\0';
     return found;
+}
+
+bool file_overwrite(const char *path, const void *data, size_t bytes)
+{
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    ssize_t written = file >= 0 ? write(file, data, bytes) : -1;
+    if (written >= 0 && (size_t)written < bytes)
+        errno = ENOSPC;
+    return file >= 0 && close(file) == 0 && (size_t)written == bytes;
+}
+
+bool file_read_start(const char *path, void *data, size_t bytes)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool whole = read(file, data, bytes) == (ssize_t)bytes;
+    close(file);
+    return whole;
+}
+
+double file_age_s(const char *path)
+{
+    struct stat info;
+    return lstat(path, &info) == 0 ? fabs(difftime(time(NULL), info.st_mtime)) : INFINITY;
 }
 
 size_t file_size(const char *path)
@@ -150,13 +178,41 @@ char *file_create_beside(const char *path, const char *tag, struct error *err)
     return name;
 }
 
+bool file_has_own_name(const char *path, size_t digits)
+{
+    const char *dash = strrchr(path, '-');
+    return dash && strlen(dash + 1) == digits && strspn(dash + 1, "0123456789abcdef") == digits;
+}
+
+void file_remove_beside(const char *path, const char *tag, const char *spared)
+{
+    struct file_list found = file_list_beside(path, tag);
+    for (int i = 0; i < found.count; i++) {
+        const char *name = found.paths[i];
+        if (file_has_own_name(name, 8) && !(spared && text_ends_with(spared, strrchr(name, '-'))))
+            unlink(name);
+    }
+    file_list_free(&found);
+}
+
+/* Makes a rename outlast a power cut, on the file systems that can. */
+static void flush_folder_of(char *path)
+{
+    int folder = open(dirname(path), O_RDONLY | O_DIRECTORY);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+}
+
 bool file_publish(const char *draft, const char *path, struct error *err)
 {
     char *target = file_resolve(path);
     struct stat old;
     int file = open(draft, O_RDWR);
-    if (file >= 0 && stat(target, &old) == 0)
-        fchmod(file, old.st_mode & 0777);
+    /* A file that a group shares stays the group's. */
+    if (file >= 0 && stat(target, &old) == 0 && fchmod(file, old.st_mode & 0777) == 0)
+        (void)!fchown(file, (uid_t)-1, old.st_gid);
     bool ok = file >= 0 && fsync(file) == 0 && rename(draft, target) == 0;
     if (!ok) {
         error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
@@ -164,6 +220,8 @@ bool file_publish(const char *draft, const char *path, struct error *err)
     }
     if (file >= 0)
         close(file);
+    if (ok)
+        flush_folder_of(target);
     free(target);
     return ok;
 }
@@ -186,10 +244,10 @@ bool file_write(const char *path, const char *text, struct error *err)
     return ok;
 }
 
-bool file_copy(const char *from, const char *to, struct error *err)
+static bool copy(const char *from, const char *to, const char *mode, struct error *err)
 {
     FILE *in = fopen(from, "rb");
-    FILE *out = in ? fopen(to, "wb") : NULL;
+    FILE *out = in ? fopen(to, mode) : NULL;
     bool ok = out != NULL;
     char block[64 * KIB];
     while (ok && !feof(in)) {
@@ -203,6 +261,57 @@ bool file_copy(const char *from, const char *to, struct error *err)
     if (in)
         fclose(in);
     return ok;
+}
+
+bool file_copy(const char *from, const char *to, struct error *err)
+{
+    return copy(from, to, "wb", err);
+}
+
+bool file_copy_into(const char *from, const char *to, struct error *err)
+{
+    return copy(from, to, "r+b", err);
+}
+
+struct file_path file_within(const char *folder, const char *name)
+{
+    struct file_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", text_equal(folder, "/") ? "" : folder, name);
+    return path;
+}
+
+struct file_list file_list(const char *folder, const char *start)
+{
+    struct file_list list = {0};
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return list;
+    for (const struct dirent *entry = readdir(entries); entry; entry = readdir(entries)) {
+        const char *name = entry->d_name;
+        if (text_starts_with(name, start) && !text_equal(name, ".") && !text_equal(name, ".."))
+            *APPEND(list.paths, list.count) = heap_string(file_within(folder, name).text);
+    }
+    closedir(entries);
+    return list;
+}
+
+struct file_list file_list_beside(const char *path, const char *tag)
+{
+    char *target = file_resolve(path);
+    const char *slash = strrchr(target, '/');
+    char *start = text_format("%s.%s-", slash ? slash + 1 : target, tag);
+    struct file_list list = file_list(dirname(target), start);
+    free(start);
+    free(target);
+    return list;
+}
+
+void file_list_free(struct file_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free(list->paths[i]);
+    free(list->paths);
+    *list = (struct file_list){0};
 }
 
 bool file_make_folder(const char *path, struct error *err)

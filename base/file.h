@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <limits.h>
 #include <stddef.h>
 
 /* `data` has a NUL after its `size` bytes, and the caller frees it. */
@@ -16,6 +17,14 @@ bool file_read(const char *path, size_t limit, struct file_bytes *bytes, struct 
 
 /* The first line of a small system file, without its line end. False if there is none. */
 bool file_first_line(const char *path, char *line, size_t size);
+
+/* A small record at the start of a file, which is created if need be and never shortened. Writing
+ * it again needs no more room on the disk. */
+bool file_overwrite(const char *path, const void *data, size_t bytes);
+bool file_read_start(const char *path, void *data, size_t bytes);
+
+/* How far from now its last change was, not following links. Infinite if there is no such file. */
+double file_age_s(const char *path);
 
 /* Zero if there is no such file. */
 size_t file_size(const char *path);
@@ -32,6 +41,12 @@ bool file_check_writable(const char *path, struct error *err);
 /* Creates a new empty file next to `path`, and returns its name for the caller to free. */
 char *file_create_beside(const char *path, const char *tag, struct error *err);
 
+/* Whether the name ends in '-' and so many hexadecimal digits, as those that hpf makes up do. */
+bool file_has_own_name(const char *path, size_t digits);
+
+/* Removes what file_create_beside made with this tag, but for `spared`, which may be NULL. */
+void file_remove_beside(const char *path, const char *tag, const char *spared);
+
 /* Flushes `draft` to disk and renames it over `path`, or over the file that `path` links to.
  * Readers see the old file or the new one. The draft is gone afterwards, whatever the result. */
 bool file_publish(const char *draft, const char *path, struct error *err);
@@ -40,7 +55,29 @@ bool file_publish(const char *draft, const char *path, struct error *err);
 bool file_write(const char *path, const char *text, struct error *err);
 
 bool file_copy(const char *from, const char *to, struct error *err);
+/* Likewise, into an empty file that must still exist. */
+bool file_copy_into(const char *from, const char *to, struct error *err);
+
 bool file_make_folder(const char *path, struct error *err);
 
 /* `path` with symbolic links resolved, or as given if it does not exist. The caller frees it. */
 char *file_resolve(const char *path);
+
+/* Returned by value, for use within one call. */
+struct file_path {
+    char text[PATH_MAX + NAME_MAX];
+};
+struct file_path file_within(const char *folder, const char *name);
+
+/* Paths, in no order. */
+struct file_list {
+    char **paths;
+    int count;
+};
+
+/* The folder's entries whose names begin with `start`. */
+struct file_list file_list(const char *folder, const char *start);
+
+/* PATH.TAG-* */
+struct file_list file_list_beside(const char *path, const char *tag);
+void file_list_free(struct file_list *list);

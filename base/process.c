@@ -83,6 +83,16 @@ int64_t process_token(void)
     return (int64_t)(bits >> 2) + 1;
 }
 
+sigset_t process_stopping_signals(void)
+{
+    static const int numbers[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+    sigset_t set;
+    sigemptyset(&set);
+    for (int i = 0; i < COUNT_OF(numbers); i++)
+        sigaddset(&set, numbers[i]);
+    return set;
+}
+
 bool process_describe(long id, struct process_facts *facts)
 {
     enum { STATE_FIELD = 3, SESSION_FIELD = 6, STARTED_FIELD = 22 }; /* see proc(5) */

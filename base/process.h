@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+#include <signal.h>
+
 #define HPF_VERSION "0.1.0"
 
 /* Seconds on a clock that never steps. */
@@ -26,6 +28,9 @@ struct phrase process_name(void);
 /* Only its own host can tell whether a named process has ended. */
 enum process_state { PROCESS_ALIVE, PROCESS_GONE, PROCESS_ELSEWHERE };
 enum process_state process_state(const char *name);
+
+/* Those that ask a command to stop: TERM, INT, HUP and USR1. */
+sigset_t process_stopping_signals(void);
 
 /* What /proc says of a process on this host. False if there is none, or only a zombie. */
 struct process_facts {

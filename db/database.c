@@ -10,7 +10,11 @@ EMBED_TEXT(schema_sql, "db/schema.sql");
 EMBED_TEXT(runs_sql, "db/runs.sql");
 
 enum { APPLICATION_ID = 0x48504631 /* "HPF1" */, FORMAT_VERSION = 1 };
-static const double lock_patience_s = 60;
+
+const char *database_library_version(void)
+{
+    return sqlite3_libversion();
+}
 
 static struct database *create_handle(const char *path)
 {
@@ -47,7 +51,8 @@ static bool check_format(struct database *db, bool thorough, struct error *err)
     if (application != APPLICATION_ID)
         return error_input(err, "%s: this is not one of hpf's databases; hpf-tune makes one",
                            db->path);
-    if (version != FORMAT_VERSION)
+    sql_expect(db, version >= 1, "it has no format version");
+    if (version > FORMAT_VERSION)
         return error_input(err,
                            "%s: its format is version %lld, and this hpf reads version %d; use a "
                            "newer hpf",
@@ -73,6 +78,18 @@ struct database *database_open(const char *path, bool thorough, struct error *er
                                   check_format(db, thorough, err));
 }
 
+static bool create_tables(struct database *db, struct error *err)
+{
+    return execute(db, schema_sql, err) && execute(db, runs_sql, err);
+}
+
+struct database *database_blank(struct error *err)
+{
+    struct database *db = create_handle("a blank database");
+    sqlite3_open(":memory:", &db->handle);
+    return finish_opening(db, create_tables(db, err));
+}
+
 static bool start_writing(struct database *db, const char *file, struct error *err)
 {
     bool empty = file_size(file) == 0;
@@ -80,27 +97,29 @@ static bool start_writing(struct database *db, const char *file, struct error *e
     if (!connect(db, file, err) || (!empty && !check_format(db, false, err)))
         return false;
     /* A copy that fails is thrown away, and file_publish flushes one that does not. */
-    if (!execute(
-            db,
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = ON; BEGIN",
-            err))
+    if (!execute(db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", err) ||
+        (db->lock && !execute(db, "PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY", err)) ||
+        !execute(db, "BEGIN", err))
         return false;
     char *marks = text_format("PRAGMA application_id = %d; PRAGMA user_version = %d",
                               APPLICATION_ID, FORMAT_VERSION);
-    bool ok = !empty || (execute(db, marks, err) && execute(db, schema_sql, err) &&
-                         execute(db, runs_sql, err));
+    bool ok = !empty || (execute(db, marks, err) && create_tables(db, err));
     free(marks);
     return ok;
 }
 
 struct database *database_begin(const char *path, struct error *err)
 {
+    return database_begin_within(path, DATABASE_PATIENCE_S, err);
+}
+
+struct database *database_begin_within(const char *path, double patience_s, struct error *err)
+{
     struct database *db = create_handle(path);
-    db->lock = lock_acquire(path, lock_patience_s, err);
-    db->draft = db->lock ? file_create_beside(path, "draft", err) : NULL;
-    return finish_opening(db, db->draft &&
-                                  (!file_exists(path) || file_copy(path, db->draft, err)) &&
-                                  start_writing(db, db->draft, err));
+    db->lock = lock_acquire(path, patience_s, err);
+    const char *draft = db->lock ? lock_draft(db->lock) : NULL;
+    return finish_opening(db, draft && (!file_exists(path) || file_copy_into(path, draft, err)) &&
+                                  start_writing(db, draft, err));
 }
 
 struct database *database_begin_private(const char *path, struct error *err)
@@ -130,7 +149,10 @@ bool database_commit(struct database *db, struct error *err)
     if (!database_check(db, err) || !execute(db, "COMMIT", err))
         return false;
     disconnect(db);
-    return !db->draft || file_publish(db->draft, db->path, err);
+    if (db->lock && !file_exists(lock_draft(db->lock)))
+        return error_failed(err, "cannot write %s: another process took over its lock; try again",
+                            db->path);
+    return !db->lock || file_publish(lock_draft(db->lock), db->path, err);
 }
 
 void database_close(struct database *db)
@@ -138,12 +160,11 @@ void database_close(struct database *db)
     if (!db)
         return;
     disconnect(db);
-    if (db->draft)
-        unlink(db->draft);
+
     lock_release(db->lock);
     names_free(&db->statement_index);
     free(db->statements);
-    free(db->draft);
+
     free(db->path);
     free(db);
 }

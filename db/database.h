@@ -13,11 +13,17 @@
 
 struct database;
 
+const char *database_library_version(void);
+
 /* For reading. With `thorough`, every page is checked first. */
 struct database *database_open(const char *path, bool thorough, struct error *err);
 
 /* For writing; it creates the database if there is none. Nothing shows before the commit. */
 struct database *database_begin(const char *path, struct error *err);
+
+/* Likewise, waiting this long for another writer in place of DATABASE_PATIENCE_S. */
+enum { DATABASE_PATIENCE_S = 60 };
+struct database *database_begin_within(const char *path, double patience_s, struct error *err);
 
 /* For writing, in place and without a lock, a file that nobody else uses. It may be empty. */
 struct database *database_begin_private(const char *path, struct error *err);

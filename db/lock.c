@@ -2,100 +2,129 @@
 
 #include "base/file.h"
 #include "base/process.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { OWNER_SIZE = 320 };
+struct lock {
+    char *link, *draft;
+    struct phrase me;
+    sigset_t blocked_before;
+};
 
 /* Where symbolic links are not supported, a file that is created exclusively has to do. */
-static bool create(const char *lock, const char *owner)
+static bool create(const char *link, const char *owner)
 {
-    if (symlink(owner, lock) == 0)
+    if (symlink(owner, link) == 0)
         return true;
     if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS)
         return false;
-    int file = open(lock, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    int file = open(link, O_WRONLY | O_CREAT | O_EXCL, 0666);
     if (file < 0)
         return false;
     bool written = write(file, owner, strlen(owner)) > 0;
     close(file);
     if (!written)
-        unlink(lock);
+        unlink(link);
     return written;
 }
 
-static void read_owner(const char *lock, char owner[OWNER_SIZE])
+static struct phrase read_owner(const char *link)
 {
-    ssize_t length = readlink(lock, owner, OWNER_SIZE - 1);
-    owner[length > 0 ? length : 0] = '\0';
-    if (length < 0)
-        file_first_line(lock, owner, OWNER_SIZE);
+    struct phrase owner = {""};
+    if (readlink(link, owner.text, sizeof owner.text - 1) < 0)
+        file_first_line(link, owner.text, sizeof owner.text);
+    return owner;
 }
 
-/* An owner is "process@host". Only its own host can tell that it is gone. */
-static bool has_died(const char *owner, const char *me)
+/* False only if the link is still that owner's. */
+static bool remove_if_owned(const char *link, const char *owner)
 {
-    char *host = NULL;
-    long process = strtol(owner, &host, 10);
-    return process > 0 && text_equal(host, strchr(me, '@')) && kill((pid_t)process, 0) != 0 &&
-           errno == ESRCH;
+    return !text_equal(read_owner(link).text, owner) || unlink(link) == 0 || errno == ENOENT;
 }
 
-/* Under a second lock, or two rescuers could each remove the lock that the other had just won. */
-static void remove_if_stale(const char *lock, const char *me)
+static bool is_abandoned(const char *path, const char *link, const char *owner)
 {
-    char owner[OWNER_SIZE];
-    char *rescue = text_format("%s-rescue", lock);
-    bool rescuing = create(rescue, me);
-    const char *suspect = rescuing ? lock : rescue;
-    read_owner(suspect, owner);
-    if (has_died(owner, me))
-        unlink(suspect);
-    if (rescuing)
-        unlink(rescue);
-    free(rescue);
+    enum process_state state = process_state(owner);
+    if (state != PROCESS_ELSEWHERE)
+        return state == PROCESS_GONE;
+    double silent_s = file_age_s(link);
+    if (silent_s < LOCK_SILENCE_S)
+        return false;
+    struct file_list drafts = file_list_beside(path, "draft");
+    for (int i = 0; i < drafts.count; i++)
+        silent_s = fmin(silent_s, file_age_s(drafts.paths[i]));
+    file_list_free(&drafts);
+    return silent_s >= LOCK_SILENCE_S;
 }
 
-char *lock_acquire(const char *path, double patience_s, struct error *err)
+static bool wait_for_turn(const struct lock *lock, const char *path, double patience_s,
+                          struct error *err)
 {
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    char *me = text_format("%ld@%s", (long)getpid(), host);
-    char *target = file_resolve(path);
-    char *lock = text_format("%s.lock", target);
+    struct phrase holder = {""};
     double deadline_s = process_now_s() + patience_s;
-    bool ok = true;
-    while (ok && !create(lock, me)) {
-        char owner[OWNER_SIZE];
-        if (errno != EEXIST) {
-            ok = error_failed(err, "cannot lock %s: %s", path, strerror(errno));
+    while (!create(lock->link, lock->me.text)) {
+        if (errno != EEXIST)
+            return error_failed(err, "cannot lock %s: %s", path, strerror(errno));
+        struct phrase owner = read_owner(lock->link);
+        if (is_abandoned(path, lock->link, owner.text)) {
+            if (!remove_if_owned(lock->link, owner.text))
+                return error_failed(err, "cannot remove %s: %s", lock->link, strerror(errno));
             continue;
         }
-        read_owner(lock, owner);
-        if (has_died(owner, me))
-            remove_if_stale(lock, me);
-        else if (process_now_s() > deadline_s)
-            ok = error_failed(err, "%s is locked by process %s; if that has ended, remove %s", path,
-                              owner, lock);
+        if (!text_equal(owner.text, holder.text))
+            deadline_s = process_now_s() + patience_s;
+        holder = owner;
+        if (process_now_s() >= deadline_s)
+            return error_failed(err, "%s is locked by process %.*s; if that has ended, remove %s",
+                                path, (int)strcspn(owner.text, ","), owner.text, lock->link);
         process_sleep(0.02);
     }
-    free(me);
-    free(target);
-    if (ok)
-        return lock;
-    free(lock);
-    return NULL;
+    return true;
 }
 
-void lock_release(char *lock)
+struct lock *lock_acquire(const char *path, double patience_s, struct error *err)
 {
-    if (lock)
-        unlink(lock);
+    struct lock *lock = NEW(struct lock, 1);
+    char *target = file_resolve(path);
+    lock->link = text_format("%s.lock", target);
+    free(target);
+    lock->me = process_name();
+    if (!wait_for_turn(lock, path, patience_s, err)) {
+        free(lock->link);
+        free(lock);
+        return NULL;
+    }
+    sigset_t stopping = process_stopping_signals();
+    pthread_sigmask(SIG_BLOCK, &stopping, &lock->blocked_before);
+    lock->draft = file_create_beside(path, "draft", err);
+    if (!lock->draft) {
+        lock_release(lock);
+        return NULL;
+    }
+    file_remove_beside(path, "draft", lock->draft);
+    return lock;
+}
+
+const char *lock_draft(const struct lock *lock)
+{
+    return lock->draft;
+}
+
+void lock_release(struct lock *lock)
+{
+    if (!lock)
+        return;
+    if (lock->draft)
+        unlink(lock->draft);
+    remove_if_owned(lock->link, lock->me.text);
+    pthread_sigmask(SIG_SETMASK, &lock->blocked_before, NULL);
+    free(lock->draft);
+    free(lock->link);
     free(lock);
 }

@@ -10,13 +10,17 @@
 
 struct database {
     sqlite3 *handle;
-    char *path, *draft, *lock;
+    char *path;
+    struct lock *lock; /* unless it is read, or private */
     bool writes;
     struct error failure;
     struct names statement_index;
     sqlite3_stmt **statements;
     int statement_count;
 };
+
+/* This version's tables and views, with no rows, in memory. */
+struct database *database_blank(struct error *err);
 
 /* Records that the rows make no sense, unless `ok`. Returns whether all is still well. */
 bool sql_expect(struct database *db, bool ok, const char *what);

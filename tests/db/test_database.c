@@ -142,7 +142,7 @@ static void a_lock_names_its_owner_and_dies_with_it(void **state)
     int status = 1;
     assert_true(waitpid(child, &status, 0) == child && status == 0);
 
-    char *lock = lock_acquire(path, 0, &err);
+    struct lock *lock = lock_acquire(path, 0, &err);
     assert_ok(lock, &err);
     assert_null(lock_acquire(path, 0, &err));
     char *owner = text_format("locked by process %d@", getpid());
