@@ -3,8 +3,10 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "cli/job_guard.h"
+#include "cli/job_run.h"
+#include "comm/watch.h"
 #include "db/store.h"
-#include "executor/executor.h"
 #include "kernels/engine.h"
 #include "profiler/profiler.h"
 
@@ -66,7 +68,9 @@ static bool survey(const struct crew *crew, struct error *err)
     machine->memory_bytes = (size_t)least(team, (double)machine->memory_bytes);
     if (pair) {
         TEXT_SET(machine->network, topology_network());
+        size_t tcp_bytes = comm_tcp_bytes();
         machine->network_bytes_per_s = profiler_bytes_per_s(pair);
+        result->uses_tcp = comm_tcp_bytes() > tcp_bytes + MIB;
     }
     comm_free(pair);
     comm_free(leaders);
@@ -119,92 +123,6 @@ static bool profile(struct crew *crew, struct error *err)
     return ok;
 }
 
-static void gather_ranks(const struct crew *crew, const struct plan *plan, const struct seat *seat,
-                         double probe_s, struct run *run)
-{
-    int rank = comm_rank(crew->team);
-    struct run_rank own = {layout_partition_of(&plan->layout, rank),
-                           layout_replica_of(&plan->layout, rank),
-                           .peak_bytes = process_peak_bytes(), .probe_s = probe_s};
-    gethostname(own.host, sizeof own.host - 1);
-    char *cpus = topology_mask_text(&seat->got);
-    TEXT_SET(own.cpus, cpus);
-    free(cpus);
-    run->ranks = comm_gather(crew->team, &own, sizeof own);
-    run->rank_count = comm_size(crew->team);
-    for (int r = 0; r < run->rank_count; r++)
-        run->peak_bytes = MAX(run->peak_bytes, run->ranks[r].peak_bytes);
-}
-
-static bool execute(struct crew *crew, const struct graph *graph, const struct search *search,
-                    const struct plan *plan, const struct stored_model *stored, struct run *run,
-                    struct error *err)
-{
-    const struct job *job = crew->job;
-    struct comm *host = comm_split_by_host(crew->team);
-    struct seat seat = profiler_take_seat(host, crew->topology, plan->layout.threads);
-    comm_free(host);
-    *run = run_begin(plan->id, training_kind(&job->run.training));
-    run->running = false;
-    run->seed = job->run.seed;
-    run->synchronous_sends = job->run.synchronous_sends;
-    run->versions = job_versions();
-    run->oversubscribed = comm_max(crew->team, seat.first_core < 0) > 0;
-    TEXT_SET(run->cpu_model, topology_describe(crew->topology).cpu_model);
-    TEXT_SET(run->data, job->run.training.data.path);
-
-    struct execution execution = {graph,
-                                  &search->recipe,
-                                  plan,
-                                  crew->team,
-                                  &crew->progress,
-                                  (uint64_t)job->run.seed,
-                                  job->run.synchronous_sends,
-                                  stored};
-    double probe_s = 0;
-    process_reset_peak();
-    bool ok = run_is_benchmark(run)
-                  ? executor_benchmark(&execution, job->run.training.steps, run, &probe_s, err)
-                  : executor_train(&execution, &job->run.training, run, err);
-    if (ok)
-        gather_ranks(crew, plan, &seat, probe_s, run);
-    return ok;
-}
-
-static bool run_plan(struct crew *crew, struct error *err)
-{
-    struct job *job = crew->job;
-    struct search search = {0};
-    struct graph graph = {0};
-    struct plan plan = {0};
-    struct run run = {0};
-    struct stored_model stored = {0};
-    struct database *db = database_open(job->database, false, err);
-    if (db) {
-        load_search(db, find_search_of(db, job->run.plan_id), &search);
-        load_model(db, search.model_id, search.recipe.norm_group, &graph);
-        load_plan(db, job->run.plan_id, &graph, &plan);
-        load_model_file(db, search.file_id, &stored);
-    }
-    bool ok = comm_agree(crew->team, db && database_check(db, err), err);
-    ok = ok && execute(crew, &graph, &search, &plan, &stored, &run, err);
-    database_close(db);
-    free(stored.config.data);
-    comm_barrier(crew->team);
-    db = begin_results(crew, &ok, err);
-    if (db) {
-        store_run(db, &run);
-        job->run_id = run.id;
-        ok = database_commit(db, err);
-    }
-    database_close(db);
-    run_free(&run);
-    plan_free(&plan);
-    graph_free(&graph);
-    free(search.links);
-    return ok;
-}
-
 /* The first ranks of the first hosts, numbered host by host, or NULL for a rank that is spare. */
 static struct comm *pick_team(const struct job *job, const struct comm *world)
 {
@@ -223,7 +141,10 @@ static struct comm *pick_team(const struct job *job, const struct comm *world)
 
 void job_execute(struct job *job, const struct comm *world, const struct topology *topology)
 {
+    job_guard_start(job, world);
     struct comm *team = pick_team(job, world);
+    if (team)
+        watch_join_team(comm_rank(team));
     struct crew crew = {job,
                         team,
                         topology,
@@ -236,10 +157,13 @@ void job_execute(struct job *job, const struct comm *world, const struct topolog
         ok = error_input(err, "the job needs %d ranks, %d to a host, and has only %d", job->ranks,
                          job->ranks_per_host, comm_size(team));
     else if (team)
-        ok = job->type == JOB_PROFILE ? profile(&crew, err) : run_plan(&crew, err);
+        ok = job->type == JOB_PROFILE ? profile(&crew, err)
+                                      : job_run(job, team, topology, &crew.progress, err);
+    WATCH("the end of the job");
     progress_clear(&crew.progress);
     comm_free(team);
     comm_rest(world);
     comm_agree(world, ok, err);
+    watch_finish();
     job->done = true;
 }

@@ -2,6 +2,7 @@
  * Anything larger goes through a private database that the job names. */
 #pragma once
 
+#include "cli/workspace.h"
 #include "comm/comm.h"
 #include "executor/training.h"
 #include "machine/topology.h"
@@ -18,12 +19,16 @@ struct survey {
     struct machine machine; /* the least of each resource on any host */
     int hosts;
     int ranks_per_host, cores_per_rank; /* as they were launched */
+    bool uses_tcp;                      /* between the first two hosts */
 };
 
 struct job {
     enum job_type type;
     int ranks, ranks_per_host; /* a survey takes whatever there is */
     int columns;               /* of the user's terminal */
+    double stall_s;
+    struct phrase launcher; /* the process that started mpirun, or empty if the user did */
+    struct workspace workspace;
     char database[PATH_MAX];
 
     struct {
@@ -36,16 +41,15 @@ struct job {
     } profile;
 
     struct {
-        int64_t plan_id, seed;
-        bool synchronous_sends;
         struct training training;
+        struct run summary; /* as it starts, and then as it ended; the rest is in its file */
+        bool stepped;
     } run;
 
     /* Filled in on rank 0. */
     bool done;
     struct error error;
     struct survey survey;
-    int64_t run_id;
 };
 
 /* Collective. Ranks that the job does not need sleep through it. `topology` is of the mask that

@@ -91,7 +91,8 @@ static const struct usage_text usage = {
     "MODEL",
     "Find the fastest way to train a Keras model, and store the plan for hpf-run.\n"
     "Lists of values make a study, with one plan for each combination.",
-    {{&groups[0]}, {&groups[1]}, {&groups[2]}, {&groups[3]}}};
+    {{&groups[0]}, {&groups[1]}, {&groups[2]}, {&groups[3]}, {&session_options, AT(limits)}},
+    .print_libraries = session_print_libraries};
 
 static bool check_output(const char *path, struct error *err)
 {
@@ -113,21 +114,26 @@ static bool tune_model(struct session *session, const struct tune_options *optio
     session->hostfile = options->hostfile;
     if (model->has_weights)
         common.weights = weights_file_open(path, common.graph, err);
-    bool ok = (!model->has_weights || common.weights) && check_output(options->output, err) &&
-              tune_study(&common, err);
+    bool ok = (!model->has_weights || common.weights) && check_output(options->output, err);
+    if (ok)
+        workspace_recover(session->database, &session->progress);
+    ok = ok && tune_study(&common, err);
     weights_file_close(common.weights);
     return ok;
 }
 
 static bool tune(struct session *session, int argc, char **argv, struct error *err)
 {
-    struct tune_options options = {
-        .output = "plan.db", .norm_group = "16", .optimizer = {NULL, -1, -1}};
+    struct tune_options options = {.output = "plan.db",
+                                   .norm_group = "16",
+                                   .optimizer = {NULL, -1, -1},
+                                   .limits = SESSION_LIMITS};
     const char *path = NULL;
     if (!options_parse(&usage, argc, argv, &options, &path, err))
         return false;
     if (!path)
         return true;
+    session_set_limits(session, &options.limits);
     struct keras_overrides overrides = {.loss = options.loss,
                                         .optimizer = options.optimizer,
                                         .replacements = options.replacements.items,

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/process.h"
+#include "db/database.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -38,6 +39,14 @@ static void print_help(const struct usage_text *usage)
     for (const struct option_section *section = usage->sections; section->group; section++)
         print_group(section->group);
     printf("\n%-*s%s\n", HELP_COLUMN, "  -h, --help, --version", "print this, or the version");
+}
+
+static void print_version(const struct usage_text *usage)
+{
+    printf("%s %s\n", usage->program, HPF_VERSION);
+    if (usage->print_libraries)
+        usage->print_libraries();
+    printf("SQLite %s\n", database_library_version());
 }
 
 static int choice_index(const char *alternatives, const char *text)
@@ -178,7 +187,7 @@ bool options_parse(const struct usage_text *usage, int argc, char **argv, void *
     if (code == 'h')
         print_help(usage);
     if (code == 'V')
-        printf("%s %s\n", usage->program, HPF_VERSION);
+        print_version(usage);
     return ok && (code != -1 ||
                   take_operand(usage, argc - optind, argv + optind, settings, operand, err));
 }
@@ -187,22 +196,29 @@ int command_finish(const char *program, bool ok, struct error *err)
 {
     if (ok && (fflush(stdout) != 0 || ferror(stdout)))
         ok = error_failed(err, "cannot write the results: %s", strerror(errno));
+    fflush(stdout); /* a command that was stopped has results too */
     if (!ok)
         fprintf(stderr, "%s: %s\n", program, err->message);
     return ok ? STATUS_OK : (int)err->status;
 }
 
-void options_command_line(int argc, char **argv, char *line, size_t size)
+void options_quote(struct text *text, const char *word)
 {
     static const char plain[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:";
+    const char *quote = *word && !word[strspn(word, plain)] ? "" : "'";
+    text_append(text, "%s", quote);
+    for (const char *at = word; *at; at++)
+        text_append(text, "%.*s", *at == '\'' ? 4 : 1, *at == '\'' ? "'\\''" : at);
+    text_append(text, "%s", quote);
+}
+
+void options_command_line(int argc, char **argv, char *line, size_t size)
+{
     struct text text = {0};
     for (int i = 0; i < argc; i++) {
-        const char *quote = *argv[i] && !argv[i][strspn(argv[i], plain)] ? "" : "'";
-        text_join(&text, " ", quote);
-        for (const char *at = argv[i]; *at; at++)
-            text_append(&text, "%.*s", *at == '\'' ? 4 : 1, *at == '\'' ? "'\\''" : at);
-        text_append(&text, "%s", quote);
+        text_append(&text, "%s", i ? " " : "");
+        options_quote(&text, argv[i]);
     }
     text_copy(line, size, text.chars ? text.chars : "");
     free(text.chars);

@@ -45,6 +45,7 @@ struct usage_text {
     struct option_section sections[6]; /* up to the first empty one */
     size_t
         more_operands; /* the offset of a struct option_texts, or 0 if there is only one operand */
+    void (*print_libraries)(void); /* for --version, before SQLite's line; or NULL */
 };
 
 /* Fills in `settings` and the one operand. For --help and --version it prints the answer, and
@@ -54,6 +55,9 @@ bool options_parse(const struct usage_text *usage, int argc, char **argv, void *
 
 /* Flushes the results, prints the error if there is one, and returns the exit status. */
 int command_finish(const char *program, bool ok, struct error *err);
+
+/* Appends a word as a shell would need it. */
+void options_quote(struct text *text, const char *word);
 
 /* The command line as a shell would need it. */
 void options_command_line(int argc, char **argv, char *line, size_t size);

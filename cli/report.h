@@ -23,21 +23,30 @@ struct study_row {
 struct study_row report_study_row(const struct search *search, const struct plan *chosen);
 void report_study(const struct study_row *rows, int count);
 
-/* A plan and its run. The run's id is 0 if it was not measured. */
+/* A plan and its run, which is all zeros if it was not measured. */
 struct measurement {
     struct plan plan;
     struct run run;
+    int repeats; /* of a benchmark: how many runs this is the median of */
 };
 
 /* Of the first over the second, or 0 unless both exist and were measured fairly. */
 double measurement_speedup(const struct measurement *own, const struct measurement *other);
 
-void report_training(const struct measurement *trained, const char *saved, bool json);
-
 /* `baselines` has an entry for each, which is NULL where there is none. `candidates` are
  * fastest first, and the first is the one that is compared. */
 void report_benchmark(const struct measurement *candidates, int count,
                       const struct measurement *const *baselines, int batch, bool json);
+
+struct all_row {
+    struct measurement own;
+    int batch;
+    double speedup; /* over one core, or 0 */
+    bool failed;
+};
+void report_all(const struct all_row *rows, int count, bool json);
+
+void report_repeat(const struct measurement *now, const struct run *before, bool json);
 
 /* The keys that every object about a plan has. */
 json_t *report_plan_json(const struct plan *plan);

@@ -1,6 +1,7 @@
 /* What hpf-run prints. */
 #include "cli/report.h"
 #include "cli/table.h"
+#include "executor/history.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -8,25 +9,6 @@
 void report_set_real(json_t *object, const char *key, double value)
 {
     json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
-}
-
-static json_t *epochs_json(const struct run *run)
-{
-    json_t *list = json_array();
-    for (int i = 0; i < run->epoch_count; i++) {
-        const struct run_epoch *epoch = &run->epochs[i];
-        json_t *entry =
-            json_pack("{si sI}", "epoch", epoch->epoch, "steps", (json_int_t)epoch->steps);
-        report_set_real(entry, "seconds", epoch->seconds);
-        report_set_real(entry, "loss", epoch->loss);
-        report_set_real(entry, "accuracy", epoch->accuracy);
-        report_set_real(entry, "validation_loss", epoch->validation_loss);
-        report_set_real(entry, "validation_accuracy", epoch->validation_accuracy);
-        report_set_real(entry, "test_loss", epoch->test_loss);
-        report_set_real(entry, "test_accuracy", epoch->test_accuracy);
-        json_array_append_new(list, entry);
-    }
-    return list;
 }
 
 json_t *report_run_json(const struct measurement *measurement)
@@ -41,6 +23,12 @@ json_t *report_run_json(const struct measurement *measurement)
     json_object_set_new(object, "status", json_string(run_status(run)));
     json_object_set_new(object, "stopped", json_boolean(run->stopped));
     json_object_set_new(object, "timed", json_boolean(run_is_timed(run)));
+    if (*run->error) {
+        json_object_set_new(object, "error", json_string(run->error));
+        return object;
+    }
+    if (measurement->repeats)
+        json_object_set_new(object, "repeats", json_integer(measurement->repeats));
     json_object_set_new(object, "oversubscribed", json_boolean(run->oversubscribed));
     json_object_set_new(object, "steps", json_integer(run->steps));
     json_object_set_new(object, "peak_bytes", json_integer((json_int_t)run->peak_bytes));
@@ -55,32 +43,13 @@ json_t *report_run_json(const struct measurement *measurement)
     }
     if (text_equal(run->kind, "training")) {
         json_object_set_new(object, "resumed_at", json_integer(run->resumed_at));
-        json_object_set_new(object, "epochs", epochs_json(run));
+        json_object_set_new(object, "epochs", history_json(run->epochs, run->epoch_count));
     }
     if (run->adjusted_step_s > 0) {
         report_set_real(object, "adjusted_step_s", run->adjusted_step_s);
         json_object_set_new(object, "disturbed", json_boolean(run->disturbed));
     }
     return object;
-}
-
-void report_training(const struct measurement *trained, const char *saved, bool json)
-{
-    const struct run *run = &trained->run;
-    if (json) {
-        json_t *object = report_run_json(trained);
-        json_object_set_new(object, "weights", json_string(saved));
-        report_json(object);
-        return;
-    }
-    printf("Run %" PRId64 " of plan %" PRId64 ": %" PRId64 " steps, last loss %.4f\n", run->id,
-           run->plan_id, run->steps, run->loss);
-    printf("Step: %s measured%s, %s simulated; %.1f images/s\n", text_seconds(run->step_s).text,
-           run->oversubscribed ? " on oversubscribed cores" : "",
-           text_seconds(trained->plan.predicted_step_s).text, run->images_per_s);
-    if (run->tested)
-        printf("Test accuracy: %.4f (loss %.4f)\n", run->test_accuracy, run->test_loss);
-    printf("Weights: %s\n", saved);
 }
 
 double measurement_speedup(const struct measurement *own, const struct measurement *other)
@@ -109,24 +78,27 @@ static void print_json(const struct measurement *own, const struct measurement *
     report_json(object);
 }
 
-static void add_row(struct text_table *table, const char *role, const struct measurement *row,
-                    const struct measurement *best)
+static void add_layout(struct text_table *table, const struct plan *plan)
 {
-    const struct layout *layout = &row->plan.layout;
-    const struct run *run = &row->run;
-    table_add(table, "%s", role);
-    table_add(table, "%" PRId64, row->plan.id);
+    const struct layout *layout = &plan->layout;
+    table_add(table, "%" PRId64, plan->id);
     table_add(table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
     table_add(table, "%d", layout->micro_batches);
     table_add(table, "%s", layout->schedule);
+}
+
+static void add_results(struct text_table *table, const struct measurement *row, double speedup,
+                        bool failed)
+{
+    const struct run *run = &row->run;
+    bool measured = run->token && !*run->error;
     table_add(table, "%s", text_seconds(row->plan.predicted_step_s).text);
-    table_add(table, "%s", run->id ? text_seconds(run->step_s).text : "-");
-    table_add(table, run->id ? "%.1f" : "-", run->images_per_s);
-    table_add(table, "%s", run->id ? text_bytes((double)run->peak_bytes).text : "-");
-    table_add(table, measurement_speedup(best, row) > 0 && row != best ? "%.2fx" : "-",
-              measurement_speedup(best, row));
-    if (!run->id)
-        table_add(table, "not measured");
+    table_add(table, "%s", measured ? text_seconds(run->step_s).text : "-");
+    table_add(table, measured ? "%.1f" : "-", run->images_per_s);
+    table_add(table, "%s", measured ? text_bytes((double)run->peak_bytes).text : "-");
+    table_add(table, speedup > 0 ? "%.2fx" : "-", speedup);
+    if (failed || !measured)
+        table_add(table, failed ? "failed" : "not measured");
     else if (run->oversubscribed)
         table_add(table, "oversubscribed: no measure of speed");
     else if (run->synchronous_sends)
@@ -136,6 +108,102 @@ static void add_row(struct text_table *table, const char *role, const struct mea
                   text_seconds(run->adjusted_step_s).text);
     else
         table_add(table, "%s", "");
+}
+
+static void add_row(struct text_table *table, const char *role, const struct measurement *row,
+                    const struct measurement *best)
+{
+    table_add(table, "%s", role);
+    add_layout(table, &row->plan);
+    add_results(table, row, row->plan.id == best->plan.id ? 0 : measurement_speedup(best, row),
+                *row->run.error);
+}
+
+static json_t *all_json(const struct all_row *row)
+{
+    json_t *object = report_run_json(&row->own);
+    json_object_set_new(object, "batch", json_integer(row->batch));
+    if (row->speedup > 0)
+        report_set_real(object, "speedup", row->speedup);
+    if (row->failed)
+        json_object_set_new(object, "status", json_string("failed"));
+    return object;
+}
+
+void report_all(const struct all_row *rows, int count, bool json)
+{
+    for (int i = 0; json && i < count; i++)
+        report_json(all_json(&rows[i]));
+    if (json)
+        return;
+    struct text_table table = {0};
+    table_heading(&table, "plan|P x R x T|depth|schedule|hosts|batch|runs|simulated|measured|"
+                          "images/s|memory|speedup|note");
+    for (const struct all_row *row = rows; row < rows + count; row++) {
+        add_layout(&table, &row->own.plan);
+        table_add(&table, "%d", row->own.plan.layout.hosts);
+        table_add(&table, "%d", row->batch);
+        table_add(&table, "%d", row->own.repeats);
+        add_results(&table, &row->own, row->speedup, row->failed);
+    }
+    printf("Step times on synthetic data, from each plan's median run. The speedup is over one "
+           "core at that batch.\n");
+    table_print(&table, "rlrlrrrrrrrrl");
+}
+
+static void add_change(struct text_table *table, const char *name, struct phrase before,
+                       struct phrase now, double ratio)
+{
+    table_add(table, "%s", name);
+    table_add(table, "%s", before.text);
+    table_add(table, "%s", now.text);
+    table_add(table, isfinite(ratio) && ratio > 0 ? "%+.1f%%" : "-", 100 * (ratio - 1));
+}
+
+/* A row for each circumstance that differs. */
+static void add_circumstances(struct text_table *table, const struct run *before,
+                              const struct run *now)
+{
+    const char *const facts[][3] = {
+        {"processor", before->cpu_model, now->cpu_model},
+        {"instructions", before->versions.simd, now->versions.simd},
+        {"hpf", before->versions.hpf, now->versions.hpf},
+        {"oneDNN", before->versions.onednn, now->versions.onednn},
+        {"MPI", before->versions.mpi, now->versions.mpi},
+        {"disturbed", before->disturbed ? "yes" : "no", now->disturbed ? "yes" : "no"}};
+    for (int i = 0; i < COUNT_OF(facts); i++)
+        for (int c = 0; c < 4 && !text_equal(facts[i][1], facts[i][2]); c++)
+            table_add(table, "%s", c < 3 ? facts[i][c] : "");
+}
+
+void report_repeat(const struct measurement *now, const struct run *before, bool json)
+{
+    const struct run *run = &now->run;
+    double ratio = run_is_timed(run) && run_is_timed(before) ? run->step_s / before->step_s : NAN;
+    if (json) {
+        json_t *object = report_run_json(now);
+        json_object_set_new(object, "earlier",
+                            report_run_json(&(struct measurement){now->plan, *before}));
+        report_set_real(object, "step_change", ratio - 1);
+        report_json(object);
+        return;
+    }
+    printf("Plan %" PRId64 ": %s\n", now->plan.id, layout_text(&now->plan.layout).text);
+    char heading[128];
+    snprintf(heading, sizeof heading, "|run %" PRId64 ", %.10s|run %" PRId64 ", now|change",
+             before->id, before->created, run->id);
+    struct text_table table = {0};
+    table_heading(&table, heading);
+    add_change(&table, "step", text_seconds(before->step_s), text_seconds(run->step_s), ratio);
+    add_change(&table, "spread of steps", text_seconds(before->step_spread * before->step_s),
+               text_seconds(run->step_spread * run->step_s), NAN);
+    add_change(&table, "memory", text_bytes((double)before->peak_bytes),
+               text_bytes((double)run->peak_bytes),
+               (double)run->peak_bytes / (double)before->peak_bytes);
+    add_circumstances(&table, before, run);
+    table_print(&table, "lrrr");
+    if (isnan(ratio))
+        printf("Oversubscribed runs, and those with synchronous sends, are no measure of speed.\n");
 }
 
 void report_benchmark(const struct measurement *candidates, int count,

@@ -1,15 +1,27 @@
 #include "cli/session.h"
 
-#include "base/file.h"
 #include "base/numbers.h"
+#include "base/process.h"
 #include "cli/launch.h"
-#include "cli/options.h"
+#include "cli/signals.h"
+#include "cli/slurm.h"
+#include "comm/stall.h"
+#include "comm/watch.h"
 
 #include <errno.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+static const struct option_spec option_specs[] = {
+    {"time-limit", "T", "stop after so long (hpf-run: what a Slurm job has left)", OPTION_SECONDS,
+     offsetof(struct session_limits, time_s)},
+    {"stall-timeout", "T", "fail if no rank makes progress for so long (10m; 0: never)",
+     OPTION_SECONDS, offsetof(struct session_limits, stall_s)},
+};
+
+const struct option_group session_options = {"Limits", option_specs, COUNT_OF(option_specs)};
 
 static void out_of_memory(void)
 {
@@ -72,31 +84,51 @@ static bool serve(struct session *session, command_function *command, int argc, 
     return ok;
 }
 
+static bool refuse_copies(struct launched launched, struct error *err)
+{
+    if (text_equal(launched.launcher, "srun"))
+        return error_input(err,
+                           "srun started %d copies that are each rank 0 of 1; pass it --mpi=pmix, "
+                           "or run the command without srun, and it launches its own ranks",
+                           launched.ranks);
+    return error_input(err,
+                       "%s started %d copies that are each rank 0 of 1, so it belongs to another "
+                       "MPI; use the mpirun of %s, which hpf runs with",
+                       launched.launcher, launched.ranks, comm_version().text);
+}
+
+static bool play_part(struct session *session, command_function *command, int argc, char **argv,
+                      struct error *err)
+{
+    struct launched launched = comm_launched_as();
+    if (comm_was_launched())
+        session->world = comm_start();
+    if (launched.ranks > 1 && (!session->world || comm_size(session->world) == 1))
+        return launched.rank != 0 || refuse_copies(launched, err);
+    if (!session->world)
+        return command(session, argc, argv, err);
+    bool is_worker = argc == 3 && text_equal(argv[1], LAUNCH_WORKER_OPTION);
+    return is_worker ? work(session, argv[2], err) : serve(session, command, argc, argv, err);
+}
+
 int session_main(const char *program, command_function *command, int argc, char **argv)
 {
     undo_openmp_settings(argv);
     heap_on_exhaustion(out_of_memory);
     struct error err = {0};
-    struct session session = {.progress = {.stream = stderr, .columns = progress_columns(stderr)}};
+    static struct session session = {.limits = SESSION_LIMITS};
+    /* A rank that left by itself would get the others killed. */
+    signals_defer(comm_was_launched());
+    signals_catch(program, &session.workspace);
+    session.progress = (struct progress){.stream = stderr, .columns = progress_columns(stderr)};
     options_command_line(argc, argv, session.command, sizeof session.command);
     cpu_set_t mask = topology_current_mask();
     session.topology = topology_load(&mask, &err);
-    if (!session.topology)
-        return command_finish(program, false, &err);
+    bool ok = session.topology && play_part(&session, command, argc, argv, &err);
 
-    bool ok = false;
-    if (comm_was_launched()) {
-        session.world = comm_start();
-        bool is_worker = argc == 3 && text_equal(argv[1], LAUNCH_WORKER_OPTION);
-        ok = is_worker ? work(&session, argv[2], &err) : serve(&session, command, argc, argv, &err);
-    } else if (getenv("SLURM_PROCID") && !text_equal(getenv("SLURM_PROCID"), "0")) {
-        error_set(&err, STATUS_BAD_INPUT,
-                  "srun started this task without MPI; pass --mpi=pmix, or run "
-                  "the command without srun");
-    } else {
-        ok = command(&session, argc, argv, &err);
-    }
-    /* All output comes first: once a rank has exited with an error, mpirun kills the others. */
+    /* All writes come first: once a rank has exited with an error, mpirun kills the others. */
+    signals_defer(true);
+    workspace_close(&session.workspace);
     int status = command_finish(program, ok, &err);
     if (session.world)
         comm_stop(session.world);
@@ -104,17 +136,50 @@ int session_main(const char *program, command_function *command, int argc, char 
     return status;
 }
 
+void session_print_libraries(void)
+{
+    struct versions versions = job_versions();
+    printf("oneDNN %s\n%s\n", versions.onednn, versions.mpi);
+}
+
+void session_set_limits(struct session *session, const struct session_limits *limits)
+{
+    session->limits = *limits;
+    if (limits->time_s > 0)
+        watch_stop_at(process_now_s() - process_age_s() + limits->time_s);
+}
+
+static bool hand_over(struct session *session, struct job *job, struct error *err)
+{
+    if (!watch_check(NULL, err) || !workspace_open(&session->workspace, session->database, err))
+        return false;
+    job->columns = session->progress.columns;
+    job->stall_s = session->limits.stall_s;
+    job->workspace = session->workspace;
+    stall_reset(job->workspace.folder);
+    if (session->world) {
+        share_and_execute(session, job);
+    } else {
+        job->launcher = process_name();
+        if (!launch_job(job, session->hostfile, &session->progress, err))
+            return false;
+    }
+    if (job->error.status == STATUS_OK)
+        return true;
+    /* Ranks that hpf launched know only of the signal that it sent them. */
+    if (job->error.status != STATUS_STOPPED || watch_check(NULL, err))
+        *err = job->error;
+    return false;
+}
+
 bool session_run(struct session *session, struct job *job, struct error *err)
 {
     progress_clear(&session->progress);
-    job->columns = session->progress.columns;
-    if (session->world)
-        share_and_execute(session, job);
-    else if (!launch_job(job, session->hostfile, session->database, err))
-        return false;
-    if (job->error.status != STATUS_OK)
-        *err = job->error;
-    return job->error.status == STATUS_OK;
+    bool deferred = signals_defer(true);
+    bool ok = hand_over(session, job, err);
+    signals_defer(deferred || !ok);
+    /* The signal came too late for the job, and no handler is going to act on it now. */
+    return ok && (job->type == JOB_RUN || !watch_signal() || watch_check(NULL, err));
 }
 
 bool session_survey(struct session *session, struct survey *survey, struct error *err)
@@ -130,27 +195,40 @@ bool session_survey(struct session *session, struct survey *survey, struct error
         return true;
     }
     struct job job = {.type = JOB_SURVEY};
-    if (!session_run(session, &job, err))
-        return session->hostfile
-                   ? error_within(err, "cannot use the hosts in %s", session->hostfile)
-                   : false;
+    if (!session_run(session, &job, err)) {
+        if (!session->hostfile || err->status == STATUS_STOPPED || !launch_has_mpirun())
+            return false;
+        return error_input(err,
+                           "cannot use the hosts in %s; see the report above. Each line is NAME "
+                           "slots=CORES, and each host must have hpf and this folder at the same "
+                           "paths, and be reachable without a password",
+                           session->hostfile);
+    }
     *survey = job.survey;
+    if (survey->uses_tcp && text_equal(survey->machine.network, "infiniband")) {
+        progress_note(&session->progress,
+                      "Warning: these hosts have InfiniBand, but Open MPI is using TCP, at %s/s; "
+                      "load one that was built with UCX, and set OMPI_MCA_pml=ucx",
+                      text_bytes(survey->machine.network_bytes_per_s).text);
+    }
     /* A host file's slots count cores. Slurm's count tasks, which may have several. */
-    if (!session->world && (session->hostfile || !getenv("SLURM_JOB_ID")))
+    if (!session->world && (session->hostfile || !slurm_in_job()))
         machine_limit_cores(&survey->machine, survey->ranks_per_host);
     survey->cores_per_rank = MIN(survey->cores_per_rank, survey->machine.cores);
     return true;
 }
 
-bool session_give_database(const struct session *session, struct job *job, bool copy,
-                           struct error *err)
+bool session_give_database(struct session *session, struct job *job, bool copy, struct error *err)
 {
-    char *created = file_create_beside(session->database, "results", err);
-    if (!created)
+    struct workspace *workspace = &session->workspace;
+    if (!workspace_open(workspace, session->database, err))
         return false;
-    char *path = file_resolve(created);
-    TEXT_SET(job->database, path);
-    free(path);
-    free(created);
-    return !copy || file_copy(session->database, job->database, err);
+    TEXT_SET(job->database, file_within(workspace->folder, "database").text);
+    unlink(job->database);
+    if (!copy)
+        return file_overwrite(job->database, "", 0) ||
+               error_failed(err, "cannot write %s: %s", job->database, strerror(errno));
+    /* Nobody changes a database in place, so a second name is as good as a copy. */
+    return link(workspace->database, job->database) == 0 ||
+           file_copy(workspace->database, job->database, err);
 }

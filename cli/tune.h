@@ -15,6 +15,7 @@ struct tune_options {
     struct option_texts replacements;
     int recompute, kernels; /* choices */
     int64_t memory;
+    struct session_limits limits;
     bool oversubscribe, reprofile, summary, json;
 };
 

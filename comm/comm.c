@@ -1,6 +1,10 @@
+#include "base/file.h"
 #include "base/numbers.h"
 #include "base/process.h"
 #include "comm/private.h"
+
+#include <linux/tcp.h>
+#include <netinet/in.h>
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +12,24 @@
 bool comm_was_launched(void)
 {
     return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK");
+}
+
+struct launched comm_launched_as(void)
+{
+    static const char *const launchers[][3] = {
+        {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+        {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+        {"mpiexec", "PMI_RANK", "PMI_SIZE"}};
+    for (int i = 0; i < COUNT_OF(launchers); i++) {
+        const char *rank = getenv(launchers[i][1]);
+        const char *ranks = getenv(launchers[i][2]);
+        /* Only one task of srun --pty has the user's shell. */
+        bool is_shell = text_equal(launchers[i][0], "srun") && getenv("SLURM_PTY_PORT");
+        if (rank && ranks && !is_shell)
+            return (struct launched){launchers[i][0], (int)strtol(rank, NULL, 10),
+                                     (int)strtol(ranks, NULL, 10)};
+    }
+    return (struct launched){"", 0, 1};
 }
 
 static struct comm *wrap(MPI_Comm handle)
@@ -51,6 +73,21 @@ struct phrase comm_version(void)
     return phrase;
 }
 
+size_t comm_tcp_bytes(void)
+{
+    size_t bytes = 0;
+    struct file_list files = file_list("/proc/self/fd", "");
+    for (int i = 0; i < files.count; i++) {
+        int file = (int)strtol(strrchr(files.paths[i], '/') + 1, NULL, 10);
+        struct tcp_info info = {0};
+        socklen_t size = sizeof info;
+        if (getsockopt(file, IPPROTO_TCP, TCP_INFO, &info, &size) == 0)
+            bytes += info.tcpi_bytes_received;
+    }
+    file_list_free(&files);
+    return bytes;
+}
+
 int comm_rank(const struct comm *comm)
 {
     return comm->rank;
@@ -64,14 +101,15 @@ int comm_size(const struct comm *comm)
 struct comm *comm_split(const struct comm *comm, int colour, int key)
 {
     MPI_Comm part = MPI_COMM_NULL;
-    MPI_Comm_split(comm->handle, colour < 0 ? MPI_UNDEFINED : colour, key, &part);
+    WAITING(MPI_Comm_split(comm->handle, colour < 0 ? MPI_UNDEFINED : colour, key, &part));
     return wrap(part);
 }
 
 struct comm *comm_split_by_host(const struct comm *comm)
 {
     MPI_Comm part = MPI_COMM_NULL;
-    MPI_Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &part);
+    WAITING(
+        MPI_Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &part));
     return wrap(part);
 }
 
@@ -84,7 +122,7 @@ void comm_free(struct comm *comm)
 
 void comm_barrier(const struct comm *comm)
 {
-    MPI_Barrier(comm->handle);
+    WAITING(MPI_Barrier(comm->handle));
 }
 
 void comm_rest(const struct comm *comm)
@@ -93,6 +131,7 @@ void comm_rest(const struct comm *comm)
     MPI_Ibarrier(comm->handle, &request);
     /* Each waking disturbs whoever is being timed on this core, so they grow rarer. */
     double pause_s = 1e-4;
+    watch_waiting(true);
     for (int done = 0; !done;) {
         for (int i = 0; i < 8 && !done; i++)
             MPI_Test(&request, &done, MPI_STATUS_IGNORE);
@@ -100,38 +139,39 @@ void comm_rest(const struct comm *comm)
             process_sleep(pause_s);
         pause_s = MIN(1.2 * pause_s, 0.05);
     }
+    watch_waiting(false);
 }
 
 bool comm_agree(const struct comm *comm, bool ok, struct error *err)
 {
     int first = ok ? comm->size : comm->rank;
-    MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm->handle);
+    WAITING(MPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm->handle));
     if (first == comm->size)
         return true;
-    MPI_Bcast(err, sizeof *err, MPI_BYTE, first, comm->handle);
+    WAITING(MPI_Bcast(err, sizeof *err, MPI_BYTE, first, comm->handle));
     return false;
 }
 
 void comm_broadcast(const struct comm *comm, void *data, size_t bytes)
 {
-    MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, comm->handle);
+    WAITING(MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, comm->handle));
 }
 
 void *comm_gather(const struct comm *comm, const void *data, size_t bytes)
 {
     void *all = heap_zeroed((size_t)comm->size, bytes);
-    MPI_Allgather(data, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, comm->handle);
+    WAITING(MPI_Allgather(data, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, comm->handle));
     return all;
 }
 
 void comm_sum(const struct comm *comm, double *values, int count)
 {
-    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, comm->handle);
+    WAITING(MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_DOUBLE, MPI_SUM, comm->handle));
 }
 
 double comm_max(const struct comm *comm, double value)
 {
-    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, comm->handle);
+    WAITING(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, comm->handle));
     return value;
 }
 
@@ -139,13 +179,13 @@ double comm_max(const struct comm *comm, double value)
 void comm_send(const struct comm *comm, int to, const void *data, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += GIB)
-        MPI_Send((const char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, to, COMM_TAGS,
-                 comm->handle);
+        WAITING(MPI_Send((const char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, to,
+                         COMM_TAGS, comm->handle));
 }
 
 void comm_receive(const struct comm *comm, int from, void *data, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += GIB)
-        MPI_Recv((char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, from, COMM_TAGS,
-                 comm->handle, MPI_STATUS_IGNORE);
+        WAITING(MPI_Recv((char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, from, COMM_TAGS,
+                         comm->handle, MPI_STATUS_IGNORE));
 }

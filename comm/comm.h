@@ -9,6 +9,14 @@ struct comm;
 /* Whether mpirun or srun started this process. Call it before comm_start. */
 bool comm_was_launched(void);
 
+/* How many copies of this program a launcher says that it started, and which this is. That is not
+ * what MPI finds if the launcher is another library's, or started them without MPI. */
+struct launched {
+    const char *launcher;
+    int rank, ranks;
+};
+struct launched comm_launched_as(void);
+
 /* Returns the world, which comm_stop frees. */
 struct comm *comm_start(void);
 void comm_stop(struct comm *world);
@@ -18,6 +26,9 @@ _Noreturn void comm_abort(enum status status);
 
 /* "Open MPI v4.1.4". It needs no comm_start. */
 struct phrase comm_version(void);
+
+/* What this process has received over TCP, by whatever library. Not collective. */
+size_t comm_tcp_bytes(void);
 
 /* Not collective. */
 int comm_rank(const struct comm *comm);

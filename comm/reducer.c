@@ -125,8 +125,10 @@ bool reducer_poll(struct reducer *reducer)
 
 void reducer_finish(struct reducer *reducer)
 {
-    while (!reducer_poll(reducer))
-        continue;
+    for (int seen = -1; !reducer_poll(reducer); seen = reducer->finished)
+        if (seen != reducer->finished)
+            watch_waiting(true); /* anew, since each bucket is progress */
+    watch_waiting(false);
     /* Only here, which all ranks reach with the same buckets behind them. */
     clear(reducer);
 }

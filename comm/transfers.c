@@ -46,8 +46,10 @@ void transfers_receive(struct transfers *transfers, int slot, int from, int tag,
 
 void transfers_wait(struct transfers *transfers, int slot)
 {
+    watch_waiting(true);
     while (!transfers_test(transfers, slot))
         continue;
+    watch_waiting(false);
 }
 
 bool transfers_test(struct transfers *transfers, int slot)

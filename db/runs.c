@@ -1,3 +1,5 @@
+#include "db/runs.h"
+
 #include "db/private.h"
 #include "db/store.h"
 
@@ -31,7 +33,7 @@ static const struct column run_columns[] = {
     COLUMN(struct run, adjusted_step_s),
     COLUMN(struct run, first_step_s),
 };
-static const struct table runs = TABLE("run", "status", run_columns);
+static const struct table runs = TABLE("run", "status, id", run_columns);
 
 static const struct column epoch_columns[] = {
     COLUMN(struct run_epoch, epoch),
@@ -58,9 +60,38 @@ static const struct column action_columns[] = {COLUMN(struct action, start_s),
 static const struct table actions =
     TABLE("run_action", "run_id, partition, position", action_columns);
 
+/* A run that was given up for lost may yet report that it finished. */
+static int finality(const char *status)
+{
+    return text_equal(status, "running") ? 0 : text_equal(status, "failed") ? 1 : 2;
+}
+
+bool runs_supersede(struct database *db, int64_t token, const char *status)
+{
+    static const char *const removals[] = {
+        "DELETE FROM run_epoch WHERE run_id = ?", "DELETE FROM run_step WHERE run_id = ?",
+        "DELETE FROM run_rank WHERE run_id = ?", "DELETE FROM run_action WHERE run_id = ?",
+        "DELETE FROM run WHERE id = ?"};
+    sqlite3_stmt *row = sql_start(db, "SELECT id, status FROM run WHERE token = ?", "l", token);
+    if (!sql_next(db, row))
+        return true;
+    int64_t id = sqlite3_column_int64(row, 0);
+    bool supersedes = finality(status) > finality(sql_text(row, 1));
+    sqlite3_reset(row);
+    for (int i = 0; supersedes && i < COUNT_OF(removals); i++)
+        sql_run(db, removals[i], "l", id);
+    return supersedes;
+}
+
 void store_run(struct database *db, struct run *run)
 {
-    run->id = rows_insert(db, &runs, run, "t", run_status(run));
+    run->id = sql_run(db,
+                      "SELECT coalesce((SELECT id FROM run WHERE token = ?), "
+                      "(SELECT max(id) + 1 FROM run), 1)",
+                      "l", run->token);
+    if (!runs_supersede(db, run->token, run_status(run)))
+        return;
+    rows_insert(db, &runs, run, "tl", run_status(run), run->id);
     for (int i = 0; i < run->epoch_count; i++)
         rows_insert(db, &epochs, &run->epochs[i], "l", run->id);
     for (int i = 0; i < run->time_count; i++)
@@ -102,8 +133,8 @@ void load_run(struct database *db, int64_t id, struct run *run)
 void store_comparison(struct database *db, int64_t run_id, enum baseline baseline,
                       int64_t baseline_run_id)
 {
-    sql_run(db, "INSERT INTO comparison VALUES (?, ?, ?)", "ltl", run_id, baseline_names[baseline],
-            baseline_run_id);
+    sql_run(db, "INSERT OR REPLACE INTO comparison VALUES (?, ?, ?)", "ltl", run_id,
+            baseline_names[baseline], baseline_run_id);
 }
 
 int64_t find_benchmark(struct database *db, int64_t plan_id, const struct run *like)

@@ -181,7 +181,11 @@ FROM plan
 JOIN search ON search.id = search_id
 JOIN model ON model.id = model_id
 JOIN machine ON machine.id = machine_id
-LEFT JOIN run ON run.id = (SELECT max(id) FROM timed_run WHERE plan_id = plan.id);
+LEFT JOIN (SELECT equal_plan.plan_id AS measured_id, max(id) AS equal_run_id,
+                  max(id) FILTER (WHERE other_id = equal_plan.plan_id) AS own_run_id
+           FROM equal_plan JOIN timed_run ON timed_run.plan_id = other_id
+           GROUP BY measured_id) ON measured_id = plan.id
+LEFT JOIN run ON run.id = coalesce(own_run_id, equal_run_id);
 
 CREATE VIEW baselines AS SELECT search_id, name AS baseline, plan_id FROM baseline;
 

@@ -1,6 +1,7 @@
 /* Times steps on synthetic data, with the speed probe between them. */
 #include "base/numbers.h"
 #include "base/process.h"
+#include "comm/watch.h"
 #include "executor/feed.h"
 #include "executor/step.h"
 #include "executor/weights.h"
@@ -33,8 +34,9 @@ static double time_step(struct bench *bench)
     return comm_max(world, seconds);
 }
 
-static double measure(struct bench *bench, int steps)
+static bool measure(struct bench *bench, int steps, double *probe_s, struct error *err)
 {
+    const struct comm *world = bench->stage.execution.world;
     struct run *run = bench->run;
     double step_s = time_step(bench);
     run->first_step_s = process_age_s();
@@ -50,7 +52,7 @@ static double measure(struct bench *bench, int steps)
     double span_s = probe_share * burst * step_s;
     struct series probes_s = {0};
     double before_s = probe_measure(bench->probe, span_s);
-    for (int i = 1; i <= steps; i++) {
+    for (int i = 1; i <= steps && watch_check(world, err); i++) {
         step_s = time_step(bench);
         *APPEND(run->times_s, run->time_count) = step_s;
         progress_update(bench->stage.execution.progress, "benchmark step %d/%d: %s", i, steps,
@@ -61,10 +63,10 @@ static double measure(struct bench *bench, int steps)
             before_s = after_s;
         }
     }
-    run->steps = steps;
-    double probe_s = series_median(probes_s);
+    run->steps = run->time_count;
+    *probe_s = series_median(probes_s);
     free(probes_s.values);
-    return probe_s;
+    return run->steps == steps;
 }
 
 bool executor_benchmark(const struct execution *execution, int steps, struct run *run,
@@ -84,7 +86,7 @@ bool executor_benchmark(const struct execution *execution, int steps, struct run
     }
     if (ok) {
         execution->progress->shown_s = process_now_s();
-        *probe_s = measure(&bench, steps);
+        ok = measure(&bench, steps, probe_s, err);
         run_summarize(run, run->times_s, run->time_count, batch);
         stage_gather_trace(&bench.stage, run);
     }

@@ -7,16 +7,21 @@ const char *const tier_names[TIER_COUNT] = {"cache", "socket", "network"};
 const char *const link_operation_names[LINK_OPERATION_COUNT] = {"transfer", "stream", "allreduce",
                                                                 "overlapped_allreduce"};
 
-bool machine_matches(const struct machine *a, const struct machine *b)
+bool machine_network_matches(const struct machine *a, const struct machine *b)
 {
     /* Wider than the noise of one quick measurement, and narrower than a change of network. */
     const double same_network = 1.5;
+    return text_equal(a->network, b->network) &&
+           a->network_bytes_per_s <= same_network * b->network_bytes_per_s &&
+           b->network_bytes_per_s <= same_network * a->network_bytes_per_s;
+}
+
+bool machine_matches(const struct machine *a, const struct machine *b)
+{
     return text_equal(a->name, b->name) && text_equal(a->cpu_model, b->cpu_model) &&
            a->cores == b->cores && a->cores_per_cache == b->cores_per_cache &&
            a->cores_per_socket == b->cores_per_socket && a->l2_bytes == b->l2_bytes &&
-           a->l3_bytes == b->l3_bytes && text_equal(a->network, b->network) &&
-           a->network_bytes_per_s <= same_network * b->network_bytes_per_s &&
-           b->network_bytes_per_s <= same_network * a->network_bytes_per_s;
+           a->l3_bytes == b->l3_bytes && machine_network_matches(a, b);
 }
 
 void machine_limit_cores(struct machine *machine, int cores)

@@ -50,6 +50,7 @@ struct link_cost {
 
 /* Whether costs measured on one hold on the other. Host names and free memory play no part. */
 bool machine_matches(const struct machine *a, const struct machine *b);
+bool machine_network_matches(const struct machine *a, const struct machine *b);
 
 /* Keeps only the first `cores`, if it has more. */
 void machine_limit_cores(struct machine *machine, int cores);

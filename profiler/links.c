@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "comm/reducer.h"
 #include "comm/transfers.h"
+#include "comm/watch.h"
 #include "kernels/probe.h"
 #include "profiler/profiler.h"
 #include "schedule/plan.h"
@@ -48,11 +49,13 @@ static struct timing overlap(const struct link *link, double start_s, double pie
 {
     double computed_s = 0;
     int pieces = 0;
+    watch_waiting(true);
     for (; !done(link); pieces++) {
         double before_s = process_now_s();
         probe_measure(link->probe, 0);
         computed_s += process_now_s() - before_s;
     }
+    watch_waiting(false);
     double seconds = process_now_s() - start_s;
     return (struct timing){seconds, seconds - fmin(computed_s, pieces * piece_s)};
 }
@@ -148,8 +151,9 @@ static bool time_group(const struct profiling *profiling, enum tier tier, bool j
                        struct profile *profile, struct error *err)
 {
     struct comm *group = comm_split(profiling->world, joins ? 0 : -1, comm_rank(profiling->world));
-    bool ok = true;
-    if (group) {
+    WATCH("timing a link");
+    bool ok = watch_check(group, err);
+    if (group && ok) {
         size_t scratch_bytes = sizeof(float) * REDUCE_PIECE_FLOATS * REDUCE_BUCKETS_IN_FLIGHT;
         struct arena arena = {0};
         struct link link = {group, tier, probe_create(1, err)};
@@ -170,8 +174,8 @@ static bool time_group(const struct profiling *profiling, enum tier tier, bool j
         transfers_destroy(link.transfers);
         probe_destroy(link.probe);
         arena_destroy(&arena);
-        comm_free(group);
     }
+    comm_free(group);
     comm_rest(profiling->world);
     return comm_agree(profiling->world, ok, err);
 }

@@ -2,6 +2,7 @@
  * that rounds from a disturbed moment compare with the others. */
 #include "base/numbers.h"
 #include "base/process.h"
+#include "comm/watch.h"
 #include "kernels/probe.h"
 #include "kernels/threads.h"
 #include "profiler/contest.h"
@@ -59,8 +60,9 @@ static void note_rank_spread(struct timer *timer, double busy)
     }
 }
 
-static void run_rounds(struct timer *timer, struct rig *rig)
+static bool run_rounds(struct timer *timer, struct rig *rig, struct error *err)
 {
+    bool ok = true;
     size_t kinds = (size_t)rig->graph->kind_count;
     int(*picks)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *picks);
     struct reading(*readings)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *readings);
@@ -69,6 +71,10 @@ static void run_rounds(struct timer *timer, struct rig *rig)
     double spent_s = 0;
 
     for (int settled = 0; settled < LEAST_ROUNDS || (settled < MOST_ROUNDS && spent_s < point_s);) {
+        WATCH("timing layers");
+        ok = watch_check(timer->team, err);
+        if (!ok)
+            break;
         bool split = settled % 3 == 1;
         bool untried = contest_pick(timer->contest, split, picks);
         double start_s = process_now_s();
@@ -95,6 +101,7 @@ static void run_rounds(struct timer *timer, struct rig *rig)
     free(fused_s.values);
     free(picks);
     free(readings);
+    return ok;
 }
 
 static bool time_point(struct timer *timer, struct profile_point point, struct error *err)
@@ -109,9 +116,10 @@ static bool time_point(struct timer *timer, struct profile_point point, struct e
         ok = comm_agree(timer->team, ok, err);
         if (ok) {
             contest_begin(timer->contest, &rig, point);
-            run_rounds(timer, &rig);
-            contest_finish(timer->contest, timer->profile);
+            ok = run_rounds(timer, &rig, err);
         }
+        if (ok)
+            contest_finish(timer->contest, timer->profile);
         kind = sample.end_kind;
         rig_destroy(&rig);
         sample_free(&sample);

@@ -49,19 +49,15 @@ void run_summarize(struct run *run, const double *times_s, int count, int batch)
     run->images_per_s = run->step_s > 0 ? batch / run->step_s : 0;
 }
 
-void run_merge(struct run *run, const struct run *turn, int batch)
+struct run run_summary(const struct run *run)
 {
-    double share = (double)turn->time_count / (run->time_count + turn->time_count);
-    for (int r = 0; r < run->rank_count; r++) {
-        struct run_rank *rank = &run->ranks[r];
-        rank->probe_s += share * (turn->ranks[r].probe_s - rank->probe_s);
-        rank->peak_bytes = MAX(rank->peak_bytes, turn->ranks[r].peak_bytes);
-    }
-    for (int i = 0; i < turn->time_count; i++)
-        *APPEND(run->times_s, run->time_count) = turn->times_s[i];
-    run->steps += turn->steps;
-    run->peak_bytes = MAX(run->peak_bytes, turn->peak_bytes);
-    run_summarize(run, run->times_s, run->time_count, batch);
+    struct run summary = *run;
+    summary.times_s = NULL;
+    summary.epochs = NULL;
+    summary.ranks = NULL;
+    summary.trace = NULL;
+    summary.time_count = summary.epoch_count = summary.rank_count = summary.trace_count = 0;
+    return summary;
 }
 
 void run_free(struct run *run)

@@ -76,7 +76,7 @@ bool run_is_timed(const struct run *run);
 /* Sets the step time, its spread and the throughput from the times of full batches. */
 void run_summarize(struct run *run, const double *times_s, int count, int batch);
 
-/* Adds a later turn of the same benchmark. */
-void run_merge(struct run *run, const struct run *turn, int batch);
+/* A copy without the arrays, which can travel as plain data. */
+struct run run_summary(const struct run *run);
 
 void run_free(struct run *run);

@@ -1,0 +1,42 @@
+/* How ranks find out that their job has stalled, and which of them is to blame.
+ *
+ * One rank may rightly wait for an hour, so a job has stalled only when none makes progress. MPI
+ * may be what is stuck, so they tell each other through files in a folder that all see:
+ *
+ *   pulse      rewritten now and then by each rank that has made progress
+ *   answer-N   what rank N is doing, once the pulse has stood still for the stated time
+ *   verdict    from the first rank to read the answers, a moment later */
+#pragma once
+
+#include "base/text.h"
+
+struct stall_report {
+    int64_t serial; /* differs from one report to the next */
+    int rank, team_rank;
+    int peer; /* the team rank that it waits for, or -1 */
+    bool waits;
+    char host[64], action[96];
+};
+
+/* How often ranks beat and feel the pulse, and how long all have to answer. */
+double stall_look_s(double stall_s);
+double stall_grace_s(double stall_s);
+
+void stall_beat(const char *folder, const struct stall_report *report);
+
+/* False until the ranks have started. */
+bool stall_feel(const char *folder, struct stall_report *latest);
+
+/* NULL withdraws the answer. */
+void stall_answer(const char *folder, int rank, const struct stall_report *report);
+
+/* True on only one rank, which gets the verdict and leaves it in the folder. */
+bool stall_judge(const char *folder, int ranks, const struct stall_report *own, double stall_s,
+                 struct error *verdict);
+bool stall_read_verdict(const char *folder, struct error *verdict);
+
+/* The verdict when no rank is left to give one. */
+void stall_presume(const struct stall_report *latest, double stall_s, struct error *verdict);
+
+/* Readies the folder for another job. */
+void stall_reset(const char *folder);

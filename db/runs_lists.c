@@ -1,0 +1,72 @@
+#include "db/private.h"
+#include "db/runs.h"
+
+int64_t find_plan_token(struct database *db, int64_t plan_id)
+{
+    return sql_run(db, "SELECT token FROM plan WHERE id = ?", "l", plan_id);
+}
+
+int64_t find_plan_by_token(struct database *db, int64_t token)
+{
+    return sql_run(db, "SELECT id FROM plan WHERE token = ?", "l", token);
+}
+
+int64_t find_plan_of_run(struct database *db, int64_t run_id)
+{
+    return sql_run(db, "SELECT plan_id FROM run WHERE id = ?", "l", run_id);
+}
+
+struct listed_plan *list_plans(struct database *db, int *count)
+{
+    sqlite3_stmt *rows = sql_start(
+        db,
+        "SELECT plan.id, search_id, first_equal, plan.hosts, place, "
+        "  plan.id = default_plan_id AS is_default, "
+        "  plan.id IN (SELECT plan_id FROM baseline) AS is_baseline "
+        "FROM plan JOIN search ON search.id = search_id "
+        "JOIN (SELECT plan_id, min(other_id) AS first_equal FROM equal_plan GROUP BY plan_id) "
+        "  ON plan_id = plan.id "
+        "ORDER BY NOT (is_default OR is_baseline), plan.id",
+        "");
+    struct listed_plan *plans = NULL;
+    for (*count = 0; sql_next(db, rows);)
+        *APPEND(plans, *count) =
+            (struct listed_plan){sqlite3_column_int64(rows, 0), sqlite3_column_int64(rows, 1),
+                                 sqlite3_column_int64(rows, 2), sqlite3_column_int(rows, 3),
+                                 sqlite3_column_int(rows, 4),   sqlite3_column_int(rows, 5),
+                                 sqlite3_column_int(rows, 6)};
+    return plans;
+}
+
+int64_t *list_benchmarks(struct database *db, int64_t plan_id, const struct run *like, bool timed,
+                         int *count)
+{
+    sqlite3_stmt *rows = sql_start(
+        db,
+        "SELECT run_id FROM equal_plan JOIN runs ON runs.plan_id = other_id "
+        "WHERE equal_plan.plan_id = ? AND kind = 'benchmark' AND status = 'done' AND timed = ? "
+        "AND cpu_model = ? AND hpf_version = ? AND onednn_version = ? AND mpi_version = ? "
+        "ORDER BY step_s",
+        "litttt", plan_id, timed, like->cpu_model, like->versions.hpf, like->versions.onednn,
+        like->versions.mpi);
+    int64_t *ids = NULL;
+    for (*count = 0; sql_next(db, rows);)
+        *APPEND(ids, *count) = sqlite3_column_int64(rows, 0);
+    return ids;
+}
+
+void store_missing_comparisons(struct database *db)
+{
+    sql_run(db,
+            "INSERT OR IGNORE INTO comparison "
+            "SELECT own.id, baseline.name, "
+            "  CASE WHEN max(own.id = other.id) THEN own.id ELSE max(other.id) END "
+            "FROM timed_run AS own "
+            "JOIN timed_run AS other "
+            "  USING (cpu_model, simd, hpf_version, onednn_version, mpi_version) "
+            "JOIN plan ON plan.id = own.plan_id "
+            "JOIN baseline ON baseline.search_id = plan.search_id "
+            "JOIN equal_plan ON equal_plan.plan_id = baseline.plan_id AND other_id = other.plan_id "
+            "GROUP BY own.id, baseline.name",
+            "");
+}
