@@ -67,6 +67,9 @@ int64_t store_model(struct database *db, const struct graph *graph)
         store_weight(db, id, w, &graph->weights[w]);
     for (int u = 0; u < graph->unit_count; u++)
         store_unit(db, id, u, &graph->units[u]);
+    for (int i = 0; i < graph->constant_count; i++)
+        sql_run(db, "INSERT INTO constant VALUES (?, ?, ?)", "lir", id, i,
+                (double)graph->constants[i]);
     return id;
 }
 
@@ -114,6 +117,10 @@ static void load_units(struct database *db, int64_t id, struct graph *graph)
         if (sql_expect(db, source >= 0 && source < u && u < graph->unit_count, "a unit's input"))
             *APPEND(graph->units[u].inputs, graph->units[u].input_count) = source;
     }
+    rows =
+        sql_start(db, "SELECT value FROM constant WHERE model_id = ? ORDER BY position", "l", id);
+    while (sql_next(db, rows))
+        *APPEND(graph->constants, graph->constant_count) = (float)sqlite3_column_double(rows, 0);
 }
 
 void load_model(struct database *db, int64_t id, int norm_group, struct graph *graph)

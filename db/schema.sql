@@ -51,6 +51,12 @@ CREATE TABLE unit_input (
     PRIMARY KEY (model_id, unit, position)
 ) WITHOUT ROWID;
 
+-- Arrays that the model's file spells out, end to end. A unit's settings say where its own begins.
+CREATE TABLE constant (
+    model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL, value REAL NOT NULL,
+    PRIMARY KEY (model_id, position)
+) WITHOUT ROWID;
+
 CREATE TABLE machine (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL, cpu_model TEXT NOT NULL,

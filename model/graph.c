@@ -140,6 +140,7 @@ void graph_free(struct graph *graph)
     free(graph->layers);
     free(graph->weights);
     free(graph->units);
+    free(graph->constants);
     *graph = (struct graph){0};
 }
 
@@ -267,6 +268,8 @@ uint64_t graph_digest(const struct graph *graph)
         for (int i = 0; i < unit_operand_count(unit); i++)
             text_append(&text, " %d", unit_operand(unit, i));
     }
+    for (int i = 0; i < graph->constant_count; i++)
+        text_append(&text, " %a", graph->constants[i]);
     uint64_t hash = text_hash(TEXT_HASH_START, text.chars);
     free(text.chars);
     return hash;

@@ -71,7 +71,8 @@ struct graph {
     struct layer *layers;
     struct weight *weights;
     struct unit *units;
-    int layer_count, weight_count, unit_count;
+    float *constants; /* the values of all "constant" units */
+    int layer_count, weight_count, unit_count, constant_count;
 
     /* Set by graph_finish. */
     int norm_group;
