@@ -5,26 +5,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A tensor as batch norm walks it, in floats. */
-struct norm_geometry {
-    int samples, group, channels;
-    size_t pixels, pixel_stride, block_stride;
-};
-
-struct norm_call {
-    struct norm_geometry geometry;
-    const float *x, *residual;
-    float *y, *dy, *dx;
-    bool relu, adds;
-    const float *gamma, *beta; /* or NULL */
-    float epsilon;
-    /* For each group, `channels` means and then variances. Measured first if `measures`. */
-    float *moments;
-    bool measures;
-    /* Backward: for each group, `channels` gradients of beta and then of gamma. */
-    float *sums;
-};
-
 /* Samples in either of the layouts of layout.h. */
 struct images {
     float *values;
@@ -82,9 +62,6 @@ struct simd {
     void (*epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);
     /* dy = 0 where y <= 0 */
     void (*mask)(float *dy, const float *y, size_t count);
-
-    void (*norm_forward)(const struct norm_call *call);
-    void (*norm_backward)(const struct norm_call *call);
 
     void (*pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
     void (*pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);

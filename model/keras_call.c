@@ -6,10 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#pragma weak keras_add_permute
-#pragma weak keras_add_merge
-#pragma weak keras_add_activity_penalty
-
 int keras_value_add(struct keras_reader *reader, struct keras_value value)
 {
     *APPEND(reader->values, reader->value_count) = value;

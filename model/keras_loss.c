@@ -54,7 +54,7 @@ static bool is_op(const struct unit *unit, const char *name)
 
 static const char *activation_of(const struct unit *unit)
 {
-    if (is_op(unit, "sigmoid"))
+    if (unit_is_sigmoid(unit))
         return "sigmoid";
     return is_op(unit, "softmax") && unit->input_count == 1 ? "softmax" : NULL;
 }

@@ -1,6 +1,136 @@
-/* This family's vector loops, which kernels/simd/element.c compiles for each instruction set. */
+/* This family's vector loops, which are compiled for each instruction set, and thread themselves.
+ * A call with a `dy` is a backward pass. */
 #pragma once
 
+#include "model/ops/element_activation.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* result = f(x), or dy f'(x) */
+struct activation_call {
+    struct activation activation;
+    const float *x, *dy;
+    float *result;
+    bool adds;
+    size_t count;
+};
+
+/* A tensor as batch norm walks it, in floats. */
+struct norm_geometry {
+    int samples, group, channels;
+    size_t pixels, pixel_stride, block_stride;
+};
+
+struct norm_call {
+    struct norm_geometry geometry;
+    const float *x, *residual;
+    float *y, *dy, *dx;
+    bool relu, adds;
+    struct activation activation; /* one that fuses, in place of the residual and the ReLU */
+    const float *gamma, *beta;    /* or NULL */
+    float epsilon;
+    /* For each group, `channels` means and then variances. They are the data's if `measures`. */
+    float *moments;
+    bool measures;
+    /* Backward, if it measures: for each group, `channels` gradients of beta and then of gamma. */
+    float *sums;
+};
+
+/* A tensor as runs of `length` values. In a blocked one, each run is a pixel's channels. */
+struct rows {
+    size_t count, length;
+    size_t pixels; /* in a sample if it is blocked, else 1 */
+};
+
+enum softmax_kind { SOFTMAX_PLAIN, SOFTMAX_LOG, SOFTMAX_SPARSE };
+
+struct softmax_call {
+    enum softmax_kind kind;
+    struct rows rows;
+    const float *x, *dy;
+    float *y, *dx;
+    bool adds;
+};
+
+/* What a row is divided by: its standard deviation, with or without the mean taken off first; the
+ * root of its mean square; or its length. */
+enum row_norm { ROW_NORM_LAYER, ROW_NORM_UNCENTRED, ROW_NORM_RMS, ROW_NORM_UNIT };
+
+struct layer_norm_call {
+    enum row_norm kind;
+    struct rows rows;
+    const float *x, *dy;
+    float *y, *dx;
+    bool adds;
+    const float *gamma, *beta; /* or NULL */
+    float epsilon;
+    float *moments; /* for each row, the mean and the scale */
+    int shares;     /* of the rows, one for each thread */
+    float *sums;    /* NULL, or for each share `length` gradients of gamma and then of beta */
+};
+
+enum noise_kind { NOISE_DROP, NOISE_SCALE, NOISE_ADD };
+
+/* y = relu((x - pivot) * factor + shift + addend). The factor is `gain` or, at the rate `amount`,
+ * zero; or it is normal around 1 with the deviation `amount`. NOISE_ADD adds such noise around 0.
+ * A value's draw follows from its sample's key and its index in Keras's order. */
+struct noise_call {
+    enum noise_kind kind;
+    int samples;
+    size_t pixels, channels;
+    bool blocked, relu;
+    const uint64_t *keys;
+    const float *x, *addend; /* NULL stands for ones, and for zeros */
+    float *y;
+    float amount, gain, pivot, shift;
+};
+
+/* Of up to three operands a, b and c. */
+enum formula {
+    FORMULA_COPY,
+    FORMULA_ADD,
+    FORMULA_SUBTRACT,
+    FORMULA_MULTIPLY,
+    FORMULA_DIVIDE,
+    FORMULA_MAXIMUM,
+    FORMULA_MINIMUM,
+    FORMULA_MULTIPLY_ADD,     /* a b + c */
+    FORMULA_CENTRED_PRODUCT,  /* (a - b) c */
+    FORMULA_CENTRED_SQUARE,   /* (a - b)^2 c */
+    FORMULA_DIVISOR_SLOPE,    /* -a b / c^2 */
+    FORMULA_IF_ABOVE,         /* a where b > c, else 0 */
+    FORMULA_IF_AT_LEAST,      /* a where b >= c */
+    FORMULA_IF_EQUAL,         /* a where b = c */
+    FORMULA_CHOOSE,           /* b where a is not 0, else c */
+    FORMULA_LEAK,             /* a where b > 0, and a c where b < 0 */
+    FORMULA_NEGATIVE_PRODUCT, /* a min(b, 0) */
+    FORMULA_PENALTY,          /* b |a| + c a^2 */
+    FORMULA_PENALTY_SLOPE,
+};
+
+/* How a formula's values meet what the result holds. */
+enum join { JOIN_SET, JOIN_ADD, JOIN_MAXIMUM, JOIN_MINIMUM };
+
+enum { SWEEP_MAX_RANK = 11, SWEEP_ARRAYS = 4 };
+
+/* Nested loops over the result, which is array 0, and three operands. sweep.h builds them. */
+struct sweep {
+    enum formula formula;
+    enum join join;
+    int rank; /* at least 2 */
+    struct sweep_loop {
+        int64_t count;
+        ptrdiff_t strides[SWEEP_ARRAYS];
+    } loops[SWEEP_MAX_RANK];
+    float *arrays[SWEEP_ARRAYS];
+};
+
 struct element_loops {
-    int lanes;
+    void (*activation)(const struct activation_call *call);
+    void (*batch_norm)(const struct norm_call *call);
+    void (*softmax)(const struct softmax_call *call);
+    void (*layer_norm)(const struct layer_norm_call *call);
+    void (*noise)(const struct noise_call *call);
+    void (*sweep)(const struct sweep *sweep);
 };

@@ -1,10 +1,18 @@
 #include "kernels/kernel.h"
 
-extern const struct kernel input_kernel, batch_norm_kernel, identity_kernel, general_relu_kernel,
-    softmax_kernel, dropout_kernel, concatenate_kernel, reshape_kernel;
+// clang-format off
+#define KERNELS(X)                                                                                 \
+    X(input) X(identity) X(activation) X(affine) X(softmax) X(log_softmax) X(sparsemax)            \
+    X(batch_norm) X(sequence_batch_norm) X(group_norm) X(layer_norm)                               \
+    X(add) X(subtract) X(multiply) X(divide) X(maximum) X(minimum) X(prelu) X(where)               \
+    X(sum) X(extreme) X(matmul)                                                                    \
+    X(concatenate) X(reshape) X(permute) X(slice) X(broadcast) X(constant) X(parameter)            \
+    X(dropout) X(alpha_dropout) X(gaussian_dropout) X(gaussian_noise) X(activity_penalty)
+// clang-format on
 
-const struct kernel *const element_kernels[] = {
-    &input_kernel,        &batch_norm_kernel, &identity_kernel,
-    &general_relu_kernel, &softmax_kernel,    &dropout_kernel,
-    &concatenate_kernel,  &reshape_kernel,    NULL,
-};
+#define DECLARATION(op) extern const struct kernel op##_kernel;
+#define ROW(op) &op##_kernel,
+
+KERNELS(DECLARATION)
+
+const struct kernel *const element_kernels[] = {KERNELS(ROW) NULL};

@@ -1,9 +1,9 @@
-/* Batch norm with its add and ReLU. A task is one vector of channels in one norm group. It is
- * walked twice each way, first for sums and then for results, while it is still in cache. */
+/* Batch norm with its add and ReLU, or its activation. A task is one vector of channels in one norm
+ * group. It is walked twice each way, first for sums and then for results, while it is still in
+ * cache. */
 #include "kernels/caches.h"
-#include "kernels/simd/vector.h"
-
-#include <math.h>
+#include "kernels/simd/activations.h"
+#include "kernels/simd/element.h"
 
 struct task {
     size_t offset, sample_stride, pixel_stride, pixels;
@@ -35,9 +35,7 @@ struct affine {
 INLINE struct affine affine_of(const struct norm_call *call, struct task task, size_t width)
 {
     const float *moments = call->moments + task.statistics;
-    vec inverse = vec_load(moments + call->geometry.channels, width) + call->epsilon;
-    for (int lane = 0; lane < LANES; lane++)
-        inverse[lane] = 1 / sqrtf(inverse[lane]);
+    vec inverse = 1 / vec_sqrt(vec_load(moments + call->geometry.channels, width) + call->epsilon);
     return (struct affine){vec_load(moments, width), inverse,
                            call->gamma ? inverse * vec_load(call->gamma + task.channel, width)
                                        : inverse,
@@ -49,7 +47,10 @@ struct walk {
     struct norm_call call; /* a copy, which stores cannot alias */
     struct affine affine;
     vec offset, slope;
+    /* Constants in the usual cases. The affine curve stands for no activation. */
     size_t width;
+    enum curve curve;
+    float *kept; /* where the first backward walk leaves the gradient before an activation */
 };
 
 struct sums {
@@ -105,9 +106,13 @@ INLINE void visit_output(const struct walk *walk, size_t at, struct sums *sums)
 {
     (void)sums;
     vec y = centred_at(walk, at) * walk->affine.scale + walk->affine.shift;
-    if (walk->call.residual)
-        y += vec_load(walk->call.residual + at, walk->width);
-    vec_store(walk->call.y + at, walk->call.relu ? vec_relu(y) : y, walk->width);
+    if (walk->curve == CURVE_AFFINE) {
+        if (walk->call.residual)
+            y += vec_load(walk->call.residual + at, walk->width);
+        y = walk->call.relu ? vec_relu(y) : y;
+    }
+    vec_store(walk->call.y + at, fused_activation_at(walk->curve, &walk->call.activation, y).value,
+              walk->width);
 }
 
 INLINE float share_of_one(struct task task)
@@ -115,9 +120,10 @@ INLINE float share_of_one(struct task task)
     return 1 / ((float)task.samples * (float)task.pixels);
 }
 
-INLINE void forward_task(const struct norm_call *call, struct task task, size_t width)
+INLINE void forward_task(const struct norm_call *call, struct task task, size_t width,
+                         enum curve curve)
 {
-    struct walk walk = {*call, .width = width};
+    struct walk walk = {*call, .width = width, .curve = curve};
     if (call->measures) {
         /* Sums are taken around a value from the data, or a large mean would cancel the variance.
          */
@@ -133,23 +139,30 @@ INLINE void forward_task(const struct norm_call *call, struct task task, size_t 
     walk_task(&walk, task, visit_output, call->y, true);
 }
 
-/* Without a residual the mask follows from x, which saves reading y and writing dy. */
-INLINE vec gradient_at(const struct walk *walk, size_t at, vec centred)
+/* The gradient before the activation. Without a residual it follows from x, which saves reading y
+ * and writing dy. */
+INLINE vec gradient_at(const struct walk *walk, size_t at, vec centred, bool first)
 {
-    vec dy = vec_load(walk->call.dy + at, walk->width);
-    if (walk->call.relu && !walk->call.y)
-        return vec_where_positive(centred * walk->affine.scale + walk->affine.shift, dy);
-    return dy;
+    const struct norm_call *call = &walk->call;
+    if (walk->curve != CURVE_AFFINE && !first)
+        return vec_load(walk->kept + at, walk->width);
+    vec dy = vec_load(call->dy + at, walk->width);
+    vec normal = centred * walk->affine.scale + walk->affine.shift;
+    if (walk->curve != CURVE_AFFINE)
+        return dy * fused_activation_at(walk->curve, &call->activation, normal).slope;
+    if (call->y && first) {
+        dy = vec_where_positive(vec_load(call->y + at, walk->width), dy);
+        vec_store(call->dy + at, dy, walk->width);
+    }
+    return call->relu && !call->y ? vec_where_positive(normal, dy) : dy;
 }
 
 INLINE void visit_gradient(const struct walk *walk, size_t at, struct sums *sums)
 {
     vec centred = centred_at(walk, at);
-    vec dy = gradient_at(walk, at, centred);
-    if (walk->call.y) {
-        dy = vec_where_positive(vec_load(walk->call.y + at, walk->width), dy);
-        vec_store(walk->call.dy + at, dy, walk->width);
-    }
+    vec dy = gradient_at(walk, at, centred, true);
+    if (walk->curve != CURVE_AFFINE)
+        vec_store(walk->kept + at, dy, walk->width);
     sums->plain += dy;
     sums->weighted += dy * centred;
 }
@@ -158,16 +171,27 @@ INLINE void visit_input(const struct walk *walk, size_t at, struct sums *sums)
 {
     (void)sums;
     vec centred = centred_at(walk, at);
-    vec dx = (gradient_at(walk, at, centred) - walk->offset - centred * walk->slope) *
-             walk->affine.scale;
-    if (walk->call.adds)
-        dx += vec_load(walk->call.dx + at, walk->width);
-    vec_store(walk->call.dx + at, dx, walk->width);
+    vec dx = gradient_at(walk, at, centred, false) - walk->offset - centred * walk->slope;
+    vec_deposit(walk->call.dx + at, dx * walk->affine.scale, walk->call.adds, walk->width);
 }
 
-INLINE void backward_task(const struct norm_call *call, struct task task, size_t width)
+/* Fixed moments pass no gradient, so one walk does. */
+INLINE void visit_frozen(const struct walk *walk, size_t at, struct sums *sums)
 {
-    struct walk walk = {*call, affine_of(call, task, width), .width = width};
+    (void)sums;
+    vec dx = gradient_at(walk, at, centred_at(walk, at), true) * walk->affine.scale;
+    vec_deposit(walk->call.dx + at, dx, walk->call.adds, walk->width);
+}
+
+INLINE void backward_task(const struct norm_call *call, struct task task, size_t width,
+                          enum curve curve)
+{
+    struct walk walk = {*call, affine_of(call, task, width), .width = width, .curve = curve,
+                        .kept = call->dx && !call->adds ? call->dx : call->dy};
+    if (!call->measures) {
+        walk_task(&walk, task, visit_frozen, call->x, false);
+        return;
+    }
     struct sums sums = walk_task(&walk, task, visit_gradient, call->x, false);
     vec product = sums.weighted * walk.affine.inverse_deviation;
     vec_store(call->sums + task.statistics, sums.plain, width);
@@ -178,21 +202,37 @@ INLINE void backward_task(const struct norm_call *call, struct task task, size_t
         walk_task(&walk, task, visit_input, call->x, true);
 }
 
-static void run_task(const struct norm_call *call, bool forward, int group, int block)
+INLINE void run_task_as(const struct norm_call *call, struct task task, size_t width,
+                        enum curve curve)
 {
-    struct task task = task_at(&call->geometry, group, block);
-    size_t width = MIN((size_t)call->geometry.channels - task.channel, LANES);
-    if (forward && width == LANES)
-        forward_task(call, task, LANES);
-    else if (forward)
-        forward_task(call, task, width);
-    else if (width == LANES)
-        backward_task(call, task, LANES);
+    if (call->dy)
+        backward_task(call, task, width, curve);
     else
-        backward_task(call, task, width);
+        forward_task(call, task, width, curve);
 }
 
-static void run_tasks(const struct norm_call *call, bool forward)
+#define WHOLE_TASK(NAME, name)                                                                     \
+    static void run_with_##name(const struct norm_call *call, struct task task)                    \
+    {                                                                                              \
+        run_task_as(call, task, LANES, CURVE_##NAME);                                              \
+    }
+WHOLE_TASK(AFFINE, affine)
+FUSED_CURVES(WHOLE_TASK)
+
+static void run_task(const struct norm_call *call, int group, int block)
+{
+#define TASK_ROW(NAME, name) [CURVE_##NAME] = run_with_##name,
+    static void (*const whole[])(const struct norm_call *,
+                                 struct task) = {TASK_ROW(AFFINE, affine) FUSED_CURVES(TASK_ROW)};
+    struct task task = task_at(&call->geometry, group, block);
+    size_t width = (size_t)call->geometry.channels - task.channel;
+    if (width >= LANES)
+        whole[call->activation.curve](call, task);
+    else
+        run_task_as(call, task, width, call->activation.curve);
+}
+
+void OF_VARIANT(batch_norm)(const struct norm_call *call)
 {
     const struct norm_geometry *geometry = &call->geometry;
     int groups = divide_up(geometry->samples, geometry->group);
@@ -201,15 +241,5 @@ static void run_tasks(const struct norm_call *call, bool forward)
 #pragma omp parallel for collapse(2) if (threads_pay_off(floats))
     for (int group = 0; group < groups; group++)
         for (int block = 0; block < blocks; block++)
-            run_task(call, forward, group, block);
-}
-
-void OF_VARIANT(norm_forward)(const struct norm_call *call)
-{
-    run_tasks(call, true);
-}
-
-void OF_VARIANT(norm_backward)(const struct norm_call *call)
-{
-    run_tasks(call, false);
+            run_task(call, group, block);
 }

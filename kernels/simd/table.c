@@ -19,9 +19,6 @@ const struct simd OF_VARIANT(simd) = {
     .epilogue = OF_VARIANT(epilogue),
     .mask = OF_VARIANT(mask),
 
-    .norm_forward = OF_VARIANT(norm_forward),
-    .norm_backward = OF_VARIANT(norm_backward),
-
     .pointwise_forward = OF_VARIANT(pointwise_forward),
     .pointwise_backward = OF_VARIANT(pointwise_backward),
     .pointwise_weight_gradient = OF_VARIANT(pointwise_weight_gradient),

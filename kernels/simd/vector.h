@@ -141,8 +141,6 @@ void OF_VARIANT(epilogue)(float *y, const float *x, const float *residual, bool 
 void OF_VARIANT(mask)(float *dy, const float *y, size_t count);
 void OF_VARIANT(descend)(float *weights, float *gradients, float *velocity, float rate,
                          float momentum, size_t count);
-void OF_VARIANT(norm_forward)(const struct norm_call *call);
-void OF_VARIANT(norm_backward)(const struct norm_call *call);
 
 void OF_VARIANT(pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
 void OF_VARIANT(pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);

@@ -64,6 +64,9 @@ struct graph case_draw(const struct op_case *op_case, struct dice *dice, int lan
     for (int u = 0; u < graph.unit_count - 1; u++)
         graph.units[u].needs_gradient =
             dice_roll(dice, 0, 5) > 0 && !graph.units[u].settings.vocabulary;
+    struct unit *unit = &graph.units[graph.unit_count - 1];
+    if (unit->weight_count > 0 && !unit->op->uses_groups && dice_roll(dice, 0, 7) == 0)
+        unit->settings.frozen = true;
     return graph;
 }
 

@@ -22,22 +22,6 @@ static void draw_batch_norm(const struct draft *d)
     graph_add_weight(d->graph, "moving_variance", shape)->is_statistic = true;
 }
 
-static void draw_general_relu(const struct draft *d)
-{
-    struct settings *settings = &add_elementwise(d)->settings;
-    settings->element.capped = roll(d, 0, 1);
-    settings->element.cap = 0.75;
-    settings->element.slope = 0.125 * roll(d, 0, 2);
-    settings->element.threshold = 0.25 * roll(d, 0, 2);
-}
-
-static void draw_dropout(const struct draft *d)
-{
-    struct unit *unit = add_elementwise(d);
-    unit->settings.rate = 0.125 * roll(d, 1, 6);
-    unit->layer = roll(d, 0, 99);
-}
-
 static void draw_concatenate(const struct draft *d)
 {
     struct shape part = draw_tensor(d);
@@ -70,9 +54,7 @@ const struct op_case element_cases[] = {
     {"input", "input", draw_input, reference_input, 8},
     {"batch norm", "batch_norm", draw_batch_norm, reference_batch_norm, 40},
     {"identity", "identity", draw_elementwise, reference_copy, 16},
-    {"general relu", "general_relu", draw_general_relu, reference_general_relu, 12},
     {"softmax", "softmax", draw_elementwise, reference_softmax, 8},
-    {"dropout", "dropout", draw_dropout, reference_dropout, 8},
     {"concatenate", "concatenate", draw_concatenate, reference_concatenate, 20},
     {"reshape", "reshape", draw_reshape, reference_copy, 8},
     {0},

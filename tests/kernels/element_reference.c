@@ -70,22 +70,6 @@ void reference_copy(struct problem *p)
         add_term(p, i, &p->in[0], i, 1);
 }
 
-void reference_general_relu(struct problem *p)
-{
-    const struct settings *settings = &p->unit->settings;
-    for (size_t i = 0; i < p->out.count; i++) {
-        double x = p->in[0].values[i];
-        if (x <= settings->element.threshold) {
-            add_term(p, i, &p->in[0], i, settings->element.slope);
-            p->out.values[i] -= settings->element.slope * settings->element.threshold;
-        } else if (settings->element.capped && x >= settings->element.cap) {
-            p->out.values[i] = settings->element.cap;
-        } else {
-            add_term(p, i, &p->in[0], i, 1);
-        }
-    }
-}
-
 void reference_softmax(struct problem *p)
 {
     size_t classes = (size_t)shape_channels(&p->unit->shape);
@@ -97,21 +81,6 @@ void reference_softmax(struct problem *p)
         for (size_t i = row; i < row + classes; i++)
             for (size_t j = row; j < row + classes; j++)
                 p->in[0].gradient[j] += p->out.gradient[i] * y[i] * ((i == j) - y[j]);
-    }
-}
-
-void reference_dropout(struct problem *p)
-{
-    const struct batch *batch = &p->batch;
-    double rate = batch->training ? p->unit->settings.rate : 0;
-    size_t elements = shape_elements(&p->unit->shape);
-    uint64_t key = random_key(batch->seed, RANDOM_DROPOUT, (uint64_t)batch->step);
-    key = random_bits(key, (uint64_t)p->unit->layer);
-    for (size_t i = 0; i < p->out.count; i++) {
-        size_t element = i % elements;
-        uint64_t sample_key = random_bits(key, (size_t)batch->first + i / elements);
-        uint32_t draw = (uint32_t)(random_bits(sample_key, element / 2) >> (element % 2 * 32));
-        add_term(p, i, &p->in[0], i, (draw * 0x1p-32 >= rate) / (1 - rate));
     }
 }
 

@@ -49,6 +49,9 @@ struct problem *problem_create(const struct graph *graph, struct dice *dice, int
         for (size_t j = 0; source->settings.vocabulary && j < p->in[i].count; j++)
             p->in[i].values[j] = dice_roll(dice, 0, source->settings.vocabulary - 1);
     }
+    bool takes_probabilities = p->unit->op->is_loss && !p->unit->settings.loss.from_logits;
+    for (size_t i = 0; takes_probabilities && i < p->in[0].count; i++)
+        p->in[0].values[i] = fabs(p->in[0].values[i]);
     p->out = draw_array(dice, (size_t)samples * shape_elements(&p->unit->shape));
     for (size_t i = 0; !p->unit->op->is_loss && i < p->out.count; i++)
         p->out.gradient[i] = p->out.values[i];

@@ -4,7 +4,7 @@
 #include "kernels/kernel.h"
 #include "tests/testing.h"
 
-enum { MAX_OPERANDS = 6 };
+enum { MAX_OPERANDS = 8 };
 
 /* Values, and the gradient of the objective by each. */
 struct array {

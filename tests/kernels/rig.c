@@ -170,7 +170,8 @@ static void compare_tensor(struct rig *rig, int buffer, const struct shape *shap
 }
 
 /* Offers the pass only the buffers that the op's description promises it. */
-static void run_pass(const struct rig *rig, enum pass pass, const struct batch *batch, int adds)
+static void run_pass(const struct rig *rig, enum pass pass, const struct batch *batch, int adds,
+                     bool replay)
 {
     const struct unit *unit = rig->unit;
     bool forward = pass == PASS_FORWARD;
@@ -183,7 +184,7 @@ static void run_pass(const struct rig *rig, enum pass pass, const struct batch *
                                        wanted ? DX + i : NO_BUFFER, wanted && (adds >> i & 1)};
     }
     bool has_y = forward || (backward && (unit->relu || unit->op->keeps_output));
-    struct step step = {rig->unit_index, pass, .saved = SAVED,
+    struct step step = {rig->unit_index, pass, replay, .saved = SAVED,
                         .output = {has_y ? Y : NO_BUFFER, forward ? NO_BUFFER : DY}};
     if (unit->op->is_loss)
         step.output = (struct operand){NO_BUFFER, NO_BUFFER};
@@ -201,10 +202,12 @@ static void check_forward(struct rig *rig, const struct problem *p)
         fill(rig, b, NAN_BYTE);
     for (int i = 0; i < unit_operand_count(rig->unit); i++)
         put_tensor(rig, X + i, &operand_of(rig, i)->shape, batch.samples, p->in[i].values);
-    run_pass(rig, PASS_FORWARD, &batch, 0);
+    run_pass(rig, PASS_FORWARD, &batch, 0, false);
+    if (batch.training && batch.first % 2)
+        run_pass(rig, PASS_FORWARD, &batch, 0, true);
     if (!rig->unit->op->is_loss)
         compare_tensor(rig, Y, &rig->unit->shape, batch.samples, p->out.values, 0);
-    assert_near(totals.loss, p->totals.loss, tolerance * (1 + p->totals.loss));
+    assert_near(totals.loss, p->totals.loss, tolerance * (1 + fabs(p->totals.loss)));
     assert_near(totals.correct, p->totals.correct, tolerance);
 }
 
@@ -215,13 +218,13 @@ static void check_backward(struct rig *rig, const struct problem *p, int adds)
     for (int i = 0; i < unit_operand_count(rig->unit); i++)
         if (adds >> i & 1)
             set_other_terms(floats_of(rig, DX + i), p->in[i].count);
-    run_pass(rig, PASS_BACKWARD, &p->batch, adds);
+    run_pass(rig, PASS_BACKWARD, &p->batch, adds, false);
     for (int i = 0; i < unit_operand_count(rig->unit); i++)
         if (operand_of(rig, i)->needs_gradient)
             compare_tensor(rig, DX + i, &operand_of(rig, i)->shape, samples, p->in[i].gradient,
                            adds >> i & 1 ? other_terms : 0);
     if (unit_has_weight_pass(rig->unit)) {
-        run_pass(rig, PASS_WEIGHT, &p->batch, 0);
+        run_pass(rig, PASS_WEIGHT, &p->batch, 0, false);
         engine_accumulate(rig->engine, rig->unit_index, samples);
     }
 }

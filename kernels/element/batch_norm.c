@@ -1,6 +1,7 @@
 /* Batch norm over norm groups. Its weights are gamma and beta, where it has them, and then the
  * moving mean and variance. */
 #include "base/numbers.h"
+#include "kernels/element/loops.h"
 #include "kernels/kernel.h"
 #include "kernels/layout.h"
 
@@ -23,15 +24,18 @@ static struct norm_call describe(const struct kernel_call *call)
     size_t pixels = shape_pixels(&unit->shape);
     int channels = shape_channels(&unit->shape);
     bool blocked = layout_is_blocked(&unit->shape, call->simd->lanes);
+    bool measures = call->batch->training && !unit->settings.frozen;
     return (struct norm_call){
-        .geometry = {call->samples, call->graph->norm_group, channels, pixels,
-                     blocked ? lanes : (size_t)channels, blocked ? pixels * lanes : lanes},
+        .geometry = {call->samples, measures ? call->graph->norm_group : call->samples, channels,
+                     pixels, blocked ? lanes : (size_t)channels, blocked ? pixels * lanes : lanes},
         .x = call->in[0].x,
         .relu = unit->relu,
+        .activation = activation_of(&unit->settings.element),
         .gamma = unit->settings.scale ? call->weights[0] : NULL,
         .beta = unit->settings.bias ? call->weights[unit->settings.scale] : NULL,
         .epsilon = (float)unit->settings.epsilon,
         .moments = call->saved,
+        .measures = measures,
     };
 }
 
@@ -57,14 +61,9 @@ static void forward(void *state, const struct kernel_call *call)
     size_t moving = (size_t)call->unit->weight_count - 2;
     norm.y = call->y;
     norm.residual = call->residual;
-    norm.measures = call->batch->training;
-    if (!norm.measures) {
-        norm.geometry.group = call->samples;
-        for (size_t i = 0; i < 2; i++)
-            memcpy(norm.moments + i * channels, call->weights[moving + i],
-                   channels * sizeof(float));
-    }
-    call->simd->norm_forward(&norm);
+    for (size_t i = 0; i < 2 && !norm.measures; i++)
+        memcpy(norm.moments + i * channels, call->weights[moving + i], channels * sizeof(float));
+    call->simd->element->batch_norm(&norm);
     for (size_t i = 0; i < 2 && norm.measures && !call->replay; i++)
         add_groups(&norm.geometry, norm.moments + i * channels,
                    1 / (float)call->batch->global_samples, call->gradients[moving + i]);
@@ -80,10 +79,10 @@ static void backward(void *state, const struct kernel_call *call)
     norm.dx = call->in[0].dx;
     norm.adds = call->in[0].adds;
     norm.sums = call->scratch;
-    call->simd->norm_backward(&norm);
-    if (unit->settings.bias)
+    call->simd->element->batch_norm(&norm);
+    if (norm.measures && unit->settings.bias)
         add_groups(&norm.geometry, norm.sums, 0, call->gradients[unit->settings.scale]);
-    if (unit->settings.scale)
+    if (norm.measures && unit->settings.scale)
         add_groups(&norm.geometry, norm.sums + norm.geometry.channels, 0, call->gradients[0]);
 }
 

@@ -1,0 +1,50 @@
+/* The identity (a lone add or ReLU), and functions of one value. */
+#include "kernels/element/loops.h"
+#include "kernels/kernel.h"
+
+#include <stdlib.h>
+
+static bool identity_create(const struct kernel_spec *spec, struct kernel_traits *traits,
+                            void **state)
+{
+    (void)state;
+    traits->accumulates = true;
+    traits->epilogue = spec->pass == PASS_FORWARD;
+    return true;
+}
+
+static void identity_forward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    call->simd->epilogue(call->y, call->in[0].x, call->residual, call->unit->relu,
+                         kernel_floats(call));
+}
+
+static void identity_backward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    simd_deposit(call->simd, call->in[0].dx, call->dy, call->in[0].adds, kernel_floats(call));
+}
+
+const struct kernel identity_kernel = {"identity", "hpf", identity_create,
+                                       .run = {identity_forward, identity_backward}};
+
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    struct activation activation = activation_of(&spec->unit->settings.element);
+    traits->accumulates = true;
+    *state = COPY(&activation, 1);
+    return true;
+}
+
+/* The backward pass of an affine function has no input, and any values will do for one. */
+static void run(void *state, const struct kernel_call *call)
+{
+    const struct kernel_input *in = call->in;
+    call->simd->element->activation(
+        &(struct activation_call){*(struct activation *)state, in->x ? in->x : call->dy, call->dy,
+                                  call->dy ? in->dx : call->y, in->adds, kernel_floats(call)});
+}
+
+const struct kernel activation_kernel = {"activation", "hpf", create, {run, run}, .destroy = free};
+const struct kernel affine_kernel = {"affine", "hpf", create, {run, run}, .destroy = free};

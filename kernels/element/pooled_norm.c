@@ -1,0 +1,235 @@
+/* Group norm, and batch norm over masked or separate steps. Both sum each channel of each step of
+ * each sample over its pixels, and then pool these cells: over a group of channels, or over a norm
+ * group of samples. The steps are the axes before `axis`. The weights are as batch norm's. */
+#include "base/numbers.h"
+#include "kernels/element/sweep.h"
+
+#include <math.h>
+
+/* Arrays of one value for each cell. The first two are saved. */
+enum { MEAN, INVERSE, SUM, MOMENT, COUNT, GAIN, SAVED_ARRAYS = SUM, ARRAY_COUNT = GAIN + 1 };
+
+struct cells {
+    const struct kernel_call *call;
+    struct shape shape; /* of one sample's */
+    size_t channels, per_sample, count;
+    bool over_batch;
+    float *arrays[ARRAY_COUNT];
+    struct view x, mask;
+};
+
+static struct shape cell_shape(const struct unit *unit)
+{
+    struct shape shape = unit->shape;
+    for (int i = unit->settings.axis; i < shape.rank - 1; i++)
+        shape.dims[i] = 1;
+    return shape;
+}
+
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    struct shape shape = cell_shape(spec->unit);
+    size_t bytes = (size_t)spec->samples * shape_elements(&shape) * sizeof(float);
+    traits->needs.saved_bytes = SAVED_ARRAYS * bytes;
+    traits->needs.scratch_bytes = (ARRAY_COUNT - SAVED_ARRAYS) * bytes;
+    if (spec->unit->input_count > 1)
+        traits->needs.scratch_bytes +=
+            (size_t)spec->samples * shape_elements(&spec->unit->shape) * sizeof(float);
+    return sweep_create(spec, traits, state);
+}
+
+static struct cells cells_of(const struct kernel_call *call)
+{
+    static const float one = 1;
+    const struct unit *unit = call->unit;
+    struct cells cells = {call, cell_shape(unit), (size_t)shape_channels(&unit->shape)};
+    cells.per_sample = shape_elements(&cells.shape);
+    cells.count = (size_t)call->samples * cells.per_sample;
+    cells.over_batch = unit->op->uses_groups;
+    for (size_t i = 0; i < ARRAY_COUNT; i++)
+        cells.arrays[i] = i < SAVED_ARRAYS
+                              ? (float *)call->saved + i * cells.count
+                              : (float *)call->scratch + (i - SAVED_ARRAYS) * cells.count;
+    cells.x = view_native(call, &unit->shape, call->in[0].x);
+    cells.mask = unit->input_count > 1 ? view_native(call, call->in[1].shape, call->in[1].x)
+                                       : view_scalar(&one);
+    return cells;
+}
+
+static struct view view_of(const struct cells *cells, int array)
+{
+    return view_plain(&cells->shape, cells->arrays[array]);
+}
+
+static void sum_pixels(const struct cells *cells, int array, const struct expression *expression)
+{
+    sweep_into(cells->call, &cells->call->unit->shape, view_of(cells, array), false, expression);
+}
+
+static void share_total(float *values, size_t count, size_t stride)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += values[i * stride];
+    for (size_t i = 0; i < count; i++)
+        values[i * stride] = (float)total;
+}
+
+/* Gives each cell the total of its pool. */
+static void pool(const struct cells *cells, int array)
+{
+    const struct kernel_call *call = cells->call;
+    float *values = cells->arrays[array];
+    if (!cells->over_batch) {
+        size_t width = cells->channels / (size_t)call->unit->settings.element.channel_groups;
+        for (size_t first = 0; first < cells->count; first += width)
+            share_total(values + first, width, 1);
+        return;
+    }
+    int group = call->graph->norm_group;
+    for (int first = 0; first < call->samples; first += group)
+        for (size_t i = 0; i < cells->per_sample; i++)
+            share_total(values + (size_t)first * cells->per_sample + i,
+                        (size_t)MIN(group, call->samples - first), cells->per_sample);
+}
+
+/* How many values each cell's pool has. Keras keeps an empty one from dividing by zero. */
+static void count_values(const struct cells *cells)
+{
+    const struct unit *unit = cells->call->unit;
+    float *counts = cells->arrays[COUNT];
+    size_t pixels = shape_elements(&unit->shape) / cells->per_sample;
+    for (size_t i = 0; i < cells->count; i++)
+        counts[i] = (float)pixels;
+    if (unit->input_count > 1)
+        sum_pixels(cells, COUNT, EXPRESSION(COPY, cells->mask));
+    pool(cells, COUNT);
+    for (size_t i = 0; i < cells->count; i++)
+        counts[i] = MAX(counts[i], 1e-7F);
+}
+
+static void average(const struct cells *cells, int array)
+{
+    pool(cells, array);
+    for (size_t i = 0; i < cells->count; i++)
+        cells->arrays[array][i] /= cells->arrays[COUNT][i];
+}
+
+/* Keras moves the statistics once for each step, with the momentum `a`. One move with the unit's
+ * momentum does the same, towards a mean in which later steps count for more. */
+static void report_statistics(const struct cells *cells)
+{
+    const struct kernel_call *call = cells->call;
+    float *const *gradients = &call->gradients[call->unit->weight_count - 2];
+    double decay = call->unit->settings.element.a;
+    size_t steps = cells->per_sample / cells->channels;
+    double total = 0;
+    for (size_t step = 0; step < steps; step++)
+        total = total * decay + 1;
+    for (size_t row = 0; row < cells->count / cells->channels; row++) {
+        float share = (float)(pow(decay, (double)(steps - 1 - row % steps)) / total /
+                              call->batch->global_samples);
+        for (size_t c = 0; c < cells->channels; c++) {
+            gradients[0][c] += share * cells->arrays[MEAN][row * cells->channels + c];
+            gradients[1][c] += share * cells->arrays[MOMENT][row * cells->channels + c];
+        }
+    }
+}
+
+static void find_moments(const struct cells *cells)
+{
+    const struct kernel_call *call = cells->call;
+    if (cells->over_batch && !call->batch->training) {
+        float *const *moving = &call->weights[call->unit->weight_count - 2];
+        for (size_t i = 0; i < cells->count; i++) {
+            cells->arrays[MEAN][i] = moving[0][i % cells->channels];
+            cells->arrays[MOMENT][i] = moving[1][i % cells->channels];
+        }
+        return;
+    }
+    count_values(cells);
+    sum_pixels(cells, MEAN, EXPRESSION(MULTIPLY, cells->x, cells->mask));
+    average(cells, MEAN);
+    sum_pixels(cells, MOMENT,
+               EXPRESSION(CENTRED_SQUARE, cells->x, view_of(cells, MEAN), cells->mask));
+    average(cells, MOMENT);
+    if (cells->over_batch && !call->replay)
+        report_statistics(cells);
+}
+
+static float gamma_of(const struct cells *cells, size_t cell)
+{
+    return cells->call->unit->settings.scale ? cells->call->weights[0][cell % cells->channels] : 1;
+}
+
+static void forward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    const struct settings *settings = &call->unit->settings;
+    const struct shape *shape = &call->unit->shape;
+    struct cells cells = cells_of(call);
+    float **at = cells.arrays;
+    find_moments(&cells);
+    for (size_t i = 0; i < cells.count; i++) {
+        float beta = settings->bias ? call->weights[settings->scale][i % cells.channels] : 0;
+        at[INVERSE][i] = 1 / sqrtf(at[MOMENT][i] + (float)settings->epsilon);
+        at[GAIN][i] = at[INVERSE][i] * gamma_of(&cells, i);
+        at[SUM][i] = beta - at[MEAN][i] * at[GAIN][i];
+    }
+    sweep_into(call, shape, view_native(call, shape, call->y), false,
+               EXPRESSION(MULTIPLY_ADD, cells.x, view_of(&cells, GAIN), view_of(&cells, SUM)));
+}
+
+/* dx = dy GAIN + mask (x MOMENT + SUM), once the arrays hold those terms. */
+static void write_input_gradient(const struct cells *cells, struct view dy)
+{
+    const struct kernel_call *call = cells->call;
+    const struct shape *shape = &call->unit->shape;
+    bool masked = call->unit->input_count > 1;
+    struct view dx = view_native(call, shape, call->in->dx);
+    struct view unmasked = view_native(call, shape, cells->arrays[GAIN] + cells->count);
+    sweep_into(call, shape, masked ? unmasked : dx, !masked && call->in->adds,
+               EXPRESSION(MULTIPLY_ADD, cells->x, view_of(cells, MOMENT), view_of(cells, SUM)));
+    if (masked)
+        sweep_into(call, shape, dx, call->in->adds, EXPRESSION(MULTIPLY, unmasked, cells->mask));
+    sweep_into(call, shape, dx, true, EXPRESSION(MULTIPLY, dy, view_of(cells, GAIN)));
+}
+
+static void backward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    const float zero = 0;
+    const struct unit *unit = call->unit;
+    struct cells cells = cells_of(call);
+    float **at = cells.arrays;
+    struct view dy = view_native(call, &unit->shape, call->dy);
+    sum_pixels(&cells, SUM, EXPRESSION(COPY, dy));
+    sum_pixels(&cells, MOMENT, EXPRESSION(CENTRED_PRODUCT, cells.x, view_of(&cells, MEAN), dy));
+    for (size_t i = 0; i < cells.count; i++) {
+        if (unit_trains(unit) && unit->settings.scale)
+            call->gradients[0][i % cells.channels] += at[MOMENT][i] * at[INVERSE][i];
+        if (unit_trains(unit) && unit->settings.bias)
+            call->gradients[unit->settings.scale][i % cells.channels] += at[SUM][i];
+        at[GAIN][i] = at[INVERSE][i] * gamma_of(&cells, i);
+        at[SUM][i] *= at[GAIN][i];
+        at[MOMENT][i] *= at[GAIN][i] * at[INVERSE][i] * at[INVERSE][i];
+    }
+    const struct kernel_input *mask = &call->in[1];
+    if (unit->input_count > 1 && mask->dx)
+        sweep_into(call, mask->shape, view_native(call, mask->shape, mask->dx), mask->adds,
+                   EXPRESSION(COPY, view_scalar(&zero)));
+    if (!call->in->dx)
+        return;
+    count_values(&cells);
+    average(&cells, SUM);
+    average(&cells, MOMENT);
+    for (size_t i = 0; i < cells.count; i++) {
+        at[SUM][i] = at[MEAN][i] * at[MOMENT][i] - at[SUM][i];
+        at[MOMENT][i] = -at[MOMENT][i];
+    }
+    write_input_gradient(&cells, dy);
+}
+
+const struct kernel group_norm_kernel = {"group_norm", "hpf", create, .run = {forward, backward}};
+const struct kernel sequence_batch_norm_kernel = {"sequence_batch_norm", "hpf", create,
+                                                  .run = {forward, backward}};

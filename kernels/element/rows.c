@@ -1,0 +1,89 @@
+/* Ops along the last axes: the softmaxes, and layer norm with its kin. */
+#include "kernels/element/sweep.h"
+#include "kernels/layout.h"
+#include "kernels/threads.h"
+
+#include <stdlib.h>
+
+/* Rows that span several axes need plain order. */
+static struct rows rows_of(const struct shape *shape, int axis, int samples, int lanes)
+{
+    struct rows rows = {(size_t)samples, 1, 1};
+    for (int i = 0; i < shape->rank; i++)
+        *(i < axis ? &rows.count : &rows.length) *= (size_t)shape->dims[i];
+    if (axis == shape->rank - 1 && layout_differs_from_plain(shape, lanes))
+        rows.pixels = shape_pixels(shape);
+    return rows;
+}
+
+static void run_softmax(enum softmax_kind kind, const struct kernel_call *call)
+{
+    const struct shape *shape = &call->unit->shape;
+    call->simd->element->softmax(&(struct softmax_call){
+        kind, rows_of(shape, shape->rank - 1, call->samples, call->simd->lanes), call->in->x,
+        call->dy, call->y, call->in->dx, call->in->adds});
+}
+
+#define SOFTMAX_KERNEL(op, kind)                                                                   \
+    static void op##_run(void *state, const struct kernel_call *call)                              \
+    {                                                                                              \
+        (void)state;                                                                               \
+        run_softmax(kind, call);                                                                   \
+    }                                                                                              \
+    const struct kernel op##_kernel = {#op, "hpf", sweep_create, .run = {op##_run, op##_run}}
+
+SOFTMAX_KERNEL(softmax, SOFTMAX_PLAIN);
+SOFTMAX_KERNEL(log_softmax, SOFTMAX_LOG);
+SOFTMAX_KERNEL(sparsemax, SOFTMAX_SPARSE);
+
+static bool layer_norm_create(const struct kernel_spec *spec, struct kernel_traits *traits,
+                              void **state)
+{
+    static const char *const kinds[] = {[ROW_NORM_LAYER] = "layer",
+                                        [ROW_NORM_UNCENTRED] = "uncentred",
+                                        [ROW_NORM_RMS] = "rms",
+                                        [ROW_NORM_UNIT] = "unit"};
+    const struct unit *unit = spec->unit;
+    struct layer_norm_call norm = {
+        .rows = rows_of(&unit->shape, unit->settings.axis, spec->samples, spec->simd->lanes),
+        .epsilon = (float)unit->settings.epsilon};
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        if (text_equal(kinds[i], unit->settings.element.function))
+            norm.kind = (enum row_norm)i;
+    norm.shares = threads_pay_off(norm.rows.count * norm.rows.length) ? spec->threads : 1;
+    traits->plain = unit->settings.axis < unit->shape.rank - 1;
+    traits->accumulates = true;
+    traits->needs.saved_bytes = 2 * norm.rows.count * sizeof(float);
+    traits->needs.scratch_bytes = 2 * (size_t)norm.shares * norm.rows.length * sizeof(float);
+    *state = COPY(&norm, 1);
+    return true;
+}
+
+/* The weights are gamma and beta, where it has them. */
+static void layer_norm_run(void *state, const struct kernel_call *call)
+{
+    const struct settings *settings = &call->unit->settings;
+    struct layer_norm_call norm = *(struct layer_norm_call *)state;
+    norm.x = call->in->x;
+    norm.dy = call->dy;
+    norm.y = call->y;
+    norm.dx = call->in->dx;
+    norm.adds = call->in->adds;
+    norm.gamma = settings->scale ? call->weights[0] : NULL;
+    norm.beta = settings->bias ? call->weights[settings->scale] : NULL;
+    norm.moments = call->saved;
+    norm.sums = call->dy && unit_trains(call->unit) ? call->scratch : NULL;
+    call->simd->element->layer_norm(&norm);
+
+    size_t length = norm.rows.length;
+    for (size_t share = 0; norm.sums && share < (size_t)norm.shares; share++) {
+        const float *sums = norm.sums + 2 * share * length;
+        if (settings->scale)
+            simd_deposit(call->simd, call->gradients[0], sums, true, length);
+        if (settings->bias)
+            simd_deposit(call->simd, call->gradients[settings->scale], sums + length, true, length);
+    }
+}
+
+const struct kernel layer_norm_kernel = {
+    "layer_norm", "hpf", layer_norm_create, {layer_norm_run, layer_norm_run}, .destroy = free};

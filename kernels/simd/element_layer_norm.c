@@ -1,0 +1,126 @@
+/* Layer, RMS and unit normalization. Rows go through each stage a few at a time, so that one's
+ * sums and square root overlap with the next one's. */
+#include "kernels/simd/element_rows.h"
+
+enum { ROWS_AT_ONCE = 4 };
+
+INLINE bool has_mean(const struct layer_norm_call *call)
+{
+    return call->kind == ROW_NORM_LAYER || call->kind == ROW_NORM_UNCENTRED;
+}
+
+INLINE float scale_of(const struct layer_norm_call *call, struct row row, float mean)
+{
+    vec squares = {0};
+    FOR_EACH_SPOT(row, {
+        vec centred = spot_fill(spot, spot_load(call->x, spot) - mean, 0);
+        squares += centred * centred;
+    });
+    if (call->kind == ROW_NORM_UNIT)
+        return 1 / MAX(sqrtf(vec_sum(squares)), call->epsilon);
+    return 1 / sqrtf(vec_sum(squares) / (float)row.length + call->epsilon);
+}
+
+INLINE vec times_gamma(const struct layer_norm_call *call, struct spot spot, vec value)
+{
+    return call->gamma ? value * vec_load(call->gamma + spot.along, spot.width) : value;
+}
+
+INLINE void write_output(const struct layer_norm_call *call, struct row row, const float *moments)
+{
+    float centre = call->kind == ROW_NORM_LAYER ? moments[0] : 0;
+    float scale = moments[1];
+    FOR_EACH_SPOT(row, {
+        vec y = times_gamma(call, spot, (spot_load(call->x, spot) - centre) * scale);
+        if (call->beta)
+            y += vec_load(call->beta + spot.along, spot.width);
+        vec_store(call->y + spot.at, y, spot.width);
+    });
+}
+
+INLINE void forward_rows(const struct layer_norm_call *call, const struct row *rows, size_t count,
+                         float *moments)
+{
+    for (size_t r = 0; r < count; r++)
+        moments[2 * r] = has_mean(call) ? row_sum(rows[r], call->x) / (float)rows[r].length : 0;
+    for (size_t r = 0; r < count; r++)
+        moments[2 * r + 1] = scale_of(call, rows[r], moments[2 * r]);
+    for (size_t r = 0; r < count; r++)
+        write_output(call, rows[r], moments + 2 * r);
+}
+
+/* dx = (dy gamma - offset - (x - mean) slope) scale */
+struct correction {
+    float offset, slope;
+};
+
+INLINE struct correction sum_gradients(const struct layer_norm_call *call, struct row row,
+                                       const float *moments, float *sums)
+{
+    float centre = call->kind == ROW_NORM_LAYER ? moments[0] : 0;
+    float scale = moments[1];
+    vec plain = {0};
+    vec weighted = {0};
+    FOR_EACH_SPOT(row, {
+        vec dy = spot_load(call->dy, spot);
+        vec normal = (spot_load(call->x, spot) - centre) * scale;
+        vec scaled = times_gamma(call, spot, dy);
+        plain += scaled;
+        weighted += scaled * normal;
+        if (sums) {
+            vec_deposit(sums + spot.along, dy * normal, true, spot.width);
+            vec_deposit(sums + row.length + spot.along, dy, true, spot.width);
+        }
+    });
+    float share = 1 / (float)row.length;
+    if (call->kind == ROW_NORM_UNIT)
+        share = scale < 1 / call->epsilon ? 1 : 0;
+    return (struct correction){call->kind == ROW_NORM_LAYER ? vec_sum(plain) * share : 0,
+                               vec_sum(weighted) * share * scale};
+}
+
+INLINE void backward_rows(const struct layer_norm_call *call, const struct row *rows, size_t count,
+                          const float *moments, float *sums)
+{
+    struct correction corrections[ROWS_AT_ONCE];
+    for (size_t r = 0; r < count; r++)
+        corrections[r] = sum_gradients(call, rows[r], moments + 2 * r, sums);
+    for (size_t r = 0; call->dx && r < count; r++) {
+        struct row row = rows[r];
+        struct correction by = corrections[r];
+        float mean = moments[2 * r];
+        float scale = moments[2 * r + 1];
+        FOR_EACH_SPOT(row, {
+            vec dx = times_gamma(call, spot, spot_load(call->dy, spot)) - by.offset -
+                     (spot_load(call->x, spot) - mean) * by.slope;
+            vec_deposit(call->dx + spot.at, dx * scale, call->adds, spot.width);
+        });
+    }
+}
+
+/* The call is a copy, which stores cannot alias. */
+static void run_share(struct layer_norm_call call, int share)
+{
+    size_t first = (size_t)share_begin((int64_t)call.rows.count, call.shares, share);
+    size_t end = (size_t)share_begin((int64_t)call.rows.count, call.shares, share + 1);
+    float *sums = call.sums ? call.sums + 2 * (size_t)share * call.rows.length : NULL;
+    if (sums)
+        memset(sums, 0, 2 * call.rows.length * sizeof(float));
+    for (; first < end; first += ROWS_AT_ONCE) {
+        struct row rows[ROWS_AT_ONCE];
+        size_t count = MIN(end - first, ROWS_AT_ONCE);
+        for (size_t r = 0; r < count; r++)
+            rows[r] = row_at(&call.rows, first + r);
+        if (call.dy)
+            backward_rows(&call, rows, count, call.moments + 2 * first, sums);
+        else
+            forward_rows(&call, rows, count, call.moments + 2 * first);
+    }
+}
+
+void OF_VARIANT(layer_norm)(const struct layer_norm_call *call)
+{
+#pragma omp parallel for if (call->shares > 1)
+    for (int share = 0; share < call->shares; share++)
+        run_share(*call, share);
+}

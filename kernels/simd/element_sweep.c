@@ -1,0 +1,253 @@
+/* Runs a sweep. Its two innermost loops are cut into lines, of vectors where every array allows
+ * that, and else of single values. Threads share a loop along which the result moves, so no two
+ * add to one place. */
+#include "kernels/simd/element.h"
+
+#include <omp.h>
+
+/* Sums restart this often, which keeps rounding small. */
+enum { STRETCH = 128 };
+
+struct line {
+    enum formula formula;
+    enum join join;
+    int64_t count;
+    float *at[SWEEP_ARRAYS];
+    ptrdiff_t steps[SWEEP_ARRAYS];
+    bool single[SWEEP_ARRAYS]; /* one value stands for all lanes */
+};
+
+INLINE vec evaluate(enum formula formula, vec a, vec b, vec c)
+{
+    switch (formula) {
+    case FORMULA_COPY:
+        return a;
+    case FORMULA_ADD:
+        return a + b;
+    case FORMULA_SUBTRACT:
+        return a - b;
+    case FORMULA_MULTIPLY:
+        return a * b;
+    case FORMULA_DIVIDE:
+        return a / b;
+    case FORMULA_MAXIMUM:
+        return vec_select(a != a, a, vec_max(a, b)); // NOLINT(misc-redundant-expression): NaN
+    case FORMULA_MINIMUM:
+        return vec_select(a != a, a, vec_min(a, b)); // NOLINT(misc-redundant-expression): NaN
+    case FORMULA_MULTIPLY_ADD:
+        return a * b + c;
+    case FORMULA_CENTRED_PRODUCT:
+        return (a - b) * c;
+    case FORMULA_CENTRED_SQUARE:
+        return (a - b) * (a - b) * c;
+    case FORMULA_DIVISOR_SLOPE:
+        return -a * (b / c / c);
+    case FORMULA_IF_ABOVE:
+        return vec_if(b > c, a);
+    case FORMULA_IF_AT_LEAST:
+        return vec_if(b >= c, a);
+    case FORMULA_IF_EQUAL:
+        return vec_if(b == c, a);
+    case FORMULA_CHOOSE:
+        return vec_select(a != 0, b, c);
+    case FORMULA_LEAK:
+        return vec_select(b <= 0, vec_if(b < 0, a * c), a);
+    case FORMULA_NEGATIVE_PRODUCT:
+        return vec_if(b < 0, a * b);
+    case FORMULA_PENALTY:
+        return vec_abs(a) * b + a * a * c;
+    case FORMULA_PENALTY_SLOPE:
+        return vec_if(a != 0, vec_signed_as(vec_all(1), a) * b) + 2 * a * c;
+    }
+    __builtin_unreachable();
+}
+
+INLINE vec joined(enum join join, vec held, vec value)
+{
+    if (join == JOIN_ADD)
+        return held + value;
+    if (join == JOIN_MAXIMUM)
+        return evaluate(FORMULA_MAXIMUM, held, value, value);
+    return join == JOIN_MINIMUM ? evaluate(FORMULA_MINIMUM, held, value, value) : value;
+}
+
+INLINE vec operand_at(const struct line *line, bool wide, int array, int64_t i)
+{
+    const float *at = line->at[array] + i * line->steps[array];
+    return wide && !line->single[array] ? vec_load(at, LANES) : vec_all(*at);
+}
+
+INLINE vec value_at(const struct line *line, enum formula formula, bool wide, int64_t i)
+{
+    return evaluate(formula, operand_at(line, wide, 1, i), operand_at(line, wide, 2, i),
+                    operand_at(line, wide, 3, i));
+}
+
+INLINE void put(const struct line *line, bool wide, int64_t i, vec value)
+{
+    float *at = line->at[0] + i * line->steps[0];
+    if (wide && line->single[0]) {
+        UNROLLED
+        for (int round = 0; round < __builtin_ctz(LANES); round++)
+            value = joined(line->join, value, vec_pick(value, value, vec_lanes() ^ (1 << round)));
+    }
+    if (line->join != JOIN_SET)
+        value = joined(line->join, operand_at(line, wide, 0, i), value);
+    if (wide && !line->single[0])
+        vec_store(at, value, LANES);
+    else
+        *at = value[0];
+}
+
+INLINE void run_line_as(const struct line *original, enum formula formula, bool wide)
+{
+    const struct line line = *original; /* which stores cannot alias */
+    if (line.steps[0] != 0 || line.join == JOIN_SET) {
+        for (int64_t i = 0; i < line.count; i++)
+            put(&line, wide, i, value_at(&line, formula, wide, i));
+        return;
+    }
+    float start = line.join == JOIN_ADD ? 0 : line.join == JOIN_MAXIMUM ? -INFINITY : INFINITY;
+    for (int64_t first = 0; first < line.count; first += STRETCH) {
+        vec total = vec_all(start);
+        for (int64_t i = first; i < MIN(first + STRETCH, line.count); i++)
+            total = joined(line.join, total, value_at(&line, formula, wide, i));
+        put(&line, wide, 0, total);
+    }
+}
+
+/* The commonest formulas have loops of their own. */
+static void run_wide_line(const struct line *line)
+{
+    if (line->formula == FORMULA_COPY)
+        run_line_as(line, FORMULA_COPY, true);
+    else if (line->formula == FORMULA_MULTIPLY)
+        run_line_as(line, FORMULA_MULTIPLY, true);
+    else
+        run_line_as(line, line->formula, true);
+}
+
+static void run_narrow_line(const struct line *line)
+{
+    if (line->formula == FORMULA_COPY)
+        run_line_as(line, FORMULA_COPY, false);
+    else
+        run_line_as(line, line->formula, false);
+}
+
+INLINE void move(float *at[SWEEP_ARRAYS], float *const from[SWEEP_ARRAYS],
+                 const struct sweep_loop *loop, int64_t turns)
+{
+    for (int k = 0; k < SWEEP_ARRAYS; k++)
+        at[k] = from[k] + turns * loop->strides[k];
+}
+
+static struct line line_along(const struct sweep *sweep, const struct sweep_loop *loop,
+                              int64_t count, ptrdiff_t turns)
+{
+    struct line line = {sweep->formula, sweep->join, count};
+    for (int k = 0; k < SWEEP_ARRAYS; k++) {
+        line.steps[k] = turns * loop->strides[k];
+        line.single[k] = sweep->loops[sweep->rank - 1].strides[k] == 0;
+    }
+    return line;
+}
+
+static void run_plane(const struct sweep *sweep, float *const corner[SWEEP_ARRAYS])
+{
+    const struct sweep_loop *rows = &sweep->loops[sweep->rank - 2];
+    const struct sweep_loop *columns = rows + 1;
+    int64_t whole = columns->count - columns->count % LANES;
+    for (int k = 0; k < SWEEP_ARRAYS; k++)
+        whole = columns->strides[k] == 0 || columns->strides[k] == 1 ? whole : 0;
+    if (columns->count <= LANES && (whole || rows->count > columns->count)) {
+        struct line down = line_along(sweep, rows, rows->count, 1);
+        for (int64_t c = 0; c < columns->count; c += whole ? LANES : 1) {
+            move(down.at, corner, columns, c);
+            (whole ? run_wide_line : run_narrow_line)(&down);
+        }
+        return;
+    }
+    struct line wide = line_along(sweep, columns, whole / LANES, LANES);
+    struct line rest = line_along(sweep, columns, columns->count - whole, 1);
+    for (int64_t r = 0; r < rows->count; r++) {
+        move(wide.at, corner, rows, r);
+        if (wide.count)
+            run_wide_line(&wide);
+        if (rest.count) {
+            move(rest.at, wide.at, columns, whole);
+            run_narrow_line(&rest);
+        }
+    }
+}
+
+static int64_t turns_of(const struct sweep *sweep, int loops)
+{
+    int64_t turns = 1;
+    for (int l = 0; l < loops; l++)
+        turns *= sweep->loops[l].count;
+    return turns;
+}
+
+static void run_planes(const struct sweep *sweep)
+{
+    int64_t planes = turns_of(sweep, sweep->rank - 2);
+    for (int64_t plane = 0; plane < planes; plane++) {
+        float *corner[SWEEP_ARRAYS];
+        memcpy(corner, sweep->arrays, sizeof corner);
+        int64_t rest = plane;
+        for (int l = sweep->rank - 3; l >= 0; l--) {
+            move(corner, corner, &sweep->loops[l], rest % sweep->loops[l].count);
+            rest /= sweep->loops[l].count;
+        }
+        run_plane(sweep, corner);
+    }
+}
+
+/* The innermost loop is shared by whole cache lines. */
+static int64_t grain_of(const struct sweep *sweep, int loop)
+{
+    return loop == sweep->rank - 1 ? 16 : 1;
+}
+
+static int64_t grains_of(const struct sweep *sweep, int loop)
+{
+    return (sweep->loops[loop].count + grain_of(sweep, loop) - 1) / grain_of(sweep, loop);
+}
+
+/* The outermost that deals out about evenly, else the longest. -1 if none can be shared. */
+static int shared_loop(const struct sweep *sweep, int threads)
+{
+    int best = -1;
+    for (int l = 0; l < sweep->rank; l++) {
+        int64_t grains = grains_of(sweep, l);
+        if (sweep->loops[l].strides[0] == 0 || grains == 1)
+            continue;
+        if (grains % threads == 0 || grains >= 8 * threads)
+            return l;
+        best = best < 0 || grains > grains_of(sweep, best) ? l : best;
+    }
+    return best;
+}
+
+void OF_VARIANT(sweep)(const struct sweep *sweep)
+{
+    int threads = threads_pay_off((size_t)turns_of(sweep, sweep->rank)) ? omp_get_max_threads() : 1;
+    int loop = threads > 1 ? shared_loop(sweep, threads) : -1;
+    if (loop < 0) {
+        run_planes(sweep);
+        return;
+    }
+#pragma omp parallel for
+    for (int share = 0; share < threads; share++) {
+        int64_t grain = grain_of(sweep, loop);
+        int64_t first = share_begin(grains_of(sweep, loop), threads, share) * grain;
+        int64_t end = share_begin(grains_of(sweep, loop), threads, share + 1) * grain;
+        if (first == end)
+            continue;
+        struct sweep part = *sweep;
+        part.loops[loop].count = MIN(end, sweep->loops[loop].count) - first;
+        move(part.arrays, sweep->arrays, &sweep->loops[loop], first);
+        run_planes(&part);
+    }
+}
