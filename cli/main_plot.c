@@ -1,54 +1,343 @@
-/* hpf-plot: draws figures from a database, and exports its traces. */
+/* hpf-plot: draws figures from databases, prints their tables, and exports their traces. */
+#include "base/file.h"
 #include "cli/options.h"
-#include "db/store.h"
+#include "cli/table.h"
+#include "plots/formats.h"
 #include "plots/plots.h"
 
-#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 struct plot_options {
-    const char *output, *trace;
-    int plan;
+    struct plot_request request;
+    struct option_texts databases, series, figures;
+    const char *table, *format, *width, *plans, *trace;
+    int axis, evidence;
+    bool no_title, list;
 };
 
 #define AT(member) offsetof(struct plot_options, member)
 
-static const struct option_spec option_specs[] = {
+static const struct option_spec output_specs[] = {
     {"output", "FOLDER", "for the figures, their data and scripts (figures)", OPTION_TEXT,
-     AT(output), 'o'},
-    {"plan", "ID", "another plan (the latest search's best)", OPTION_COUNT, AT(plan)},
+     AT(request.folder), 'o'},
+    {"figure", "NAME,...", "only these figures (all that the databases support)", OPTION_TEXTS,
+     AT(figures), 'f'},
+    {"table", "NAME", "print a table, and draw nothing", OPTION_TEXT, AT(table), 't'},
+    {"list", NULL, "name the figures and tables, and which can be made", OPTION_FLAG, AT(list)},
+    {"format", "NAME,...", "pdf, svg, png (all); for a table text, csv, markdown or latex",
+     OPTION_TEXT, AT(format)},
+    {"width", "one|two|LENGTH", "columns of the paper, or a length such as 5.5in or 12cm (one)",
+     OPTION_TEXT, AT(width)},
+    {"title", "TEXT", "the heading (the model and the machine)", OPTION_TEXT, AT(request.title)},
+    {"no-title", NULL, "leave the heading to the paper's caption", OPTION_FLAG, AT(no_title)},
     {"chrome-trace", "FILE", "export the plan's traces, and draw nothing", OPTION_TEXT, AT(trace)},
 };
 
-static const struct option_group options_group = {"Options", option_specs, COUNT_OF(option_specs)};
-static const struct usage_text usage = {
-    "hpf-plot", "PLAN.db", "Draw a plan's speedup over its baselines.", {{&options_group}}};
+static const struct option_spec content_specs[] = {
+    {"plan", "ID,...", "each database's plan and its study (the latest search's)", OPTION_TEXT,
+     AT(plans)},
+    {"series", "NAME=FILE.csv", "add a peer's measurements", OPTION_TEXTS, AT(series)},
+    {"baseline", "NAME", "one-core, one-process, one-node, each, a plan's id, or a series",
+     OPTION_TEXT, AT(request.baseline)},
+    {"axis", "auto|cores|nodes", "what the scaling figures count", OPTION_CHOICE, AT(axis)},
+    {"strategy", "NAME,...", "only these of auto, data, model, hybrid and sequential", OPTION_TEXT,
+     AT(request.strategies)},
+    {"evidence", "auto|measured|simulated|both", "auto simulates a series that has gaps",
+     OPTION_CHOICE, AT(evidence)},
+    {"hpf-version", "VERSION", "only the runs of this version", OPTION_TEXT, AT(request.version)},
+};
 
-static bool draw(struct database *db, const struct plot_options *options, struct error *err)
+static const struct option_group output_group = {"Output", output_specs, COUNT_OF(output_specs)};
+static const struct option_group content_group = {"Content", content_specs,
+                                                  COUNT_OF(content_specs)};
+static const struct usage_text usage = {
+    "hpf-plot",
+    "PLAN.db",
+    "Draw figures for a paper. Further databases, each as FILE or NAME=FILE, are overlaid.",
+    {{&output_group}, {&content_group}},
+    AT(databases)};
+
+/* The options, taken apart. */
+struct command {
+    struct plot_options options;
+    struct plot_input *databases, *peers;
+    const struct exhibit **figures; /* that were named */
+    int figure_count;
+    const struct exhibit *table;
+    struct text formats;
+    char **pieces; /* of options, which the rest points to */
+    int piece_count;
+};
+
+/* The text up to `separator`. `rest` moves past that, or becomes NULL. */
+static const char *take_piece(struct command *command, const char **rest, const char *separator)
 {
-    int64_t plan_id = 0;
-    if (!find_plan(db, options->plan, &plan_id, err))
-        return false;
-    if (options->trace)
-        return plot_chrome_trace(db, plan_id, options->trace, err) &&
-               printf("%s\n", options->trace);
-    if (!plot_speedup(db, plan_id, options->output, err))
-        return false;
-    static const char *const endings[] = {"pdf", "svg", "png", "csv", "gp"};
-    for (int i = 0; i < COUNT_OF(endings); i++)
-        printf("%s/speedup.%s\n", options->output, endings[i]);
+    size_t length = strcspn(*rest, separator);
+    char *piece = text_format("%.*s", (int)length, *rest);
+    *rest = (*rest)[length] ? *rest + length + 1 : NULL;
+    return *APPEND(command->pieces, command->piece_count) = piece;
+}
+
+/* Both sides of NAME=FILE may have '=' in them, so the name ends where a file's path begins. */
+static struct plot_input split_input(struct command *command, const char *word)
+{
+    const char *sign = *word && !file_exists(word) ? strchr(word + 1, '=') : NULL;
+    while (sign && !file_exists(sign + 1) && strchr(sign + 1, '='))
+        sign = strchr(sign + 1, '=');
+    if (!sign)
+        return (struct plot_input){NULL, word};
+    char *name = text_format("%.*s", (int)(sign - word), word);
+    return (struct plot_input){*APPEND(command->pieces, command->piece_count) = name, sign + 1};
+}
+
+static bool read_inputs(struct command *command, const char *first, struct error *err)
+{
+    const struct plot_options *options = &command->options;
+    struct plot_request *request = &command->options.request;
+    for (int i = -1; i < options->databases.count; i++)
+        *APPEND(command->databases, request->database_count) =
+            split_input(command, i < 0 ? first : options->databases.items[i]);
+    request->databases = command->databases;
+    const char *rest = options->plans;
+    for (int i = 0; rest; i++) {
+        const char *id = take_piece(command, &rest, ",");
+        if (i == request->database_count)
+            return error_input(err, "--plan takes one id for each database, and has more");
+        if (!text_parse_integer(id, &command->databases[i].plan_id) ||
+            command->databases[i].plan_id < 1)
+            return error_input(err, "--plan takes the ids of plans, not '%s'", id);
+    }
+    for (int i = 0; i < options->series.count; i++) {
+        struct plot_input peer = split_input(command, options->series.items[i]);
+        if (!peer.name || !*peer.path)
+            return error_input(err, "--series takes NAME=FILE.csv, not '%s'",
+                               options->series.items[i]);
+        *APPEND(command->peers, request->peer_count) = peer;
+    }
+    request->peers = command->peers;
     return true;
+}
+
+static const struct exhibit *find_exhibit(const struct exhibit *all, const char *option,
+                                          const char *name, struct error *err)
+{
+    struct text names = {0};
+    for (; all->name && !text_equal(all->name, name); all++)
+        text_join(&names, ", ", all->name);
+    if (!all->name)
+        error_set(err, STATUS_BAD_INPUT, "%s takes %s, not '%s'", option, names.chars, name);
+    free(names.chars);
+    return all->name ? all : NULL;
+}
+
+static bool read_exhibits(struct command *command, struct error *err)
+{
+    const struct plot_options *options = &command->options;
+    if (!!options->figures.count + !!options->table + !!options->trace + options->list > 1)
+        return error_input(err, "give only one of --figure, --table, --list and --chrome-trace");
+    for (int i = 0; i < options->figures.count; i++)
+        for (const char *rest = options->figures.items[i]; rest;) {
+            const char *name = take_piece(command, &rest, ",");
+            const struct exhibit *figure = find_exhibit(plot_figures, "--figure", name, err);
+            if (!figure)
+                return false;
+            *APPEND(command->figures, command->figure_count) = figure;
+        }
+    if (options->table)
+        command->table = find_exhibit(plot_tables, "--table", options->table, err);
+    return command->table || !options->table;
+}
+
+static bool read_lists(struct command *command, struct error *err)
+{
+    struct plot_options *options = &command->options;
+    for (const char *rest = options->request.strategies; rest;) {
+        const char *name = take_piece(command, &rest, ",");
+        if (!text_has_word("auto data model hybrid sequential", name))
+            return error_input(
+                err, "--strategy takes auto, data, model, hybrid and sequential, not '%s'", name);
+    }
+    if (options->table)
+        return !options->format || text_has_word("text csv markdown latex", options->format) ||
+               error_input(err, "a table's --format is text, csv, markdown or latex, not '%s'",
+                           options->format);
+    for (const char *rest = options->format ? options->format : "pdf,svg,png"; rest;) {
+        const char *name = take_piece(command, &rest, ",");
+        if (!text_has_word("pdf svg png", name))
+            return error_input(
+                err, "a figure's --format is pdf, svg or png, not '%s'; tables need --table", name);
+        text_join(&command->formats, " ", name);
+    }
+    options->request.formats = command->formats.chars;
+    return true;
+}
+
+/* The columns are the narrower of ACM's and IEEE's, so that a figure fits both unscaled. */
+static bool read_width(const char *text, double *width_pt, struct error *err)
+{
+    static const struct {
+        const char *name;
+        double points;
+    } units[] = {{"in", 72}, {"cm", 72 / 2.54}, {"mm", 72 / 25.4}, {"pt", 1}};
+    *width_pt = text_equal(text, "one") ? 240 : text_equal(text, "two") ? 504 : 0;
+    char *unit = NULL;
+    double length = strtod(text, &unit);
+    for (int i = 0; i < COUNT_OF(units); i++)
+        if (text_equal(unit, units[i].name))
+            *width_pt = length * units[i].points;
+    return (*width_pt >= 2.5 * 72 && *width_pt <= 20 * 72) ||
+           error_input(err,
+                       "--width takes one, two, or a length from 2.5in to 20in in in, cm, mm "
+                       "or pt, not '%s'",
+                       text);
+}
+
+static void print_text(struct grid *rows, const char *caption)
+{
+    struct text_table table = {.columns = rows->columns};
+    struct text alignment = {0};
+    format_round(rows);
+    for (int c = 0; c < rows->columns; c++) {
+        table_add(&table, "%s", rows->names[c]);
+        text_append(&alignment, "%c", format_is_numeric(rows, c) ? 'r' : 'l');
+    }
+    for (int i = 0; i < rows->rows * rows->columns; i++)
+        table_add(&table, "%s", rows->cells[i].text);
+    table_print(&table, alignment.chars);
+    printf("\n%s\n", caption);
+    free(alignment.chars);
+}
+
+static bool refuse(const struct exhibit *exhibit, struct error *err)
+{
+    return error_input(err, "there is nothing to show for '%s'. It needs %s", exhibit->name,
+                       exhibit->needs);
+}
+
+static bool print_table(struct plotter *plotter, const struct command *command, struct error *err)
+{
+    const char *format = command->options.format;
+    struct grid rows;
+    char *caption = NULL;
+    bool ok = plot_table(plotter, command->table, &rows, &caption, err) &&
+              (rows.rows || refuse(command->table, err));
+    if (ok && (!format || text_equal(format, "text"))) {
+        print_text(&rows, caption);
+    } else if (ok) {
+        char *text = text_equal(format, "csv")     ? format_csv(&rows)
+                     : text_equal(format, "latex") ? format_latex(&rows, caption)
+                                                   : format_markdown(&rows, caption);
+        fputs(text, stdout);
+        free(text);
+    }
+    grid_free(&rows);
+    free(caption);
+    return ok;
+}
+
+static bool print_list(struct plotter *plotter, const struct exhibit *all, const char *heading,
+                       struct error *err)
+{
+    struct text_table table = {0};
+    table_heading(&table, heading);
+    bool ok = true;
+    for (; ok && all->name; all++) {
+        struct grid rows;
+        char *caption = NULL;
+        ok = plot_table(plotter, all, &rows, &caption, err);
+        table_add(&table, "%s", all->name);
+        table_add(&table, "%s", all->about);
+        table_add(&table, "%s", rows.rows ? "" : all->needs);
+        grid_free(&rows);
+        free(caption);
+    }
+    table_print(&table, "lll");
+    return ok;
+}
+
+static bool draw_all(struct plotter *plotter, struct error *err)
+{
+    bool *drawn = NULL;
+    bool ok = true;
+    for (int count = 0; ok && plot_figures[count].name;) {
+        const struct exhibit *figure = &plot_figures[count];
+        bool *own = APPEND(drawn, count);
+        ok = plot_figure(plotter, figure, own, err);
+        if (ok && !*own)
+            progress_note(plotter->progress, "Skipped %s. It needs %s", figure->name,
+                          figure->needs);
+    }
+    ok = ok && plot_page(plotter, drawn, err);
+    free(drawn);
+    return ok;
+}
+
+static bool draw(struct plotter *plotter, const struct command *command, struct error *err)
+{
+    bool ok = command->figure_count || draw_all(plotter, err);
+    for (int i = 0; ok && i < command->figure_count; i++) {
+        bool drawn = false;
+        ok = plot_figure(plotter, command->figures[i], &drawn, err) &&
+             (drawn || refuse(command->figures[i], err));
+    }
+    if (ok && plotter->lacks_gnuplot)
+        return error_failed(err,
+                            "gnuplot is not installed (apt install gnuplot-nox, or conda install "
+                            "-c conda-forge gnuplot). The data and scripts are in %s, and "
+                            "'gnuplot NAME.gp' draws each figure, on any machine",
+                            plotter->request->folder);
+    return ok;
+}
+
+static bool carry_out(const struct command *command, struct error *err)
+{
+    const struct plot_options *options = &command->options;
+    struct progress progress = {stderr};
+    struct plotter plotter;
+    bool ok = plotter_open(&plotter, &options->request,
+                           options->list ? &(struct progress){0} : &progress, err);
+    if (ok && options->list)
+        ok = print_list(&plotter, plot_figures, "figure|shows|lacks", err) && printf("\n") &&
+             print_list(&plotter, plot_tables, "table|shows|lacks", err);
+    else if (ok && options->trace)
+        ok = plot_chrome_trace(&plotter, options->trace, err);
+    else if (ok)
+        ok = command->table ? print_table(&plotter, command, err) : draw(&plotter, command, err);
+    fputs(plotter.written.chars ? plotter.written.chars : "", stdout);
+    plotter_close(&plotter);
+    return ok;
+}
+
+static bool plot(struct command *command, const char *first, struct error *err)
+{
+    static const char *const axes[] = {NULL, "cores", "nodes"};
+    static const char *const evidences[] = {NULL, "measured", "simulated", "both"};
+    struct plot_options *options = &command->options;
+    struct plot_request *request = &options->request;
+    request->axis = axes[options->axis];
+    request->evidence = evidences[options->evidence];
+    request->title = options->no_title ? "" : request->title;
+    return read_inputs(command, first, err) && read_exhibits(command, err) &&
+           read_lists(command, err) && read_width(options->width, &request->width_pt, err) &&
+           carry_out(command, err);
 }
 
 int main(int argc, char **argv)
 {
+    char line[4096];
+    options_command_line(argc, argv, line, sizeof line);
+    struct command command = {{.request = {.folder = "figures", .command = line}, .width = "one"}};
     struct error err = {0};
-    struct plot_options options = {.output = "figures"};
-    const char *path = NULL;
-    bool ok = options_parse(&usage, argc, argv, &options, &path, &err);
-    if (ok && path) {
-        struct database *db = database_open(path, true, &err);
-        ok = db && draw(db, &options, &err);
-        database_close(db);
-    }
+    const char *first = NULL;
+    bool ok = options_parse(&usage, argc, argv, &command.options, &first, &err) &&
+              (!first || plot(&command, first, &err));
+    for (int i = 0; i < command.piece_count; i++)
+        free(command.pieces[i]);
+    free(command.pieces);
+    free(command.formats.chars);
+    free(command.figures);
+    free(command.peers);
+    free(command.databases);
     return command_finish(usage.program, ok, &err);
 }

@@ -1,10 +1,65 @@
-/* Figures and exports. They only read the database. */
+/* Figures, tables and exports. They only read the databases. docs/figures.md describes them. */
 #pragma once
 
-#include "db/database.h"
+#include "base/names.h"
+#include "base/progress.h"
+#include "base/text.h"
+#include "db/workspace.h"
 
-/* Writes speedup.csv and speedup.gp into `folder`, and has gnuplot draw them. */
-bool plot_speedup(struct database *db, int64_t plan_id, const char *folder, struct error *err);
+/* A database, or a CSV file of a peer's measurements. */
+struct plot_input {
+    const char *name; /* in legends; NULL to take the file's */
+    const char *path;
+    int64_t plan_id; /* the plan that the figures are about; 0 for the latest search's default */
+};
+
+/* A text that is NULL leaves the choice to the figure. */
+struct plot_request {
+    const struct plot_input *databases, *peers;
+    int database_count, peer_count;
+    const char *axis, *baseline, *evidence, *strategies, *version, *title;
+    double width_pt;
+    const char *formats; /* among pdf, svg and png, with spaces between */
+    const char *folder;
+    const char *command; /* for the record */
+};
+
+/* A figure or a table. */
+struct exhibit {
+    const char *name, *about;
+    const char *needs;           /* what it cannot do without, and how to get that */
+    const char *query, *drawing; /* a table has no drawing */
+};
+
+/* Each ends with an entry that has no name. */
+extern const struct exhibit plot_figures[], plot_tables[];
+
+struct plotter {
+    const struct plot_request *request;
+    struct progress *progress; /* for warnings */
+    struct database *db;       /* a workspace, with the first database attached */
+    struct names warned;
+    bool lacks_gnuplot;
+    struct text written; /* the paths, a line each */
+};
+
+/* Close it whatever the result. */
+bool plotter_open(struct plotter *plotter, const struct plot_request *request,
+                  struct progress *progress, struct error *err);
+void plotter_close(struct plotter *plotter);
+
+/* Writes NAME.csv and NAME.gp, and has gnuplot draw them. If the databases do not support the
+ * figure, `drawn` is false and nothing is written. Without gnuplot it sets `lacks_gnuplot`. */
+bool plot_figure(struct plotter *plotter, const struct exhibit *figure, bool *drawn,
+                 struct error *err);
+
+/* Writes index.html, with the tables and the figures that were drawn. `drawn` has an entry for
+ * each of plot_figures. */
+bool plot_page(struct plotter *plotter, const bool *drawn, struct error *err);
+
+/* `rows` is empty if the databases do not support the table. The caller frees both results. */
+bool plot_table(struct plotter *plotter, const struct exhibit *table, struct grid *rows,
+                char **caption, struct error *err);
 
 /* The plan's simulated trace and its latest measured one, in Chrome's trace format. */
-bool plot_chrome_trace(struct database *db, int64_t plan_id, const char *path, struct error *err);
+bool plot_chrome_trace(struct plotter *plotter, const char *path, struct error *err);

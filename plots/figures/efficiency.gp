@@ -1,0 +1,6 @@
+y_column = 'efficiency_percent'
+y_label = 'parallel efficiency (%)'
+x_log = x_ticks[x_ticks_count] > 16 * x_ticks[1]
+y_must_show = 100
+guides = '100 with lines linestyle series_count, '
+load 'curves.gp'

@@ -1,0 +1,42 @@
+-- The best plan for each number of partitions and replicas, at one batch.
+INSERT INTO offer (design, x, slice)
+SELECT id, partitions || ' ' || replicas, subject || batch FROM design WHERE source = 1;
+.read slice.sql
+
+CREATE TABLE cell AS
+SELECT * FROM (
+    SELECT rated.*, iif(measured, 'measured', 'simulated') AS evidence,
+           row_number() OVER (PARTITION BY x ORDER BY measured DESC, merit DESC, id) AS rank
+    FROM offer JOIN rated ON id = design, option WHERE measured OR option.evidence IS NOT 'measured')
+WHERE rank = 1;
+
+-- Each cell must have room for its number, so the slowest columns and rows may have to go.
+CREATE TABLE shown AS
+WITH wide AS (SELECT partitions FROM cell GROUP BY 1 ORDER BY max(merit) DESC
+              LIMIT (SELECT CAST((width - 40) / 22 AS INTEGER) FROM option)),
+tall AS (SELECT replicas FROM cell WHERE partitions IN wide GROUP BY 1 ORDER BY max(merit) DESC
+         LIMIT 16)
+SELECT dense_rank() OVER (ORDER BY partitions) AS "column", dense_rank() OVER (ORDER BY replicas) AS row,
+       partitions, replicas, batch / step_s AS samples_per_s, evidence, threads, micro_batches,
+       schedule, batch, plan_id, runs, run_ids, outcome.hpf_version, id AS _design
+FROM cell JOIN (SELECT design AS id, * FROM outcome) AS outcome USING (id, evidence)
+WHERE partitions IN wide AND replicas IN tall AND (SELECT count(*) FROM cell) > 1
+ORDER BY 1, 2;
+
+INSERT INTO citation SELECT _design, evidence FROM shown;
+INSERT INTO caption
+SELECT 'setting', printf('Throughput (samples/s) of the best stored plan, over threads, depths and '
+                         || 'schedules. Batch %d%s, up to %s.', batch, norm_groups,
+                         (SELECT allocation FROM cell ORDER BY cores DESC))
+FROM setting, norm_groups;
+INSERT INTO caption
+SELECT 'note', CASE WHEN max(evidence) = 'measured' THEN 'Measured.'
+                    WHEN min(evidence) = 'measured' THEN 'Framed: measured. In parentheses: simulated.'
+                    ELSE 'In parentheses: simulated.' END ||
+               iif(count(*) < (SELECT count(*) FROM cell),
+                   printf(' The %d layouts of slower rows and columns are left out.',
+                          (SELECT count(*) FROM cell) - count(*)), '')
+FROM shown;
+
+SELECT DISTINCT partitions AS "partitions[]" FROM shown ORDER BY 1;
+SELECT DISTINCT replicas AS "replicas[]" FROM shown ORDER BY 1;

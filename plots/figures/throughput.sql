@@ -1,0 +1,3 @@
+.read scaling.sql
+CREATE TABLE shown AS SELECT * FROM point;
+INSERT INTO caption SELECT * FROM bars_note;

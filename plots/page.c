@@ -1,0 +1,136 @@
+/* One HTML file with the plan, the figures and the tables. It has no script, and loads nothing. */
+#include "base/embed.h"
+#include "base/file.h"
+#include "base/numbers.h"
+#include "base/process.h"
+#include "plots/formats.h"
+#include "plots/private.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+EMBED_TEXT(page_css, "plots/page.css");
+
+/* Beyond these an SVG slows the browser, and a table is folded away. */
+static const size_t most_svg_bytes = MIB;
+enum { MOST_OPEN_ROWS = 40 };
+
+static void add_base64(struct text *page, const struct file_bytes *bytes)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < bytes->size; at += 3) {
+        size_t count = MIN(bytes->size - at, 3);
+        unsigned bits = 0;
+        for (size_t i = 0; i < count; i++)
+            bits |= (unsigned)(unsigned char)bytes->data[at + i] << (16 - 8 * i);
+        char four[] = "====";
+        for (size_t i = 0; i <= count; i++)
+            four[i] = digits[bits >> (18 - 6 * i) & 63];
+        text_append(page, "%s", four);
+    }
+}
+
+static void add_element(struct text *page, const char *tag, const char *text)
+{
+    text_append(page, "<%s>", tag);
+    format_html_text(page, text);
+    text_append(page, "</%s>\n", tag);
+}
+
+static bool add_figure(struct text *page, const struct plotter *plotter,
+                       const struct exhibit *figure, struct error *err)
+{
+    char *svg = output_path(plotter, figure->name, "svg");
+    char *png = output_path(plotter, figure->name, "png");
+    bool vector = file_exists(svg) && (file_size(svg) <= most_svg_bytes || !file_exists(png));
+    struct file_bytes bytes = {0};
+    bool ok = (!vector && !file_exists(png)) || file_read(vector ? svg : png, GIB, &bytes, err);
+    text_append(page, "<figure><figcaption><b>%s</b>: ", figure->name);
+    format_html_text(page, figure->about);
+    text_append(page, "</figcaption>\n");
+    if (bytes.data) {
+        text_append(page, "<img alt=\"%s\" src=\"data:image/%s;base64,", figure->name,
+                    vector ? "svg+xml" : "png");
+        add_base64(page, &bytes);
+        text_append(page, "\">\n");
+    } else {
+        text_append(page, "<p>No SVG or PNG was drawn. The data is in %s.csv.</p>\n", figure->name);
+    }
+    text_append(page, "</figure>\n");
+    free(bytes.data);
+    free(png);
+    free(svg);
+    return ok;
+}
+
+static bool add_figures(struct text *page, const struct plotter *plotter, const bool *drawn,
+                        struct error *err)
+{
+    const double screen_scale = 1.5;
+    text_append(page, "<h2>Figures</h2>\n<div class=figures style=\"--width: %.0fpt\">\n",
+                screen_scale * plotter->request->width_pt);
+    for (int i = 0; plot_figures[i].name; i++)
+        if (drawn[i] && !add_figure(page, plotter, &plot_figures[i], err))
+            return false;
+    text_append(page, "</div>\n<ul class=skipped>\n");
+    for (int i = 0; plot_figures[i].name; i++) {
+        char *reason =
+            text_format("Not drawn: %s. It needs %s", plot_figures[i].name, plot_figures[i].needs);
+        if (!drawn[i])
+            add_element(page, "li", reason);
+        free(reason);
+    }
+    text_append(page, "</ul>\n");
+    return true;
+}
+
+static bool add_table(struct text *page, struct plotter *plotter, const struct exhibit *table,
+                      struct error *err)
+{
+    struct grid rows;
+    char *caption = NULL;
+    bool ok = plot_table(plotter, table, &rows, &caption, err);
+    if (ok && rows.rows) {
+        char *html = format_html(&rows, caption);
+        text_append(page, "<details%s><summary><h2>%c", rows.rows > MOST_OPEN_ROWS ? "" : " open",
+                    toupper((unsigned char)*table->about));
+        format_html_text(page, table->about + 1);
+        text_append(page, "</h2></summary>\n%s</details>\n", html);
+        free(html);
+    }
+    grid_free(&rows);
+    free(caption);
+    return ok;
+}
+
+bool plot_page(struct plotter *plotter, const bool *drawn, struct error *err)
+{
+    struct grid facts = workspace_query(
+        plotter->db, "SELECT coalesce(nullif(title, ''), model || ' on ' || machine), "
+                     "option.command FROM focus, option");
+    if (!database_check(plotter->db, err)) {
+        grid_free(&facts);
+        return false;
+    }
+    struct text page = {0};
+    text_append(&page, "<!DOCTYPE html>\n<html lang=en>\n<meta charset=utf-8>\n"
+                       "<meta name=viewport content=\"width=device-width, initial-scale=1\">\n"
+                       "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
+                       "img-src data:; style-src 'unsafe-inline'\">\n");
+    add_element(&page, "title", facts.cells[0].text);
+    text_append(&page, "<style>\n%s</style>\n", page_css);
+    add_element(&page, "h1", facts.cells[0].text);
+    bool ok =
+        add_table(&page, plotter, plot_tables, err) && add_figures(&page, plotter, drawn, err);
+    for (const struct exhibit *table = plot_tables + 1; ok && table->name; table++)
+        ok = add_table(&page, plotter, table, err);
+    text_append(&page, "<footer>Made by hpf %s with ", HPF_VERSION);
+    add_element(&page, "code", facts.cells[1].text);
+    text_append(&page, "</footer>\n</html>\n");
+    char *path = output_path(plotter, "index", "html");
+    ok = ok && output_write(plotter, path, page.chars, err);
+    free(path);
+    free(page.chars);
+    grid_free(&facts);
+    return ok;
+}

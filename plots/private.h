@@ -1,0 +1,36 @@
+/* What the figures, the tables and the page share. */
+#pragma once
+
+#include "plots/plots.h"
+
+/* What an exhibit's query gave. shared/setup.sql describes the tables that it comes from. */
+struct result {
+    struct grid rows;
+    struct grids variables;
+    struct grid caption; /* role, text */
+    struct grid legend;  /* label, colour, shape, line, mark */
+    struct grid record;  /* lines that say where the rows come from */
+};
+
+/* Also gives the query's warnings, each only once. Free the result either way. */
+bool result_compute(struct plotter *plotter, const struct exhibit *exhibit, struct result *result,
+                    struct error *err);
+void result_free(struct result *result);
+
+/* Appends a query or drawing, with the shared files in the place of the lines that name them:
+ * `.read NAME.sql` and `load 'NAME.gp'`. Each line gets `indent` spaces. */
+void catalog_expand(struct text *text, const char *source, int indent);
+
+/* The caller frees it. */
+char *script_compose(const struct plot_request *request, const struct exhibit *figure,
+                     const struct result *result);
+
+/* Reads a peer's CSV file into the workspace. */
+bool peer_read(struct database *db, const struct plot_input *peer, struct error *err);
+
+/* Fails if `path` cannot be written, or is an input or any other database. */
+bool output_check(const struct plotter *plotter, const char *path, struct error *err);
+bool output_write(struct plotter *plotter, const char *path, const char *text, struct error *err);
+
+/* FOLDER/NAME.ENDING, for the caller to free. */
+char *output_path(const struct plotter *plotter, const char *name, const char *ending);

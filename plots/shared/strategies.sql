@@ -1,0 +1,35 @@
+-- Sorts the offers into a series for each strategy. A search that was free to choose has kept the
+-- best plan of each, and so serves them all, besides the series of its choices.
+CREATE TABLE offered AS
+SELECT offer.design, x, slice, own, source, searched, strategy, cores, is_default, measured, merit,
+       used_nodes * 2 > nodes AS fills_nodes
+FROM offer JOIN rated ON id = design;
+DELETE FROM offer;
+
+INSERT INTO offer (design, x, slice, own, series, derived)
+SELECT design, x, slice, own,
+       iif(searched = 'auto' OR cores = 1 OR NOT own, strategy, searched),
+       searched = 'auto' OR NOT own
+FROM offered WHERE fills_nodes OR is_default OR searched != 'auto' OR NOT own;
+
+INSERT INTO offer (design, x, slice, own, series)
+SELECT design, x, slice, own, 'auto' FROM offered WHERE searched = 'auto' AND own;
+
+-- In an overlay each database shows only what it was asked for. Alone, the choices are the upper
+-- edge of the other series, and are drawn only if they were measured and change strategy.
+CREATE TABLE unwanted AS
+WITH winners AS (SELECT strategy, max(merit) FROM offered WHERE measured AND cores > 1 GROUP BY x),
+needless AS (
+    SELECT offer.rowid FROM offer
+    WHERE iif((SELECT count(*) FROM source) > 1, derived AND own,
+              series = 'auto' AND (SELECT count(DISTINCT strategy) FROM winners) < 2
+                  AND NOT EXISTS (SELECT 1 FROM offered WHERE searched != 'auto' AND own)))
+SELECT offer.rowid AS offer FROM offer, option
+WHERE iif(strategies IS NULL, offer.rowid IN needless,
+          NOT instr(',' || strategies || ',', ',' || series || ','));
+
+CREATE TABLE start AS
+SELECT DISTINCT design, x, slice, own FROM offered JOIN design ON id = design WHERE used_cores = 1
+AND (design.cores = 1 OR NOT own);
+DELETE FROM offer WHERE rowid IN unwanted;
+UPDATE offer SET (label, style) = (SELECT label, style FROM strategy WHERE name = series);

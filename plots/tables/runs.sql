@@ -1,0 +1,19 @@
+CREATE TABLE shown AS
+SELECT prefix || run_id AS run, trial.plan_id AS plan, kind, batch, layout AS "P×R×T",
+       micro_batches AS depth, steps,
+       iif(trial.oversubscribed OR synchronous_sends, NULL, 1e3 * step_s) AS "step (ms)",
+       iif(trial.oversubscribed OR synchronous_sends, NULL, images_per_s) AS "samples/s",
+       peak_bytes / 1048576.0 AS "peak (MiB)", 100 * test_accuracy AS "test (%)",
+       trial.hpf_version AS hpf,
+       trim(printf('%s%s%s%s', nullif(status, 'done') || ', ',
+                   iif(trial.oversubscribed, 'oversubscribed, ', ''),
+                   iif(synchronous_sends, 'synchronous sends, ', ''), iif(disturbed, 'disturbed', '')),
+            ', ') AS note,
+       design AS _design
+FROM trial JOIN design ON design.id = design JOIN prefix ON prefix.source = trial.source
+ORDER BY trial.id;
+
+INSERT INTO cited SELECT _design, 0 FROM shown;
+INSERT INTO caption
+VALUES ('setting', 'Measured. P×R×T is partitions × replicas × threads. A run whose ranks shared ' ||
+                   'cores has no speed.');
