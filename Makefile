@@ -124,8 +124,7 @@ demo: $(BINARIES)
 	@examples/demo '$(BUILD)/bin' '$(BUILD)/demo'
 
 bench: $(BINARIES)
-	$(COMPILER) -O2 -march=native -ffp-contract=fast -fopenmp experiments/peers/fma_peak.c -o $(BUILD)/fma_peak
-	@HPF_BIN='$(abspath $(BUILD)/bin)' experiments/bench.py $(BUILD)/fma_peak $(BENCH)
+	@HPF_BIN='$(abspath $(BUILD)/bin)' experiments/bench.py $(BENCH)
 
 C_FILES = $(wildcard $(foreach d,$(MODULES) experiments/peers tests,$d/*.[ch] $d/*/*.[ch]))
 SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$' .ci scripts packaging examples experiments tests)

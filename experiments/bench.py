@@ -22,6 +22,7 @@ import models
 from commands import Record, benchmark, layout, print_table, run_json, tune
 
 PEERS = Path(__file__).resolve().parent / "peers"
+PEER_NAMES = ["torch", "horovod"]
 BATCHES = {"resnet110_v1": 128, "vgg16": 128, "resnet1001_v2": 32}
 # Without this, glibc gives PyTorch's activations back to the system, to be faulted in each step.
 KEEP_HEAP = ":".join(
@@ -43,9 +44,11 @@ def run_peer(words: list[object], **env: str) -> Record:
     return run_json(words, env | {"LAUNCHED_AT": str(time.time())})
 
 
-def peers(model: Path, batch: int, cores: int) -> dict[str, Callable[[], Record]]:
+def peers(
+    model: Path, batch: int, cores: int, wanted: list[str]
+) -> dict[str, Callable[[], Record]]:
     found: dict[str, Callable[[], Record]] = {}
-    if python := interpreter("TORCH_PYTHON", "torch"):
+    if "torch" in wanted and (python := interpreter("TORCH_PYTHON", "torch")):
         for name, ranks in (
             (f"PyTorch, {cores} threads", 1),
             (f"PyTorch DDP, {cores} ranks", cores),
@@ -59,7 +62,7 @@ def peers(model: Path, batch: int, cores: int) -> dict[str, Callable[[], Record]
                 cores // ranks,
             ]
             found[name] = partial(run_peer, words, GLIBC_TUNABLES=KEEP_HEAP)
-    if python := interpreter("HOROVOD_PYTHON", "horovod"):
+    if "horovod" in wanted and (python := interpreter("HOROVOD_PYTHON", "horovod")):
         path = f"{python.parent}:{os.environ['PATH']}"  # for the MPI that it was built with
         words = [
             "mpiexec",
@@ -85,6 +88,14 @@ def run_hpf(database: Path, plan: Record) -> Record:
         return run | {"total_bytes": db.execute(query, [run["run_id"]]).fetchone()[0]}
 
 
+def fma_peak_gflops(cores: int, folder: Path) -> float:
+    program = folder / "fma_peak"
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
+    compiler = os.environ.get("CC", "cc").split()
+    subprocess.run([*compiler, *flags, PEERS / "fma_peak.c", "-o", program], check=True)
+    return float(run_json([program], {"OMP_NUM_THREADS": str(cores)})["gflops"])
+
+
 def flops_per_image(database: Path) -> int:
     """Of direct convolutions and products: two for each weight and pixel, in three passes."""
     query = """SELECT unit.shape, weight.shape FROM unit
@@ -102,7 +113,7 @@ def compare(
     plan = tune(model, database, "--batch", batch, "--cores", args.cores)
     tuning_s = time.time() - start
     own = f"hpf, {layout(plan)}"
-    runners = {own: partial(run_hpf, database, plan)} | peers(model, batch, args.cores)
+    runners = {own: partial(run_hpf, database, plan)} | peers(model, batch, args.cores, args.peers)
     rounds = [{label: run() for label, run in runners.items()} for _ in range(args.rounds)]
 
     rows = []
@@ -122,13 +133,13 @@ def compare(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fma_peak", type=Path, help="the program built from peers/fma_peak.c")
+    parser.add_argument("--peers", nargs="+", choices=PEER_NAMES, default=PEER_NAMES)
     parser.add_argument("--models", nargs="+", choices=BATCHES, default=list(BATCHES))
     parser.add_argument("--cores", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    peak = run_json([args.fma_peak.resolve()], {"OMP_NUM_THREADS": str(args.cores)})["gflops"]
     with tempfile.TemporaryDirectory() as folder:
+        peak = fma_peak_gflops(args.cores, Path(folder))
         rows = [row for name in args.models for row in compare(name, args, peak, Path(folder))]
     print(f"FMA peak of {args.cores} cores: {peak:.0f} GFLOP/s\n")
     heading = ["model, batch", "trainer", "images/s", "hpf's ratio", "of FMA peak", "memory (MiB)"]

@@ -40,7 +40,7 @@ def main(path: str, batch: int) -> None:
             loss = tf.reduce_mean(tf.keras.losses.sparse_categorical_crossentropy(labels, outputs))
         weights = model.trainable_variables
         gradients = hvd.DistributedGradientTape(tape).gradient(loss, weights)
-        optimizer.apply_gradients(zip(gradients, weights, strict=True))
+        optimizer.apply_gradients(zip(gradients, weights))  # noqa: B905 (Python 3.9)
         return loss
 
     times = time_steps(lambda: step().numpy(), float(os.environ.get("LAUNCHED_AT", time.time())))
