@@ -20,11 +20,11 @@ study() {
   : >"$database.tuned"
 }
 
-# scale_out MACHINE NODES: weak scaling of ResNet-1001, simulated, with job scripts to measure it.
+# scale_out MACHINE NODES: weak scaling of ResNet-1001, simulated.
 scale_out() {
   study plan.db resnet1001_v2 --machine "$1" --nodes "$2" --batch-per-node 256 --norm-group auto \
     --strategy data,auto
   hpf-plot plan.db
   hpf-plot plan.db --table scaling
-  hpf-run plan.db --all --sbatch jobs
+  echo "All of this is simulated. To measure it: sbatch experiments/scale-out.sbatch $2" >&2
 }

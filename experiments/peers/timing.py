@@ -17,7 +17,7 @@ def time_steps(step: Callable[[], object], launched_at: float) -> tuple[float, f
     for _ in range(TIMED_STEPS):
         step()
         ends.append(time.perf_counter())
-    return first_s, statistics.median(b - a for a, b in zip(ends, ends[1:], strict=False))
+    return first_s, statistics.median(ends[i + 1] - ends[i] for i in range(TIMED_STEPS))
 
 
 def report(times: tuple[float, float], batch: int, ranks: int) -> None:
