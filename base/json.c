@@ -1,47 +1,132 @@
 #include "base/json.h"
 
 #include "base/file.h"
-#include "base/numbers.h"
+#include "base/json_python.h"
 #include "base/text.h"
 
+#include <iconv.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static json_t *parse(const char *text, size_t size, struct error *err)
+/* JSON starts with an ASCII character, so without a byte-order mark the zeros around it tell. */
+static const char *encoding_of(const char *text, size_t size)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (text_starts_with(text, byte_order_mark)) {
+    const unsigned char *b = (const unsigned char *)text;
+    if (size < 4)
+        return NULL;
+    if (!b[0] && !b[1])
+        return "UTF-32BE";
+    if (!b[2] && !b[3])
+        return "UTF-32LE";
+    if (!b[0] || (b[0] == 0xfe && b[1] == 0xff))
+        return "UTF-16BE";
+    return !b[1] || (b[0] == 0xff && b[1] == 0xfe) ? "UTF-16LE" : NULL;
+}
+
+/* Converts as much as is valid, and leaves the rest for the parser to miss. */
+static struct file_bytes to_utf8(const char *text, size_t size, const char *encoding)
+{
+    size_t room = size * (text_starts_with(encoding, "UTF") ? 2 : 3);
+    struct file_bytes bytes = {NEW(char, room + 1), 0};
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if (converter != (iconv_t)-1) { // NOLINT(performance-no-int-to-ptr)
+        char *from = (char *)text;
+        char *to = bytes.data;
+        iconv(converter, &from, &size, &to, &room);
+        iconv_close(converter);
+        bytes.size = (size_t)(to - bytes.data);
+    }
+    return bytes;
+}
+
+/* A parsed value takes some hundred bytes, so they are counted first. */
+static bool check_extent(const char *text, size_t size, struct error *err)
+{
+    int values = 0;
+    int depth = 0;
+    for (size_t i = 0; i < size && depth <= JSON_MAX_DEPTH && values <= JSON_MAX_VALUES; i++) {
+        char c = text[i];
+        if (c == '"')
+            for (i++; i < size && text[i] != '"'; i++)
+                i += text[i] == '\\';
+        depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+        values += c == ',' || c == '[' || c == '{';
+    }
+    if (depth > JSON_MAX_DEPTH)
+        return error_input(err, "the JSON is nested deeper than the limit of %d", JSON_MAX_DEPTH);
+    return values <= JSON_MAX_VALUES ||
+           error_input(err, "the JSON has more values than the limit of %d", JSON_MAX_VALUES);
+}
+
+static void describe(const char *text, size_t size, const json_error_t *problem, struct error *err)
+{
+    const char *start = text + strspn(text, " \t\r\n");
+    if (start >= text + size)
+        error_set(err, STATUS_BAD_INPUT, "the file is empty");
+    else if (*start != '{' && *start != '[' && *start != '"')
+        error_set(err, STATUS_BAD_INPUT, "this is not a JSON file");
+    else if ((size_t)problem->position >= size)
+        error_set(err, STATUS_BAD_INPUT, "the JSON is cut off at line %d, column %d", problem->line,
+                  problem->column);
+    else
+        error_set(err, STATUS_BAD_INPUT, "invalid JSON at line %d, column %d: %s", problem->line,
+                  problem->column, problem->text);
+}
+
+static json_t *parse_utf8(const char *text, size_t size, json_error_t *problem, struct error *err)
+{
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
+    while (text_starts_with(text, "\xef\xbb\xbf")) {
         text += 3;
         size -= 3;
     }
-    json_error_t problem;
-    json_t *root = json_loadb(text, size, JSON_DECODE_ANY, &problem);
+    if (!check_extent(text, size, err))
+        return NULL;
+    json_t *root = json_loadb(text, size, flags, problem);
     if (root)
         return root;
+    describe(text, size, problem, err);
+    char *rewritten = json_from_python(text, false);
+    if (check_extent(rewritten, strlen(rewritten), err))
+        root = json_loads(rewritten, flags, NULL);
+    free(rewritten);
+    return root;
+}
 
-    const char *start = text + strspn(text, " \t\r\n");
-    if (start == text + size)
-        error_set(err, STATUS_BAD_INPUT, "the file is empty");
-    else if (text_starts_with(text, "\xff\xfe") || text_starts_with(text, "\xfe\xff"))
-        error_set(err, STATUS_BAD_INPUT, "the file is in UTF-16; save it as UTF-8");
-    else if (*start != '{' && *start != '[')
-        error_set(err, STATUS_BAD_INPUT, "this is not a JSON file");
-    else if ((size_t)problem.position >= size)
-        error_set(err, STATUS_BAD_INPUT, "the JSON is cut off at line %d, column %d", problem.line,
-                  problem.column);
-    else
-        error_set(err, STATUS_BAD_INPUT, "invalid JSON at line %d, column %d: %s", problem.line,
-                  problem.column, problem.text);
-    return NULL;
+static void *allocate(size_t size)
+{
+    return heap_resize(NULL, size, 1);
+}
+
+json_t *json_parse(const char *text, size_t size, struct error *err)
+{
+    /* So that running out of memory is reported as it is everywhere else. */
+    json_set_alloc_funcs(allocate, free);
+    json_error_t problem = {0};
+    const char *encoding = encoding_of(text, size);
+    json_t *root = encoding ? NULL : parse_utf8(text, size, &problem, err);
+    if (!root && !encoding && json_error_code(&problem) == json_error_invalid_utf8)
+        encoding = "WINDOWS-1252";
+    if (!encoding)
+        return root;
+    struct file_bytes converted = to_utf8(text, size, encoding);
+    root = parse_utf8(converted.data, converted.size, &problem, err);
+    free(converted.data);
+    return root;
 }
 
 json_t *json_read_file(const char *path, struct error *err)
 {
     struct file_bytes bytes;
-    if (!file_read(path, 512 * MIB, &bytes, err))
+    if (file_size(path) > JSON_MAX_BYTES) {
+        error_set(err, STATUS_BAD_INPUT, "%s: is larger than the limit of %s", path,
+                  text_bytes(JSON_MAX_BYTES).text);
         return NULL;
-    json_t *root = parse(bytes.data, bytes.size, err);
+    }
+    if (!file_read(path, JSON_MAX_BYTES, &bytes, err))
+        return NULL;
+    json_t *root = json_parse(bytes.data, bytes.size, err);
     free(bytes.data);
     if (!root)
         error_prefix(err, "%s", path);
@@ -52,6 +137,15 @@ json_t *json_member(const json_t *object, const char *key)
 {
     json_t *member = json_object_get(object, key);
     return json_is_null(member) ? NULL : member;
+}
+
+void json_rename(json_t *object, const char *key, const char *new_key)
+{
+    json_t *value = json_incref(json_object_get(object, key));
+    json_object_del(object, key);
+    if (value && new_key && !(json_is_null(value) && json_member(object, new_key)))
+        json_object_set(object, new_key, value);
+    json_decref(value);
 }
 
 static int by_text(const void *a, const void *b)

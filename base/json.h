@@ -5,11 +5,20 @@
 
 #include <jansson.h>
 
-/* Reads a JSON file, gzipped or not. The caller releases the result with json_decref. */
+enum { JSON_MAX_BYTES = 200 << 20, JSON_MAX_VALUES = 4000000, JSON_MAX_DEPTH = 256 };
+
+/* Parses JSON in UTF-8, UTF-16, UTF-32 or Windows-1252, or failing that as Python writes it. A NUL
+ * must follow the text. The caller releases the result with json_decref. */
+json_t *json_parse(const char *text, size_t size, struct error *err);
+
+/* Likewise a file, gzipped or not. */
 json_t *json_read_file(const char *path, struct error *err);
 
 /* A member, or NULL if it is absent or null or `object` is no object. */
 json_t *json_member(const json_t *object, const char *key);
+
+/* Moves a member to another key, or with NULL drops it. A null never replaces a value. */
+void json_rename(json_t *object, const char *key, const char *new_key);
 
 /* An object's keys in order, and none for other values. The caller frees the array alone. */
 const char **json_sorted_keys(const json_t *object);

@@ -103,8 +103,7 @@ static bool check_against_model(const struct runner *runner, const struct traini
     struct stored_model stored = {0};
     load_model_file(runner->db, runner->search.file_id, &stored);
     bool ok = database_check(runner->db, err) &&
-              (!*training->save || text_ends_with(training->save, ".weights.h5") ||
-               error_input(err, "--save %s: the name must end in .weights.h5", training->save));
+              (!*training->save || weights_file_check_name(training->save, &stored.config, err));
     free(stored.config.data);
     if (ok && !training_learns(training) && !*training->weights && !stored.read_weight &&
         runner->graph.weight_count)

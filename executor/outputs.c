@@ -59,7 +59,7 @@ bool outputs_check(const struct execution *execution, const struct training *tra
         return !*training->predict || file_check_writable(training->predict, err);
     char *weights = *training->save ? heap_string(training->save)
                                     : text_format("%s%s", training->stem, endings[OUTPUT_WEIGHTS]);
-    bool ok = (!*training->save || file_check_writable(weights, err)) &&
+    bool ok = (!*training->save || weights_file_check_writable(weights, err)) &&
               check_room(weights, weights_bytes(graph, NULL), err);
     free(weights);
     return ok && (!*training->checkpoint ||

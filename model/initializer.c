@@ -75,4 +75,6 @@ void initializer_fill(const struct initializer *initializer, const struct shape 
     }
     for (size_t i = count / 4; text_ends_with(name, "+forget") && i < count / 2; i++)
         values[i] = 1;
+    for (size_t i = count * 5 / 8; text_ends_with(name, "+cudnn") && i < count * 6 / 8; i++)
+        values[i] = 1;
 }

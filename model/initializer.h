@@ -6,7 +6,8 @@
 struct initializer {
     /* "constant" (a), "uniform" (from a to b), "normal" and "truncated_normal" (mean a, standard
      * deviation b before truncation at 2b), "orthogonal" and "identity" (gain a). With
-     * "+forget" after the name, the second quarter is ones: the forget gate of an LSTM. */
+     * "+forget" after the name, the second quarter is ones: the forget gate of an LSTM. With
+     * "+cudnn" it is the sixth eighth, as that has two biases. */
     char distribution[24];
     double a, b;
 };

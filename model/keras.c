@@ -18,7 +18,7 @@ void keras_warn(struct keras_model *model, const char *format, ...)
     *APPEND(model->warnings, model->warning_count) = heap_string(message);
 }
 
-/* As len(model.layers), which leaves out operations and a Sequential model's input. */
+/* As len(model.layers), which leaves out Keras 3's operations and a Sequential model's input. */
 static int count_layers(const json_t *root, bool keras_2)
 {
     const json_t *layers = json_member(json_member(root, "config"), "layers");
@@ -52,23 +52,36 @@ static bool finish_model(struct keras_reader *reader, const json_t *root, const 
     return ok;
 }
 
-static bool read_model(json_t *root, const json_t *compile, const struct keras_overrides *overrides,
-                       struct keras_model *model, struct error *err)
+static bool read_model(struct keras_reader *reader, const struct keras_source *source,
+                       struct error *err)
 {
-    struct keras_reader reader = {.overrides = overrides, .model = model, .graph = &model->graph};
+    struct keras_model *model = reader->model;
+    json_t *root = source->model;
+    model->has_weights = source->has_weights;
+    if (source->missing_shard)
+        keras_warn(model, "the weights are left out, since '%s' is not beside the model",
+                   source->missing_shard);
+    keras_upgrade(root, model);
+    keras_find_dialect(root, source->version, reader);
+    struct keras_kept kept = {0};
+    keras_keep(source, reader->keras_2, &kept);
+
     struct keras_value_list outputs = {0};
-    bool ok = keras_normalize(root, &reader, err) && keras_check_support(root, &reader, err) &&
-              keras_read_network(&reader, root, &outputs, err) &&
-              finish_model(&reader, root, compile, &outputs, err);
+    bool ok = keras_normalize(root, reader, err) && keras_check_replacements_used(reader, err) &&
+              keras_check_support(root, err) && keras_read_network(reader, root, &outputs, err) &&
+              finish_model(reader, root, source->compile, &outputs, err);
     if (ok) {
         model->graph.name = heap_string(json_text(json_member(root, "config"), "name", "model"));
-        model->layer_count = count_layers(root, reader.keras_2);
+        model->layer_count = count_layers(root, reader->keras_2);
         graph_fuse(&model->graph);
+        if (reader->reshaped)
+            json_object_set_new(kept.notes, "refusal",
+                                json_string("the model's config lacks the input shape that "
+                                            "--input-shape gave it"));
+        model->config = keras_kept_pack(&kept);
     }
+    keras_kept_free(&kept);
     free(outputs.values);
-    free(reader.values);
-    free(reader.rescaled);
-    free(reader.places);
     return ok;
 }
 
@@ -86,12 +99,16 @@ bool keras_read(const char *path, const struct keras_overrides *overrides,
                 struct keras_model *model, struct error *err)
 {
     *model = (struct keras_model){0};
-    json_t *root = json_read_file(path, err);
-    if (!root)
-        return false;
-    bool ok = read_model(root, json_member(root, "compile_config"), overrides, model, err);
-    json_decref(root);
+    struct keras_reader reader = {.overrides = overrides, .model = model, .graph = &model->graph};
+    struct keras_source source = {0};
+    bool ok = keras_parse_replacements(&reader, err) && keras_source_read(path, &source, err) &&
+              (read_model(&reader, &source, err) || error_within(err, "%s", path));
+    keras_source_free(&source);
+    keras_free_replacements(&reader);
+    free(reader.values);
+    free(reader.rescaled);
+    free(reader.places);
     if (!ok)
         keras_model_free(model);
-    return ok || error_within(err, "%s", path);
+    return ok;
 }

@@ -51,9 +51,10 @@ static bool has_channels_first(const json_t *config)
 
 static bool has_softmax(const json_t *config)
 {
-    const char *name = json_text(config, "activation", "");
-    return text_ends_with(name, "softmax") || text_equal(name, "sparsemax") ||
-           text_equal(name, "glu");
+    const char *name = json_text(json_member(config, "activation"), "class_name",
+                                 json_text(config, "activation", ""));
+    return text_ends_with(name, "oftmax") || text_equal(name, "PReLU") ||
+           text_equal(name, "sparsemax") || text_equal(name, "glu");
 }
 
 static bool add_activity_penalty(const struct keras_call *call, struct error *err)
@@ -64,8 +65,7 @@ static bool add_activity_penalty(const struct keras_call *call, struct error *er
         return false;
     if (l1 == 0 && l2 == 0)
         return true;
-    const json_t *regularizer = json_member(call->config, "activity_regularizer");
-    bool per_sample = !json_is_true(json_member(regularizer, "sums_over_batch"));
+    bool per_sample = !call->reader->sums_activity;
     struct keras_results *results = call->results;
     if (results->count == 0)
         keras_add_activity_penalty(call->graph, call->graph->unit_count - 1, l1, l2, per_sample);
@@ -174,24 +174,13 @@ bool keras_read_inner(const struct keras_call *call, const json_t *layer, struct
     return read_moved(inner, class, &moved, err);
 }
 
-static bool is_among(const char *name, const char *const *names, int count)
-{
-    for (int i = 0; i < count; i++)
-        if (text_equal(name, names[i]))
-            return true;
-    return false;
-}
-
 /* Whether a layer may be given its inputs with the first axis moved last, which saves moving it
  * back and forth between convolutions. For one that has an axis, `*axis` is then the new one. */
 static bool suits_moved(const struct keras_reader *reader, const json_t *layer,
                         const struct keras_arguments *arguments, int *axis)
 {
-    static const char *const elementwise[] = {
-        "Activation",      "ReLU",    "LeakyReLU", "ELU",      "Dropout", "GaussianNoise",
-        "GaussianDropout", "Add",     "Subtract",  "Multiply", "Average", "Maximum",
-        "Minimum",         "Identity"};
-    static const char *const along_axis[] = {"BatchNormalization", "Concatenate", "Softmax"};
+    const char *elementwise = "Activation ReLU LeakyReLU ELU Dropout GaussianNoise GaussianDropout "
+                              "Add Subtract Multiply Average Maximum Minimum Identity";
     const char *name = json_text(layer, "class_name", "");
     const json_t *config = json_member(layer, "config");
     bool all_moved = true;
@@ -204,11 +193,11 @@ static bool suits_moved(const struct keras_reader *reader, const json_t *layer,
         rank = own;
         all_moved &= value.moved != NO_UNIT;
     }
-    if (is_among(name, elementwise, COUNT_OF(elementwise)))
+    if (text_has_word(elementwise, name))
         return all_moved && !has_softmax(config) && !json_member(config, "noise_shape");
     int given = -1;
     const json_t *setting = keras_sole_value(json_object_get(config, "axis"));
-    if (!is_among(name, along_axis, COUNT_OF(along_axis)) ||
+    if (!text_has_word("BatchNormalization Concatenate Softmax", name) ||
         (setting && !json_whole(setting, -rank, &given)) || given == 0 || given > rank)
         return false;
     given += given < 0 ? rank + 1 : 0;

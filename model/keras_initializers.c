@@ -1,7 +1,9 @@
 /* Keras's initializer classes, each reduced to a distribution and its two numbers. */
-#include "model/keras_reader.h"
+#include "model/keras_private.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <string.h>
 
 static const struct {
     const char *class_name, *distribution;
@@ -15,9 +17,9 @@ static const struct {
     {"RandomNormal", "normal", "mean", "stddev", 0, 0.05},
     {"TruncatedNormal", "truncated_normal", "mean", "stddev", 0, 0.05},
     {"Orthogonal", "orthogonal", "gain", NULL, 1, 0},
-    {"OrthogonalInitializer", "orthogonal", "gain", NULL, 1, 0},
+
     {"Identity", "identity", "gain", NULL, 1, 0},
-    {"IdentityInitializer", "identity", "gain", NULL, 1, 0},
+
 };
 
 static const struct scaling {
@@ -74,39 +76,65 @@ static bool read_scaling(struct scaling scaling, const json_t *config, struct we
     return true;
 }
 
+/* "glorot_uniform", "GlorotUniform" and TensorFlow's "GlorotUniformV2" are one. */
+static bool is_spelling_of(const char *name, const char *class_name)
+{
+    for (; *class_name; name++)
+        if (*name != '_' && tolower((unsigned char)*name) != tolower((unsigned char)*class_name++))
+            return false;
+    return !*name || text_has_word("V1 V2 _initializer Initializer", name);
+}
+
+/* False with no error for an initializer that hpf does not have. */
 static bool read_class(const char *class_name, const json_t *config, struct weight *weight,
                        struct error *err)
 {
+    if (json_member(config, "input_axes") || json_member(config, "output_axes"))
+        return false;
     for (int i = 0; i < COUNT_OF(scalings); i++)
-        if (text_equal(class_name, scalings[i].class_name))
+        if (is_spelling_of(class_name, scalings[i].class_name))
             return read_scaling(scalings[i], config, weight, err);
 
     for (int i = 0; i < COUNT_OF(direct); i++) {
-        if (!text_equal(class_name, direct[i].class_name))
+        if (!is_spelling_of(class_name, direct[i].class_name))
             continue;
         struct initializer *initializer = &weight->initializer;
         *initializer = (struct initializer){.a = direct[i].a, .b = direct[i].b};
         TEXT_SET(initializer->distribution, direct[i].distribution);
+        const json_t *value = json_member(config, "value");
+        while (json_array_size(value) == 1)
+            value = json_array_get(value, 0);
+        if (value && text_equal(direct[i].a_key, "value")) {
+            initializer->a = json_number_value(value);
+            return json_is_number(value);
+        }
         return (!direct[i].a_key ||
                 json_read_real(config, direct[i].a_key, &initializer->a, err)) &&
                (!direct[i].b_key || json_read_real(config, direct[i].b_key, &initializer->b, err));
     }
-    return error_input(err, "'%s' is not a supported initializer", class_name);
+    return false;
 }
 
-bool keras_read_initializer(const json_t *config, const char *key, const char *fallback,
+bool keras_read_initializer(const struct keras_call *call, const char *key, const char *fallback,
                             struct weight *weight, struct error *err)
 {
-    const json_t *setting = json_member(config, key);
-    const json_t *inner = json_member(setting, "config");
+    const json_t *setting = json_member(call->config, key);
     const char *class_name = fallback;
     if (setting)
         class_name = json_is_string(setting) ? json_string_value(setting)
                                              : json_text(setting, "class_name", "?");
-    if (keras_is_custom(setting))
-        return error_input(err, "%s: '%s' is a custom class; use one of Keras's initializers", key,
-                           class_name);
-    if (keras_check_settings(inner, err) && read_class(class_name, inner, weight, err))
+    struct error found = {0};
+    if (!keras_is_custom(setting) &&
+        read_class(class_name, json_member(setting, "config"), weight, &found))
         return true;
-    return error_within(err, "%s", key);
+    if (found.status)
+        return error_input(err, "%s: %s", key, found.message);
+    /* It matters only to training from scratch, so it is no reason to refuse the model. */
+    if (!call->reader->model->has_weights)
+        keras_warn(call->reader->model,
+                   "hpf cannot run the %s %.60s%s; unless you give hpf-run --weights, %s stands in "
+                   "for it",
+                   key, json_text(setting, "config", class_name),
+                   is_spelling_of(class_name, "Constant") ? " with an array" : "", fallback);
+    return read_class(fallback, NULL, weight, err);
 }

@@ -89,6 +89,17 @@ static bool read_saved_shape(const json_t *config, bool several, struct shape *s
     return known;
 }
 
+static bool contradicts(const json_t *config, const struct shape *shape)
+{
+    const json_t *dims = keras_unwrap(json_member(config, "batch_shape"));
+    bool differs = (int)json_array_size(dims) != shape->rank + 1;
+    for (int i = 0; !differs && i < shape->rank; i++) {
+        const json_t *dim = json_array_get(dims, (size_t)i + 1);
+        differs = json_is_number(dim) && json_number_value(dim) != shape->dims[i];
+    }
+    return differs;
+}
+
 bool keras_read_input(struct keras_reader *reader, const json_t *model, const json_t *layer,
                       int port, struct error *err)
 {
@@ -97,6 +108,7 @@ bool keras_read_input(struct keras_reader *reader, const json_t *model, const js
     struct shape shape = {0};
     if (option && !read_given_shape(option, model, port, &shape, err))
         return false;
+    reader->reshaped |= shape.rank && contradicts(config, &shape);
     bool several = json_array_size(model_inputs(model)) > 1;
     if (!shape.rank && !read_saved_shape(config, several, &shape, err))
         return false;

@@ -8,7 +8,7 @@ json_t *keras_unwrap(json_t *value)
 {
     if (!text_equal(json_text(value, "class_name", NULL), "__tuple__"))
         return value;
-    json_t *items = json_member(value, "config");
+    json_t *items = json_member(value, json_member(value, "items") ? "items" : "config");
     return json_is_object(items) ? json_member(items, "value") : items;
 }
 
@@ -28,7 +28,9 @@ json_t *keras_sole_value(json_t *value)
 bool keras_is_custom(const json_t *object)
 {
     const char *module = json_text(object, "module", "");
-    bool from_keras = text_equal(module, "keras") || text_starts_with(module, "keras.");
+    module += text_starts_with(module, "tf_") ? strlen("tf_") : 0;
+    bool from_keras = text_equal(module, "keras") || text_starts_with(module, "keras.") ||
+                      text_starts_with(module, "tensorflow.");
     return json_member(object, "registered_name") && !from_keras &&
            !text_equal(json_text(object, "class_name", NULL), "function");
 }

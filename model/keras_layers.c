@@ -9,6 +9,13 @@ struct unit *keras_add_unit(const struct keras_call *call, const char *op)
     return graph_add_unit(call->graph, op, call->inputs, call->input_count);
 }
 
+bool keras_check_shape(const char *what, const struct shape *shape, struct error *err)
+{
+    return shape_is_valid(shape) ||
+           error_input(err, "its %s would be %s, which is empty or has 2^31 elements or more", what,
+                       shape_text(shape).text);
+}
+
 /* Numbers the newest weight among those of its group. */
 static bool set_store_key(struct graph *graph, const char *group, struct error *err)
 {
@@ -41,8 +48,8 @@ bool keras_add_weight(const struct keras_call *call, const char *name, struct sh
         return false;
     struct weight *weight = graph_add_weight(call->graph, name, shape);
     return set_store_key(call->graph, call->store_group, err) &&
-           keras_read_initializer(call->config, setting_key(name, "initializer").text,
-                                  default_initializer, weight, err) &&
+           keras_read_initializer(call, setting_key(name, "initializer").text, default_initializer,
+                                  weight, err) &&
            keras_read_regularizer(call->config, setting_key(name, "regularizer").text,
                                   &weight->rules.l1, &weight->rules.l2, err) &&
            keras_read_constraint(call->config, setting_key(name, "constraint").text, weight, err);

@@ -1,23 +1,29 @@
 /* The stages of reading a model, which the readers of layer classes do not see.
  *
- *   file ─ keras_source ─▶ JSON as saved ─ keras_dialect, keras_wiring ─▶ plain form
- *        ─ keras_support ─▶ only what hpf can run ─ keras_network, keras_call ─▶ units
+ *   keras_source    finds the JSON, whatever file it is in
+ *   keras_upgrade   makes Keras 0 and 1 into Keras 2; this is the config that hpf saves again
+ *   keras_dialect   makes Keras 2 and 3 into the plain form, and applies --replace
+ *   keras_support   refuses at once all that hpf cannot run
+ *   keras_network   calls the layers, whose readers append units
+ *   keras_prune     drops the units that no loss needs
  *
  * In the plain form every model, nested or not, is Functional in all but its class name:
  *
  *   {"class_name": ..., "config": {"layers": [LAYER...], "inputs": [TENSOR...], "outputs": [...]}}
- *   LAYER  = {"class_name", "saved_class", "name", "config", "inbound_nodes": [NODE...]}
+ *   LAYER  = {"class_name", "saved_class", "name", "path", "config", "inbound_nodes": [NODE...]}
  *   NODE   = {"args": [...], "kwargs": {...}}, with a TENSOR wherever one was passed
  *   TENSOR = {"tensor": [layer's name, call from 0, output], "key": its name in a dict, if any} */
 #pragma once
 
 #include "base/names.h"
 #include "model/keras_reader.h"
+#include "model/keras_source.h"
 
 enum {
     KERAS_MAX_NESTING = 32,
-    KERAS_MAX_CALLS = 200000, /* of layers, counting each call of a shared or nested one */
-    KERAS_MAX_UNITS = 1000000,
+    KERAS_MAX_LAYERS = 50000,
+    KERAS_MAX_CALLS = 100000, /* of layers, counting each call of a shared or nested one */
+    KERAS_MAX_UNITS = 250000,
 };
 
 /* A tensor of the file. Kernels want channels last, so one that has them first may exist in two
@@ -28,12 +34,22 @@ struct keras_value {
     int mask;
 };
 
+struct keras_replacement {
+    char *name, *class_name; /* or in place of a class, an activation */
+    json_t *settings;
+    bool used;
+};
+
 struct keras_reader {
     const struct keras_overrides *overrides;
     struct keras_model *model;
     struct graph *graph;
-    bool keras_2; /* or older, whose rules for masks and frozen models differ */
-    int call_count;
+    bool keras_2;       /* or older, whose rules for masks and frozen models differ */
+    bool sums_activity; /* activity regularizers are not divided by the batch */
+    bool reshaped;      /* --input-shape contradicts the config */
+    struct keras_replacement *replacements;
+    int replacement_count;
+    int layer_count, call_count;
     struct keras_value *values;
     int value_count;
     int *rescaled, rescaled_count; /* units that a rescaling layer reads */
@@ -66,14 +82,33 @@ bool keras_is_mask_keyword(const char *keyword);
 /* "Conv2DTranspose" gives "conv2d_transpose". The caller frees it. */
 char *keras_snake_case(const char *class_name);
 
-/* keras_dialect.c: rewrites a model in place into the plain form. */
+/* keras_upgrade.c and keras_branches.c. These and the next few rewrite the JSON in place. */
+void keras_upgrade(json_t *root, struct keras_model *model);
+void keras_unfold_branches(json_t *model);
+
+/* keras_dialect.c. The model's structure counts for more than `version`, which may be empty. */
+void keras_find_dialect(const json_t *model, const char *version, struct keras_reader *reader);
 bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *err);
 
-/* keras_wiring.c: the part of that which concerns one model's own nodes and ends. */
-bool keras_normalize_wiring(json_t *model, struct keras_reader *reader, struct error *err);
+/* keras_wiring.c: one model's own nodes and ends, and a new InputLayer for a Sequential one. */
+bool keras_normalize_wiring(json_t *model, struct error *err);
+json_t *keras_implied_input(const json_t *model);
 
-/* keras_support.c: applies --replace, and refuses at once all that hpf cannot run. */
-bool keras_check_support(json_t *model, struct keras_reader *reader, struct error *err);
+/* keras_tf_ops.c. Other layers stay as they are. */
+void keras_translate_tf_op(json_t *layer);
+
+/* keras_replace.c. Free the replacements even on failure. */
+bool keras_parse_replacements(struct keras_reader *reader, struct error *err);
+void keras_replace(json_t *layer, const char *path, struct keras_reader *reader);
+bool keras_check_replacements_used(const struct keras_reader *reader, struct error *err);
+void keras_free_replacements(struct keras_reader *reader);
+
+/* keras_keep.c */
+void keras_keep(const struct keras_source *source, bool keras_2, struct keras_kept *kept);
+
+/* keras_support.c */
+bool keras_check_support(const json_t *model, struct error *err);
+bool keras_honours(const struct keras_class *class, const char *key);
 bool keras_check_layer(const struct keras_class *class, const json_t *config,
                        const json_t *arguments, struct error *err);
 
@@ -97,6 +132,10 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
 int keras_value_add(struct keras_reader *reader, struct keras_value value);
 int keras_value_unit(struct keras_reader *reader, int value);
 bool keras_is_frozen(const json_t *layer);
+
+/* keras_initializers.c: reads the one under `key`, or takes the class named `fallback`. */
+bool keras_read_initializer(const struct keras_call *call, const char *key, const char *fallback,
+                            struct weight *weight, struct error *err);
 
 /* keras_rules.c */
 bool keras_read_regularizer(const json_t *config, const char *key, double *l1, double *l2,

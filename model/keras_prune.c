@@ -47,8 +47,9 @@ static void drop_units(struct graph *graph, const int *index)
 }
 
 /* Of a weight's copies, those that units hold stay, and the first becomes the original. If no unit
- * holds any, one stays all the same. */
-static void drop_weights(struct graph *graph)
+ * holds any, one stays all the same, to be counted and saved. Where it goes in an .h5 file depends
+ * on whether it was frozen, which is kept as its constraint. */
+static void drop_weights(struct graph *graph, const bool *frozen)
 {
     int count = graph->weight_count;
     bool *held = NEW(bool, count);
@@ -64,6 +65,10 @@ static void drop_weights(struct graph *graph)
         index[w] = kept;
         if (!held[w] && (weight.original != w || any_held[w]))
             continue;
+        if (!held[w])
+            weight.rules = (struct weight_rules){0};
+        if (!held[w] && frozen[w])
+            TEXT_SET(weight.rules.constraint, "frozen");
         if (!first[weight.original])
             first[weight.original] = kept + 1;
         weight.original = first[weight.original] - 1;
@@ -110,9 +115,15 @@ static void sort_layers(struct graph *graph, int *places)
 
 void keras_prune(struct keras_reader *reader, const struct keras_output *roots, int root_count)
 {
-    int *index = number_live_units(reader->graph, roots, root_count);
-    drop_units(reader->graph, index);
+    struct graph *graph = reader->graph;
+    bool *frozen = NEW(bool, graph->weight_count);
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
+        for (int i = 0; i < unit->weight_count; i++)
+            frozen[unit->first_weight + i] = unit->settings.frozen;
+    int *index = number_live_units(graph, roots, root_count);
+    drop_units(graph, index);
+    drop_weights(graph, frozen);
     free(index);
-    drop_weights(reader->graph);
+    free(frozen);
     sort_layers(reader->graph, reader->places);
 }

@@ -96,15 +96,8 @@ int keras_add_dropout(struct graph *graph, int input, double rate, int shared_ax
 int keras_add_activity_penalty(struct graph *graph, int input, double l1, double l2,
                                bool per_sample);
 
-/* Refuses any setting of a layer or optimizer that would change the result and is not honoured. */
-bool keras_check_settings(const json_t *config, struct error *err);
-
 /* Refuses a tensor that hpf cannot hold. `what` is its name within the layer. */
 bool keras_check_shape(const char *what, const struct shape *shape, struct error *err);
-
-/* Reads the initializer under `key`, or takes the class named `fallback`. */
-bool keras_read_initializer(const json_t *config, const char *key, const char *fallback,
-                            struct weight *weight, struct error *err);
 
 /* One of the model's outputs. */
 struct keras_output {

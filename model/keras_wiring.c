@@ -177,13 +177,13 @@ static bool wire_functional(struct wiring *wiring, json_t *config, struct error 
 }
 
 /* Before a Sequential model has an InputLayer, the shape is on its first layer or on itself. */
-static json_t *implied_input(const json_t *model, const json_t *layers)
+json_t *keras_implied_input(const json_t *model)
 {
     json_t *config = json_object();
     json_t *shape = json_member(json_member(model, "config"), "build_input_shape");
     if (!shape)
         shape = json_member(json_member(model, "build_config"), "input_shape");
-    const json_t *layer = json_array_get(layers, 0);
+    const json_t *layer = model;
     while (layer) {
         json_t *inner = json_member(layer, "config");
         json_t *own = json_member(inner, "batch_input_shape");
@@ -193,7 +193,7 @@ static json_t *implied_input(const json_t *model, const json_t *layers)
         }
         layer = json_member(inner, "layer");
         if (!layer)
-            layer = json_array_get(json_is_array(inner) ? inner : json_member(inner, "layers"), 0);
+            layer = json_array_get(json_member(inner, "layers"), 0);
     }
     if (shape)
         json_object_set(config, "batch_shape", shape);
@@ -204,7 +204,7 @@ static void wire_sequential(struct wiring *wiring, json_t *model)
 {
     json_t *layers = wiring->layers;
     if (!text_equal(json_text(json_array_get(layers, 0), "class_name", NULL), "InputLayer"))
-        json_array_insert_new(layers, 0, implied_input(model, layers));
+        json_array_insert_new(layers, 0, keras_implied_input(model));
     json_t *config = json_member(model, "config");
     json_t *previous = json_member(json_array_get(layers, 0), "name");
     json_object_set_new(config, "inputs", json_pack("[o]", new_tensor(wiring, previous, 0, 0)));
@@ -239,11 +239,8 @@ static bool name_layers(struct wiring *wiring, bool sequential, struct error *er
     return true;
 }
 
-bool keras_normalize_wiring(json_t *model, struct keras_reader *reader, struct error *err)
+bool keras_normalize_wiring(json_t *model, struct error *err)
 {
-    if (json_is_array(json_member(model, "config")))
-        json_object_set_new(model, "config",
-                            json_pack("{sO}", "layers", json_member(model, "config")));
     json_t *config = json_member(model, "config");
     struct wiring wiring = {.layers = json_member(config, "layers")};
     const char *class_name = json_text(model, "class_name", "?");
@@ -259,7 +256,7 @@ bool keras_normalize_wiring(json_t *model, struct keras_reader *reader, struct e
         wire_sequential(&wiring, model);
     else if (ok)
         ok = wire_functional(&wiring, config, err);
-    reader->keras_2 |= wiring.lists;
+
     names_free(&wiring.by_name);
     json_decref(wiring.references);
     return ok;

@@ -1,209 +1,200 @@
-#include "model/weights_file.h"
+/* Opening and reading weights files of every format. */
+#include "model/keras_zip.h"
+#include "model/weights_private.h"
 
-#include "base/file.h"
-#include "base/numbers.h"
-
-#include <hdf5.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-struct weights_file {
-    const struct graph *graph;
-    char *path, *draft;
-    hid_t id, link_settings;
-};
-
-static struct weights_file *start(const char *path, const struct graph *graph)
+static bool add_hdf5(struct weights_file *file, const char *path, struct error *err)
 {
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-    struct weights_file *file = NEW(struct weights_file, 1);
-    *file = (struct weights_file){graph, heap_string(path), NULL, H5I_INVALID_HID,
-                                  H5Pcreate(H5P_LINK_CREATE)};
-    H5Pset_create_intermediate_group(file->link_settings, 1);
-    return file;
+    hid_t id = file_check_readable(path, err) ? hdf5_open(path, err) : -1;
+    if (id >= 0)
+        *APPEND(file->ids, file->id_count) = id;
+    return id >= 0;
 }
 
-/* Locks fail or hang on some cluster file systems, and nothing here writes in place. */
-static hid_t unlocked_access(void)
+static bool has_link(const struct weights_file *file, const char *name)
 {
-    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
-#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))
-    H5Pset_file_locking(access, false, true);
-#endif
-    return access;
+    return H5Lexists(file->ids[0], name, H5P_DEFAULT) > 0;
 }
 
-static char *dataset_name(const struct graph *graph, int weight)
+static bool for_another_model(struct error *err)
 {
-    const struct weight *which = &graph->weights[weight];
-    return text_format("%s/%s", graph->layers[which->layer].store_key, which->store_key);
+    return error_within(err, "these weights are for another model");
 }
 
-static hid_t open_dataset(const struct weights_file *file, int weight)
+static bool open_hdf5(struct weights_file *file, const char *path, struct error *err)
 {
-    char *name = dataset_name(file->graph, weight);
-    hid_t dataset = H5Dopen2(file->id, name, H5P_DEFAULT);
-    free(name);
-    return dataset;
+    if (!add_hdf5(file, path, err))
+        return false;
+    if (has_link(file, "model_weights") || has_link(file, "layer_0") ||
+        H5Aexists(file->ids[0], "layer_names") > 0 || H5Aexists(file->ids[0], "layer_names0") > 0)
+        return weights_match_keras_2(file, err) || for_another_model(err);
+    if (!has_link(file, "layers") && !has_link(file, "vars"))
+        return error_input(err,
+                           "this HDF5 file is not from Keras's model.save() or save_weights()");
+    return weights_match_keras_3(file, err) || for_another_model(err);
 }
 
-static struct shape dataset_shape(hid_t dataset)
+/* HDF5 reads only real files. The copy lives on, nameless, while it is open. */
+static bool open_archive(struct weights_file *file, const char *path, struct error *err)
 {
-    hsize_t dims[H5S_MAX_RANK];
-    hid_t space = H5Dget_space(dataset);
-    int rank = H5Sget_simple_extent_dims(space, dims, NULL);
-    H5Sclose(space);
-    struct shape shape = {0};
-    for (; shape.rank < MIN(rank, SHAPE_MAX_RANK); shape.rank++)
-        shape.dims[shape.rank] = (int)MIN(dims[shape.rank], INT_MAX);
-    return shape;
+    struct keras_zip *archive = keras_zip_open(path, err);
+    char *copy = archive ? keras_zip_extract(archive, "model.weights.h5", err) : NULL;
+    keras_zip_close(archive);
+    bool ok = copy && add_hdf5(file, copy, err);
+    if (copy)
+        unlink(copy);
+    free(copy);
+    return ok && (weights_match_keras_3(file, err) || for_another_model(err));
 }
 
-static bool check_weight(const struct weights_file *file, int w, struct error *err)
+static bool open_folder(struct weights_file *file, const char *path, struct error *err)
 {
-    const struct weight *weight = &file->graph->weights[w];
-    const char *layer = file->graph->layers[weight->layer].name;
-    hid_t dataset = open_dataset(file, w);
-    if (dataset < 0)
-        return error_input(err, "it has no %s for layer '%s'", weight->name, layer);
-    struct shape found = dataset_shape(dataset);
-    H5Dclose(dataset);
-    if (!shape_equal(&found, &weight->shape))
-        return error_input(err, "its %s for layer '%s' is %s, and the model's is %s", weight->name,
-                           layer, shape_text(&found).text, shape_text(&weight->shape).text);
-    return true;
+    char *inner = text_format("%s/model.weights.h5", path);
+    bool ok = open_hdf5(file, inner, err);
+    free(inner);
+    return ok;
 }
 
-static herr_t count_variables(hid_t layers, const char *name, const H5L_info_t *link, void *total)
+/* save_weights(max_shard_size=...) writes a map from groups to files, or to lists of them. */
+static bool open_shards(struct weights_file *file, json_t *map, struct error *err)
 {
-    (void)link;
-    (void)layers;
-    *(hsize_t *)total += strstr(name, "/vars/") != NULL;
-    return 0;
-}
-
-static bool check_contents(const struct weights_file *file, struct error *err)
-{
-    hsize_t total = 0;
-    if (H5Lvisit_by_name(file->id, "layers", H5_INDEX_NAME, H5_ITER_NATIVE, count_variables, &total,
-                         H5P_DEFAULT) < 0)
-        return error_input(err, "this HDF5 file is not from Keras 3's model.save_weights()");
+    json_t *opened = json_object();
+    const char *key = NULL;
+    json_t *names = NULL;
     bool ok = true;
-    int count = 0;
-    for (int w = 0; ok && w < file->graph->weight_count; w++) {
-        ok = check_weight(file, w, err);
-        count += file->graph->weights[w].original == w;
+    json_object_foreach(map, key, names)
+    {
+        for (size_t i = 0; ok && i < (json_is_array(names) ? json_array_size(names) : 1); i++) {
+            const char *name =
+                json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+            char *path = keras_path_beside(file->path, name);
+            ok = path ? json_object_get(opened, name) || add_hdf5(file, path, err)
+                      : error_input(err, "the shard of '%s' is not in its folder", key);
+            json_object_set_new(opened, name, json_true());
+            free(path);
+        }
     }
-    if (ok && total != (hsize_t)count)
-        ok = error_input(err, "it has %llu weights, and the model has %d",
-                         (unsigned long long)total, count);
-    return ok || error_within(err, "these weights are for another model");
+    json_decref(opened);
+    return ok && (weights_match_keras_3(file, err) || for_another_model(err));
+}
+
+static bool open_text(struct weights_file *file, const char *path, struct error *err)
+{
+    struct error ignored;
+    json_t *document = json_read_file(path, &ignored);
+    json_t *map = json_member(document, "weight_map");
+    file->manifest = json_incref(json_member(document, "weightsManifest"));
+    char *missing = keras_missing_shard(path, file->manifest);
+    bool ok = false;
+    if (missing)
+        error_set(err, STATUS_BAD_INPUT, "its shard '%s' is not beside it", missing);
+    else if (file->manifest || map)
+        ok = map ? open_shards(file, map, err) : weights_match_tfjs(file, false, err);
+    else
+        error_set(err, STATUS_BAD_INPUT,
+                  "this is not an HDF5 file, a .keras file or a TensorFlow.js model with weights; "
+                  "write one with model.save_weights('NAME.weights.h5')");
+    free(missing);
+    json_decref(document);
+    return ok;
 }
 
 struct weights_file *weights_file_open(const char *path, const struct graph *graph,
                                        struct error *err)
 {
-    if (!file_check_readable(path, err))
-        return NULL;
-    struct weights_file *file = start(path, graph);
-    hid_t access = unlocked_access();
-    file->id = H5Fopen(path, H5F_ACC_RDONLY, access);
-    H5Pclose(access);
-    if (file->id < 0)
-        error_set(err, STATUS_BAD_INPUT, "%s; write one with model.save_weights('NAME.weights.h5')",
-                  H5Fis_hdf5(path) > 0 ? "the file is cut off or damaged"
-                                       : "this is not an HDF5 file");
-    else if (check_contents(file, err))
+    static bool (*const openers[])(struct weights_file *, const char *,
+                                   struct error *) = {[KERAS_TEXT] = open_text,
+                                                      [KERAS_ARCHIVE] = open_archive,
+                                                      [KERAS_FOLDER] = open_folder,
+                                                      [KERAS_HDF5] = open_hdf5};
+    enum keras_container container = KERAS_TEXT;
+    struct weights_file *file = NEW(struct weights_file, 1);
+    file->graph = graph;
+    file->places = NEW(struct weight_place, graph->weight_count);
+    if (keras_container_of(path, &container, &file->path, err) &&
+        (openers[container](file, file->path, err) || error_within(err, "%s", path)))
         return file;
-    error_prefix(err, "%s", path);
     weights_file_close(file);
     return NULL;
+}
+
+static bool read_array(const struct weights_file *file, int index, float *values)
+{
+    const struct saved_array *array = &file->arrays[index];
+    return array->entry ? weights_read_tfjs(file, array, values)
+                        : hdf5_read_array(file->ids[array->file], array->name, values);
+}
+
+static void reorder(const struct shape *saved, const struct weight_place *place, const float *from,
+                    float *to)
+{
+    size_t strides[SHAPE_MAX_RANK];
+    for (int i = saved->rank - 1; i >= 0; i--)
+        strides[i] = i == saved->rank - 1 ? 1 : strides[i + 1] * (size_t)saved->dims[i + 1];
+    for (size_t e = 0, count = shape_elements(saved); e < count; e++) {
+        size_t rest = e;
+        size_t source = 0;
+        for (int i = saved->rank - 1; i >= 0; i--) {
+            int axis = place->reordered ? place->order[i] : i;
+            size_t length = (size_t)saved->dims[axis];
+            bool mirrored = place->flipped && i < saved->rank - 2;
+            source += (mirrored ? length - 1 - rest % length : rest % length) * strides[axis];
+            rest /= length;
+        }
+        to[e] = from[source];
+    }
+}
+
+static bool read_converted(const struct weights_file *file, const struct weight_place *place,
+                           float *values)
+{
+    const struct shape *saved = &file->arrays[place->arrays[0]].shape;
+    size_t width = (size_t)shape_channels(saved);
+    float *part = NEW(float, shape_elements(saved));
+    bool ok = true;
+    for (size_t p = 0; ok && p < (size_t)place->count; p++) {
+        ok = read_array(file, place->arrays[p], part);
+        if (place->count == 1)
+            reorder(saved, place, part, values);
+        for (size_t row = 0; place->count > 1 && row < shape_pixels(saved); row++)
+            memcpy(values + (row * (size_t)place->count + p) * width, part + row * width,
+                   width * sizeof(float));
+    }
+    free(part);
+    return ok;
 }
 
 bool weights_file_read(struct weights_file *file, int weight, float *values, struct error *err)
 {
-    hid_t dataset = open_dataset(file, weight);
-    bool ok = H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
-    H5Dclose(dataset);
     const struct weight *which = &file->graph->weights[weight];
+    const struct weight_place *place = &file->places[which->original];
+    bool ok = place->count > 1 || place->reordered || place->flipped
+                  ? read_converted(file, place, values)
+                  : read_array(file, place->arrays[0], values);
     return ok || error_input(err, "%s: the %s of layer '%s' is damaged", file->path, which->name,
                              file->graph->layers[which->layer].name);
-}
-
-static bool write_failed(const struct weights_file *file, struct error *err)
-{
-    return error_failed(err, "cannot write %s; check the free space and your quota", file->path);
-}
-
-/* Keras gives every layer a "vars" group, with or without weights. */
-static bool create_group(const struct weights_file *file, const char *owner)
-{
-    char *name = text_format("%s/vars", owner);
-    hid_t group = H5Gcreate2(file->id, name, file->link_settings, H5P_DEFAULT, H5P_DEFAULT);
-    free(name);
-    return group >= 0 && H5Gclose(group) >= 0;
-}
-
-struct weights_file *weights_file_create(const char *path, const struct graph *graph,
-                                         const struct file_bytes *config, struct error *err)
-{
-    (void)config;
-    char *draft = file_create_beside(path, "draft", err);
-    if (!draft)
-        return NULL;
-    struct weights_file *file = start(path, graph);
-    file->draft = draft;
-    hid_t access = unlocked_access();
-    file->id = H5Fcreate(draft, H5F_ACC_TRUNC, H5P_DEFAULT, access);
-    H5Pclose(access);
-    bool ok = file->id >= 0 && create_group(file, "");
-    for (int l = 0; ok && l < graph->layer_count; l++)
-        if (*graph->layers[l].store_key &&
-            (l == 0 || !text_equal(graph->layers[l].store_key, graph->layers[l - 1].store_key)))
-            ok = create_group(file, graph->layers[l].store_key);
-    if (ok)
-        return file;
-    write_failed(file, err);
-    weights_file_close(file);
-    return NULL;
-}
-
-bool weights_file_write(struct weights_file *file, int weight, const float *values,
-                        struct error *err)
-{
-    const struct shape *shape = &file->graph->weights[weight].shape;
-    hsize_t dims[SHAPE_MAX_RANK];
-    for (int i = 0; i < shape->rank; i++)
-        dims[i] = (hsize_t)shape->dims[i];
-    char *name = dataset_name(file->graph, weight);
-    hid_t space = H5Screate_simple(shape->rank, dims, NULL);
-    hid_t dataset = H5Dcreate2(file->id, name, H5T_IEEE_F32LE, space, file->link_settings,
-                               H5P_DEFAULT, H5P_DEFAULT);
-    bool ok = H5Dwrite(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
-    ok &= H5Dclose(dataset) >= 0;
-    H5Sclose(space);
-    free(name);
-    return ok || write_failed(file, err);
-}
-
-bool weights_file_publish(struct weights_file *file, struct error *err)
-{
-    bool closed = H5Fclose(file->id) >= 0;
-    file->id = H5I_INVALID_HID;
-    return closed ? file_publish(file->draft, file->path, err) : write_failed(file, err);
 }
 
 void weights_file_close(struct weights_file *file)
 {
     if (!file)
         return;
-    if (file->id >= 0)
-        H5Fclose(file->id);
-    H5Pclose(file->link_settings);
+    for (int i = 0; i < file->id_count; i++)
+        H5Fclose(file->ids[i]);
+    for (int i = 0; i < file->array_count; i++)
+        free(file->arrays[i].name);
+    if (file->shard)
+        fclose(file->shard);
     if (file->draft)
         unlink(file->draft);
+    json_decref(file->manifest);
+    keras_kept_free(&file->kept);
+    free(file->ids);
+    free(file->arrays);
+    free(file->places);
     free(file->draft);
     free(file->path);
     free(file);

@@ -1,4 +1,4 @@
-/* Keras 3 .weights.h5 files, one weight at a time, in Keras's element order. */
+/* Keras's files of weights and of whole models, one weight at a time, in Keras's element order. */
 #pragma once
 
 #include "base/file.h"
@@ -6,7 +6,8 @@
 
 struct weights_file;
 
-/* Opens a file for reading, and checks that it holds exactly the graph's weights. */
+/* Opens a file or folder of any format for reading, and checks that it holds exactly the graph's
+ * weights. */
 struct weights_file *weights_file_open(const char *path, const struct graph *graph,
                                        struct error *err);
 bool weights_file_read(struct weights_file *file, int weight, float *values, struct error *err);
@@ -24,6 +25,9 @@ void weights_file_close(struct weights_file *file);
 
 /* Fails, with the reason, unless this model can be saved under a name with this ending. */
 bool weights_file_check_name(const char *path, const struct file_bytes *config, struct error *err);
+
+/* As file_check_writable, but a name that ends in a slash stands for a folder. */
+bool weights_file_check_writable(const char *path, struct error *err);
 
 /* What a database holds of a model besides its graph. */
 struct stored_model {

@@ -31,7 +31,6 @@ static void says_why_a_file_is_not_json(void **state)
     static const char *const cases[][2] = {
         {" \n", "file.json: the file is empty"},
         {"<html>", "not a JSON file"},
-        {"\xff\xfe{", "UTF-16"},
         {"{\"a\": [1,\n2", "cut off at line 2"},
         {"{\"a\": 1,, \"b\": 2}", "invalid JSON at line 1"},
     };
@@ -41,7 +40,7 @@ static void says_why_a_file_is_not_json(void **state)
 
     static char nested[100000];
     memset(nested, '[', sizeof nested - 1);
-    assert_refused(read_text(nested, &err), &err, "depth");
+    assert_refused(read_text(nested, &err), &err, "nested deeper");
 }
 
 int main(void)

@@ -31,7 +31,7 @@ double largest_difference(const char *model, const char *path_a, const char *pat
     }
     weights_file_close(a);
     weights_file_close(b);
-    graph_free(&read.graph);
+    keras_model_free(&read);
     free(json);
     return largest;
 }

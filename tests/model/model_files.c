@@ -77,12 +77,29 @@ const char *model_file_verbatim(const char *text)
     return path;
 }
 
+static struct text warnings;
+
+const char *model_warnings(void)
+{
+    return warnings.chars ? warnings.chars : "";
+}
+
 struct keras_model model_read(const char *path, const struct keras_overrides *overrides)
 {
     struct keras_model model;
     struct error err;
     assert_ok(keras_read(path, overrides, &model, &err), &err);
     graph_finish(&model.graph, 8);
+    free(warnings.chars);
+    warnings = (struct text){0};
+    for (int i = 0; i < model.warning_count; i++)
+        text_join(&warnings, "\n", model.warnings[i]);
+    struct keras_model rest = model;
+    rest.graph = (struct graph){0};
+    keras_model_free(&rest);
+    model.config = (struct file_bytes){0};
+    model.warnings = NULL;
+    model.warning_count = 0;
     return model;
 }
 

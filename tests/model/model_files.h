@@ -25,6 +25,9 @@ const char *model_file_verbatim(const char *text);
 /* The caller frees the graph, which is finished with a norm group of 8. */
 struct keras_model model_read(const char *path, const struct keras_overrides *overrides);
 
+/* Those of the latest model_read, a line each. */
+const char *model_warnings(void);
+
 void assert_model_refused(const char *path, const struct keras_overrides *overrides,
                           const char *words);
 

@@ -1,0 +1,137 @@
+#include "base/json_python.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void put(struct text *out, const char *chars, size_t length)
+{
+    if (out->length + length + 1 > out->capacity) {
+        out->capacity = 2 * (out->length + length + 1);
+        out->chars = heap_resize(out->chars, out->capacity, 1);
+    }
+    memcpy(out->chars + out->length, chars, length);
+    out->length += length;
+    out->chars[out->length] = '\0';
+}
+
+static bool is_surrogate(const char *at, const char *second_digits)
+{
+    return at[0] == '\\' && at[1] == 'u' && tolower((unsigned char)at[2]) == 'd' && at[3] &&
+           strchr(second_digits, tolower((unsigned char)at[3])) && at[4] && at[5];
+}
+
+static const char *copy_escape(const char *at, struct text *out)
+{
+    if (is_surrogate(at, "89ab") && is_surrogate(at + 6, "cdef")) {
+        put(out, at, 12);
+        return at + 12;
+    }
+    if (is_surrogate(at, "89abcdef")) {
+        put(out, "\\ufffd", 6);
+        return at + 6;
+    }
+    if (at[1] == 'x')
+        put(out, "\\u00", 4);
+    else
+        put(out, at[1] == '\'' ? at + 1 : at, at[1] == '\'' ? 1 : 2);
+    return at + 2;
+}
+
+static const char *copy_string(const char *at, struct text *out)
+{
+    char quote = *at++;
+    put(out, "\"", 1);
+    while (*at && *at != quote) {
+        if (*at == '\\' && at[1]) {
+            at = copy_escape(at, out);
+            continue;
+        }
+        if (*at == '"')
+            put(out, "\\", 1);
+        put(out, at++, 1);
+    }
+    if (*at)
+        put(out, "\"", 1);
+    return at + (*at != '\0');
+}
+
+static const char *copy_number(const char *at, bool typed, struct text *out)
+{
+    const double largest = 1e308;
+    char *end = NULL;
+    double value = strtod(at, &end);
+    if (end == at || isnan(value)) {
+        put(out, at, 1);
+        return at + 1;
+    }
+    const char *slash = end + strspn(end, " ");
+    if (typed && *slash == '/')
+        value /= strtod(slash + 1, &end);
+    /* Seventeen digits lose nothing, and whole numbers below 10^17 stay integers. */
+    text_append(out, "%.17g", fmax(-largest, fmin(value, largest)));
+    return end;
+}
+
+static const char *copy_word(const char *at, bool typed, struct text *out)
+{
+    static const char *const words[][2] = {
+        {"None", "null"},   {"True", "true"},   {"False", "false"},    {"null", "null"},
+        {"true", "true"},   {"false", "false"}, {"Infinity", "1e308"}, {"inf", "1e308"},
+        {"NaN", "\"NaN\""}, {"nan", "\"NaN\""}};
+    size_t length = 0;
+    while (isalnum((unsigned char)at[length]) || at[length] == '_')
+        length++;
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (strlen(words[i][0]) == length && strncmp(at, words[i][0], length) == 0) {
+            put(out, words[i][1], strlen(words[i][1]));
+            return at + length;
+        }
+    bool prefixes_string = length == 1 && *at == 'u' && (at[1] == '\'' || at[1] == '"');
+    if (!prefixes_string)
+        text_append(out, typed ? "\"%.*s\"" : "%.*s", (int)length, at);
+    return at + length;
+}
+
+static bool starts_keyword(const char *at)
+{
+    while (isalnum((unsigned char)*at) || *at == '_')
+        at++;
+    return at[strspn(at, " ")] == '=';
+}
+
+char *json_from_python(const char *text, bool typed)
+{
+    struct text out = {0};
+    put(&out, "", 0);
+    int depth = 0;
+    int keyword_depth = -1; /* of the NAME=VALUE that is open */
+    for (const char *at = text; *at;) {
+        bool closes = strchr(")]}", *at) != NULL;
+        if (depth == keyword_depth && (closes || *at == ',')) {
+            put(&out, "}", 1);
+            keyword_depth = -1;
+        }
+        depth += (strchr("([{", *at) != NULL) - closes;
+        if (*at == '"' || *at == '\'') {
+            at = copy_string(at, &out);
+        } else if (isdigit((unsigned char)*at) || strchr("+-.", *at)) {
+            at = copy_number(at, typed, &out);
+        } else if (isalpha((unsigned char)*at) || *at == '_') {
+            if (typed && keyword_depth < 0 && starts_keyword(at)) {
+                put(&out, "{", 1);
+                keyword_depth = depth;
+            }
+            at = copy_word(at, typed, &out);
+        } else {
+            const char *next = *at == ',' ? at + 1 + strspn(at + 1, " \t\r\n") : "";
+            if (!*next || !strchr(")]}", *next))
+                put(&out, *at == '(' ? "[" : *at == ')' ? "]" : typed && *at == '=' ? ":" : at, 1);
+            at++;
+        }
+    }
+    return out.chars;
+}
