@@ -175,7 +175,7 @@ static bool execute(struct runner *runner, struct measurement *done, struct erro
         !runner_execute(runner, &done->plan, &training, &done->run, err))
         return false;
     bool recorded = runner_record(runner, &done->run, err);
-    run_train_report(done, &training, runner->options->json);
+    run_train_report(runner, done);
     if (!run->stopped)
         return recorded;
     /* The status is what makes a job script resume, so it outranks a failure to record. */

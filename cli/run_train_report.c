@@ -1,16 +1,17 @@
 /* What hpf-run prints after a run on data. */
 #include "cli/run_train.h"
 
+#include "executor/predict_files.h"
+
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* A path need not be UTF-8, and JSON must. */
-static void set_path(json_t *object, const char *key, const char *path)
+static json_t *path_json(const char *path)
 {
     json_t *text = json_string(path);
-    if (*path)
-        json_object_set(object, key, text ? text : json_null());
-    json_decref(text);
+    return text ? text : json_null();
 }
 
 static void print_score(const char *name, double loss, double accuracy)
@@ -44,25 +45,47 @@ static void print_training(const struct measurement *done)
         printf("Weights: %s\n", run->output);
 }
 
-void run_train_report(const struct measurement *done, const struct training *training, bool json)
+static void print_json(const struct runner *runner, const struct measurement *done)
 {
     const struct run *run = &done->run;
-    if (json) {
-        json_t *object = report_run_json(done);
-        set_path(object, training_learns(training) ? "weights" : "predictions", run->output);
-        set_path(object, "checkpoint", run->checkpoint);
-        report_json(object);
+    const char *predict = runner->options->training.predict;
+    json_t *object = report_run_json(done);
+    if (*predict) {
+        json_t *files = json_array();
+        char *name = NULL;
+        for (int port = 0; (name = predict_files_name(predict, &runner->graph, port)); port++) {
+            json_array_append_new(files, path_json(name));
+            free(name);
+        }
+        json_object_set_new(object, "predictions", files);
+    } else if (*run->output) {
+        json_object_set_new(object, "weights", path_json(run->output));
+    }
+    if (*run->checkpoint)
+        json_object_set_new(object, "checkpoint", path_json(run->checkpoint));
+    report_json(object);
+}
+
+void run_train_report(const struct runner *runner, const struct measurement *done)
+{
+    const struct run *run = &done->run;
+    if (runner->options->json) {
+        print_json(runner, done);
         return;
     }
-    printf(run->id ? "Run %" PRId64 : "An unrecorded run", run->id);
-    printf(" of plan %" PRId64 ": ", done->plan.id);
-    if (training_learns(training)) {
+    if (run->id)
+        printf("Run %" PRId64 " of plan %" PRId64 ": ", run->id, done->plan.id);
+    else
+        printf("An unrecorded run of plan %" PRId64 ": ", done->plan.id);
+    if (training_learns(&runner->options->training)) {
         print_training(done);
         return;
     }
     printf("%s\n", run->kind);
     if (run->tested)
         print_score("Evaluated", run->test_loss, run->test_accuracy);
+    if (*run->output)
+        printf("Predictions: %s\n", run->output);
 }
 
 void run_train_report_dry(const struct measurement *rehearsed, const char *misfit, bool json)

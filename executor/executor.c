@@ -4,11 +4,13 @@
 #include "executor/evaluate.h"
 #include "executor/outputs.h"
 #include "executor/predict.h"
+#include "executor/predict_files.h"
 #include "executor/train.h"
 #include "executor/weights.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 static bool evaluate(struct stage *stage, struct feed *feed, enum split split, struct run *run,
                      struct error *err)
@@ -36,10 +38,15 @@ static bool infer(struct stage *stage, struct feed *feed, const struct training 
     weights_origin_close(&origin);
     if (!ok || training->dry_run)
         return ok;
-    if ((training->evaluate && !evaluate(stage, feed, split, run, err)) ||
-        (*training->predict && !predict_split(stage, feed, split, training->predict, err)))
+    if (training->evaluate && !evaluate(stage, feed, split, run, err))
         return false;
-    TEXT_SET(run->output, training->predict);
+    if (!*training->predict)
+        return true;
+    if (!predict_split(stage, feed, split, training->predict, err))
+        return false;
+    char *first = predict_files_name(training->predict, stage->execution.graph, 0);
+    TEXT_SET(run->output, first);
+    free(first);
     return true;
 }
 

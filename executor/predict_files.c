@@ -60,17 +60,30 @@ static void write_npy_header(FILE *stream, int64_t samples, const struct shape *
     free(header.chars);
 }
 
-static bool add_arrays(struct predict_files *files, const char *stem, const struct graph *graph,
+static int stem_length(const char *path)
+{
+    return (int)(strlen(path) - strlen(".npy"));
+}
+
+char *predict_files_name(const char *path, const struct graph *graph, int port)
+{
+    if (graph_port_unit(graph, true, port) == NO_UNIT)
+        return NULL;
+    if (graph_port_unit(graph, true, 1) == NO_UNIT)
+        return heap_string(path);
+    return text_format("%.*s_%d.npy", stem_length(path), path, port);
+}
+
+static bool add_arrays(struct predict_files *files, const char *path, const struct graph *graph,
                        struct error *err)
 {
-    bool several = graph_port_unit(graph, true, 1) != NO_UNIT;
     int64_t samples = feed_samples(files->feed, files->split);
     for (int port = 0, u; (u = graph_port_unit(graph, true, port)) != NO_UNIT; port++) {
         const struct shape *shape = &graph->units[u].shape;
-        char *path = several ? text_format("%s_%d.npy", stem, port) : text_format("%s.npy", stem);
         char *contents = text_format("%" PRId64 "%s%s floats", samples, shape->rank ? "x" : "",
                                      shape_text(shape).text);
-        struct sheet *sheet = add_sheet(files, path, contents, err);
+        struct sheet *sheet =
+            add_sheet(files, predict_files_name(path, graph, port), contents, err);
         free(contents);
         if (!sheet)
             return false;
@@ -117,8 +130,8 @@ struct predict_files *predict_files_create(const char *path, const struct graph 
 {
     struct predict_files *files = NEW(struct predict_files, 1);
     *files = (struct predict_files){feed, split};
-    char *stem = text_format("%.*s", (int)(strlen(path) - strlen(".npy")), path);
-    bool ok = add_arrays(files, stem, graph, err) &&
+    char *stem = text_format("%.*s", stem_length(path), path);
+    bool ok = add_arrays(files, path, graph, err) &&
               add_names(files, stem, &graph->units[graph_port_unit(graph, true, 0)], err);
     free(stem);
     if (ok)

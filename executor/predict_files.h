@@ -5,6 +5,9 @@
 
 struct predict_files;
 
+/* The file for one of the model's outputs, or NULL past the last. The caller frees it. */
+char *predict_files_name(const char *path, const struct graph *graph, int port);
+
 struct predict_files *predict_files_create(const char *path, const struct graph *graph,
                                            const struct feed *feed, enum split split,
                                            struct error *err);

@@ -12,7 +12,7 @@
 #define TRAINED "--weights \"$F/cnn.trained.weights.h5\" "
 
 enum { SAMPLES = 22, CLASSES = 4, NPY_HEADER = 128 };
-static const double as_text = 1e-13; /* a query gives 15 digits */
+static const double as_text = 1e-8; /* a query gives nine digits */
 
 /* A batch of 7 leaves the last one, of one sample, with an empty replica and micro-batches. */
 static int tune(void **state)
@@ -61,7 +61,8 @@ static void predictions_keep_their_order_in_any_layout(void **state)
     command_ok("hpf-run one.db" DATA TRAINED "--split train --predict alone.npy");
     const json_t *run =
         command_json("hpf-run four.db" DATA TRAINED "--split train --predict cut.npy --json");
-    assert_contains(json_text(run, "predictions", ""), "/cut.npy");
+    assert_contains(json_string_value(json_array_get(json_object_get(run, "predictions"), 0)),
+                    "/cut.npy");
     read_predictions("alone.npy", one);
     read_predictions("cut.npy", four);
     for (int n = 0; n < SAMPLES; n++) {

@@ -32,6 +32,43 @@ static void expect(struct outcome outcome, int status, const char *words)
     assert_contains(outcome.err, words);
 }
 
+/* Without their times. The caller releases them. */
+static json_t *epochs_of(const json_t *run)
+{
+    json_t *epochs = json_deep_copy(json_object_get(run, "epochs"));
+    for (size_t e = 0; e < json_array_size(epochs); e++)
+        json_object_del(json_array_get(epochs, e), "seconds");
+    return epochs;
+}
+
+static void a_signal_stops_a_run_that_then_resumes_exactly(void **state)
+{
+    (void)state;
+    struct outcome outcome = command_run(
+        ": >log; hpf-run data.db" DATA "--epochs 1000000 --json 2>log & "
+        "until grep -q 'epoch 2:' log || ! kill -0 $!; do sleep 0.01; done; kill $!; wait $!; "
+        "status=$?; tail -n 3 log >&2; exit $status");
+    expect(outcome, 75, "data-1.checkpoints --resume");
+    const json_t *stopped = command_parse(outcome.out);
+    int step = (int)number_in(stopped, "steps");
+    assert_contains(json_text(stopped, "checkpoint", ""), "/data-1.checkpoints");
+    assert_null(json_object_get(stopped, "weights"));
+
+    json_t *straight = epochs_of(command_json(
+        "hpf-run data.db" DATA "--steps %d --save straight.weights.h5 --json", step + 3));
+    const json_t *run =
+        command_json("hpf-run data.db" DATA "--steps %d --save resumed.weights.h5 --json "
+                     "--checkpoint data-1.checkpoints --resume",
+                     step + 3);
+    assert_near(number_in(run, "resumed_at"), step, 0);
+    assert_near(difference("resumed.weights.h5", "straight.weights.h5"), 0, 0);
+    json_t *resumed = epochs_of(run);
+    assert_int_equal(json_array_size(resumed), (step + 5) / 3);
+    assert_true(json_equal(resumed, straight));
+    json_decref(resumed);
+    json_decref(straight);
+}
+
 static void another_layout_resumes_and_damage_falls_back(void **state)
 {
     (void)state;
@@ -108,6 +145,7 @@ static void checkpoints_that_nobody_asked_for_go_when_the_run_is_done(void **sta
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_signal_stops_a_run_that_then_resumes_exactly),
         cmocka_unit_test(another_layout_resumes_and_damage_falls_back),
         cmocka_unit_test(another_run_cannot_use_the_folder),
         cmocka_unit_test(divergence_spares_the_last_good_checkpoint),
