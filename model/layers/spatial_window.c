@@ -1,5 +1,6 @@
 /* Windows, and the pooling layers, which are no more than that. */
 #include "base/numbers.h"
+#include "model/layers/sequence.h"
 #include "model/layers/spatial.h"
 
 #include <stdlib.h>
@@ -154,6 +155,9 @@ bool spatial_read_pool(const struct keras_call *call, struct error *err)
 
 bool spatial_read_global_pool(const struct keras_call *call, struct error *err)
 {
+    if (text_equal(call->op, "average_pool") && spatial_axes(call) == 1 &&
+        call->masks[0] != NO_UNIT)
+        return keras_read_masked_average(call, err);
     bool keeps_axes = false;
     if (!json_read_flag(call->config, "keepdims", &keeps_axes, err))
         return false;

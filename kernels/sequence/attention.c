@@ -1,0 +1,63 @@
+/* Attention, and its scores as a tensor of their own. */
+#include "base/numbers.h"
+#include "kernels/sequence/steps.h"
+
+#include <stdlib.h>
+
+/* Enough queries that the sums over them outweigh adding to the keys' gradients, and few enough
+ * that a causal mask lets tiles skip most of what it hides. */
+enum { TILE_QUERIES = 32 };
+
+static struct attention_mask describe_mask(const struct attention_plan *plan, int heads, int axes,
+                                           int input)
+{
+    size_t keys = axes & MASK_KEYS ? (size_t)plan->keys : 1;
+    size_t pairs = keys * (axes & MASK_QUERIES ? (size_t)plan->queries : 1);
+    return (struct attention_mask){input, pairs * (axes & MASK_HEADS ? (size_t)heads : 1),
+                                   axes & MASK_HEADS ? pairs : 0, axes & MASK_QUERIES ? keys : 0,
+                                   axes & MASK_KEYS ? 1 : 0};
+}
+
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    const struct sequence_settings *settings = &spec->unit->settings.sequence;
+    const struct shape *queries = kernel_input_shape(spec, 0);
+    struct attention_plan plan = {
+        .sequences = sequence_count(spec->unit, queries),
+        .key_width = shape_channels(queries) / settings->heads,
+        .tile = TILE_QUERIES,
+        .threads = spec->threads,
+        .has_values = text_equal(spec->unit->op->name, "attention"),
+    };
+    plan.queries = (int)shape_pixels(queries) / plan.sequences;
+    plan.keys = (int)shape_pixels(kernel_input_shape(spec, 1)) / plan.sequences;
+    if (plan.has_values)
+        plan.value_width = shape_channels(kernel_input_shape(spec, 2)) / settings->key_heads;
+    for (int i = 2 + plan.has_values + settings->has_factors; i < spec->unit->input_count; i++) {
+        plan.masks[plan.mask_count] =
+            describe_mask(&plan, settings->heads, settings->mask_axes[plan.mask_count], i);
+        plan.mask_count++;
+    }
+    bool may_be_blind = plan.mask_count || (settings->reach && plan.queries > plan.keys);
+    plan.sees_all = !plan.has_values || (may_be_blind && settings->blind_averages);
+    plan.thread_floats = spec->simd->sequence->attention_thread_floats(&plan);
+    traits->plain = true;
+    traits->needs.scratch_bytes = (size_t)plan.threads * plan.thread_floats * sizeof(float);
+    *state = COPY(&plan, 1);
+    return true;
+}
+
+static void forward(void *state, const struct kernel_call *call)
+{
+    call->simd->sequence->attention_forward(state, call);
+}
+
+static void backward(void *state, const struct kernel_call *call)
+{
+    call->simd->sequence->attention_backward(state, call);
+}
+
+const struct kernel attention_kernel = {
+    "attention", "hpf", create, {forward, backward}, .destroy = free};
+const struct kernel attention_scores_kernel = {
+    "attention_scores", "hpf", create, {forward, backward}, .destroy = free};

@@ -1,0 +1,203 @@
+/* Recurrence. Threads take separate sequences through all steps, and so never wait for each other.
+ * The recurrent kernel's gradient is then one large product over all steps. */
+#include "base/numbers.h"
+#include "kernels/caches.h"
+#include "kernels/onednn.h"
+#include "kernels/sequence/steps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The sequences in a bundle share each reading of the weights. More would push them out of L2. */
+enum { BUNDLE_SEQUENCES = 8 * PIECE_MAX_ROWS };
+
+static void plan_parts(struct recurrent_plan *plan, const struct settings *settings)
+{
+    bool gru = plan->cell == CELL_GRU;
+    int alike = plan->gates - gru;
+    int together = settings->rate > 0 ? 1 : alike;
+    for (int gate = 0; gate < alike; gate += together)
+        plan->parts[plan->part_count++] = (struct recurrent_part){gate, together, gate};
+    if (gru)
+        plan->parts[plan->part_count++] =
+            (struct recurrent_part){alike, 1, alike + settings->sequence.resets_after};
+}
+
+static size_t place(size_t *end, size_t floats)
+{
+    return arena_reserve(end, floats * sizeof(float)) / sizeof(float);
+}
+
+static void plan_memory(struct recurrent_plan *plan, const struct kernel_spec *spec,
+                        struct kernel_needs *needs)
+{
+    const struct settings *settings = &spec->unit->settings;
+    size_t width = (size_t)plan->blocks * (size_t)spec->simd->lanes;
+    size_t sequences = (size_t)plan->sequences;
+    size_t rows = sequences * (size_t)plan->steps;
+    size_t units = (size_t)plan->units;
+    size_t gates = (size_t)plan->gates;
+    needs->cache_bytes = gates * (size_t)plan->blocks * sizeof(float) *
+                         caches_odd_lines(width * (size_t)spec->simd->lanes);
+    place(&needs->saved_bytes, (rows + sequences) * (size_t)(plan->planes + plan->states) * width);
+    plan->fates_at = place(&needs->saved_bytes, rows / sizeof(float) + 1);
+
+    size_t *scratch = &needs->scratch_bytes;
+    plan->thread_floats = round_up(THREAD_PLANES * (size_t)plan->bundle * width, LINE_FLOATS);
+    place(scratch, (size_t)plan->threads * plan->thread_floats);
+    plan->factors_at = place(scratch, settings->rate > 0 ? sequences * gates * units : 0);
+    if (spec->pass == PASS_FORWARD)
+        return;
+    bool has_gradient = spec->graph->units[spec->unit->inputs[0]].needs_gradient;
+    plan->gradient_at = place(scratch, has_gradient ? 0 : rows * gates * units);
+    if (!unit_trains(spec->unit))
+        return;
+    plan->sums_at = place(scratch, (size_t)(plan->threads * plan->planes) * units);
+    plan->operands_at = place(scratch, (size_t)plan->part_count * rows * units);
+    plan->inner_at = place(scratch, settings->sequence.resets_after ? rows * units : 0);
+}
+
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    const struct settings *settings = &spec->unit->settings;
+    const struct shape *input = kernel_input_shape(spec, 0);
+    int gates = settings->sequence.gates;
+    struct recurrent_plan plan = {
+        .cell = gates == 1 ? CELL_SIMPLE : (gates == MAX_GATES ? CELL_LSTM : CELL_GRU),
+
+        .sequences = spec->samples * sequence_count(spec->unit, input),
+        .steps = input->dims[settings->axis],
+        .gates = gates,
+        .units = shape_channels(input) / gates,
+        .planes = gates == 1 ? 1 : MAX_GATES,
+        .threads = spec->threads,
+    };
+    activation_find(settings->sequence.activation, &plan.activation);
+    activation_find(settings->sequence.gate_activation, &plan.gate_activation);
+    plan.blocks = divide_up(plan.units, spec->simd->lanes);
+    plan.states = plan.cell == CELL_LSTM ? 2 : 1;
+    plan.output_rows = (settings->sequence.returns_steps ? plan.steps : 1) +
+                       (settings->sequence.returns_states ? plan.states : 0);
+    int share = divide_up(plan.sequences, plan.threads);
+    plan.bundle = divide_up(share, divide_up(share, BUNDLE_SEQUENCES));
+    plan_parts(&plan, settings);
+    plan_memory(&plan, spec, &traits->needs);
+    traits->plain = true;
+    *state = COPY(&plan, 1);
+    return true;
+}
+
+/* A hidden step repeats the output before it, which is zero until a step has been live. */
+static void decide_fates(const struct recurrent_plan *plan, const struct kernel_call *call)
+{
+    const struct sequence_settings *settings = &call->unit->settings.sequence;
+    uint8_t *fates = (uint8_t *)((float *)call->saved + plan->fates_at);
+    for (size_t s = 0; s < (size_t)plan->sequences; s++) {
+        const float *mask = call->in[1].x + s * (size_t)plan->steps;
+        bool shown = false;
+        for (int step = 0; step < plan->steps; step++) {
+            bool live = mask[settings->backwards ? plan->steps - 1 - step : step] != 0;
+            shown = live || (shown && !settings->zeroes_masked);
+            *fates++ = (uint8_t)((live ? STEP_LIVE : 0) | (shown ? STEP_SHOWN : 0));
+        }
+    }
+}
+
+static struct recurrent_arrays common_arrays(const struct recurrent_plan *plan,
+                                             const struct kernel_call *call)
+{
+    struct recurrent_arrays arrays = {0};
+    if (call->unit->settings.sequence.masked)
+        arrays.fates = (const uint8_t *)((float *)call->saved + plan->fates_at);
+    if (call->unit->settings.rate > 0 && call->batch->training) {
+        float *factors = (float *)call->scratch + plan->factors_at;
+        size_t sequences = (size_t)(plan->sequences / call->samples);
+        sequence_draw_factors(call, sequences * (size_t)plan->gates * (size_t)plan->units, factors);
+        arrays.factors = factors;
+    }
+    return arrays;
+}
+
+static void forward(void *state, const struct kernel_call *call)
+{
+    if (call->unit->settings.sequence.masked)
+        decide_fates(state, call);
+    struct recurrent_arrays arrays = common_arrays(state, call);
+    call->simd->sequence->recurrent_run(state, call, &arrays, PASS_FORWARD);
+}
+
+static void add_kernel_gradient(const struct recurrent_plan *plan, const struct kernel_call *call,
+                                const struct recurrent_arrays *arrays, int index)
+{
+    const struct recurrent_part *part = &plan->parts[index];
+    dnnl_dim_t rows = (dnnl_dim_t)plan->sequences * plan->steps;
+    dnnl_dim_t units = plan->units;
+    dnnl_dim_t columns = plan->gates * units;
+    bool inner = part->first_plane != part->first_gate;
+    const float *dz = inner ? arrays->inner : arrays->gradient + part->first_gate * units;
+    dnnl_dim_t dz_stride = inner ? units : columns;
+    const float *operand = arrays->operands + index * rows * units;
+    float *gradient = call->gradients[0] + part->first_gate * units;
+    if (!call->unit->settings.sequence.cudnn) {
+        dnnl_sgemm('T', 'N', units, part->gates * units, rows, 1, operand, units, dz, dz_stride, 1,
+                   gradient, columns);
+        return;
+    }
+    for (dnnl_dim_t at = 0; at < part->gates * units; at += units)
+        dnnl_sgemm('T', 'N', units, units, rows, 1, dz + at, dz_stride, operand, units, 1,
+                   gradient + at, columns);
+}
+
+static void add_bias_gradient(const struct recurrent_plan *plan, const struct kernel_call *call,
+                              const float *sums)
+{
+    size_t units = (size_t)plan->units;
+    size_t columns = (size_t)plan->gates * units;
+    simd_deposit(call->simd, call->gradients[1], sums, true, columns);
+    for (int i = 0; call->unit->settings.sequence.two_biases && i < plan->part_count; i++) {
+        const struct recurrent_part *part = &plan->parts[i];
+        simd_deposit(call->simd, call->gradients[1] + columns + (size_t)part->first_gate * units,
+                     sums + (size_t)part->first_plane * units, true, (size_t)part->gates * units);
+    }
+}
+
+static void backward(void *state, const struct kernel_call *call)
+{
+    const struct recurrent_plan *plan = state;
+    float *scratch = call->scratch;
+    bool trains = unit_trains(call->unit);
+    size_t sums = (size_t)plan->planes * (size_t)plan->units;
+    struct recurrent_arrays arrays = common_arrays(plan, call);
+    arrays.gradient = call->in[0].dx ? call->in[0].dx : scratch + plan->gradient_at;
+    if (trains) {
+        arrays.operands = scratch + plan->operands_at;
+        arrays.inner = call->unit->settings.sequence.resets_after ? scratch + plan->inner_at : NULL;
+        arrays.sums =
+            memset(scratch + plan->sums_at, 0, (size_t)plan->threads * sums * sizeof(float));
+    }
+    call->simd->sequence->recurrent_run(plan, call, &arrays, PASS_BACKWARD);
+    for (int part = 0; trains && part < plan->part_count; part++)
+        add_kernel_gradient(plan, call, &arrays, part);
+    for (int thread = 0; trains && call->unit->settings.bias && thread < plan->threads; thread++)
+        add_bias_gradient(plan, call, arrays.sums + (size_t)thread * sums);
+}
+
+static void prepare_forward(void *state, const struct kernel_call *call)
+{
+    call->simd->sequence->recurrent_prepare(state, call, PASS_FORWARD);
+}
+
+static void prepare_backward(void *state, const struct kernel_call *call)
+{
+    call->simd->sequence->recurrent_prepare(state, call, PASS_BACKWARD);
+}
+
+#define RECURRENT_KERNEL(op)                                                                       \
+    {                                                                                              \
+        op, "hpf", create, {forward, backward}, .each_step = {prepare_forward, prepare_backward},  \
+                                                .destroy = free                                    \
+    }
+
+const struct kernel simple_rnn_kernel = RECURRENT_KERNEL("simple_rnn");
+const struct kernel gru_kernel = RECURRENT_KERNEL("gru");
+const struct kernel lstm_kernel = RECURRENT_KERNEL("lstm");

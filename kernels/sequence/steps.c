@@ -1,0 +1,22 @@
+#include "kernels/sequence/steps.h"
+
+#include "kernels/random_words.h"
+
+int sequence_count(const struct unit *unit, const struct shape *input)
+{
+    int count = 1;
+    for (int axis = 0; axis < unit->settings.axis; axis++)
+        count *= input->dims[axis];
+    return count;
+}
+
+void sequence_draw_factors(const struct kernel_call *call, size_t count, float *factors)
+{
+    float rate = call->batch->training ? (float)call->unit->settings.rate : 0;
+    float kept = 1 / (1 - rate);
+    for (int n = 0; n < call->samples; n++) {
+        uint64_t key = kernel_random_key(call, n);
+        for (size_t i = 0; i < count; i++)
+            *factors++ = kept * (float)(random_fraction(key, (uint32_t)i) >= rate);
+    }
+}

@@ -1,0 +1,446 @@
+/* Attention. A tile's scores lie as [query block][key][query lane], so a softmax runs down a column
+ * of vectors and never across lanes, and every product is one of the two in product.h. */
+#include "base/random.h"
+#include "kernels/simd/functions.h"
+#include "kernels/simd/sequence.h"
+
+#include <float.h>
+
+enum { QUERIES, KEYS, VALUES };
+
+/* A thread's scratch. Rows are items of `keys`, `queries` and so on, and of `columns` the columns.
+ */
+struct space {
+    struct matrix keys, values, key_gradient, value_gradient;
+    struct matrix queries, result, columns; /* of a tile; the result is also its gradient */
+    struct matrix weights, kept, gradient;  /* of scores: after softmax, after dropout, backward */
+    struct matrix factors, factor_gradient, gains;
+    size_t floats;
+};
+
+struct job {
+    const struct attention_plan *plan;
+    const struct kernel_call *call;
+    const struct sequence_settings *settings;
+    struct space space;
+    struct prefetch prefetch;
+    bool drops;
+
+    int sequence, key_head, head;
+    struct range queries, keys; /* of the tile */
+};
+
+static struct matrix take(struct space *space, float *scratch, int width, int items)
+{
+    struct matrix matrix = {scratch ? scratch + space->floats : NULL,
+                            caches_odd_lines((size_t)items * LANES), divide_up(width, LANES)};
+    space->floats += matrix.stride * (size_t)matrix.blocks;
+    return matrix;
+}
+
+static struct space lay_out(const struct attention_plan *plan, float *scratch)
+{
+    int widest = divide_up(MAX(plan->key_width, plan->value_width), LANES) * LANES;
+    struct space space = {0};
+    space.keys = take(&space, scratch, plan->key_width, plan->keys);
+    space.values = take(&space, scratch, plan->value_width, plan->keys);
+    space.key_gradient = take(&space, scratch, plan->key_width, plan->keys);
+    space.value_gradient = take(&space, scratch, plan->value_width, plan->keys);
+    space.queries = take(&space, scratch, plan->key_width, plan->tile);
+    space.result = take(&space, scratch, widest, plan->tile);
+    space.columns = take(&space, scratch, plan->tile, widest);
+    int keys = divide_up(plan->keys, LANES) * LANES;
+    space.weights = take(&space, scratch, plan->tile, keys);
+    space.kept = take(&space, scratch, plan->tile, keys);
+    space.gradient = take(&space, scratch, plan->tile, keys);
+    space.factors = take(&space, scratch, plan->key_width, 1);
+    space.factor_gradient = take(&space, scratch, plan->key_width, 1);
+    space.gains = take(&space, scratch, plan->tile, 1);
+    return space;
+}
+
+size_t OF_VARIANT(attention_thread_floats)(const struct attention_plan *plan)
+{
+    return lay_out(plan, NULL).floats;
+}
+
+/* One head's part of a tensor that lies as [sequence][row][head][width], which may be NULL. */
+static struct rows head_rows(float *tensor, size_t first, int count, int heads, int head, int width)
+{
+    size_t stride = (size_t)heads * (size_t)width;
+    return (struct rows){tensor ? tensor + first * stride + (size_t)head * (size_t)width : NULL,
+                         stride, count, width};
+}
+
+static struct rows key_rows(const struct job *job, float *tensor, int width)
+{
+    return head_rows(tensor, (size_t)job->sequence * (size_t)job->plan->keys, job->plan->keys,
+                     job->settings->key_heads, job->key_head, width);
+}
+
+static struct rows tile_rows(const struct job *job, float *tensor, int width)
+{
+    size_t first = (size_t)job->sequence * (size_t)job->plan->queries + (size_t)job->queries.first;
+    return head_rows(tensor, first, range_length(job->queries), job->settings->heads, job->head,
+                     width);
+}
+
+static size_t head_number(const struct job *job, int sequence)
+{
+    return (size_t)sequence * (size_t)job->settings->heads + (size_t)job->head;
+}
+
+static struct rows score_rows(const struct job *job, float *tensor)
+{
+    size_t first =
+        head_number(job, job->sequence) * (size_t)job->plan->queries + (size_t)job->queries.first;
+    return head_rows(tensor, first, range_length(job->queries), 1, 0, job->plan->keys);
+}
+
+static struct rows factor_row(const struct job *job, bool gradient)
+{
+    const struct kernel_input *in = &job->call->in[2 + job->plan->has_values];
+    return head_rows(gradient ? in->dx : in->x, (size_t)job->sequence, 1, 1, 0,
+                     job->plan->key_width);
+}
+
+static int tile_blocks(const struct job *job)
+{
+    return divide_up(range_length(job->queries), LANES);
+}
+
+/* The part of a matrix of scores that the tile uses. */
+static struct matrix in_tile(const struct job *job, struct matrix scores)
+{
+    scores.blocks = tile_blocks(job);
+    return matrix_from(scores, job->keys.first);
+}
+
+/* scores[query][key] = the query's row . the key's */
+static void multiply_pairs(struct job *job, struct rows by_query, struct matrix by_key,
+                           struct matrix scores)
+{
+    OF_VARIANT(rows_gather_columns)(by_query, job->space.columns);
+    OF_VARIANT(product_over_channels)
+    (&(struct product){matrix_from(by_key, job->keys.first), job->space.columns,
+                       in_tile(job, scores), range_length(job->keys), .prefetch = &job->prefetch});
+}
+
+/* to[query] = the sum over keys of scores[query][key] * by_key[key] */
+static void sum_over_keys(struct job *job, struct matrix scores, struct matrix by_key,
+                          struct rows to)
+{
+    struct matrix result = job->space.result;
+    result.blocks = by_key.blocks;
+    OF_VARIANT(product_over_items)
+    (&(struct product){in_tile(job, scores), matrix_from(by_key, job->keys.first), result,
+                       range_length(job->keys), .prefetch = &job->prefetch});
+    OF_VARIANT(rows_scatter)(result, to);
+}
+
+/* by_key[key] += the sum over queries of scores[query][key] * the query's row */
+static void sum_over_queries(struct job *job, struct matrix scores, struct rows by_query,
+                             struct matrix by_key)
+{
+    struct matrix sums = matrix_from(by_key, job->keys.first);
+    OF_VARIANT(rows_gather)(by_query, job->space.result, tile_blocks(job) * LANES);
+    OF_VARIANT(product_over_channels)
+    (&(struct product){in_tile(job, scores), job->space.result, sums, range_length(job->keys),
+                       .finish.addend = sums.values, .prefetch = &job->prefetch});
+}
+
+static void add_pairs(struct job *job, struct rows queries)
+{
+    const struct space *space = &job->space;
+    OF_VARIANT(rows_gather_columns)(queries, space->columns);
+    for (int block = 0; block < tile_blocks(job); block++)
+        for (int key = job->keys.first; key < job->keys.end; key++) {
+            vec sum = {0};
+            for (int c = 0; c < queries.width; c++)
+                sum += matrix_at(space->factors, c / LANES, 0)[c % LANES] *
+                       vec_tanh(vec_load(matrix_at(space->columns, block, c), LANES) +
+                                matrix_at(space->keys, c / LANES, key)[c % LANES]);
+            vec_store(matrix_at(space->weights, block, key), sum, LANES);
+        }
+}
+
+static void add_pairs_backward(struct job *job, struct rows queries, struct rows query_gradient)
+{
+    const struct space *space = &job->space;
+    OF_VARIANT(rows_gather)(queries, space->queries, queries.count);
+    for (int block = 0; block < space->keys.blocks; block++)
+        for (int query = 0; query < queries.count; query++) {
+            vec factors = vec_load(matrix_at(space->factors, block, 0), LANES);
+            vec own = vec_load(matrix_at(space->queries, block, query), LANES);
+            vec by_query = {0};
+            vec by_factors = {0};
+            for (int key = job->keys.first; key < job->keys.end; key++) {
+                float gradient = matrix_at(space->gradient, query / LANES, key)[query % LANES];
+                vec value = vec_tanh(own + vec_load(matrix_at(space->keys, block, key), LANES));
+                vec term = gradient * factors * (1 - value * value);
+                vec_add_to(matrix_at(space->key_gradient, block, key), term);
+                by_query += term;
+                by_factors += gradient * value;
+            }
+            vec_store(matrix_at(space->result, block, query), by_query, LANES);
+            vec_add_to(matrix_at(space->factor_gradient, block, 0), by_factors);
+        }
+    OF_VARIANT(rows_scatter)(space->result, query_gradient);
+}
+
+INLINE void hide(float *score, vec_bits where)
+{
+    vec_store(score, vec_select(where, vec_all(-INFINITY), vec_load(score, LANES)), LANES);
+}
+
+static void apply_mask(const struct job *job, const struct attention_mask *mask, int block)
+{
+    float *scores = matrix_at(job->space.weights, block, 0);
+    size_t width = block_width(range_length(job->queries), block);
+    const float *values = job->call->in[mask->input].x +
+                          (size_t)job->sequence * mask->sequence_stride +
+                          (size_t)job->head * mask->head_stride +
+                          (size_t)(job->queries.first + block * LANES) * mask->query_stride;
+    vec shown = {0};
+    for (int key = job->keys.first; key < job->keys.end; key++) {
+        const float *of_key = values + (size_t)key * mask->key_stride;
+        if (!mask->query_stride)
+            shown = vec_all(*of_key);
+        else if (mask->key_stride || key == job->keys.first)
+            for (size_t lane = 0; lane < width; lane++)
+                shown[lane] = of_key[lane * mask->query_stride];
+        hide(scores + key * LANES, shown == 0);
+    }
+}
+
+static void apply_masks(const struct job *job, int block)
+{
+    for (int m = 0; m < job->plan->mask_count; m++)
+        apply_mask(job, &job->plan->masks[m], block);
+    int reach = job->settings->reach ? job->settings->reach : INT32_MAX;
+    int ahead = job->settings->causal ? 1 : reach;
+    int first = job->queries.first + block * LANES;
+    float *scores = matrix_at(job->space.weights, block, 0);
+    for (int key = job->keys.first; key < job->keys.end; key++)
+        if (key - first >= ahead || first + LANES - 1 - key >= reach) {
+            vec_bits behind = vec_lanes() + (first - key);
+            hide(scores + key * LANES, (behind <= -ahead) | (behind >= reach));
+        }
+}
+
+/* Also notes the slope of the softmax's argument by the score, which is zero for a blind query. */
+static void softmax_block(const struct job *job, int block)
+{
+    float *first = matrix_at(job->space.weights, block, job->keys.first);
+    float *end = matrix_at(job->space.weights, block, job->keys.end);
+    float gain = (float)job->settings->gain;
+    vec top = vec_all(-FLT_MAX);
+    for (float *at = first; at < end; at += LANES)
+        top = vec_max(top, vec_load(at, LANES));
+    vec sum = {0};
+    for (float *at = first; at < end; at += LANES) {
+        vec value = vec_exp((vec_load(at, LANES) - top) * gain);
+        vec_store(at, value, LANES);
+        sum += value;
+    }
+    vec_bits blind = sum == 0;
+    float even = job->settings->blind_averages ? 1 / (float)job->plan->keys : 0;
+    vec factor = vec_select(blind, (vec){0}, 1 / sum);
+    vec floor = vec_select(blind, vec_all(even), (vec){0});
+    for (float *at = first; at < end; at += LANES)
+        vec_store(at, vec_load(at, LANES) * factor + floor, LANES);
+    vec_store(matrix_at(job->space.gains, block, 0), vec_select(blind, (vec){0}, vec_all(gain)),
+              LANES);
+}
+
+static void drop_block(const struct job *job, int block)
+{
+    int sequences = job->plan->sequences;
+    uint64_t stream = random_bits(kernel_random_key(job->call, job->sequence / sequences),
+                                  head_number(job, job->sequence % sequences));
+    float rate = (float)job->call->unit->settings.rate;
+    float gain = 1 / (1 - rate);
+    vec_words queries = (vec_words)(vec_lanes() + (job->queries.first + block * LANES));
+    for (int key = job->keys.first; key < job->keys.end; key++) {
+        vec weights = vec_load(matrix_at(job->space.weights, block, key), LANES);
+        vec draws =
+            vec_random_fraction(stream, queries + (uint32_t)key * (uint32_t)job->plan->queries);
+        vec_store(matrix_at(job->space.kept, block, key), vec_if(draws >= rate, weights * gain),
+                  LANES);
+    }
+}
+
+static void weigh_tile(struct job *job)
+{
+    struct rows queries = tile_rows(job, job->call->in[QUERIES].x, job->plan->key_width);
+    if (job->settings->additive)
+        add_pairs(job, queries);
+    else
+        multiply_pairs(job, queries, job->space.keys, job->space.weights);
+    for (int block = 0; block < tile_blocks(job); block++) {
+        apply_masks(job, block);
+        softmax_block(job, block);
+        if (job->drops)
+            drop_block(job, block);
+    }
+}
+
+static void forward_tile(struct job *job)
+{
+    const struct space *space = &job->space;
+    if (job->plan->has_values) {
+        sum_over_keys(job, space->kept, space->values,
+                      tile_rows(job, job->call->y, job->plan->value_width));
+        return;
+    }
+    struct rows scores = score_rows(job, job->call->y);
+    for (int query = 0; query < scores.count; query++, scores.values += scores.stride)
+        for (int key = 0; key < scores.width; key++)
+            scores.values[key] = matrix_at(space->kept, query / LANES, key)[query % LANES];
+}
+
+/* From the gradient of the kept weights to that of the scores. */
+static void softmax_backward(const struct job *job, int block)
+{
+    const float *weights = matrix_at(job->space.weights, block, job->keys.first);
+    const float *kept = matrix_at(job->space.kept, block, job->keys.first);
+    float *gradient = matrix_at(job->space.gradient, block, job->keys.first);
+    int floats = range_length(job->keys) * LANES;
+    vec mean = {0};
+    for (int at = 0; at < floats; at += LANES)
+        mean += vec_load(kept + at, LANES) * vec_load(gradient + at, LANES);
+    vec gain = vec_load(matrix_at(job->space.gains, block, 0), LANES);
+    for (int at = 0; at < floats; at += LANES) {
+        vec own = vec_load(kept + at, LANES) * vec_load(gradient + at, LANES);
+        vec_store(gradient + at, gain * (own - mean * vec_load(weights + at, LANES)), LANES);
+    }
+}
+
+static void backward_tile(struct job *job)
+{
+    const struct kernel_call *call = job->call;
+    const struct space *space = &job->space;
+    if (job->plan->has_values) {
+        struct rows dy = tile_rows(job, call->dy, job->plan->value_width);
+        multiply_pairs(job, dy, space->values, space->gradient);
+        if (call->in[VALUES].dx)
+            sum_over_queries(job, space->kept, dy, space->value_gradient);
+    } else {
+        OF_VARIANT(rows_gather_columns)(score_rows(job, call->dy), space->gradient);
+    }
+    for (int block = 0; block < tile_blocks(job); block++)
+        softmax_backward(job, block);
+    struct rows queries = tile_rows(job, call->in[QUERIES].x, job->plan->key_width);
+    struct rows query_gradient = tile_rows(job, call->in[QUERIES].dx, job->plan->key_width);
+    if (job->settings->additive) {
+        add_pairs_backward(job, queries, query_gradient);
+        return;
+    }
+    if (call->in[KEYS].dx)
+        sum_over_queries(job, space->gradient, queries, space->key_gradient);
+    if (query_gradient.values)
+        sum_over_keys(job, space->gradient, space->keys, query_gradient);
+}
+
+static struct range keys_in_sight(const struct job *job)
+{
+    struct range keys = {0, job->plan->keys};
+    int reach = job->settings->reach;
+    if (job->plan->sees_all)
+        return keys;
+    if (job->settings->causal || reach)
+        keys.end = MIN(keys.end, job->queries.end + (job->settings->causal ? 0 : reach - 1));
+    if (reach)
+        keys.first = MIN(MAX(job->queries.first - reach + 1, 0), keys.end - 1);
+    return keys;
+}
+
+static void clear(struct matrix matrix)
+{
+    memset(matrix.values, 0, (size_t)matrix.blocks * matrix.stride * sizeof(float));
+}
+
+static void begin_task(const struct job *job, bool backward)
+{
+    const struct attention_plan *plan = job->plan;
+    const struct kernel_input *in = job->call->in;
+    const struct space *space = &job->space;
+    OF_VARIANT(rows_gather)(key_rows(job, in[KEYS].x, plan->key_width), space->keys, 0);
+    if (plan->has_values)
+        OF_VARIANT(rows_gather)(key_rows(job, in[VALUES].x, plan->value_width), space->values, 0);
+    if (job->settings->has_factors)
+        OF_VARIANT(rows_gather)(factor_row(job, false), space->factors, 0);
+    else
+        for (int block = 0; block < space->factors.blocks; block++)
+            vec_store(matrix_at(space->factors, block, 0), vec_all(1), LANES);
+    if (backward) {
+        clear(space->key_gradient);
+        clear(space->value_gradient);
+        clear(space->factor_gradient);
+    }
+}
+
+static void deliver_gradients(const struct job *job)
+{
+    const struct attention_plan *plan = job->plan;
+    const struct kernel_input *in = job->call->in;
+    const struct space *space = &job->space;
+    OF_VARIANT(rows_scatter)(space->key_gradient, key_rows(job, in[KEYS].dx, plan->key_width));
+    if (plan->has_values)
+        OF_VARIANT(rows_scatter)
+    (space->value_gradient, key_rows(job, in[VALUES].dx, plan->value_width));
+    if (job->settings->has_factors)
+        OF_VARIANT(rows_scatter)(space->factor_gradient, factor_row(job, true));
+}
+
+static void run_task(struct job *job, int task, bool backward)
+{
+    int key_heads = job->settings->key_heads;
+    int sharers = job->settings->heads / key_heads;
+    struct range queries = {0, job->plan->queries};
+    job->sequence = task / key_heads;
+    job->key_head = task % key_heads;
+    begin_task(job, backward);
+    for (job->head = job->key_head * sharers; job->head < (job->key_head + 1) * sharers;
+         job->head++)
+        for (int first = 0; first < queries.end; first += job->plan->tile) {
+            job->queries = range_piece(queries, first, job->plan->tile);
+            job->keys = keys_in_sight(job);
+            weigh_tile(job);
+            if (backward)
+                backward_tile(job);
+            else
+                forward_tile(job);
+        }
+    if (backward)
+        deliver_gradients(job);
+}
+
+static void run(const struct attention_plan *plan, const struct kernel_call *call, bool backward)
+{
+    const struct settings *settings = &call->unit->settings;
+    int total = call->samples * plan->sequences * settings->sequence.key_heads;
+#pragma omp parallel for
+    for (int thread = 0; thread < plan->threads; thread++) {
+        float *scratch = (float *)call->scratch + (size_t)thread * plan->thread_floats;
+        struct job job = {plan, call, &settings->sequence, lay_out(plan, scratch),
+                          .drops = settings->rate > 0 && call->batch->training};
+        if (!job.drops)
+            job.space.kept = job.space.weights;
+        struct range tasks = range_share(total, plan->threads, thread);
+        for (int task = tasks.first; task < tasks.end; task++)
+            run_task(&job, task, backward);
+    }
+}
+
+void OF_VARIANT(attention_forward)(const struct attention_plan *plan,
+                                   const struct kernel_call *call)
+{
+    run(plan, call, false);
+}
+
+void OF_VARIANT(attention_backward)(const struct attention_plan *plan,
+                                    const struct kernel_call *call)
+{
+    run(plan, call, true);
+}
