@@ -44,7 +44,7 @@ def compiled(model: Any) -> Any:
     return model
 
 
-def application(name: str, side: int, **options: object) -> Any:
+def application(name: str, side: int, /, **options: object) -> Any:
     build = getattr(keras.applications, name)
     return build(weights=None, input_shape=(side, side, 3), **options)
 

@@ -40,14 +40,6 @@ struct linear {
 /* The matrix products work on pieces of so many rows, or so many vectors of columns. */
 enum { PIECE_MAX_ROWS = 6, PIECE_MAX_COLUMNS = 3 };
 
-struct pointwise_plan {
-    int stride[2];
-    int pixels; /* of the output, in one task */
-    int threads;
-    /* The scratch: transposed weights or the threads' gradients, then each one's packed inputs. */
-    size_t shared_floats, thread_floats;
-};
-
 struct tiled_plan;
 
 struct simd {
@@ -62,11 +54,6 @@ struct simd {
     void (*epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);
     /* dy = 0 where y <= 0 */
     void (*mask)(float *dy, const float *y, size_t count);
-
-    void (*pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
-    void (*pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);
-    void (*pointwise_weight_gradient)(const struct pointwise_plan *plan,
-                                      const struct linear *linear);
 
     void (*tiled_run)(const struct tiled_plan *plan, const struct linear *linear);
     /* Fills the cache from the filter, or for the weight gradient empties it into the filter. */

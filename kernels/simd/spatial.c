@@ -35,6 +35,8 @@ static void run_bias(const struct images *images, int samples, float *bias, bool
 }
 
 const struct spatial_loops OF_VARIANT(spatial_loops) = {
+    .gemm = OF_VARIANT(spatial_gemm),
+    .gemm_weight_gradient = OF_VARIANT(spatial_gemm_weight_gradient),
     .pool = OF_VARIANT(spatial_pool),
     .depthwise = OF_VARIANT(spatial_depthwise),
     .depthwise_weight_gradient = OF_VARIANT(spatial_depthwise_weight_gradient),

@@ -4,6 +4,7 @@
 #include "kernels/simd/vector.h"
 #include "kernels/spatial/loops.h"
 
+gemm_loop OF_VARIANT(spatial_gemm), OF_VARIANT(spatial_gemm_weight_gradient);
 pool_loop OF_VARIANT(spatial_pool);
 depthwise_loop OF_VARIANT(spatial_depthwise), OF_VARIANT(spatial_depthwise_weight_gradient);
 resample_loop OF_VARIANT(spatial_resample);

@@ -19,9 +19,6 @@ const struct simd OF_VARIANT(simd) = {
     .epilogue = OF_VARIANT(epilogue),
     .mask = OF_VARIANT(mask),
 
-    .pointwise_forward = OF_VARIANT(pointwise_forward),
-    .pointwise_backward = OF_VARIANT(pointwise_backward),
-    .pointwise_weight_gradient = OF_VARIANT(pointwise_weight_gradient),
     .tiled_run = OF_VARIANT(tiled_run),
     .tiled_each_step = OF_VARIANT(tiled_each_step),
 };

@@ -142,10 +142,6 @@ void OF_VARIANT(mask)(float *dy, const float *y, size_t count);
 void OF_VARIANT(descend)(float *weights, float *gradients, float *velocity, float rate,
                          float momentum, size_t count);
 
-void OF_VARIANT(pointwise_forward)(const struct pointwise_plan *plan, const struct linear *linear);
-void OF_VARIANT(pointwise_backward)(const struct pointwise_plan *plan, const struct linear *linear);
-void OF_VARIANT(pointwise_weight_gradient)(const struct pointwise_plan *plan,
-                                           const struct linear *linear);
 void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *linear);
 void OF_VARIANT(tiled_each_step)(const struct tiled_plan *plan, const struct linear *linear);
 

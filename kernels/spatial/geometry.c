@@ -20,11 +20,6 @@ struct geometry geometry_of(const struct graph *graph, const struct unit *unit)
     return geometry;
 }
 
-bool geometry_is_image(const struct graph *graph, const struct unit *unit)
-{
-    return graph->units[unit->inputs[0]].shape.rank == 3 && geometry_of(graph, unit).axes == 2;
-}
-
 int geometry_taps(const struct geometry *geometry)
 {
     return geometry->window[0].size * geometry->window[1].size * geometry->window[2].size;

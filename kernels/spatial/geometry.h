@@ -12,7 +12,4 @@ struct geometry {
 
 struct geometry geometry_of(const struct graph *graph, const struct unit *unit);
 
-/* Whether a sample is one image of a height and a width. */
-bool geometry_is_image(const struct graph *graph, const struct unit *unit);
-
 int geometry_taps(const struct geometry *geometry);

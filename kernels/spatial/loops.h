@@ -2,7 +2,7 @@
  * plane is one block of channels of one image, and a sample has an image for each of its steps. */
 #pragma once
 
-#include "kernels/simd.h"
+#include "kernels/spatial/gemm.h"
 
 struct pool_call {
     int samples, steps;
@@ -62,6 +62,7 @@ typedef void resample_loop(const struct resample_plan *plan, const float *from, 
 typedef void bias_loop(const struct images *images, int samples, float *bias, bool gathers);
 
 struct spatial_loops {
+    gemm_loop *gemm, *gemm_weight_gradient;
     pool_loop *pool;
     depthwise_loop *depthwise, *depthwise_weight_gradient;
     resample_loop *resample;

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "kernels/layout.h"
 #include "kernels/linear.h"
-#include "kernels/spatial/geometry.h"
+#include "kernels/spatial/convolution.h"
 #include "kernels/tiled.h"
 
 #include <limits.h>
@@ -51,25 +51,16 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
     return true;
 }
 
-static bool is_3x3(const struct kernel_spec *spec)
-{
-    const struct window_axis *window = spec->unit->settings.window;
-    for (int i = 0; i < 2; i++)
-        if (window[i].size != 3 || window[i].stride != 1 || window[i].dilation != 1)
-            return false;
-    return geometry_is_image(spec->graph, spec->unit);
-}
-
 static bool create_cached(const struct kernel_spec *spec, struct kernel_traits *traits,
                           void **state)
 {
-    return is_3x3(spec) && create(spec, TILED_4X4, true, traits, state);
+    return convolution_suits_winograd(spec) && create(spec, TILED_4X4, true, traits, state);
 }
 
 static bool create_uncached(const struct kernel_spec *spec, struct kernel_traits *traits,
                             void **state)
 {
-    return is_3x3(spec) && create(spec, TILED_4X4, false, traits, state);
+    return convolution_suits_winograd(spec) && create(spec, TILED_4X4, false, traits, state);
 }
 
 static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -79,7 +70,7 @@ static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *tra
         if (kernel_input_shape(spec, 0)->dims[i] > 2 || window[i].before != 1 ||
             window[i].after != 1)
             return false;
-    return is_3x3(spec) && create(spec, TILED_2X2, false, traits, state);
+    return convolution_suits_winograd(spec) && create(spec, TILED_2X2, false, traits, state);
 }
 
 static bool create_dense(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)

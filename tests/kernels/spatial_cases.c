@@ -145,6 +145,7 @@ static void draw_conv_large(const struct draft *d)
 {
     int which = roll(d, 0, 2);
     struct sketch s = sketch_image(d, which == 2 ? 40 : 5, roll(d, 0, 2) ? 3 : 1, 1);
+    s.settings.window[1].size -= s.settings.window[1].size > 1 && roll(d, 0, 2) == 0;
     int channels[3] = {s.in.dims[2], draw_channels(d)};
     channels[which] = 16 * roll(d, 17, 40);
     s.in.dims[2] = channels[0];
@@ -311,14 +312,14 @@ static void draw_tone(const struct draft *d)
 }
 
 const struct op_case spatial_cases[] = {
-    {"conv", "conv", draw_conv, reference_conv, 20},
-    {"conv 1-D and 3-D", "conv", draw_conv_1d_3d, reference_conv, 10},
+    {"conv", "conv", draw_conv, reference_conv, 20, {"gemm"}},
+    {"conv 1-D and 3-D", "conv", draw_conv_1d_3d, reference_conv, 10, {"gemm"}},
     {"conv 3x3", "conv", draw_conv_3x3, reference_conv, 20, {"winograd", "winograd-uncached"}},
     {"conv tiny", "conv", draw_conv_tiny, reference_conv, 6, {"winograd-2x2"}},
     {"conv 1x1", "conv", draw_conv_1x1, reference_conv, 24, {"gemm"}},
     {"conv large", "conv", draw_conv_large, reference_conv, 5},
-    {"conv grouped", "grouped_conv", draw_grouped, reference_conv, 10},
-    {"conv transposed", "transposed_conv", draw_transposed, reference_transposed, 12},
+    {"conv grouped", "grouped_conv", draw_grouped, reference_conv, 10, {"gemm"}},
+    {"conv transposed", "transposed_conv", draw_transposed, reference_transposed, 12, {"gemm"}},
     {"conv depthwise", "depthwise_conv", draw_depthwise, reference_depthwise, 30},
     {"conv depthwise large", "depthwise_conv", draw_depthwise_large, reference_depthwise, 2},
     {"repeat channels", "repeat_channels", draw_repeat, reference_repeat_channels, 4},

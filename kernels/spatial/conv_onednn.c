@@ -1,58 +1,19 @@
 /* Convolution by oneDNN, in the blocked layout and with channels last. Blocked is usually faster,
- * but it has cliffs, such as the weight gradient of an image smaller than the window.
- *
- * A transposed convolution is the convolution from its output to its input, with the forward pass
- * and the input gradient swapped. Its bias is then on the wrong side for oneDNN. */
-#include "base/numbers.h"
-#include "kernels/layout.h"
+ * but it has cliffs, such as the weight gradient of an image smaller than the window. */
 #include "kernels/onednn.h"
-#include "kernels/spatial/loops.h"
-
-/* The convolution that oneDNN is asked for. */
-struct conv {
-    const struct kernel_spec *spec;
-    enum pass pass;
-    struct geometry geometry;
-    const struct shape *x, *y;
-    int groups;
-    bool bias;
-};
+#include "kernels/spatial/convolution.h"
 
 /* Tensors as hpf holds them, or as oneDNN is asked to take them. */
 struct descs {
     onednn_desc x, weights, bias, y;
 };
 
-static struct conv conv_of(const struct kernel_spec *spec)
-{
-    const struct unit *unit = spec->unit;
-    struct conv conv = {spec,
-                        spec->pass,
-                        geometry_of(spec->graph, unit),
-                        kernel_input_shape(spec, 0),
-                        &unit->shape,
-                        MAX(unit->settings.spatial.groups, 1),
-                        unit->settings.bias};
-    if (!text_equal(unit->op->name, "transposed_conv"))
-        return conv;
-    struct conv mirror = conv;
-    if (conv.pass != PASS_WEIGHT)
-        mirror.pass = conv.pass == PASS_FORWARD ? PASS_BACKWARD : PASS_FORWARD;
-    for (int i = 0; i < 3; i++) {
-        mirror.geometry.in[i] = conv.geometry.out[i];
-        mirror.geometry.out[i] = conv.geometry.in[i];
-    }
-    mirror.x = conv.y;
-    mirror.y = conv.x;
-    mirror.bias = false;
-    return mirror;
-}
-
 /* `x` and `y` are the channels in a block, as onednn_image takes them. */
-static struct descs describe(const struct conv *conv, int x, dnnl_format_tag_t weights, int y)
+static struct descs describe(const struct kernel_spec *spec, const struct convolution *conv, int x,
+                             dnnl_format_tag_t weights, int y)
 {
     const struct geometry *geometry = &conv->geometry;
-    int samples = conv->spec->samples;
+    int samples = spec->samples;
     int ins = shape_channels(conv->x);
     int outs = shape_channels(conv->y);
     struct descs descs = {.x = onednn_image(geometry, geometry->in, samples, ins, x),
@@ -64,7 +25,7 @@ static struct descs describe(const struct conv *conv, int x, dnnl_format_tag_t w
     for (int i = 3 - geometry->axes; i < 3; i++)
         dims[rank++] = geometry->window[i].size;
     dnnl_memory_desc_create_with_tag(&descs.weights, rank, dims, dnnl_f32, weights);
-    if (conv->bias)
+    if (spec->unit->settings.bias && !conv->transposed)
         dnnl_memory_desc_create_with_tag(&descs.bias, 1, (dnnl_dims_t){outs}, dnnl_f32, dnnl_x);
     return descs;
 }
@@ -78,27 +39,25 @@ static void release(const struct descs *descs)
         dnnl_memory_desc_destroy(descs->bias);
 }
 
-static dnnl_format_tag_t weight_layout(const struct conv *conv)
+static dnnl_format_tag_t weight_layout(const struct convolution *conv, int lanes)
 {
     static const dnnl_format_tag_t plain[2][3] = {{dnnl_wio, dnnl_hwio, dnnl_dhwio},
                                                   {dnnl_wigo, dnnl_hwigo, dnnl_dhwigo}};
-    const struct kernel_spec *spec = conv->spec;
-    int lanes = spec->simd->lanes;
-    if (!spec->unit->op->blocks_weights ||
-        !layout_weight_is_blocked(&spec->graph->weights[spec->unit->first_weight].shape, lanes))
+    if (!conv->has_blocked_weights)
         return plain[conv->groups > 1][conv->geometry.axes - 1];
     if (lanes == 4)
         return dnnl_OIhw4i4o;
     return lanes == 8 ? dnnl_OIhw8i8o : dnnl_OIhw16i16o;
 }
 
-static dnnl_primitive_desc_t choose_primitive(const struct conv *conv, const struct descs *asked,
-                                              bool relu)
+static dnnl_primitive_desc_t choose_primitive(const struct kernel_spec *spec,
+                                              const struct convolution *conv,
+                                              const struct descs *asked, bool relu)
 {
     struct onednn_window w = onednn_window_of(&conv->geometry);
     const_dnnl_memory_desc_t weights = asked->weights;
-    if (conv->spec->largest && conv->pass != PASS_WEIGHT)
-        weights = onednn_wanted(conv->spec->largest, DNNL_ARG_WEIGHTS);
+    if (spec->largest && conv->pass != PASS_WEIGHT)
+        weights = onednn_wanted(spec->largest, DNNL_ARG_WEIGHTS);
     dnnl_primitive_attr_t attributes = onednn_attributes(relu);
     dnnl_primitive_desc_t forward = NULL;
     dnnl_primitive_desc_t backward = NULL;
@@ -143,21 +102,22 @@ static bool bind_arguments(struct onednn_call *call, enum pass pass, const struc
 static bool create(const struct kernel_spec *spec, bool blocked, struct kernel_traits *traits,
                    void **state)
 {
-    struct conv conv = conv_of(spec);
+    struct convolution conv = convolution_of(spec);
     int lanes = spec->simd->lanes;
     /* Steps join the batch, which they can do only with channels last. */
     traits->plain = conv.geometry.steps > 1;
-    struct descs own = describe(
-        &conv, traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv.x, lanes),
-        weight_layout(&conv), traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv.y, lanes));
+    struct descs own =
+        describe(spec, &conv, traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv.x, lanes),
+                 weight_layout(&conv, lanes),
+                 traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv.y, lanes));
     /* Few input channels are the one case where the blocked kernels want separate planes. */
     int x_block = shape_channels(conv.x) < 4 ? ONEDNN_CHANNELS_FIRST : lanes;
-    struct descs asked = describe(&conv, blocked ? x_block : ONEDNN_CHANNELS_LAST,
+    struct descs asked = describe(spec, &conv, blocked ? x_block : ONEDNN_CHANNELS_LAST,
                                   dnnl_format_tag_any, blocked ? lanes : ONEDNN_CHANNELS_LAST);
     traits->epilogue =
-        spec->pass == PASS_FORWARD && conv.pass == PASS_FORWARD && spec->unit->residual == NO_UNIT;
-    *state = onednn_create(choose_primitive(&conv, &asked, traits->epilogue && spec->unit->relu),
-                           traits);
+        spec->pass == PASS_FORWARD && !conv.transposed && spec->unit->residual == NO_UNIT;
+    *state = onednn_create(
+        choose_primitive(spec, &conv, &asked, traits->epilogue && spec->unit->relu), traits);
     bool ok = bind_arguments(*state, conv.pass, &own, traits);
     release(&own);
     release(&asked);
@@ -172,7 +132,7 @@ static bool create_blocked(const struct kernel_spec *spec, struct kernel_traits 
 
 /* In NHWC, oneDNN 2.6 and 3.13 give wrong weight gradients for a strided 1x1 window over less than
  * one vector of channels. */
-static bool is_miscomputed(const struct conv *conv)
+static bool is_miscomputed(const struct convolution *conv)
 {
     enum { WIDEST_VECTOR = 16 };
     bool strided = false;
@@ -184,7 +144,7 @@ static bool is_miscomputed(const struct conv *conv)
 
 static bool create_nhwc(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    struct conv conv = conv_of(spec);
+    struct convolution conv = convolution_of(spec);
     return !is_miscomputed(&conv) && create(spec, false, traits, state);
 }
 
@@ -203,19 +163,10 @@ static void weight_gradient(void *state, const struct kernel_call *call)
     onednn_run(state, (void *[]){call->in[0].x, call->dy, NULL, NULL}, call);
 }
 
-static void move_bias(const struct kernel_call *call, float *values, float *bias, bool gathers)
-{
-    if (!call->unit->settings.bias)
-        return;
-    struct images images = layout_images(&call->unit->shape, call->simd->lanes, values);
-    images.blocked &= geometry_of(call->graph, call->unit).steps == 1;
-    call->simd->spatial->bias(&images, call->samples, bias, gathers);
-}
-
 static void transposed_forward(void *state, const struct kernel_call *call)
 {
     onednn_run(state, (void *[]){call->y, call->in[0].x, call->weights[0]}, call);
-    move_bias(call, call->y, call->weights[1], false);
+    convolution_move_bias(call, geometry_of(call->graph, call->unit).steps > 1);
 }
 
 static void transposed_backward(void *state, const struct kernel_call *call)
@@ -226,7 +177,7 @@ static void transposed_backward(void *state, const struct kernel_call *call)
 static void transposed_weight_gradient(void *state, const struct kernel_call *call)
 {
     onednn_run(state, (void *[]){call->dy, call->in[0].x, NULL}, call);
-    move_bias(call, call->dy, call->gradients[1], true);
+    convolution_move_bias(call, geometry_of(call->graph, call->unit).steps > 1);
 }
 
 #define KERNEL(op, layout, prefix)                                                                 \

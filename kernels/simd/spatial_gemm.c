@@ -1,0 +1,328 @@
+/* Convolution as kernels/spatial/gemm.h describes. */
+#include "kernels/simd/spatial_pack.h"
+
+struct job {
+    const struct gemm_plan *plan;
+    const struct linear *linear;
+    const struct images *x, *y; /* or their gradients */
+    int tasks_per_group, tasks_per_sample;
+};
+
+/* What one thread works with. */
+struct worker {
+    float *weights; /* that it multiplies by, or the gradients that it adds to */
+    float *bias_gradient, *scratch;
+    struct prefetch prefetch;
+};
+
+struct task {
+    struct range pixels;
+    int group;
+    float *x, *y; /* at the group: x at the start of the sample, and y at the first pixel */
+};
+
+static size_t plane_floats(const struct images *images)
+{
+    return (size_t)images->height * (size_t)images->width * LANES;
+}
+
+static size_t group_weights(const struct gemm_plan *plan)
+{
+    return (size_t)plan->block_count * (size_t)plan->out_blocks * LANES * LANES;
+}
+
+static struct job job_for(const struct gemm_plan *plan, const struct linear *linear)
+{
+    const struct images *x = linear->filter.mirrored ? &linear->out : &linear->in;
+    const struct images *y = linear->filter.mirrored ? &linear->in : &linear->out;
+    int tasks = divide_up(y->height * y->width, plan->pixels);
+    return (struct job){plan, linear, x, y, tasks, tasks * plan->groups};
+}
+
+static struct task task_at(const struct job *job, int index)
+{
+    const struct gemm_plan *plan = job->plan;
+    int sample = index / job->tasks_per_sample;
+    int group = index / job->tasks_per_group % plan->groups;
+    int first = index % job->tasks_per_group * plan->pixels;
+    int in_blocks = job->x->channels / plan->groups / LANES;
+    return (struct task){
+        range_piece((struct range){0, job->y->height * job->y->width}, first, plan->pixels),
+        group,
+        job->x->values + images_offset(job->x, sample, group * in_blocks),
+        job->y->values + images_offset(job->y, sample, group * plan->out_blocks) +
+            first * images_step(job->y),
+    };
+}
+
+static struct matrix matrix_of_x(const struct job *job, const struct task *task,
+                                 const struct worker *worker, struct range blocks)
+{
+    if (job->plan->packs_x)
+        return (struct matrix){worker->scratch, (size_t)job->plan->pixels * LANES,
+                               range_length(blocks)};
+    size_t plane = plane_floats(job->x);
+    return (struct matrix){task->x + (size_t)blocks.first * plane + task->pixels.first * LANES,
+                           plane, range_length(blocks)};
+}
+
+static struct matrix matrix_of_y(const struct job *job, const struct task *task,
+                                 const struct worker *worker)
+{
+    const struct gemm_plan *plan = job->plan;
+    if (plan->packs_y)
+        return (struct matrix){worker->scratch + plan->x_floats, (size_t)plan->pixels * LANES,
+                               plan->out_blocks};
+    return (struct matrix){task->y, plane_floats(job->y), plan->out_blocks};
+}
+
+/* The weights of a slice of x's blocks. */
+static struct matrix matrix_of_weights(const struct gemm_plan *plan, const struct task *task,
+                                       const struct worker *worker, struct range blocks)
+{
+    size_t at = (size_t)task->group * group_weights(plan) + (size_t)blocks.first * LANES * LANES;
+    return (struct matrix){worker->weights + at, (size_t)plan->block_count * LANES * LANES,
+                           plan->out_blocks};
+}
+
+static struct matrix read_x(const struct job *job, const struct task *task,
+                            const struct worker *worker, struct range blocks)
+{
+    struct matrix x = matrix_of_x(job, task, worker, blocks);
+    if (job->plan->packs_x)
+        move_windows(job->plan, job->plan->blocks + blocks.first, task->x, task->pixels, x, true);
+    return x;
+}
+
+static struct matrix read_y(const struct job *job, const struct task *task,
+                            const struct worker *worker)
+{
+    struct matrix y = matrix_of_y(job, task, worker);
+    if (job->plan->packs_y)
+        pack_pixels(task->y, range_length(task->pixels), job->y->channels, y);
+    return y;
+}
+
+/* The addend under `result`, which lies in the output. */
+static const float *addend_at(const struct linear *linear, const float *result)
+{
+    return linear->finish.addend ? linear->finish.addend + (result - linear->out.values) : NULL;
+}
+
+/* Slices are equal, and have an even number of blocks where that helps the products. */
+static struct range slice_at(int blocks, int most, int first)
+{
+    int length = divide_up(blocks, divide_up(blocks, most));
+    return range_piece((struct range){0, blocks}, first, MIN(length + length % 2, most));
+}
+
+#define EACH_SLICE(slice, blocks, most)                                                            \
+    for (struct range slice = slice_at(blocks, most, 0); (slice).first < (blocks);                 \
+         (slice) = slice_at(blocks, most, (slice).end))
+
+/* Adds one slice of a sum over `blocks` to c. The finish is that of the whole sum. */
+static void multiply_slice(struct product product, struct range slice, int blocks)
+{
+    if (slice.first > 0)
+        product.finish = (struct finish){NULL, product.c.values, product.finish.relu};
+    product.finish.relu &= slice.end == blocks;
+    OF_VARIANT(product_over_channels)(&product);
+}
+
+typedef void task_function(const struct job *job, const struct task *task, struct worker *worker);
+
+static void forward_task(const struct job *job, const struct task *task, struct worker *worker)
+{
+    const struct gemm_plan *plan = job->plan;
+    struct finish finish = job->linear->finish;
+    finish.addend = addend_at(job->linear, task->y);
+    if (finish.bias)
+        finish.bias += task->group * plan->out_blocks * LANES;
+    struct product product = {.c = matrix_of_y(job, task, worker),
+                              .items = range_length(task->pixels),
+                              .finish = plan->packs_y ? (struct finish){0} : finish,
+                              .prefetch = &worker->prefetch};
+    EACH_SLICE(slice, plan->block_count, plan->slice)
+    {
+        product.a = read_x(job, task, worker, slice);
+        product.b = matrix_of_weights(plan, task, worker, slice);
+        multiply_slice(product, slice, plan->block_count);
+    }
+    if (plan->packs_y)
+        unpack_pixels(product.c, product.items, job->y->channels, task->y, finish);
+}
+
+/* Here the weights are transposed: [gemm_block][out block][out lane][lane]. */
+static void backward_task(const struct job *job, const struct task *task, struct worker *worker)
+{
+    const struct gemm_plan *plan = job->plan;
+    if (plan->packs_x && !job->linear->finish.addend && task->pixels.first == 0)
+        memset(task->x, 0, (size_t)(images_offset(job->x, 1, 0) / plan->groups) * sizeof(float));
+    struct matrix dy = read_y(job, task, worker);
+    size_t stride = (size_t)plan->out_blocks * LANES * LANES;
+    float *weights = worker->weights + (size_t)task->group * group_weights(plan);
+    EACH_SLICE(blocks, plan->block_count, plan->packs_x ? plan->slice : plan->block_count)
+    {
+        struct product product = {.c = matrix_of_x(job, task, worker, blocks),
+                                  .items = range_length(task->pixels),
+                                  .prefetch = &worker->prefetch};
+        product.finish.addend = plan->packs_x ? NULL : addend_at(job->linear, product.c.values);
+        EACH_SLICE(slice, plan->out_blocks, plan->slice)
+        {
+            size_t first = (size_t)slice.first;
+            product.a =
+                (struct matrix){dy.values + first * dy.stride, dy.stride, range_length(slice)};
+            product.b =
+                (struct matrix){weights + (size_t)blocks.first * stride + first * LANES * LANES,
+                                stride, range_length(blocks)};
+            multiply_slice(product, slice, plan->out_blocks);
+        }
+        if (plan->packs_x)
+            move_windows(plan, plan->blocks + blocks.first, task->x, task->pixels, product.c,
+                         false);
+    }
+}
+
+static void add_bias_gradient(const struct matrix *dy, int items, int channels, float *gradient)
+{
+    for (int block = 0; block < dy->blocks; block++, gradient += LANES) {
+        const float *values = dy->values + (size_t)block * dy->stride;
+        size_t width = block_width(channels, block);
+        vec sums[4] = {vec_load(gradient, width)};
+        int item = 0;
+        for (; item + 4 <= items; item += 4) {
+            UNROLLED
+            for (int i = 0; i < 4; i++)
+                sums[i] += vec_load(values + (item + i) * LANES, LANES);
+        }
+        for (; item < items; item++)
+            sums[1] += vec_load(values + item * LANES, LANES);
+        vec_store(gradient, sums[0] + (sums[1] + sums[2] + sums[3]), width);
+    }
+}
+
+static void weight_task(const struct job *job, const struct task *task, struct worker *worker)
+{
+    const struct gemm_plan *plan = job->plan;
+    struct product product = {.b = read_y(job, task, worker),
+                              .items = range_length(task->pixels),
+                              .prefetch = &worker->prefetch};
+    EACH_SLICE(slice, plan->block_count, plan->packs_x ? plan->slice : plan->block_count)
+    {
+        product.a = read_x(job, task, worker, slice);
+        product.c = matrix_of_weights(plan, task, worker, slice);
+        product.finish.addend = product.c.values;
+        OF_VARIANT(product_over_items)(&product);
+    }
+    int channels = job->y->channels / plan->groups;
+    if (worker->bias_gradient)
+        add_bias_gradient(&product.b, product.items, channels,
+                          worker->bias_gradient + task->group * channels);
+}
+
+static struct area area_of(const struct images *images, const float *start, int pixels, int groups)
+{
+    size_t length = (size_t)(pixels * images_step(images));
+    size_t runs = images->blocked ? (size_t)(images->channels / groups / LANES) : 1;
+    return (struct area){start, length, plane_floats(images), runs};
+}
+
+static void prefetch_task(const struct job *job, const struct task *next, struct worker *worker,
+                          bool over_items)
+{
+    const struct gemm_plan *plan = job->plan;
+    bool backward = job->linear->filter.mirrored;
+    int pixels = range_length(next->pixels);
+    size_t rounds =
+        product_rounds(over_items, pixels, backward ? plan->out_blocks : plan->block_count,
+                       backward ? plan->block_count : plan->out_blocks);
+    const float *x = plan->packs_x ? NULL : next->x + next->pixels.first * LANES;
+    struct area y = area_of(job->y, next->y, pixels, plan->groups);
+    prefetch_set(&worker->prefetch, 0, area_of(job->x, x, pixels, plan->groups), rounds);
+    prefetch_set(&worker->prefetch, 1, y, rounds);
+    y.start = backward ? NULL : addend_at(job->linear, next->y);
+    prefetch_set(&worker->prefetch, 2, y, rounds);
+}
+
+static void run_share(const struct job *job, int thread, task_function *run, struct worker worker)
+{
+    const struct gemm_plan *plan = job->plan;
+    /* Windows overlap, so one thread adds all the gradients of a sample's group. */
+    int grain = run == backward_task && plan->packs_x ? job->tasks_per_group : 1;
+    struct range grains =
+        range_share(job->linear->samples * (job->tasks_per_sample / grain), plan->threads, thread);
+    if (plan->thread_floats)
+        worker.scratch =
+            job->linear->scratch + plan->shared_floats + (size_t)thread * plan->thread_floats;
+    for (int index = grains.first * grain; index < grains.end * grain; index++) {
+        struct task task = task_at(job, index);
+        struct task next = task_at(job, MIN(index + 1, grains.end * grain - 1));
+        prefetch_task(job, &next, &worker, run == weight_task);
+        run(job, &task, &worker);
+    }
+}
+
+static void transpose_block(const float *from, float *to)
+{
+    vec rows[LANES];
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++)
+        rows[lane] = vec_load(from + lane * LANES, LANES);
+    vec_transpose(rows);
+    UNROLLED
+    for (int lane = 0; lane < LANES; lane++)
+        vec_store(to + lane * LANES, rows[lane], LANES);
+}
+
+/* Shares the work among the enclosing team. */
+static void transpose_weights(const struct gemm_plan *plan, const float *from, float *to)
+{
+    size_t ins = (size_t)plan->block_count;
+    size_t outs = (size_t)plan->out_blocks;
+#pragma omp for collapse(2)
+    for (size_t group = 0; group < (size_t)plan->groups; group++)
+        for (size_t out = 0; out < outs; out++)
+            for (size_t in = 0; in < ins; in++)
+                transpose_block(from + ((group * outs + out) * ins + in) * LANES * LANES,
+                                to + ((group * ins + in) * outs + out) * LANES * LANES);
+}
+
+void OF_VARIANT(spatial_gemm)(const struct gemm_plan *plan, const struct linear *linear)
+{
+    struct job job = job_for(plan, linear);
+    bool backward = linear->filter.mirrored;
+    struct worker worker = {backward ? linear->scratch : linear->filter.values};
+#pragma omp parallel
+    {
+        if (backward)
+            transpose_weights(plan, linear->filter.values, linear->scratch);
+#pragma omp for nowait
+        for (int thread = 0; thread < plan->threads; thread++)
+            run_share(&job, thread, backward ? backward_task : forward_task, worker);
+    }
+}
+
+/* The first thread adds to the gradients. Each other has sums of its own, weights and then bias. */
+void OF_VARIANT(spatial_gemm_weight_gradient)(const struct gemm_plan *plan,
+                                              const struct linear *linear)
+{
+    struct job job = job_for(plan, linear);
+    size_t weights = (size_t)plan->groups * group_weights(plan);
+    size_t floats = weights + (size_t)(plan->groups * plan->out_blocks) * LANES;
+    float *bias = linear->bias_gradient;
+#pragma omp parallel for
+    for (int thread = 0; thread < plan->threads; thread++) {
+        struct worker worker = {linear->filter.values, bias};
+        if (thread > 0) {
+            worker.weights = linear->scratch + (size_t)(thread - 1) * floats;
+            worker.bias_gradient = bias ? worker.weights + weights : NULL;
+            memset(worker.weights, 0, floats * sizeof(float));
+        }
+        run_share(&job, thread, weight_task, worker);
+    }
+    for (size_t at = 0; at < plan->shared_floats; at += floats) {
+        add_floats(linear->filter.values, linear->scratch + at, weights);
+        if (bias)
+            add_floats(bias, linear->scratch + at + weights, (size_t)job.y->channels);
+    }
+}

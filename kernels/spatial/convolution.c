@@ -1,0 +1,53 @@
+#include "kernels/spatial/convolution.h"
+
+#include "base/numbers.h"
+#include "kernels/layout.h"
+#include "kernels/spatial/loops.h"
+
+struct convolution convolution_of(const struct kernel_spec *spec)
+{
+    const struct unit *unit = spec->unit;
+    const struct shape *kernel = &spec->graph->weights[unit->first_weight].shape;
+    struct convolution conv = {
+        spec->pass,
+        geometry_of(spec->graph, unit),
+        kernel_input_shape(spec, 0),
+        &unit->shape,
+        MAX(unit->settings.spatial.groups, 1),
+        text_equal(unit->op->name, "transposed_conv"),
+        unit->op->blocks_weights && layout_weight_is_blocked(kernel, spec->simd->lanes),
+    };
+    if (!conv.transposed)
+        return conv;
+    struct convolution mirror = conv;
+    if (conv.pass != PASS_WEIGHT)
+        mirror.pass = conv.pass == PASS_FORWARD ? PASS_BACKWARD : PASS_FORWARD;
+    for (int i = 0; i < 3; i++) {
+        mirror.geometry.in[i] = conv.geometry.out[i];
+        mirror.geometry.out[i] = conv.geometry.in[i];
+    }
+    mirror.x = conv.y;
+    mirror.y = conv.x;
+    return mirror;
+}
+
+bool convolution_suits_winograd(const struct kernel_spec *spec)
+{
+    const struct window_axis *window = spec->unit->settings.window;
+    for (int i = 0; i < 2; i++)
+        if (window[i].size != 3 || window[i].stride != 1 || window[i].dilation != 1)
+            return false;
+    return text_equal(spec->unit->op->name, "conv") && spec->unit->shape.rank == 3;
+}
+
+void convolution_move_bias(const struct kernel_call *call, bool plain)
+{
+    if (!call->unit->settings.bias)
+        return;
+    bool gathers = call->dy != NULL;
+    struct images images =
+        layout_images(&call->unit->shape, call->simd->lanes, gathers ? call->dy : call->y);
+    images.blocked &= !plain;
+    call->simd->spatial->bias(&images, call->samples,
+                              gathers ? call->gradients[1] : call->weights[1], gathers);
+}

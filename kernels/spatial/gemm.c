@@ -1,0 +1,237 @@
+/* Convolutions of any shape as matrix products. Weights that are not blocked are packed into the
+ * cache once a step, and their gradients gather there. */
+#include "base/numbers.h"
+#include "kernels/caches.h"
+#include "kernels/layout.h"
+#include "kernels/linear.h"
+#include "kernels/spatial/convolution.h"
+#include "kernels/spatial/loops.h"
+
+#include <stdlib.h>
+
+struct gemm {
+    struct gemm_plan plan;
+    struct convolution conv;
+    int lanes;
+    int ins, outs; /* of each of the plan's groups */
+    bool cached;
+};
+
+/* Groups that do not fill whole vectors are merged, with zeros for the weights between them. */
+static int merged_groups(const struct convolution *conv, int lanes)
+{
+    int groups = conv->groups;
+    while (groups > 1 && (conv->groups % groups || shape_channels(conv->x) / groups % lanes ||
+                          shape_channels(conv->y) / groups % lanes))
+        groups--;
+    return groups;
+}
+
+/* `channel` may run on into the next pixels of a plain tensor. */
+static void add_block(struct gemm *gemm, int tap, int channel, int width)
+{
+    struct gemm_plan *plan = &gemm->plan;
+    const struct window_axis *window = gemm->conv.geometry.window;
+    int place[3];
+    for (int i = 2, rest = tap; i >= 0; rest /= window[i--].size)
+        place[i] = rest % window[i].size * window[i].dilation - window[i].before;
+    bool blocked = layout_is_blocked(gemm->conv.x, gemm->lanes);
+    ptrdiff_t start =
+        blocked ? (ptrdiff_t)place[2] * gemm->lanes : (ptrdiff_t)place[2] * gemm->ins + channel;
+    ptrdiff_t step = (ptrdiff_t)plan->column_floats;
+    ptrdiff_t room = (ptrdiff_t)plan->row_floats - gemm->lanes - start;
+    *APPEND(plan->blocks, plan->block_count) = (struct gemm_block){
+        place[0],
+        place[1],
+        start,
+        blocked ? (size_t)channel * shape_pixels(gemm->conv.x) : 0,
+        MIN(width, gemm->lanes),
+        start < 0 ? (int)((step - 1 - start) / step) : 0,
+        room < 0 ? 0 : (int)(room / step + 1),
+        (size_t)tap * (size_t)gemm->ins + (size_t)channel,
+    };
+}
+
+static void list_blocks(struct gemm *gemm)
+{
+    const struct geometry *geometry = &gemm->conv.geometry;
+    bool blocked = layout_is_blocked(gemm->conv.x, gemm->lanes);
+    size_t depth = (size_t)(blocked ? gemm->lanes : gemm->ins);
+    gemm->plan.row_floats = (size_t)geometry->in[2] * depth;
+    gemm->plan.column_floats = (size_t)geometry->window[2].stride * depth;
+    int run_taps = blocked || geometry->window[2].dilation > 1 ? 1 : geometry->window[2].size;
+    int run = run_taps * gemm->ins;
+    for (int channel = 0; channel < run; channel += gemm->lanes)
+        for (int tap = 0; tap < geometry_taps(geometry); tap += run_taps)
+            add_block(gemm, tap, channel, run - channel);
+}
+
+/* The two blocks of weights that a product goes over again and again take half of L1, and so do
+ * the blocks of pixels in the weight gradient's. A task's tensors and those of the next, which it
+ * prefetches, share half of L2. */
+static void cut_work(struct gemm_plan *plan, int pixels, size_t lanes)
+{
+    plan->slice = (int)MAX(caches_l1_floats() / 2 / (2 * lanes * lanes), 1);
+    int x_blocks = plan->packs_x ? MIN(plan->slice, plan->block_count) : plan->block_count;
+    size_t most = MIN(caches_l2_floats() / 4 / lanes / (size_t)(x_blocks + plan->out_blocks),
+                      caches_l1_floats() / 2 / (PIECE_MAX_COLUMNS * lanes));
+    int tasks = divide_up(pixels, (int)MAX(most, 8 * PIECE_MAX_ROWS));
+    plan->pixels = (int)round_up((size_t)divide_up(pixels, tasks), PIECE_MAX_ROWS);
+
+    size_t block_floats = (size_t)plan->pixels * lanes;
+    plan->x_floats = plan->packs_x ? (size_t)x_blocks * block_floats : 0;
+    plan->thread_floats =
+        plan->x_floats + (plan->packs_y ? (size_t)plan->out_blocks * block_floats : 0);
+}
+
+static void plan_gemm(struct gemm *gemm, int threads)
+{
+    const struct convolution *conv = &gemm->conv;
+    struct gemm_plan *plan = &gemm->plan;
+    plan->threads = threads;
+    plan->packs_x = !layout_is_blocked(conv->x, gemm->lanes);
+    plan->packs_y = !layout_is_blocked(conv->y, gemm->lanes);
+    for (int i = 0; i < 3; i++) {
+        plan->in[i] = conv->geometry.in[i];
+        plan->out[i] = conv->geometry.out[i];
+        plan->stride[i] = conv->geometry.window[i].stride;
+        plan->packs_x |= plan->stride[i] > 1 || conv->geometry.window[i].size > 1;
+    }
+    gemm->ins = shape_channels(conv->x) / plan->groups;
+    gemm->outs = shape_channels(conv->y) / plan->groups;
+    plan->out_blocks = divide_up(gemm->outs, gemm->lanes);
+    list_blocks(gemm);
+    cut_work(plan, (int)shape_pixels(conv->y), (size_t)gemm->lanes);
+}
+
+/* Winograd's kernels do a quarter of the work on these, so timing this one would be a waste. */
+static bool is_left_to_winograd(const struct kernel_spec *spec)
+{
+    return convolution_suits_winograd(spec) &&
+           shape_channels(kernel_input_shape(spec, 0)) >= spec->simd->lanes;
+}
+
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    struct convolution conv = convolution_of(spec);
+    int lanes = spec->simd->lanes;
+    int groups = merged_groups(&conv, lanes);
+    if (is_left_to_winograd(spec) || (groups > 1 && conv.x->rank < 3))
+        return false;
+    struct gemm *gemm = *state = NEW(struct gemm, 1);
+    *gemm = (struct gemm){{.groups = groups}, conv, lanes, .cached = !conv.has_blocked_weights};
+    struct gemm_plan *plan = &gemm->plan;
+    plan_gemm(gemm, spec->threads);
+
+    size_t outs = (size_t)(groups * plan->out_blocks) * (size_t)lanes;
+    size_t weights = outs * (size_t)plan->block_count * (size_t)lanes;
+    if (conv.pass == PASS_BACKWARD)
+        plan->shared_floats = weights;
+    if (conv.pass == PASS_WEIGHT)
+        plan->shared_floats = (size_t)(plan->threads - 1) * (weights + outs);
+    traits->needs.scratch_bytes =
+        (plan->shared_floats + (size_t)plan->threads * plan->thread_floats) * sizeof(float);
+    traits->needs.cache_bytes = gemm->cached ? weights * sizeof(float) : 0;
+    traits->accumulates = true;
+    traits->epilogue = spec->pass == PASS_FORWARD && !conv.transposed;
+    return true;
+}
+
+static void destroy(void *state)
+{
+    struct gemm *gemm = state;
+    free(gemm->plan.blocks);
+    free(gemm);
+}
+
+/* One row of one of Keras's matrices, for one of the plan's groups. `packed` is at the row. */
+static void move_row(const struct gemm *gemm, size_t row, float *keras, float *packed)
+{
+    size_t lanes = (size_t)gemm->lanes;
+    size_t channels = (size_t)shape_channels(gemm->conv.y);
+    size_t ins = (size_t)(shape_channels(gemm->conv.x) / gemm->conv.groups);
+    size_t outs = channels / (size_t)gemm->conv.groups;
+    size_t channel = row % (size_t)gemm->ins;
+    keras += (row / (size_t)gemm->ins * ins + channel % ins) * channels;
+    size_t end = (channel / ins + 1) * outs;
+    for (size_t out = end - outs; out < end;) {
+        float *block = packed + out / lanes * (size_t)gemm->plan.block_count * lanes * lanes;
+        for (size_t lane = out % lanes; lane < lanes && out < end; lane++, out++) {
+            if (gemm->conv.pass == PASS_WEIGHT) {
+                keras[out] += block[lane];
+                block[lane] = 0;
+            } else {
+                block[lane] = keras[out];
+            }
+        }
+    }
+}
+
+/* The rest of the cache stays zero, or in the weight gradient is never read. */
+static void each_step(void *state, const struct kernel_call *call)
+{
+    const struct gemm *gemm = state;
+    const struct gemm_plan *plan = &gemm->plan;
+    if (!gemm->cached)
+        return;
+    size_t lanes = (size_t)gemm->lanes;
+    size_t blocks = (size_t)plan->block_count;
+    float *keras = gemm->conv.pass == PASS_WEIGHT ? call->gradients[0] : call->weights[0];
+#pragma omp parallel for collapse(2)
+    for (size_t group = 0; group < (size_t)plan->groups; group++)
+        for (size_t b = 0; b < blocks; b++) {
+            size_t at = (group * (size_t)plan->out_blocks * blocks + b) * lanes * lanes;
+            for (size_t lane = 0; lane < (size_t)plan->blocks[b].width; lane++)
+                move_row(gemm, plan->blocks[b].first_tap + lane, keras + group * (size_t)gemm->outs,
+                         (float *)call->cache + at + lane * lanes);
+        }
+}
+
+static void run(const struct gemm *gemm, const struct kernel_call *call, enum pass pass)
+{
+    struct linear linear = linear_describe(call, pass);
+    if (gemm->cached)
+        linear.filter.values = call->cache;
+    if (gemm->conv.transposed) {
+        linear.filter.mirrored = pass == PASS_FORWARD;
+        linear.bias_gradient = NULL;
+        if (pass == PASS_FORWARD)
+            linear.finish = (struct finish){0};
+        if (pass == PASS_WEIGHT) {
+            struct images x = linear.in;
+            linear.in = linear.out;
+            linear.out = x;
+        }
+    }
+    if (pass == PASS_WEIGHT)
+        call->simd->spatial->gemm_weight_gradient(&gemm->plan, &linear);
+    else
+        call->simd->spatial->gemm(&gemm->plan, &linear);
+    if (gemm->conv.transposed && pass != PASS_BACKWARD)
+        convolution_move_bias(call, false);
+}
+
+static void forward(void *state, const struct kernel_call *call)
+{
+    run(state, call, PASS_FORWARD);
+}
+
+static void backward(void *state, const struct kernel_call *call)
+{
+    run(state, call, PASS_BACKWARD);
+}
+
+static void weight_gradient(void *state, const struct kernel_call *call)
+{
+    run(state, call, PASS_WEIGHT);
+}
+
+#define KERNEL(op)                                                                                 \
+    {                                                                                              \
+        op, "gemm", create, {forward, backward, weight_gradient},                                  \
+            .each_step = {each_step, each_step, each_step}, .destroy = destroy                     \
+    }
+
+const struct kernel conv_gemm_kernel = KERNEL("conv");
+const struct kernel grouped_gemm_kernel = KERNEL("grouped_conv");
+const struct kernel transposed_gemm_kernel = KERNEL("transposed_conv");

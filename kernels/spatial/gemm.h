@@ -1,0 +1,36 @@
+/* A convolution as matrix products: what gemm.c asks of simd/spatial_gemm.c.
+ *
+ * A task is a run of one sample's output pixels. The inputs under their windows are packed, a slice
+ * at a time, as a matrix with a row for each pixel and a block of columns for each `gemm_block`.
+ * A blocked tensor is such a matrix already, so y is packed only if it is plain, and x is not if
+ * the window is one pixel with no stride. Weights lie as [out block][gemm_block][lane][out lane].
+ */
+#pragma once
+
+#include "kernels/simd.h"
+
+/* One vector of each window. In a plain tensor it may span pixels that lie side by side. */
+struct gemm_block {
+    int layer, row;   /* of x, under the first output pixel */
+    ptrdiff_t start;  /* and in floats along that row */
+    size_t plane;     /* the floats before its block of channels */
+    int width;        /* the lanes that count */
+    int first, end;   /* the output columns for which all lanes lie within the row */
+    size_t first_tap; /* its first lane's number among a window's values, in Keras's order */
+};
+
+struct gemm_plan {
+    int in[3], out[3], stride[3];
+    size_t row_floats, column_floats; /* of x: in a row, and from one window to the next */
+    struct gemm_block *blocks;
+    int block_count, out_blocks; /* of each group */
+    int groups;
+    bool packs_x, packs_y;
+    int pixels, slice; /* output pixels in a task, and blocks in one product */
+    int threads;
+    /* The scratch: transposed weights or the threads' gradients, then each one's packed x and y. */
+    size_t shared_floats, x_floats, thread_floats;
+};
+
+/* The forward pass, or with a mirrored filter the input gradient. */
+typedef void gemm_loop(const struct gemm_plan *plan, const struct linear *linear);
