@@ -133,10 +133,6 @@ int keras_value_add(struct keras_reader *reader, struct keras_value value);
 int keras_value_unit(struct keras_reader *reader, int value);
 bool keras_is_frozen(const json_t *layer);
 
-/* keras_initializers.c: reads the one under `key`, or takes the class named `fallback`. */
-bool keras_read_initializer(const struct keras_call *call, const char *key, const char *fallback,
-                            struct weight *weight, struct error *err);
-
 /* keras_rules.c */
 bool keras_read_regularizer(const json_t *config, const char *key, double *l1, double *l2,
                             struct error *err);

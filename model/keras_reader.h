@@ -99,6 +99,10 @@ int keras_add_activity_penalty(struct graph *graph, int input, double l1, double
 /* Refuses a tensor that hpf cannot hold. `what` is its name within the layer. */
 bool keras_check_shape(const char *what, const struct shape *shape, struct error *err);
 
+/* Reads the initializer under `key`, or takes the class named `fallback`. */
+bool keras_read_initializer(const struct keras_call *call, const char *key, const char *fallback,
+                            struct weight *weight, struct error *err);
+
 /* One of the model's outputs. */
 struct keras_output {
     const char *name; /* by which compile settings refer to it */

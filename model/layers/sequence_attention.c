@@ -248,7 +248,7 @@ static bool project(const struct keras_call *call, const char *group, const stru
     /* Keras 3 takes the fans from the products, and Keras 2 as if this were a convolution. */
     struct weight *weight = &graph->weights[graph->weight_count - 1];
     struct weight flat = {.shape = {2, {(int)shape_elements(&in), (int)shape_elements(&out)}}};
-    if (!keras_read_initializer(call->config, "kernel_initializer", "GlorotUniform", &flat, err))
+    if (!keras_read_initializer(call, "kernel_initializer", "GlorotUniform", &flat, err))
         return false;
     if (!call->legacy)
         weight->initializer = flat.initializer;
