@@ -1,5 +1,8 @@
 #include "plots/gnuplot.h"
 
+#include "base/file.h"
+#include "base/tools.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -33,11 +36,13 @@ static _Noreturn void become_gnuplot(const char *folder, const char *script, int
     dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
     dup2(messages, STDOUT_FILENO);
     dup2(messages, STDERR_FILENO);
+    const char *named = getenv("HPF_GNUPLOT");
+    char *program = named && *named ? file_resolve(named) : tools_find("gnuplot");
     if (chdir(folder) != 0) {
         perror(folder);
         _exit(1);
     }
-    execlp("gnuplot", "gnuplot", "--default-settings", script, (char *)NULL);
+    execlp(program, "gnuplot", "--default-settings", script, (char *)NULL);
     _exit(NOT_FOUND);
 }
 

@@ -29,26 +29,35 @@ static double width_of(unsigned char byte)
     return (byte >= 'A' && byte <= 'Z') || strchr("#&+<=>^~", byte) ? 0.76 : 0.61;
 }
 
-/* The next line of at most `room` ems, broken at a space if there is one. The caller frees it. */
-static char *take_line(const char **rest, double room, double *width)
+/* How long a line may be, in ems, and whether it may end only where a clause does. */
+struct room {
+    double ems;
+    bool by_clause;
+};
+
+/* The next line, broken at a space if there is one. The caller frees it. */
+static char *take_line(const char **rest, struct room room, double *width)
 {
     const char *text = *rest;
     size_t length = 0;
     size_t space = 0;
+    size_t clause = 0;
     *width = 0;
     for (; text[length]; length++) {
         double own = width_of((unsigned char)text[length]);
         space = text[length] == ' ' ? length : space;
-        if (length && own > 0 && *width + own > room)
+        clause = space && strchr(".,;:", text[space - 1]) ? space : clause;
+        if (length && own > 0 && *width + own > room.ems)
             break;
         *width += own;
     }
-    length = text[length] && space ? space : length;
+    if (text[length] && space)
+        length = room.by_clause && clause ? clause : space;
     *rest += length + strspn(text + length, " ");
     return text_format("%.*s", (int)length, text);
 }
 
-static int count_lines(const char *text, double room)
+static int count_lines(const char *text, struct room room)
 {
     int count = 0;
     for (double width = 0; *text; count++)
@@ -56,11 +65,13 @@ static int count_lines(const char *text, double room)
     return count;
 }
 
-/* The least room that takes no more lines, so that they come out even. */
-static double balanced_room(const char *text, double room)
+/* In the fewest lines, of even length, and with whole clauses if that takes no more. */
+static struct room best_room(const char *text, double ems)
 {
-    for (int lines = count_lines(text, room); lines > 1 && count_lines(text, room - 1) == lines;)
-        room--;
+    int lines = count_lines(text, (struct room){ems});
+    struct room room = {ems, count_lines(text, (struct room){ems, true}) == lines};
+    while (lines > 1 && count_lines(text, (struct room){room.ems - 1, room.by_clause}) == lines)
+        room.ems--;
     return room;
 }
 
@@ -127,7 +138,7 @@ static void add_caption(struct text *script, const struct grid *caption, double 
             if (!text_equal(grid_at(caption, row, 0)->text, caption_roles[r].role))
                 continue;
             const char *rest = grid_at(caption, row, 1)->text;
-            double room = balanced_room(rest, room_pt / caption_roles[r].size_pt);
+            struct room room = best_room(rest, room_pt / caption_roles[r].size_pt);
             while (*rest) {
                 double width = 0;
                 char *line = take_line(&rest, room, &width);
@@ -162,7 +173,7 @@ static int place_columns(const struct grid *legend, double room_pt, double *star
             for (int i = c; i < legend->rows; i += columns) {
                 const char *rest = grid_at(legend, i, 0)->text;
                 double width = 0;
-                free(take_line(&rest, INFINITY, &width));
+                free(take_line(&rest, (struct room){INFINITY}, &width));
                 widest = MAX(widest, width);
             }
             starts[c] = end_pt;
@@ -178,7 +189,7 @@ static int place_columns(const struct grid *legend, double room_pt, double *star
 static void add_legend(struct text *script, const struct grid *legend, double room_pt)
 {
     double sample_pt = sample_width_pt(legend);
-    double room = (room_pt - sample_pt) / legend_size_pt;
+    struct room room = {(room_pt - sample_pt) / legend_size_pt};
     double starts[MOST_LEGEND_COLUMNS] = {0};
     int columns = place_columns(legend, room_pt, starts);
     struct list xs = {0};

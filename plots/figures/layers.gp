@@ -23,7 +23,7 @@ do for [i = 1:(chunk_start_count > 1 ? chunk_start_count : 0)] {
     words = sprintf(chunk_units[i] * unit_width > 42 ? 'partition %d' : '%d', chunk_partition[i])
     if (i > 1) {
         set arrow from first cut, graph 0 to first cut, graph 1 nohead back \
-            linecolor rgb 'black' linewidth (chunk_start_count > 16 ? 0.25 : 0.7) * stroke
+            linestyle series_count linewidth (chunk_start_count > 16 ? 0.3 : 0.8) * stroke
     }
     if (i == 1 || middle - 1.9 * strlen(words) > taken) {
         set label words at screen x_at(left + middle), y_at(floor_y + plot_height + 4) center font font_of(6.5)

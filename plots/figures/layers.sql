@@ -16,7 +16,7 @@ SELECT * FROM runs ORDER BY first_unit;
 INSERT INTO legend (label, colour, mark)
 VALUES ('forward', '#0072b2', 'box'), ('input gradient', '#e69f00', 'box'),
        ('weight gradient', '#f0e442', 'box');
-INSERT INTO legend (label, colour, line) SELECT 'cut', '#000000', 'solid' FROM shown WHERE chunk > 0 LIMIT 1;
+INSERT INTO legend (label, colour, line) SELECT 'cut', iif(max(chunk) < 16, '#000000', '#888888'), 'solid' FROM shown HAVING max(chunk) > 0;
 INSERT INTO caption
 SELECT 'note', printf('A bar is the mean of up to %d units.', max(units)) FROM shown HAVING max(units) > 1;
 

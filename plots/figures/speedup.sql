@@ -5,7 +5,7 @@ FROM scaled;
 
 -- A logarithmic axis cannot be read to three digits.
 INSERT INTO caption
-SELECT 'note', printf('Highest: %s× on %g %s (%s).', digits(_speedup), _x, axis, evidence)
+SELECT 'note', printf('Highest: %s× on %.10g %s (%s).', digits(_speedup), _x, axis, evidence)
 FROM scaled, axis WHERE (SELECT max(_x) > 16 * min(_x) FROM scaled) ORDER BY _speedup DESC LIMIT 1;
 
 SELECT DISTINCT 1.0 * _base_x AS "base_x[]" FROM scaled;

@@ -20,9 +20,9 @@ WHERE abs(value) < 1e30;
 -- The latest six of each database, of its plan's model if that was trained.
 CREATE TABLE curve AS
 SELECT first, trial.run_id, trial.seed, design.*,
-       rank() OVER (PARTITION BY design.source ORDER BY digest = (
-           SELECT digest FROM design AS named JOIN source USING (plan_id)
-           WHERE named.source = source.id AND source.id = design.source) DESC) = 1 AS fitting
+       rank() OVER (PARTITION BY design.source
+                    ORDER BY digest = (SELECT digest FROM chosen WHERE source = design.source) DESC)
+           = 1 AS fitting
 FROM (SELECT DISTINCT first FROM progress) JOIN trial ON trial.id = first
 JOIN design ON design.id = design;
 DELETE FROM curve WHERE NOT fitting;

@@ -55,7 +55,7 @@ rgb(hex) = int('0x' . hex[2:])
 dash_of(kind) = kind eq 'dashed' || kind eq 'open box' ? 20 : kind eq 'dotted' ? 21 : kind eq 'dash-dotted' ? 22 : 1
 has_point(i) = mark[i] eq 'filled' || mark[i] eq 'open'
 point_of(i) = shape[i] - (mark[i] eq 'open')
-point_size(i) = has_point(i) ? (shape[i] < 8 ? 0.62 : 0.8) * dot : 0
+point_size(i) = has_point(i) ? (shape[i] < 8 ? 0.62 : 0.8) * dot * (x_whole ? 0.75 : 1) : 0
 do for [i = 1:series_count] {
     set style line i linecolor rgb colour[i] linewidth 0.9 * stroke pointtype point_of(i) pointsize point_size(i) \
         dashtype dash_of(line[i])

@@ -27,6 +27,6 @@ box_width(v) = (box_end(0) - box_start(0)) / x_most * span
 half = lane_height * (lane_height > 2 ? 0.42 : 0.5)
 # A hairline parts boxes that are wide enough to spare it.
 inset(v) = box_width(0) > 2 ? 0.15 * x_most / span : 0
-eval "plot for [i = 1:parts] data using (box_start(0)):(column('series') == i ? lane(0) : NaN):\
-    (box_start(0) + inset(0)):(box_end(0) - inset(0)):(lane(0) - half):(lane(0) + half) \
-    with boxxyerror fillstyle solid noborder linecolor rgb colour[i]" . extras
+eval "plot data using (x0 = box_start(0)):(y = lane(0)):(x0 + (cut = inset(0))):(box_end(0) - cut):\
+    (y - half):(y + half):(rgb(colour[int(column('series'))])) \
+    with boxxyerror fillstyle solid noborder linecolor rgb variable" . (lane_height < 7.5 ? '' : extras)

@@ -9,5 +9,5 @@ ORDER BY panel, partition, start;
 INSERT INTO legend (series, label, colour, mark)
 SELECT DISTINCT series, label, colour, 'box' FROM shown JOIN part ON name = part;
 
-SELECT (SELECT count(*) FROM legend) AS parts, partitions AS lanes FROM focus;
+SELECT partitions AS lanes FROM focus;
 SELECT title AS "panel_title[]", evidence AS "panel_evidence[]" FROM panel ORDER BY evidence DESC;

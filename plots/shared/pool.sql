@@ -10,9 +10,10 @@ WHERE label IN (SELECT label FROM source GROUP BY label HAVING count(*) > 1);
 CREATE VIEW prefix AS
 SELECT id AS source, iif((SELECT count(*) FROM source) > 1, label || ': ', '') AS prefix FROM source;
 
-CREATE TABLE focus AS
-SELECT design.* FROM design JOIN source ON source.id = source AND source.plan_id = design.plan_id
-WHERE source = 1;
+-- Each database's plan, and the first one's.
+CREATE TABLE chosen AS
+SELECT design.* FROM design JOIN source ON source.id = source AND source.plan_id = design.plan_id;
+CREATE TABLE focus AS SELECT * FROM chosen WHERE source = 1;
 
 INSERT INTO mistake
 SELECT printf('--hpf-version: no run is of %s; %s', version,

@@ -6,9 +6,7 @@ CREATE TABLE study AS
 WITH found AS (
     SELECT source, slice, count(DISTINCT x) FILTER (WHERE own) > 1 AS varies,
            max(search_id) AS latest, max(plan_id) FILTER (WHERE is_default) AS plan_id,
-           max(search_id = (SELECT search_id FROM design AS named JOIN source USING (plan_id)
-                            WHERE named.source = source.id AND source.id = design.source))
-               AS has_focus
+           max(search_id IN (SELECT search_id FROM chosen WHERE source = design.source)) AS has_focus
     FROM offer JOIN design ON id = design GROUP BY source, slice)
 SELECT found.*,
        row_number() OVER (PARTITION BY source ORDER BY has_focus AND plan_was_named DESC,

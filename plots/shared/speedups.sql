@@ -35,7 +35,7 @@ SELECT name, source, design, measured_per_s, simulated_per_s,
 FROM named JOIN rated ON id = design JOIN prefix USING (source), axis
 UNION ALL
 SELECT label, 0, NULL, samples_per_s, NULL, min(_x),
-       printf('%g %s%s', _x, rtrim(axis, 's'), iif(_x = 1, '', 's')), label || ': ', 1
+       printf('%.10g %s%s', _x, rtrim(axis, 's'), iif(_x = 1, '', 's')), label || ': ', 1
 FROM point, axis WHERE _source IS NULL GROUP BY label;
 
 -- Different models cannot share a baseline, unless the user says that they do.

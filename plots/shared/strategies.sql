@@ -15,6 +15,14 @@ FROM offered WHERE fills_nodes OR is_default OR searched != 'auto' OR NOT own;
 INSERT INTO offer (design, x, slice, own, series)
 SELECT design, x, slice, own, 'auto' FROM offered WHERE searched = 'auto' AND own;
 
+-- A plan that was measured on fewer cores does not stand in for a better one that was not measured.
+CREATE TABLE entrant AS
+SELECT offer.rowid AS offer, series, source, search_id, place, used_cores, measured
+FROM offer JOIN rated ON id = design;
+DELETE FROM offer WHERE rowid IN (
+    SELECT worse.offer FROM entrant AS worse JOIN entrant AS better USING (series, source, search_id)
+    WHERE better.place < worse.place AND better.used_cores > worse.used_cores AND NOT better.measured);
+
 -- In an overlay each database shows only what it was asked for. Alone, the choices are the upper
 -- edge of the other series, and are drawn only if they were measured and change strategy.
 CREATE TABLE unwanted AS

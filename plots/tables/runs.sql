@@ -1,8 +1,9 @@
 CREATE TABLE shown AS
+WITH speed AS (SELECT id FROM trial WHERE timed OR (kind != 'benchmark' AND status != 'failed'
+                                                    AND NOT oversubscribed AND NOT synchronous_sends))
 SELECT prefix || run_id AS run, trial.plan_id AS plan, kind, batch, layout AS "P×R×T",
-       micro_batches AS depth, steps,
-       iif(trial.oversubscribed OR synchronous_sends, NULL, 1e3 * step_s) AS "step (ms)",
-       iif(trial.oversubscribed OR synchronous_sends, NULL, images_per_s) AS "samples/s",
+       micro_batches AS depth, steps, iif(trial.id IN speed, 1e3 * step_s, NULL) AS "step (ms)",
+       iif(trial.id IN speed, images_per_s, NULL) AS "samples/s",
        peak_bytes / 1048576.0 AS "peak (MiB)", 100 * test_accuracy AS "test (%)",
        trial.hpf_version AS hpf,
        trim(printf('%s%s%s%s', nullif(status, 'done') || ', ',
