@@ -207,8 +207,19 @@ static bool index_split(struct indexer *indexer, const char *prefix, enum split 
     return ok;
 }
 
-/* A class may be called "train" too. It is a split if it holds folders and no images itself, and
- * if it either stands alone or has another split beside it. */
+/* What a folder called "train" holds tells whether it is a split, or a class of vehicles. */
+static bool holds_classes(const struct indexer *indexer, const char *name, int least)
+{
+    struct entries entries = {0};
+    struct error unused;
+    bool holds = name && read_entries(indexer, name, &entries, &unused) &&
+                 count_entries(&entries, is_class) >= least &&
+                 count_entries(&entries, is_image) == 0;
+    entries_free(&entries);
+    return holds;
+}
+
+/* Leaves `names` empty unless the folders at the top are splits. */
 static bool find_splits(struct indexer *indexer, const struct entries *top,
                         const char *names[SPLIT_COUNT], struct error *err)
 {
@@ -224,21 +235,15 @@ static bool find_splits(struct indexer *indexer, const struct entries *top,
             found++;
         }
     }
-    bool splits = found > 1 || (found == 1 && count_entries(top, is_class) == 1);
-    bool ok = true;
-    if (found == 1 && !splits && names[SPLIT_TRAIN]) {
-        struct entries inner;
-        ok = read_entries(indexer, names[SPLIT_TRAIN], &inner, err);
-        if (ok && count_entries(&inner, is_class) > 1 && !count_entries(&inner, is_image))
-            text_append(
-                &indexer->index->notes,
-                "Warning: %s/ is taken for a class; if it holds the classes, give its path\n",
-                names[SPLIT_TRAIN]);
-        entries_free(&inner);
-    }
-    if (!splits)
-        memset(names, 0, SPLIT_COUNT * sizeof *names);
-    return ok;
+    int others = count_entries(top, is_class) - found;
+    if (others == 0 || (found > 1 && holds_classes(indexer, names[SPLIT_TRAIN], 1)))
+        return true;
+    if (holds_classes(indexer, names[SPLIT_TRAIN], 2))
+        text_append(&indexer->index->notes,
+                    "Warning: %s/ is taken for a class; if it holds the classes, give its path\n",
+                    names[SPLIT_TRAIN]);
+    memset(names, 0, SPLIT_COUNT * sizeof *names);
+    return true;
 }
 
 static bool index_folder(struct indexer *indexer, struct error *err)

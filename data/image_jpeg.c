@@ -11,6 +11,10 @@
 /* Each scan of a progressive file visits the whole image, however few bytes it takes. */
 enum { MOST_SCANS = 256 };
 
+/* A block of 64 pixels takes a bit at least. libjpeg would invent those that a header only claims.
+ */
+static const size_t most_pixels_a_byte = 1024;
+
 struct decoder {
     struct jpeg_decompress_struct jpeg; /* first, since libjpeg's callbacks get its address */
     struct jpeg_error_mgr errors;
@@ -62,7 +66,11 @@ static void put_row(const struct jpeg_decompress_struct *jpeg, const uint8_t *ro
 static bool read_pixels(struct jpeg_decompress_struct *jpeg, struct bitmap *bitmap,
                         struct error *err)
 {
+    size_t size = jpeg->src->bytes_in_buffer;
     jpeg_read_header(jpeg, TRUE);
+    if ((size_t)jpeg->image_height * jpeg->image_width > size * most_pixels_a_byte)
+        return error_input(err, "the file is too short for its %ux%u pixels", jpeg->image_width,
+                           jpeg->image_height);
     if (!bitmap_create(bitmap, jpeg->image_height, jpeg->image_width, err))
         return false;
     bool inks = jpeg->jpeg_color_space == JCS_CMYK || jpeg->jpeg_color_space == JCS_YCCK;

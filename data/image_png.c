@@ -29,14 +29,15 @@ static void take(png_structp png, png_bytep to, size_t size)
     input->left -= size;
 }
 
-/* As TensorFlow: 16 bits lose their low byte, and alpha is dropped without blending. */
+/* As TensorFlow: 16 bits lose their low byte, alpha is dropped without blending, and missing alpha
+ * becomes the largest value of the file's own depth. */
 static void choose_conversions(png_structp png, png_infop info, int channels)
 {
     bool coloured = png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR;
     png_set_expand(png);
     png_set_strip_16(png);
     if (channels == 4)
-        png_set_add_alpha(png, 0xffff, PNG_FILLER_AFTER);
+        png_set_add_alpha(png, (1U << png_get_bit_depth(png, info)) - 1, PNG_FILLER_AFTER);
     else
         png_set_strip_alpha(png);
     if (channels == 1 && coloured)

@@ -27,8 +27,27 @@ struct feed {
     struct error failure;
 };
 
-static struct data_port port_of(const struct unit *unit, bool needed)
+/* Layers that take channels first get them moved last, after any that keep the shape. Where the
+ * graph does not tell, few values along the first axis and many along the last do. */
+static bool has_channels_first(const struct graph *graph, int input)
 {
+    const struct shape *shape = &graph->units[input].shape;
+    if (shape->rank != 3 || (shape->dims[0] <= 4) != (shape->dims[2] <= 4))
+        return shape->rank == 3 && shape->dims[0] <= 4;
+    const struct unit *unit = &graph->units[input];
+    while (unit->reader_count) {
+        unit = &graph->units[unit->readers[0]];
+        if (text_equal(unit->op->name, "permute"))
+            return unit->settings.element.order[0] == 1 && unit->settings.element.order[2] == 0;
+        if (!shape_equal(&unit->shape, shape))
+            break;
+    }
+    return false;
+}
+
+static struct data_port port_of(const struct graph *graph, int index, bool needed)
+{
+    const struct unit *unit = &graph->units[index];
     const struct loss_settings *loss = &unit->settings.loss;
     const struct shape *shape = &unit->shape;
     struct data_port port = {.dims = {shape->rank},
@@ -43,8 +62,7 @@ static struct data_port port_of(const struct unit *unit, bool needed)
                              .ignored_class = loss->ignored_class};
     for (int i = 0; i < shape->rank; i++)
         port.dims.at[i] = shape->dims[i];
-    port.channels_first =
-        !port.is_target && shape->rank == 3 && shape->dims[0] <= 4 && shape->dims[2] > 4;
+    port.channels_first = !port.is_target && has_channels_first(graph, index);
     return port;
 }
 
@@ -70,7 +88,7 @@ static struct data_port *find_ports(struct feed *feed, int *count)
         const struct unit *unit = &graph->units[u];
         if (unit->op->is_input || unit->op->is_loss)
             ports[port_index(feed, unit)] =
-                port_of(unit, plan->schedule.partition_of[chunk_of[u]] == partition);
+                port_of(graph, u, plan->schedule.partition_of[chunk_of[u]] == partition);
     }
     free(chunk_of);
     return ports;
