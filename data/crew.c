@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "base/numbers.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 const struct crew crew_of_one = {.size = 1};
@@ -15,9 +16,19 @@ bool crew_agree(const struct crew *crew, bool ok, struct error *err)
 bool crew_pace(const struct crew *crew, bool ok, const char *work, const char *name, double done,
                struct error *err)
 {
+    if (crew->tick)
+        crew->tick();
     if (crew->progress && done > 0)
         progress_update(crew->progress, "%s %s: %.0f%%", work, name, 100 * done);
     return crew_agree(crew, ok, err);
+}
+
+void crew_count(const struct crew *crew, const char *work, const char *name, int64_t count)
+{
+    if (crew->tick)
+        crew->tick();
+    if (crew->progress)
+        progress_update(crew->progress, "%s %s: %" PRId64, work, name, count);
 }
 
 void crew_broadcast(const struct crew *crew, void *data, size_t bytes)

@@ -1,5 +1,5 @@
 /* The processes that open one data set together, so that they share the work of listing, unpacking
- * and checking it. Everything here is collective. */
+ * and checking it. Everything here but crew_count is collective. */
 #pragma once
 
 #include "base/progress.h"
@@ -11,6 +11,7 @@ struct crew {
     int rank, size;
     int host; /* the same number for processes that share a host */
     struct progress *progress;
+    void (*tick)(void); /* says that this process is not stalled, unless it is NULL */
 
     /* As those of comm/comm.h. A crew of one needs none. */
     const void *context;
@@ -34,6 +35,9 @@ bool crew_agree(const struct crew *crew, bool ok, struct error *err);
  * which only waits is not taken for stalled. */
 bool crew_pace(const struct crew *crew, bool ok, const char *work, const char *name, double done,
                struct error *err);
+
+/* Shows progress in work that one process does alone, and whose end is not known. */
+void crew_count(const struct crew *crew, const char *work, const char *name, int64_t count);
 
 void crew_broadcast(const struct crew *crew, void *data, size_t bytes);
 

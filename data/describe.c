@@ -77,8 +77,8 @@ static void describe_bytes(const struct dataset *dataset, struct text *text)
     if (uses.scaled)
         text_append(text, "; its bytes are divided by 255 (--no-scale keeps them)");
     if (uses.kept && !dataset->request.options.no_scale)
-        text_append(text, "; %s, since the model rescales them (--scale divides them by 255)",
-                    uses.scaled ? "some are kept" : "its bytes are kept as they are");
+        text_append(text, "; %s, since the model takes them so (--scale divides them by 255)",
+                    uses.scaled ? "some are kept" : "its bytes are kept");
     text_append(text, "\n");
     if (uses.scaled && uses.targets)
         text_append(text, "The targets are bytes too, and are not divided\n");

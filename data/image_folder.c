@@ -82,9 +82,10 @@ bool image_folder_open(const char *path, struct source *source, struct error *er
     struct image_index index = {0};
     struct picture picture = {0};
     bool leads = source->crew->rank == 0;
-    bool ok = (!leads || image_index_build(&index, path, source->request->use, err)) &&
-              source_check_one_pair(source, "images in folders", err) &&
-              find_picture(source, &picture, err) && (!leads || check_classes(source, &index, err));
+    bool ok =
+        (!leads || image_index_build(&index, path, source->request->use, source->crew, err)) &&
+        source_check_one_pair(source, "images in folders", err) &&
+        find_picture(source, &picture, err) && (!leads || check_classes(source, &index, err));
     ok = crew_agree(source->crew, ok, err);
     if (ok) {
         const char *name = NULL;

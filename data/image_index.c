@@ -11,6 +11,7 @@ enum { MOST_IMAGES = 1 << 28 };
 struct indexer {
     struct image_index *index;
     enum data_use use;
+    const struct crew *crew;
     char **classes; /* of the training set, or else of the first split that has any */
     int class_count;
     int64_t others; /* files that are not images */
@@ -84,7 +85,8 @@ static bool add_images(struct indexer *indexer, const struct visit *visit, enum 
             int count = paths->count;
             *APPEND(indexer->index->labels[split], count) = label;
             strings_add(paths, visit->prefix, entry->name);
-        } else if (!entry->is_folder && *entry->name != '.' && indexer->others++ == 0) {
+        } else if ((!entry->is_folder || entry->is_link) && *entry->name != '.' &&
+                   indexer->others++ == 0) {
             indexer->first_other = text_format("%s%s", visit->prefix, entry->name);
         }
     }
@@ -100,19 +102,15 @@ static bool walk(struct indexer *indexer, const char *prefix, enum split split, 
     bool ok = true;
     APPEND(visits, count)->prefix = heap_string(prefix);
     for (int v = 0; ok && v < count; v++) {
+        crew_count(indexer->crew, "listing", indexer->index->folder,
+                   indexer->index->paths[split].count);
         ok = read_entries(indexer, visits[v].prefix, &visits[v].entries, err);
         for (int i = 0; i < visits[v].entries.count; i++) {
             struct entry entry = visits[v].entries.items[i];
-            if (!entry.is_folder)
-                continue;
-            char *deeper = text_format("%s%s/", visits[v].prefix, entry.name);
-            if (!entry.is_link) {
+            if (entry.is_folder && !entry.is_link) {
+                char *deeper = text_format("%s%s/", visits[v].prefix, entry.name);
                 APPEND(visits, count)->prefix = deeper;
-                continue;
             }
-            if (indexer->others++ == 0)
-                indexer->first_other = heap_string(deeper);
-            free(deeper);
         }
     }
     qsort(visits, (size_t)count, sizeof *visits, compare_visits);
@@ -265,7 +263,7 @@ static bool index_folder(struct indexer *indexer, struct error *err)
 }
 
 bool image_index_build(struct image_index *index, const char *path, enum data_use use,
-                       struct error *err)
+                       const struct crew *crew, struct error *err)
 {
     const char *name = NULL;
     *index = (struct image_index){source_folder(path, &name)};
@@ -277,7 +275,7 @@ bool image_index_build(struct image_index *index, const char *path, enum data_us
                                                  "folder that holds a folder for each class",
                                                  path);
     }
-    struct indexer indexer = {index, use};
+    struct indexer indexer = {index, use, crew};
     bool ok = index_folder(&indexer, err);
     int images = 0;
     for (int split = 0; split < SPLIT_COUNT; split++)

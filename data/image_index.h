@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/text.h"
+#include "data/crew.h"
 #include "data/request.h"
 
 /* Strings end to end, each with its NUL, so that they travel as one block. */
@@ -22,5 +23,5 @@ struct image_index {
 /* `path` is a folder or one image. Only predictions accept images that are in no class. Call
  * image_index_free whatever the result. */
 bool image_index_build(struct image_index *index, const char *path, enum data_use use,
-                       struct error *err);
+                       const struct crew *crew, struct error *err);
 void image_index_free(struct image_index *index);

@@ -81,13 +81,19 @@ static char *key_of(const char *name)
     return text_format("%.*s", (int)length - 4, name);
 }
 
+static bool understand_file(const char *name, struct meaning *meaning)
+{
+    char *key = key_of(name);
+    bool known = key && understand(key, meaning);
+    free(key);
+    return known;
+}
+
+/* A labels.npy or features.npy may well lie beside the real data. */
 bool numpy_recognizes(const char *name)
 {
     struct meaning meaning;
-    char *key = key_of(name);
-    bool known = key && understand(key, &meaning);
-    free(key);
-    return known;
+    return understand_file(name, &meaning) && !meaning.is_target && meaning.distance < 2;
 }
 
 /* It takes over `name` and `file`. */
@@ -286,12 +292,13 @@ bool numpy_open_files(const char *path, struct source *source, struct error *err
     const struct dataset_request *request = source->request;
     const char *name = NULL;
     char *folder = source_folder(path, &name);
+    struct meaning meaning;
     bool ok = false;
     if (name && request->use == USE_PREDICT && request->input_count == 1) {
         struct shelf shelf = {path, source};
         add_key(&shelf, heap_string(name), heap_string(path), 0);
         ok = open_shelf(&shelf, err);
-    } else if (!name || numpy_recognizes(name)) {
+    } else if (!name || understand_file(name, &meaning)) {
         ok = open_folder(folder, name, source, err);
     } else {
         error_set(err, STATUS_BAD_INPUT,

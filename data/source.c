@@ -12,7 +12,8 @@
 
 enum format { FORMAT_NPZ, FORMAT_NPY, FORMAT_CIFAR, FORMAT_IDX, FORMAT_IMAGES, FORMAT_COUNT };
 
-/* A folder has the first format that recognizes one of its files, or else holds images. */
+/* A folder has the first format that recognizes one of its files. Failing that it holds images, or
+ * .npy files of other names if it has those and nowhere for images to be. */
 static const struct {
     bool (*open)(const char *path, struct source *source, struct error *err);
     bool (*recognizes)(const char *name);
@@ -126,12 +127,20 @@ static bool detect_folder(const char *path, enum format *format, struct error *e
 {
     struct entries entries;
     bool ok = entries_read(&entries, path, err);
+    bool has_arrays = false;
+    bool may_have_images = false;
     *format = FORMAT_IMAGES;
     for (int i = 0; i < entries.count; i++) {
-        enum format found = format_of_name(entries.items[i].name);
-        if (found < *format && (!entries.items[i].is_folder || found == FORMAT_CIFAR))
+        const struct entry *entry = &entries.items[i];
+        enum format found = format_of_name(entry->name);
+        if (found < *format && (!entry->is_folder || found == FORMAT_CIFAR))
             *format = found;
+        has_arrays |= text_ends_with(entry->name, ".npy");
+        may_have_images |=
+            *entry->name != '.' && (entry->is_folder || image_has_ending(entry->name));
     }
+    if (*format == FORMAT_IMAGES && has_arrays && !may_have_images)
+        *format = FORMAT_NPY;
     entries_free(&entries);
     return ok;
 }

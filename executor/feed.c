@@ -94,38 +94,56 @@ static struct data_port *find_ports(struct feed *feed, int *count)
     return ports;
 }
 
-static bool agree(const void *world, bool ok, struct error *err)
+struct opening {
+    const struct comm *world;
+    double started_s;
+};
+
+static void tick(void)
 {
     WATCH("opening the data");
-    return comm_agree(world, ok, err);
 }
 
-static void broadcast(const void *world, void *data, size_t bytes)
+/* Data that opens quickly leaves a request to stop to the training loop, which writes a checkpoint.
+ */
+static bool agree(const void *context, bool ok, struct error *err)
 {
-    comm_broadcast(world, data, bytes);
+    const struct opening *opening = context;
+    const double patience_s = 5;
+    tick();
+    if (ok && process_now_s() > opening->started_s + patience_s)
+        ok = watch_check(NULL, err);
+    return comm_agree(opening->world, ok, err);
 }
 
-static void *gather(const void *world, const void *data, size_t bytes)
+static void broadcast(const void *context, void *data, size_t bytes)
 {
-    return comm_gather(world, data, bytes);
+    comm_broadcast(((const struct opening *)context)->world, data, bytes);
+}
+
+static void *gather(const void *context, const void *data, size_t bytes)
+{
+    return comm_gather(((const struct opening *)context)->world, data, bytes);
 }
 
 static struct dataset *open_together(const struct execution *execution,
                                      const struct dataset_request *request, struct error *err)
 {
     const struct comm *world = execution->world;
-    struct crew crew = {comm_rank(world),
-                        comm_size(world),
-                        comm_rank(world),
-                        execution->progress,
-                        world,
-                        agree,
-                        broadcast,
-                        gather};
+    struct opening opening = {world, process_now_s()};
+    struct crew crew = {.rank = comm_rank(world),
+                        .size = comm_size(world),
+                        .host = comm_rank(world),
+                        .progress = execution->progress,
+                        .tick = tick,
+                        .context = &opening,
+                        .agree = agree,
+                        .broadcast = broadcast,
+                        .gather = gather};
     struct comm *host = comm_split_by_host(world);
     comm_broadcast(host, &crew.host, sizeof crew.host);
     comm_free(host);
-    execution->progress->shown_s = process_now_s();
+    execution->progress->shown_s = opening.started_s;
     return dataset_open(request, &crew, err);
 }
 

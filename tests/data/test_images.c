@@ -1,8 +1,11 @@
 #include "data/image.h"
+#include "executor/feed_ahead.h"
 #include "tests/data/data_files.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -105,7 +108,7 @@ static void numbers_the_classes_of_every_split_alike(void **state)
 static void a_class_may_be_called_train(void **state)
 {
     (void)state;
-    static const char *const layouts[] = {"bus/1.png car/1.png train/1.png",
+    static const char *const layouts[] = {"bus/1.png car/1.png train/1.png train_features.npy",
                                           "bus/1.png test/1.png train/1.png",
                                           "bus/x/1.png car/x/1.png train/x/1.png"};
     for (int i = 0; i < COUNT_OF(layouts); i++) {
@@ -207,6 +210,27 @@ static void a_file_that_goes_missing_is_an_error(void **state)
     dataset_close(dataset);
 }
 
+static void the_next_samples_are_read_ahead(void **state)
+{
+    (void)state;
+    struct dataset *dataset =
+        must_open(make_folder("ahead", "a/0.png b/1.png b/2.png b/3.png b/4.png"), COLOUR);
+    int watcher = inotify_init();
+    assert_true(inotify_add_watch(watcher, scratch_path("ahead/b"), IN_ACCESS) >= 0);
+    struct ahead *ahead = ahead_start(dataset);
+    ahead_request(ahead, &(struct stretch){SPLIT_TRAIN, 2, 2});
+    for (int sample = 2; sample < 4; sample++) {
+        _Alignas(struct inotify_event) char event[sizeof(struct inotify_event) + 16];
+        assert_int_equal(poll(&(struct pollfd){watcher, POLLIN}, 1, 30000), 1);
+        assert_int_equal(read(watcher, event, sizeof event), sizeof event);
+        assert_int_equal(event[sizeof(struct inotify_event)], '0' + sample);
+    }
+    ahead_stop(ahead);
+    assert_int_equal(poll(&(struct pollfd){watcher, POLLIN}, 1, 0), 0);
+    close(watcher);
+    dataset_close(dataset);
+}
+
 static bool decodes(const struct file_bytes *file, size_t size, struct error *err)
 {
     struct bitmap bitmap = {.channels = 3};
@@ -268,6 +292,7 @@ int main(void)
         cmocka_unit_test(follows_links_as_keras_does),
         cmocka_unit_test(names_every_unreadable_file),
         cmocka_unit_test(a_file_that_goes_missing_is_an_error),
+        cmocka_unit_test(the_next_samples_are_read_ahead),
         cmocka_unit_test(refuses_an_image_cut_off_anywhere),
         cmocka_unit_test(refuses_headers_that_claim_too_many_pixels),
     };

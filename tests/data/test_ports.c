@@ -118,7 +118,7 @@ static void any_lone_array_can_be_predicted(void **state)
     asking.request.use = USE_PREDICT;
     struct stored lone = reals;
     lone.key = "arr_0";
-    const char *paths[] = {stored_npy("lone", &lone), NPZ(lone)};
+    const char *paths[] = {stored_npy("lone", &lone), NPZ(lone), scratch_path("lone")};
     for (int i = 0; i < COUNT_OF(paths); i++) {
         struct dataset *dataset = must_open(paths[i], asking);
         assert_input(dataset, SPLIT_TEST, 1, 3, 4);
