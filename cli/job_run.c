@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "comm/stall.h"
 #include "comm/watch.h"
 #include "db/runs.h"
 #include "db/store.h"
@@ -119,6 +120,9 @@ bool job_run(struct job *job, const struct comm *team, const struct topology *to
     bool ok = comm_agree(team, db && database_check(db, err), err) &&
               execute(&execution, &job->run.training, topology, &run, err);
     database_close(db);
+    /* mpirun thaws frozen ranks before it kills them, which may let them get this far. */
+    if (comm_rank(team) == 0 && stall_read_verdict(job->workspace.folder, err))
+        ok = false;
     if (comm_rank(team) == 0)
         hand_back(job, &run, ok ? NULL : err);
     free(stored.config.data);

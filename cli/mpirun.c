@@ -96,7 +96,7 @@ static bool check_pulse(struct mpirun *mpirun, double passed_s, struct error *er
     /* By now any rank that is not frozen would have given one. */
     if (mpirun->still_s < stall_s + 3 * stall_grace_s(stall_s) + 3)
         return true;
-    stall_presume(&mpirun->pulse, stall_s, err);
+    stall_presume(folder, &mpirun->pulse, stall_s, err);
     return false;
 }
 
@@ -134,16 +134,18 @@ static bool supervise(struct mpirun *mpirun, struct error *err)
     return true;
 }
 
-/* Returns how many processes were left in mpirun's session. */
+/* Returns how many processes were still alive in mpirun's session. */
 static int kill_session(pid_t leader)
 {
     int count = 0;
     struct file_list entries = file_list("/proc", "");
     for (int i = 0; i < entries.count; i++) {
-        long id = strtol(strrchr(entries.paths[i], '/') + 1, NULL, 10);
+        pid_t id = (pid_t)strtol(strrchr(entries.paths[i], '/') + 1, NULL, 10);
+        if (id <= 0 || getsid(id) != leader || kill(id, SIGKILL) != 0)
+            continue;
         struct process_facts facts;
-        if (id > 0 && getsid((pid_t)id) == leader && process_describe(id, &facts))
-            count += kill((pid_t)id, SIGKILL) == 0;
+        pid_t reaped = waitpid(id, NULL, WNOHANG);
+        count += reaped == 0 || (reaped < 0 && process_describe(id, &facts));
     }
     file_list_free(&entries);
     return count;
@@ -160,7 +162,6 @@ static void end_all(struct mpirun *mpirun)
     for (double end_s = process_now_s() + ending_s;
          kill_session(mpirun->id) && process_now_s() < end_s;)
         process_sleep(0.02);
-    has_ended(mpirun);
 }
 
 static bool explain_status(const struct mpirun *mpirun, struct error *err)
@@ -206,6 +207,8 @@ bool mpirun_run(char **words, const struct job *job, struct progress *progress, 
     if (is_on_one_host(job))
         mpirun.own_folder = text_format(
             "%s/hpf-%" PRIx64, temporary && *temporary ? temporary : "/tmp", process_token());
+    /* mpirun does not wait for ranks that it kills, and in a container nobody else may. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     fflush(NULL);
     pid_t parent = getpid();
     mpirun.id = fork();

@@ -167,7 +167,7 @@ static bool take_turn(struct study *study, struct entry *entry, struct error *er
     ok = ok && benchmark_measure(runner, &plan, runner->options->training.steps, &run, err);
     entry->runs += ok;
     study->measured += ok;
-    entry->failed = *run.error && run.id;
+    entry->failed = !ok && err->status != STATUS_STOPPED && !benchmark_succeeded(&run);
     if (entry->failed) {
         progress_note(progress, "Warning: plan %" PRId64 " failed: %s", plan.id, err->message);
         study->wanted -= run_all_repeats(runner->options) - entry->runs - 1;
@@ -260,9 +260,7 @@ static bool measure_and_report(struct study *study, struct error *err)
                   late.message, study->measured, study->wanted);
     }
     return ok && (!study->failures ||
-                  error_failed(err,
-                               "%s failed; the view `runs` has the errors, and the same "
-                               "command tries again",
+                  error_failed(err, "%s failed, as reported above; the same command tries again",
                                text_count(study->failures, "plan", "plans").text));
 }
 

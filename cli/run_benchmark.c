@@ -41,6 +41,11 @@ bool benchmark_measure(struct runner *runner, const struct plan *plan, int steps
     return runner_record(runner, run, err);
 }
 
+bool benchmark_succeeded(const struct run *run)
+{
+    return run->steps && text_equal(run_status(run), "done");
+}
+
 double benchmark_length_s(const struct plan *plan, int steps)
 {
     const double launch_s = 1;
@@ -116,16 +121,17 @@ static bool take_turn(struct benchmark *benchmark, struct trial *trial, const ch
                   role, layout_text(&plan->layout).text);
     struct run run = {0};
     bool ok = benchmark_measure(runner, plan, runner->options->training.steps, &run, err);
-    if (run.steps && text_equal(run_status(&run), "done")) {
+    if (benchmark_succeeded(&run)) {
         add_run(trial, &run);
         return ok;
     }
     bool is_alone = trial == benchmark->candidates && benchmark->count == 1;
-    bool carries_on = *run.error && run.id && !is_alone;
+    bool carries_on = err->status != STATUS_STOPPED && !is_alone;
     if (carries_on) {
         progress_note(&runner->session->progress, "Warning: plan %lld failed: %s",
                       (long long)plan->id, err->message);
-        trial->shown.run = run_summary(&run);
+        trial->shown.run = run.token ? run_summary(&run) : run_begin(plan->id, "benchmark");
+        run_fail(&trial->shown.run, err->message);
     }
     run_free(&run);
     return carries_on;

@@ -11,6 +11,9 @@ enum { BENCHMARK_TURNS = 3 };
 bool benchmark_measure(struct runner *runner, const struct plan *plan, int steps, struct run *run,
                        struct error *err);
 
+/* Whether that gave a result. */
+bool benchmark_succeeded(const struct run *run);
+
 /* About how long that takes. */
 double benchmark_length_s(const struct plan *plan, int steps);
 

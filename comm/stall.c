@@ -59,9 +59,12 @@ void stall_answer(const char *folder, int rank, const struct stall_report *repor
 static void append_wait(struct text *text, const struct stall_report *reports, int ranks, int r)
 {
     text_append(text, "rank %d on %s waits ", r, reports[r].host);
-    for (int peer = 0; reports[r].peer >= 0 && peer < ranks; peer++)
-        if (reports[peer].serial && reports[peer].team_rank == reports[r].peer)
-            text_append(text, "for rank %d ", peer);
+    int peer = reports[r].peer; /* a rank that is silent has not said which it is in the team */
+    for (int other = 0; reports[r].peer >= 0 && other < ranks; other++)
+        if (reports[other].serial && reports[other].team_rank == reports[r].peer)
+            peer = other;
+    if (peer >= 0)
+        text_append(text, "for rank %d ", peer);
     text_append(text, "in %s", reports[r].action);
 }
 
@@ -109,13 +112,16 @@ static void explain(struct text *text, const struct stall_report *reports, int r
     }
 }
 
-static void pronounce(struct text *findings, double stall_s, struct error *verdict)
+static void pronounce(const char *folder, struct text *findings, double stall_s,
+                      struct error *verdict)
 {
+    *verdict = (struct error){0};
     error_set(
         verdict, STATUS_FAILED,
         "no rank has made progress for %s: %s; if the job is only slow, raise --stall-timeout",
         text_seconds(stall_s).text, findings->chars);
     free(findings->chars);
+    put(folder, "verdict", verdict, sizeof *verdict);
 }
 
 bool stall_judge(const char *folder, int ranks, const struct stall_report *own, double stall_s,
@@ -134,23 +140,26 @@ bool stall_judge(const char *folder, int ranks, const struct stall_report *own, 
     struct text findings = {0};
     explain(&findings, reports, ranks);
     free(reports);
-    *verdict = (struct error){0};
-    pronounce(&findings, stall_s, verdict);
-    put(folder, "verdict", verdict, sizeof *verdict);
+    pronounce(folder, &findings, stall_s, verdict);
     return true;
 }
 
 bool stall_read_verdict(const char *folder, struct error *verdict)
 {
-    return get(folder, "verdict", verdict, sizeof *verdict);
+    struct error found;
+    if (!get(folder, "verdict", &found, sizeof found))
+        return false;
+    *verdict = found;
+    return true;
 }
 
-void stall_presume(const struct stall_report *latest, double stall_s, struct error *verdict)
+void stall_presume(const char *folder, const struct stall_report *latest, double stall_s,
+                   struct error *verdict)
 {
     struct text findings = {0};
     text_append(&findings, "none answers, and the last heard of was rank %d on %s, in %s",
                 latest->rank, latest->host, latest->action);
-    pronounce(&findings, stall_s, verdict);
+    pronounce(folder, &findings, stall_s, verdict);
 }
 
 void stall_reset(const char *folder)

@@ -36,7 +36,8 @@ bool stall_judge(const char *folder, int ranks, const struct stall_report *own, 
 bool stall_read_verdict(const char *folder, struct error *verdict);
 
 /* The verdict when no rank is left to give one. */
-void stall_presume(const struct stall_report *latest, double stall_s, struct error *verdict);
+void stall_presume(const char *folder, const struct stall_report *latest, double stall_s,
+                   struct error *verdict);
 
 /* Readies the folder for another job. */
 void stall_reset(const char *folder);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/tools.h"
 #include "db/database.h"
 
 #include <math.h>
@@ -25,6 +26,10 @@ static _Noreturn void become_shell(const char *folder, const char *command)
     setenv("PATH",
            text_format("%s:%s", file_resolve(programs ? programs : "build/bin"), getenv("PATH")),
            1);
+    setenv("HPF_BIN", file_resolve(programs ? programs : "build/bin"), 1);
+    setenv("MPIRUN", tools_find("mpirun"), 1);
+    /* Otherwise Open MPI 4 takes two seconds to end a job in which a rank has failed. */
+    setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
     setenv("F", file_resolve("tests/fixtures"), 1);
     /* Open MPI's plug-ins leak, and are unloaded before a suppression could name them. */
     setenv("ASAN_OPTIONS", "detect_leaks=0", 1);
@@ -86,6 +91,16 @@ static void keep_first(void *number, int columns, const char *const *names,
     (void)columns, (void)names;
     if (isnan(*(double *)number) && values[0])
         *(double *)number = strtod(values[0], NULL);
+}
+
+void change_database(const char *database, const char *sql)
+{
+    struct error err;
+    struct database *db = database_begin(scratch_path(database), &err);
+    assert_ok(db, &err);
+    database_visit(db, sql, 0, NULL, NULL);
+    assert_ok(database_commit(db, &err), &err);
+    database_close(db);
 }
 
 double query_number(const char *database, const char *sql)

@@ -1,5 +1,5 @@
 /* Runs the real programs, through a real mpirun, in the scratch folder. Commands go to a shell, in
- * which $F is the folder of the fixtures. */
+ * which $F is the folder of the fixtures, and $MPIRUN the mpirun that goes with the build. */
 #pragma once
 
 #include "base/json.h"
@@ -26,3 +26,4 @@ double number_in(const json_t *object, const char *key);
 
 /* The first value that a query gives, on a database in the scratch folder. */
 double query_number(const char *database, const char *sql);
+void change_database(const char *database, const char *sql);

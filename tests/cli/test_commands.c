@@ -1,6 +1,6 @@
 /* The commands as a user meets them: reports, the database, figures and mistakes. */
 #include "base/file.h"
-#include "db/database.h"
+
 #include "tests/cli/commands.h"
 
 #include <string.h>
@@ -53,12 +53,7 @@ static void a_benchmark_stores_its_speedups_and_the_figure_shows_them(void **sta
     assert_near(query_number("bench/plan.db", "SELECT count(*) FROM ranks WHERE cpus = ''"), 0, 0);
 
     /* Baselines are reused unless the machine was disturbed, which a test cannot prevent. */
-    struct error err;
-    struct database *db = database_begin(scratch_path("bench/plan.db"), &err);
-    assert_ok(db, &err);
-    database_visit(db, "UPDATE run SET disturbed = 0", 0, NULL, NULL);
-    assert_ok(database_commit(db, &err), &err);
-    database_close(db);
+    change_database("bench/plan.db", "UPDATE run SET disturbed = 0");
     double runs = query_number("bench/plan.db", "SELECT count(*) FROM runs");
     command_ok("hpf-run bench/plan.db --steps 5");
     assert_near(query_number("bench/plan.db", "SELECT count(*) FROM runs"), runs + 1, 0);

@@ -1,51 +1,14 @@
 #include "base/file.h"
 #include "db/lock.h"
-#include "db/store.h"
-#include "tests/planner/scenario.h"
+#include "tests/db/stored.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
-
-static struct scenario *store_scenario(const char *path)
-{
-    struct error err;
-    struct scenario *scenario = scenario_create(2, 2, 1e8);
-    scenario->space.pins =
-        (struct pins){.partitions = 2, .schedule = "interleaved", .recompute = RECOMPUTE_ALL};
-    assert_ok(scenario_plan(scenario, &err), &err);
-    struct database *db = database_begin(path, &err);
-    assert_ok(db, &err);
-    scenario->search.model_id = store_model(db, &scenario->graph);
-    scenario->search.file_id =
-        store_model_file(db, &scenario->graph, &(struct file_bytes){0}, NULL);
-    scenario->search.profile_id = scenario->profile.id;
-    store_profile(db, &scenario->graph, &scenario->profile);
-    store_search(db, &scenario->graph, &scenario->search, &scenario->result);
-    assert_ok(database_commit(db, &err), &err);
-    database_close(db);
-    return scenario;
-}
-
-static void keep_first(void *number, int columns, const char *const *names,
-                       const char *const *values)
-{
-    (void)columns, (void)names;
-    *(long *)number = strtol(values[0], NULL, 10);
-}
-
-static long query(const char *path, const char *sql)
-{
-    struct error err;
-    struct database *db = database_open(path, true, &err);
-    assert_ok(db, &err);
-    long number = -1;
-    database_visit(db, sql, 0, keep_first, &number);
-    assert_ok(database_check(db, &err), &err);
-    database_close(db);
-    return number;
-}
 
 static void a_plan_comes_back_whole(void **state)
 {
@@ -151,6 +114,44 @@ static void a_lock_names_its_owner_and_dies_with_it(void **state)
     lock_release(lock);
 }
 
+static void age(const char *path)
+{
+    struct timespec then = {time(NULL) - LOCK_SILENCE_S - 5};
+    assert_int_equal(
+        utimensat(AT_FDCWD, path, (struct timespec[]){then, then}, AT_SYMLINK_NOFOLLOW), 0);
+}
+
+static void a_silent_writer_elsewhere_loses_its_lock_and_its_commit(void **state)
+{
+    (void)state;
+    const char *path = scratch_path("fenced.db");
+    const char *link = scratch_path("fenced.db.lock");
+    scenario_free(store_scenario(path));
+    struct error err;
+    struct database *slow = database_begin(path, &err);
+    assert_ok(slow, &err);
+    database_visit(slow, "UPDATE model SET name = 'slow'", 0, NULL, NULL);
+    assert_true(unlink(link) == 0 && symlink("7@elsewhere,1,2", link) == 0);
+
+    age(link);
+    assert_null(database_begin_within(path, 0, &err)); /* its draft is still fresh */
+    assert_contains(err.message, "locked by process 7@elsewhere;");
+    struct file_list drafts = file_list_beside(path, "draft");
+    assert_int_equal(drafts.count, 1);
+    age(drafts.paths[0]);
+    file_list_free(&drafts);
+
+    struct database *next = database_begin_within(path, 0, &err);
+    assert_ok(next, &err);
+    database_visit(next, "UPDATE model SET name = 'next'", 0, NULL, NULL);
+    assert_false(database_commit(slow, &err));
+    assert_contains(err.message, "took over its lock");
+    database_close(slow);
+    assert_ok(database_commit(next, &err), &err);
+    database_close(next);
+    assert_int_equal(query(path, "SELECT name = 'next' FROM model"), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +159,7 @@ int main(void)
         cmocka_unit_test(a_second_search_adds_plans_and_repeats_nothing),
         cmocka_unit_test(foreign_newer_and_damaged_files_are_refused),
         cmocka_unit_test(a_lock_names_its_owner_and_dies_with_it),
+        cmocka_unit_test(a_silent_writer_elsewhere_loses_its_lock_and_its_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
