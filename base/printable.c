@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* The length of the character at `at`, or 0 if it is not valid UTF-8. */
-static int decode(const unsigned char *at, unsigned *code)
+int printable_decode(const char *text, unsigned *code)
 {
     static const unsigned least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *at = (const unsigned char *)text;
     *code = *at;
     if (*at < 0x80)
         return 1;
@@ -37,7 +37,7 @@ char *printable_text(const char *text)
     char *to = copy;
     while (*text) {
         unsigned code = 0;
-        int length = decode((const unsigned char *)text, &code);
+        int length = printable_decode(text, &code);
         if (length && !is_control(code))
             to = mempcpy(to, text, (size_t)length);
         else

@@ -186,9 +186,9 @@ static bool read_width(const char *text, double *width_pt, struct error *err)
     for (int i = 0; i < COUNT_OF(units); i++)
         if (text_equal(unit, units[i].name))
             *width_pt = length * units[i].points;
-    return (*width_pt >= 2.5 * 72 && *width_pt <= 20 * 72) ||
+    return (*width_pt >= 3 * 72 && *width_pt <= 20 * 72) ||
            error_input(err,
-                       "--width takes one, two, or a length from 2.5in to 20in in in, cm, mm "
+                       "--width takes one, two, or a length from 3in to 20in in in, cm, mm "
                        "or pt, not '%s'",
                        text);
 }

@@ -1,5 +1,6 @@
 /* From a figure's query to its files. */
 #include "base/file.h"
+#include "plots/fonts.h"
 #include "plots/formats.h"
 #include "plots/gnuplot.h"
 #include "plots/private.h"
@@ -49,6 +50,27 @@ static bool draw_pictures(struct plotter *plotter, const char *name, struct erro
     return ok;
 }
 
+static void replace_in(struct grid *grid, struct names *known, struct text *missing)
+{
+    for (int i = 0; i < grid->rows * grid->columns; i++)
+        fonts_replace_missing(grid->cells[i].text, known, missing);
+}
+
+static void replace_missing_glyphs(struct plotter *plotter, struct result *result)
+{
+    struct text missing = {0};
+    replace_in(&result->caption, &plotter->glyphs, &missing);
+    replace_in(&result->legend, &plotter->glyphs, &missing);
+    for (int i = 0; i < result->variables.count; i++)
+        replace_in(&result->variables.items[i], &plotter->glyphs, &missing);
+    if (missing.chars)
+        progress_note(plotter->progress,
+                      "Note: no font here has %s, so figures show '?' for each. Install one, such "
+                      "as Noto, or use --format svg, which leaves the fonts to the viewer.",
+                      missing.chars);
+    free(missing.chars);
+}
+
 bool plot_figure(struct plotter *plotter, const struct exhibit *figure, bool *drawn,
                  struct error *err)
 {
@@ -56,6 +78,8 @@ bool plot_figure(struct plotter *plotter, const struct exhibit *figure, bool *dr
     struct result result;
     bool ok = result_compute(plotter, figure, &result, err);
     *drawn = ok && result.rows.rows > 0;
+    if (*drawn && !text_equal(plotter->request->formats, "svg"))
+        replace_missing_glyphs(plotter, &result);
     if (*drawn)
         ok = file_make_folder(plotter->request->folder, err) &&
              write_file(plotter, name, "csv", format_csv(&result.rows), err) &&

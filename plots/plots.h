@@ -38,7 +38,7 @@ struct plotter {
     const struct plot_request *request;
     struct progress *progress; /* for warnings */
     struct database *db;       /* a workspace, with the first database attached */
-    struct names warned;
+    struct names warned, glyphs;
     bool lacks_gnuplot;
     struct text written; /* the paths, a line each */
 };

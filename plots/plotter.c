@@ -117,6 +117,7 @@ void plotter_close(struct plotter *plotter)
 {
     database_close(plotter->db);
     names_free(&plotter->warned);
+    names_free(&plotter->glyphs);
     free(plotter->written.chars);
     *plotter = (struct plotter){0};
 }

@@ -31,6 +31,12 @@ SELECT dense_rank() OVER (ORDER BY evidence DESC) AS series,
 FROM bars WHERE base_per_s IS NOT NULL AND EXISTS (SELECT 1 FROM bar WHERE place = 4)
 ORDER BY series, position;
 
+INSERT INTO warning
+SELECT printf('Its measurements are left out, since its baseline has none; hpf-run --plan %d '
+              || 'takes one.', plan_id)
+FROM base
+WHERE NOT measured AND EXISTS (SELECT 1 FROM bar WHERE measured);
+
 INSERT INTO citation SELECT DISTINCT _design, evidence FROM shown;
 INSERT INTO legend (series, label, colour, mark)
 SELECT DISTINCT series, evidence, iif(evidence = 'measured', '#56b4e9', '#0072b2'),

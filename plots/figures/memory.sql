@@ -2,8 +2,8 @@
 CREATE TABLE part (name, label, colour);
 INSERT INTO part VALUES
     ('process', 'process', '#dddddd'), ('weights', 'weights', '#0072b2'),
-    ('optimizer', 'optimizer', '#f0e442'), ('buffers', 'buffers', '#882255'),
-    ('activations', 'activations', '#e69f00'), ('peak', 'resident peak', '#555555');
+    ('optimizer', 'optimizer', '#1fa885'), ('buffers', 'buffers', '#661100'),
+    ('activations', 'activations', '#e69f00'), ('peak', 'resident peak', '#bbbbbb');
 
 -- Training also holds its data, so a benchmark is the fair comparison. Shared cores do not matter.
 CREATE TABLE weighed AS

@@ -2,7 +2,7 @@
 CREATE TABLE part (name, label, colour);
 INSERT INTO part VALUES
     ('compute', 'compute', '#0072b2'), ('transfer', 'transfers', '#e69f00'),
-    ('allreduce', 'allreduce', '#882255'), ('update', 'update', '#009e73'),
+    ('allreduce', 'allreduce', '#661100'), ('update', 'update', '#1fa885'),
     ('idle', 'idle', '#dddddd');
 
 -- A trace cannot tell a message under way from a bubble, so all its waits count as idle.

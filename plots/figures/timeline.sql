@@ -4,7 +4,7 @@ CREATE TABLE part (name, label, colour);
 INSERT INTO part VALUES
     ('forward', 'forward', '#0072b2'), ('backward', 'backward', '#e69f00'),
     ('input_gradient', 'input gradient', '#e69f00'), ('weight_gradient', 'weight gradient', '#f0e442'),
-    ('send', 'send', '#000000'), ('reduce', 'allreduce', '#882255'), ('update', 'update', '#009e73');
+    ('send', 'send', '#000000'), ('reduce', 'allreduce', '#661100'), ('update', 'update', '#1fa885');
 
 -- Viewers widen a hairline to a pixel, and thousands of instant sends would blacken the figure.
 CREATE VIEW box AS

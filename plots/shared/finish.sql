@@ -7,7 +7,7 @@ WITH versions AS (
     SELECT hpf_version FROM cited_trial
     UNION SELECT hpf_version FROM cited JOIN design ON id = design WHERE trial IS NULL)
 SELECT printf('Mixes versions of hpf: %s.', group_concat(hpf_version, ', ')) AS text,
-       'The CSV file has each row''s, and --hpf-version keeps the runs of one.' AS advice
+       'The script says which runs have which, and --hpf-version keeps the runs of one.' AS advice
 FROM versions HAVING count(*) > 1
 UNION ALL
 SELECT DISTINCT 'Mixes runs with different libraries or processors.', 'The script lists them.'

@@ -11,7 +11,10 @@ WHERE rank = 1;
 
 CREATE TABLE raw_point AS
 WITH wanting AS (SELECT source, series FROM best WHERE NOT measured),
-unmeasured AS (SELECT source FROM best GROUP BY source, x HAVING max(own) AND NOT max(measured))
+unmeasured AS (
+    SELECT source FROM best GROUP BY source, x HAVING max(own) AND NOT max(measured)
+    UNION SELECT source FROM best GROUP BY source
+          HAVING count(DISTINCT x) FILTER (WHERE measured) < 2)
 SELECT source, series AS name, prefix || label AS label, style, only_derived AS derived, x,
        outcome.evidence, design, cores, nodes, batch, micro_batches,
        batch / step_s AS samples_per_s, batch / slow_s AS low, batch / fast_s AS high, step_s,

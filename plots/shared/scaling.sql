@@ -44,9 +44,9 @@ SELECT name, iif(axis = 'nodes', placed.nodes, placed.cores), placed.cores,
        iif(placed.nodes < 1, 1, placed.nodes), placed.batch, NULL, samples_per_s
 FROM placed, axis, first
 WHERE placed.cores IS NOT NULL AND (axis = 'cores' OR placed.nodes >= 1)
-  AND coalesce(placed.batch = first.batch * CASE scaling
-          WHEN 'per node' THEN max(placed.nodes, 1.0) / first.nodes
-          WHEN 'per core' THEN 1.0 * placed.cores / first.cores ELSE 1 END, 1);
+  AND coalesce(placed.batch = round(first.batch * CASE scaling
+          WHEN 'per node' THEN 1.0 * max(placed.nodes, 1) / first.nodes
+          WHEN 'per core' THEN 1.0 * placed.cores / first.cores ELSE 1 END), 1);
 INSERT INTO warning
 SELECT DISTINCT printf('The series %s has no row for this study (%s).', name,
                        (SELECT workload FROM setting ORDER BY source))

@@ -87,9 +87,9 @@ SELECT 'setting', printf('Baseline%s: %s.', iif(count(*) > 1, 's', ''),
 FROM texts;
 
 INSERT INTO warning
-SELECT DISTINCT printf('Measured points are divided by a simulated baseline; hpf-run %s --plan %d '
-                       || 'measures it.', path, design.plan_id)
-FROM scaled JOIN design ON design.id = _base_design JOIN source ON source.id = source
+SELECT DISTINCT printf('%sMeasured points are divided by a simulated baseline; hpf-run --plan %d '
+                       || 'measures it.', prefix, design.plan_id)
+FROM scaled JOIN design ON design.id = _base_design JOIN prefix USING (source)
 WHERE evidence = 'measured' AND _base_evidence = 'simulated';
 
 INSERT INTO caption SELECT * FROM bars_note;

@@ -179,6 +179,10 @@ static void simulated_weak_scaling_says_so(void **state)
     assert_true(says("weak/speedup.svg", "best plan (simulated)"));
     assert_true(says("weak/speedup.gp", "array mark[2] = [\"open\", \"\"]"));
     assert_false(says("weak/speedup.svg", "easured") || says("weak/timeline.svg", "easured"));
+
+    command_ok("printf 'nodes,batch,step_s\\n1,256,2\\n2,512,4\\n2,256,1\\n' > weak.csv && " PLOT
+               "weak.db -o weak -f throughput --series peer=weak.csv");
+    expect("weak/throughput.csv", "sum(samples_per_s)", "label = 'peer'", 128 + 128);
 }
 
 static void only_timed_runs_are_speed(void **state)
@@ -286,6 +290,16 @@ static void names_stay_text(void **state)
     command_ok("%s", "hpf-plot plan.db -o odd -f speedup --title \"$ODD\" && test ! -e odd/ran");
 }
 
+static void characters_without_a_font_are_replaced(void **state)
+{
+    (void)state;
+    const char *notes = command_ok("hpf-plot plan.db -o glyph -f time --format pdf "
+                                   "--title 'a\U000E0FFFé'")
+                            .err;
+    assert_contains(notes, "no font here has");
+    assert_true(says("glyph/time.gp", "[\"a?é\"]"));
+}
+
 static void scripts_draw_without_hpf(void **state)
 {
     (void)state;
@@ -309,7 +323,7 @@ static const struct {
     {"plan.db -f batch", "It needs plans for two batch sizes"},
     {"plan.db -t runs --format pdf", "text, csv, markdown or latex"},
     {"plan.db --format latex", "tables need --table"},
-    {"plan.db --width 1in", "from 2.5in to 20in"},
+    {"plan.db --width 1in", "from 3in to 20in"},
     {"plan.db --plan 9999", "it has no plan 9999"},
     {"plan.db --plan 1,2", "one id for each database"},
     {"plan.db --baseline one-cor", "this study has no 'one-cor'; it has "},
@@ -352,6 +366,7 @@ int main(void)
         cmocka_unit_test(versions_are_never_mixed_in_silence),
         cmocka_unit_test(all_series_share_one_baseline),
         cmocka_unit_test(names_stay_text),
+        cmocka_unit_test(characters_without_a_font_are_replaced),
         cmocka_unit_test(scripts_draw_without_hpf),
         cmocka_unit_test(mistakes_are_explained),
     };
