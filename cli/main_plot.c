@@ -209,10 +209,12 @@ static void print_text(struct grid *rows, const char *caption)
     free(alignment.chars);
 }
 
-static bool refuse(const struct exhibit *exhibit, struct error *err)
+static bool refuse(const struct plotter *plotter, const struct exhibit *exhibit, struct error *err)
 {
-    return error_input(err, "there is nothing to show for '%s'. It needs %s", exhibit->name,
-                       exhibit->needs);
+    const struct plot_request *request = plotter->request;
+    bool narrowed = request->axis || request->evidence || request->strategies || request->version;
+    return error_input(err, "there is nothing to show for '%s'%s. It needs %s", exhibit->name,
+                       narrowed ? " in what the options leave" : "", exhibit->needs);
 }
 
 static bool print_table(struct plotter *plotter, const struct command *command, struct error *err)
@@ -221,7 +223,7 @@ static bool print_table(struct plotter *plotter, const struct command *command, 
     struct grid rows;
     char *caption = NULL;
     bool ok = plot_table(plotter, command->table, &rows, &caption, err) &&
-              (rows.rows || refuse(command->table, err));
+              (rows.rows || refuse(plotter, command->table, err));
     if (ok && (!format || text_equal(format, "text"))) {
         print_text(&rows, caption);
     } else if (ok) {
@@ -279,7 +281,7 @@ static bool draw(struct plotter *plotter, const struct command *command, struct 
     for (int i = 0; ok && i < command->figure_count; i++) {
         bool drawn = false;
         ok = plot_figure(plotter, command->figures[i], &drawn, err) &&
-             (drawn || refuse(command->figures[i], err));
+             (drawn || refuse(plotter, command->figures[i], err));
     }
     if (ok && plotter->lacks_gnuplot)
         return error_failed(err,

@@ -13,7 +13,7 @@ if (format eq 'png') {
 }
 if (format eq 'svg') {
     set terminal svg noenhanced size int(width), height dynamic font font_of(7) background 'white'
-    stroke = 1.0; dot = 1.0; dash = 1.0; tick_scale = 0.5
+    stroke = 1.0; dot = 1.0; dash = 2.0; tick_scale = 0.35
 }
 set output name . '.' . format
 set lmargin at screen x_at(left)
@@ -23,7 +23,7 @@ set tmargin at screen y_at(floor_y + plot_height)
 unset key
 set border 3 linewidth 0.5 * stroke
 set tics nomirror out scale tick_scale, 0
-set xtics offset 0, 0.3
+set xtics offset 0, (format eq 'svg' ? 0.55 : 0.3)
 set ytics offset 0.4, 0
 set grid ytics linetype 1 linecolor rgb '#e6e6e6' linewidth 0.4 * stroke
 set samples 200

@@ -5,6 +5,7 @@ DELETE FROM offer WHERE design NOT IN (SELECT id FROM rated);
 CREATE TABLE study AS
 WITH found AS (
     SELECT source, slice, count(DISTINCT x) FILTER (WHERE own) > 1 AS varies,
+           count(DISTINCT x) > 1 AS drawable,
            max(search_id) AS latest, max(plan_id) FILTER (WHERE is_default) AS plan_id,
            max(search_id IN (SELECT search_id FROM chosen WHERE source = design.source)) AS has_focus
     FROM offer JOIN design ON id = design GROUP BY source, slice)
@@ -21,7 +22,7 @@ SELECT printf('%s%d other stud%s not shown. --plan chooses by any plan of one, s
               || 'batch %d, %s of %s.', prefix, count(*), iif(count(*) = 1, 'y is', 'ies are'),
               max(plan_id), model, batch, allocation, machine)
 FROM study JOIN design USING (source, plan_id) JOIN prefix USING (source)
-WHERE varies AND NOT kept GROUP BY source;
+WHERE drawable AND NOT kept GROUP BY source;
 
 -- A plan that stands for each database's study.
 CREATE TABLE setting AS

@@ -56,7 +56,8 @@ SELECT printf('--baseline: this study has no ''%s''; it has %s, each, and the id
               (SELECT group_concat(name, ', ') FROM (
                    SELECT DISTINCT name FROM candidate
                    WHERE name NOT IN (SELECT '' || plan_id FROM design)
-                     AND name NOT IN (SELECT label FROM strategy) AND name NOT GLOB '*: *')))
+                     AND name NOT IN (SELECT label FROM strategy WHERE label != strategy.name)
+                     AND name NOT GLOB '*: *')))
 FROM option WHERE EXISTS (SELECT 1 FROM point) AND NOT EXISTS (SELECT 1 FROM base);
 
 -- Like is divided by like, where the baseline has both.

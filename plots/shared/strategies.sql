@@ -29,7 +29,7 @@ CREATE TABLE unwanted AS
 WITH winners AS (SELECT strategy, max(merit) FROM offered WHERE measured AND cores > 1 GROUP BY x),
 needless AS (
     SELECT offer.rowid FROM offer
-    WHERE iif((SELECT count(*) FROM source) > 1, derived AND own,
+    WHERE iif((SELECT count(*) FROM source) > 1, derived,
               series = 'auto' AND (SELECT count(DISTINCT strategy) FROM winners) < 2
                   AND NOT EXISTS (SELECT 1 FROM offered WHERE searched != 'auto' AND own)))
 SELECT offer.rowid AS offer FROM offer, option
