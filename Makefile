@@ -118,7 +118,7 @@ $(BUILD)/%/fuzzer: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/libhpf.a
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 test: $(BINARIES) $(TESTS)
-	@HPF_BIN='$(abspath $(BUILD)/bin)' scripts/run-tests $(TESTS)
+	@HPF_BIN='$(abspath $(BUILD)/bin)' scripts/run-tests $(TESTS) tests/python/run
 
 demo: $(BINARIES)
 	@examples/demo '$(BUILD)/bin' '$(BUILD)/demo'
@@ -136,7 +136,7 @@ lint: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 	shellcheck -s bash packaging/completion.bash
 	ruff check --no-cache
 	ruff format --no-cache --check
-	mypy examples experiments
+	mypy examples python experiments
 
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | have-deps
 	@mkdir -p $(@D)

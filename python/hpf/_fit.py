@@ -1,0 +1,165 @@
+"""The one call."""
+
+from __future__ import annotations
+
+import math
+import os
+import signal
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from . import _commands, _keras
+from ._commands import InputError, options
+from ._data import Samples, arrange
+
+PREFIXES = {"": "", "validation_": "val_", "test_": "test_"}
+
+
+class History(dict[str, list[float]]):
+    """For each epoch "loss" and "accuracy", and those with "val_" and "test_", where they apply.
+
+    `history` and `epoch` are as in Keras's History. `plan` and `run` are the commands' reports.
+    """
+
+    def __init__(self, plan: dict[str, Any], run: dict[str, Any], stopped: bool) -> None:
+        epochs = run["epochs"]
+        for theirs, ours in PREFIXES.items():
+            for measure in ("loss", "accuracy"):
+                values = [epoch[theirs + measure] for epoch in epochs]
+                if any(value is not None for value in values):
+                    self[ours + measure] = [math.nan if v is None else v for v in values]
+        self.epoch: list[int] = [epoch["epoch"] - 1 for epoch in epochs]
+        self.plan = plan
+        self.run = run
+        self.stopped = stopped
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        return dict(self)
+
+
+def gather(model: Any, x: Any, y: Any, prefix: str = "") -> Samples:
+    return Samples(
+        arrange(x, _keras.port_names(model, "input"), prefix + "x"),
+        arrange(y, _keras.port_names(model, "output"), prefix + "y"),
+    )
+
+
+def write_data(
+    model: Any, x: Any, y: Any, validation_data: Any, validation_split: float, folder: Path
+) -> list[str]:
+    """Returns what hpf-tune must be told about it."""
+    train, validation = gather(model, x, y), None
+    if validation_data is not None:
+        if not isinstance(validation_data, (list, tuple)) or len(validation_data) != 2:
+            raise InputError("validation_data must be a pair (x, y)")
+        validation = gather(model, validation_data[0], validation_data[1], "validation ")
+    elif validation_split:
+        train, validation = train.split(validation_split)
+    folder.mkdir()
+    train.write(folder, "train")
+    if validation:
+        validation.write(folder, "val")
+    return options(input_shape=_keras.input_shapes(model, train.x))
+
+
+def scratch_parent(workdir: str | os.PathLike[str] | None, words: Sequence[str]) -> str | None:
+    """Other hosts do not see this one's temporary folder, but do see the working folder."""
+    if workdir is not None:
+        return os.path.abspath(workdir)
+    in_job = any(name in os.environ for name in ("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_HOSTS"))
+    return os.getcwd() if in_job or any(word.startswith("--hostfile") for word in words) else None
+
+
+def fit(
+    model: Any,
+    x: Any,
+    y: Any = None,
+    partitions: int | None = None,
+    replicas: int | None = None,
+    strategy: Literal["auto", "data", "model", "hybrid"] = "auto",
+    batch_size: int | None = None,
+    epochs: int = 1,
+    *,
+    validation_data: tuple[Any, Any] | None = None,
+    validation_split: float = 0.0,
+    shuffle: bool = True,
+    seed: int = 0,
+    norm_group: int | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    database: str | os.PathLike[str] | None = None,
+    workdir: str | os.PathLike[str] | None = None,
+    verbose: bool | int = True,
+    tune_options: Sequence[str] = (),
+    run_options: Sequence[str] = (),
+) -> History:
+    """Find the fastest layout for a Keras model, train it that way, and leave the weights in it.
+
+    `x` and `y` are arrays, or lists or dicts of them; or `x` alone is the path of a data set. The
+    optimizer and loss are those that the model was compiled with. `partitions`, `replicas` and
+    `strategy` limit the search. `batch_size` is the global batch (128), and batch norm takes its
+    statistics over runs of `norm_group` samples (16).
+
+    `checkpoint` is a folder, which `resume` goes on from. `database` keeps the measured costs and
+    the run, so that a later call need not measure again. `workdir` gets the temporary copies of the
+    model and data. `tune_options` and `run_options` are further words for the two commands.
+
+    Ctrl-C stops after the current step, leaves the weights so far in the model, and raises
+    KeyboardInterrupt. Bad input raises InputError, and any other failure Error.
+    """
+    _commands.refuse_launched()
+    _commands.find("hpf-run")
+    from_path = isinstance(x, (str, os.PathLike))
+    if from_path and (y is not None or validation_data is not None):
+        raise InputError("a data set's path stands for y and validation_data too")
+    if isinstance(tune_options, str) or isinstance(run_options, str):
+        raise InputError('options are a list of words, such as ["--cores", "8"]')
+    if epochs < 1 or (resume and checkpoint is None):
+        raise InputError("epochs must be 1 or more" if epochs < 1 else "resume needs checkpoint")
+    _keras.build(model, None if from_path else x)
+
+    parent = scratch_parent(workdir, tune_options)
+    with tempfile.TemporaryDirectory(prefix="hpf-", dir=parent) as scratch:
+        folder = Path(scratch)
+        tuning = options(
+            batch=batch_size,
+            norm_group=norm_group,
+            partitions=partitions,
+            replicas=replicas,
+            strategy=strategy,
+        )
+        if from_path:
+            running = options(data=os.fspath(x), validation_split=validation_split or None)
+        else:
+            tuning += write_data(model, x, y, validation_data, validation_split, folder / "data")
+            running = options(data=folder / "data", no_scale=True)
+        plans = os.path.abspath(database or folder / "plan.db")
+        tuning += [str(_keras.save(model, folder)), "-o", plans, *map(str, tune_options)]
+        tuned = _commands.run("hpf-tune", tuning, signal.SIGTERM, bool(verbose))
+        if tuned.interrupted:
+            raise KeyboardInterrupt
+
+        weights = _keras.weights_path(model, folder)
+        running += options(
+            plan=tuned.report["plan_id"],
+            epochs=epochs,
+            seed=seed,
+            no_shuffle=not shuffle,
+            checkpoint=checkpoint and os.fspath(checkpoint),
+            resume=bool(resume),
+            save=weights,
+            save_stopped=True,
+        )
+        running += [plans, *map(str, run_options)]
+        trained = _commands.run("hpf-run", running, signal.SIGUSR1, bool(verbose))
+        _keras.load(model, weights)
+
+    if trained.interrupted:
+        raise KeyboardInterrupt
+    if trained.stopped:
+        warnings.warn(f"hpf was stopped early, after step {trained.report['steps']}", stacklevel=2)
+    return History(tuned.report, trained.report, trained.stopped)
