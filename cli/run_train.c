@@ -46,7 +46,7 @@ static bool check_combination(const struct training *training, struct error *err
         {"evaluate", training->evaluate, INFERENCE},
         {"predict", *training->predict, INFERENCE},
 
-        {"save", *training->save, TRAINING},
+        {"save", *training->save, TRAINING | INFERENCE},
         {"epochs", training->epochs, TRAINING},
         {"steps", training->steps, TRAINING | BENCHMARK},
         {"checkpoint", *training->checkpoint, TRAINING},

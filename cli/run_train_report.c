@@ -41,8 +41,12 @@ static void print_training(const struct measurement *done)
         print_score("Test", run->test_loss, run->test_accuracy);
     if (*run->checkpoint)
         printf("Checkpoints: %s\n", run->checkpoint);
-    if (*run->output)
-        printf("Weights: %s\n", run->output);
+}
+
+static const char *weights_of(const struct runner *runner, const struct run *run)
+{
+    const struct training *training = &runner->options->training;
+    return training_learns(training) ? run->output : training->save;
 }
 
 static void print_json(const struct runner *runner, const struct measurement *done)
@@ -58,9 +62,9 @@ static void print_json(const struct runner *runner, const struct measurement *do
             free(name);
         }
         json_object_set_new(object, "predictions", files);
-    } else if (*run->output) {
-        json_object_set_new(object, "weights", path_json(run->output));
     }
+    if (*weights_of(runner, run))
+        json_object_set_new(object, "weights", path_json(weights_of(runner, run)));
     if (*run->checkpoint)
         json_object_set_new(object, "checkpoint", path_json(run->checkpoint));
     report_json(object);
@@ -79,13 +83,15 @@ void run_train_report(const struct runner *runner, const struct measurement *don
         printf("An unrecorded run of plan %" PRId64 ": ", done->plan.id);
     if (training_learns(&runner->options->training)) {
         print_training(done);
-        return;
+    } else {
+        printf("%s\n", run->kind);
+        if (run->tested)
+            print_score("Evaluated", run->test_loss, run->test_accuracy);
     }
-    printf("%s\n", run->kind);
-    if (run->tested)
-        print_score("Evaluated", run->test_loss, run->test_accuracy);
-    if (*run->output)
+    if (*runner->options->training.predict)
         printf("Predictions: %s\n", run->output);
+    if (*weights_of(runner, run))
+        printf("Weights: %s\n", weights_of(runner, run));
 }
 
 void run_train_report_dry(const struct measurement *rehearsed, const char *misfit, bool json)

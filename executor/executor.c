@@ -35,6 +35,11 @@ static bool infer(struct stage *stage, struct feed *feed, const struct training 
     run->loss = NAN;
     struct weights_origin origin = {&stage->execution};
     bool ok = weights_start(stage, &origin, training->weights, false, err);
+    bool diverged = false;
+    if (ok && *training->save && !training->dry_run) {
+        ok = weights_save(stage, &origin, training->save, &diverged, err);
+        TEXT_SET(run->output, ok ? training->save : "");
+    }
     weights_origin_close(&origin);
     if (!ok || training->dry_run)
         return ok;

@@ -11,8 +11,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum output { OUTPUT_WEIGHTS, OUTPUT_KERAS_2_WEIGHTS, OUTPUT_FOLDER };
-static const char *const endings[] = {".weights.h5", ".h5", ".checkpoints"};
+static const char weights_ending[] = ".weights.h5";
 
 /* The nearest part of an absolute path that exists. The caller frees it. */
 static char *existing_part(const char *path)
@@ -55,10 +54,12 @@ bool outputs_check(const struct execution *execution, const struct training *tra
                    struct error *err)
 {
     const struct graph *graph = execution->graph;
-    if (!training_learns(training))
-        return !*training->predict || file_check_writable(training->predict, err);
+    if (*training->predict && !file_check_writable(training->predict, err))
+        return false;
+    if (!training_learns(training) && !*training->save)
+        return true;
     char *weights = *training->save ? heap_string(training->save)
-                                    : text_format("%s%s", training->stem, endings[OUTPUT_WEIGHTS]);
+                                    : text_format("%s%s", training->stem, weights_ending);
     bool ok = (!*training->save || weights_file_check_writable(weights, err)) &&
               check_room(weights, weights_bytes(graph, NULL), err);
     free(weights);
@@ -66,12 +67,12 @@ bool outputs_check(const struct execution *execution, const struct training *tra
                   check_folder(training, weights_bytes(graph, &execution->recipe->optimizer), err));
 }
 
-static bool claim(const char *stem, enum output kind, char *path, struct error *err)
+static bool claim(const char *stem, bool folder, char *path, struct error *err)
 {
     for (int number = 1;; number++) {
-        snprintf(path, PATH_MAX, "%s-%d%s", stem, number, endings[kind]);
-        if (kind == OUTPUT_FOLDER ? mkdir(path, 0777) == 0
-                                  : close(open(path, O_WRONLY | O_CREAT | O_EXCL, 0666)) == 0)
+        snprintf(path, PATH_MAX, "%s-%d%s", stem, number, folder ? ".checkpoints" : weights_ending);
+        if (folder ? mkdir(path, 0777) == 0
+                   : close(open(path, O_WRONLY | O_CREAT | O_EXCL, 0666)) == 0)
             return true;
         struct stat info;
         if (lstat(path, &info) != 0)
@@ -79,14 +80,12 @@ static bool claim(const char *stem, enum output kind, char *path, struct error *
     }
 }
 
-bool outputs_claim_weights(const struct execution *execution, const char *stem, char *path,
-                           struct error *err)
+bool outputs_claim_weights(const char *stem, char *path, struct error *err)
 {
-    (void)execution;
-    return claim(stem, OUTPUT_WEIGHTS, path, err);
+    return claim(stem, false, path, err);
 }
 
 bool outputs_claim_folder(const char *stem, char *path, struct error *err)
 {
-    return claim(stem, OUTPUT_FOLDER, path, err);
+    return claim(stem, true, path, err);
 }

@@ -10,6 +10,5 @@ bool outputs_check(const struct execution *execution, const struct training *tra
 
 /* Each finds a new name, "STEM-N" and an ending, and claims it by creating it, so that two runs at
  * once cannot pick the same. `path` has room for PATH_MAX. */
-bool outputs_claim_weights(const struct execution *execution, const char *stem, char *path,
-                           struct error *err);
+bool outputs_claim_weights(const char *stem, char *path, struct error *err);
 bool outputs_claim_folder(const char *stem, char *path, struct error *err);

@@ -207,7 +207,7 @@ static bool save(struct trainer *trainer, struct error *err)
     char path[PATH_MAX];
     TEXT_SET(path, training->save);
     bool claims = !*path && comm_rank(world) == 0;
-    bool ok = !claims || outputs_claim_weights(trainer->execution, training->stem, path, err);
+    bool ok = !claims || outputs_claim_weights(training->stem, path, err);
     bool diverged = false;
     if (comm_agree(world, ok, err) &&
         weights_save(trainer->stage, &trainer->origin, path, &diverged, err)) {

@@ -129,9 +129,10 @@ static void divergence_spares_the_last_good_checkpoint(void **state)
     expect(outcome, 1, "not finite");
     assert_contains(outcome.err, "is kept");
     assert_false(file_exists(scratch_path("wild-1.weights.h5")));
-    /* A dry run reads every weight, and refuses any that is not finite. */
-    expect(command_run("hpf-run wild.db --data \"$F/mlp.npz\" --weights wild --dry-run"), 0,
-           "Initial weights: ");
+    command_ok("hpf-run wild.db --data \"$F/mlp.npz\" --weights wild --evaluate --save "
+               "spared.weights.h5");
+    const char *spared = scratch_path("spared.weights.h5");
+    assert_true(largest_difference("mlp", spared, "tests/fixtures/mlp.initial.weights.h5") > 1);
 }
 
 static void checkpoints_that_nobody_asked_for_go_when_the_run_is_done(void **state)
