@@ -59,9 +59,18 @@ def save(model: Any, folder: Path) -> Path:
     if steps is not None and int(steps.numpy()) > 0:
         warnings.warn("hpf starts the optimizer's state and schedule afresh", stacklevel=3)
     path = folder / ("model.h5" if is_keras_2(model) else "model.keras")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*HDF5 file.*")
-        model.save(str(path))
+    # Saving makes Keras 2 settle what "accuracy" means as if the labels were one-hot, which would
+    # spoil the model's later evaluations. So that is undone.
+    parts = [model.compiled_loss, model.compiled_metrics] if is_keras_2(model) else []
+    states = [(vars(part), dict(vars(part))) for part in parts if part is not None]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=".*HDF5 file.*")
+            model.save(str(path))
+    finally:
+        for state, before in states:
+            state.clear()
+            state.update(before)
     return path
 
 

@@ -153,5 +153,16 @@ class Arrays(unittest.TestCase):
         self.assertIsNone(_keras.input_shapes(Model(), arrays))
 
 
+class Keras2(unittest.TestCase):
+    def test_saving_leaves_the_metrics_unsettled(self):
+        metrics = SimpleNamespace(built=False)
+        model = SimpleNamespace(
+            _is_graph_network=True, compiled_loss=None, compiled_metrics=metrics
+        )
+        model.save = lambda path: vars(metrics).update(built=True, resolved="categorical")
+        self.assertEqual(_keras.save(model, Path("folder")), Path("folder/model.h5"))
+        self.assertEqual(vars(metrics), {"built": False})
+
+
 if __name__ == "__main__":
     unittest.main()
