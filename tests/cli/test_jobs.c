@@ -128,7 +128,7 @@ static void a_job_script_runs_the_command_whatever_its_names(void **state)
                          "sizes-nodes1.sbatch && "
                          "hpf-run sizes.db --all --sbatch && tail -qn 1 sizes-*.sbatch");
     assert_contains(outcome.out, "sizes-nodes1-2.sbatch\n");
-    assert_contains(outcome.out, "hpf-run --nodes 1 sizes.db --all\n");
+    assert_contains(outcome.out, "hpf-run --nodes 1 --all sizes.db\n");
     assert_contains(outcome.out, "edited\n");
 }
 
