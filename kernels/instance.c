@@ -35,7 +35,7 @@ static void reserve_staging(struct instance *instance, const struct kernel_spec 
     for (int i = 0; i < unit->input_count; i++) {
         const struct unit *input = &spec->graph->units[unit->inputs[i]];
         int copies = converts(instance, &input->shape, spec->simd->lanes) * (backward ? 2 : 1);
-        copies += backward && !instance->traits.accumulates && input->needs_gradient;
+        copies += backward && input->needs_gradient && (copies || !instance->traits.accumulates);
         while (copies--)
             arena_reserve(&staging, tensor_bytes(&input->shape, spec->samples));
     }
