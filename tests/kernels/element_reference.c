@@ -1,61 +1,36 @@
+/* Movements, merges and reductions. */
 #include "tests/kernels/element_reference.h"
 
-#include "base/numbers.h"
-#include "base/random.h"
-
 #include <math.h>
+#include <stdlib.h>
 
-/* One channel of one norm group: `count` elements, a pixel apart. */
-static void normalize(struct problem *p, size_t first, size_t count, double share_of_batch)
+struct place {
+    size_t sample;
+    int at[SHAPE_MAX_RANK];
+};
+
+static struct place place_of(size_t index, const struct shape *shape)
 {
-    const struct settings *settings = &p->unit->settings;
-    struct array *moving = &p->weights[p->unit->weight_count - 2];
-    size_t step = moving->count;
-    size_t c = first % step;
-    size_t end = first + count * step;
-    const double *x = p->in[0].values;
-    const double *dy = p->out.gradient;
-    double mean = 0;
-    double variance = 0;
-    for (size_t i = first; i < end; i += step)
-        mean += x[i] / (double)count;
-    for (size_t i = first; i < end; i += step)
-        variance += (x[i] - mean) * (x[i] - mean) / (double)count;
-    moving[0].gradient[c] += share_of_batch * mean;
-    moving[1].gradient[c] += share_of_batch * variance;
-    if (!p->batch.training) {
-        mean = moving[0].values[c];
-        variance = moving[1].values[c];
+    struct place place = {0};
+    for (int i = shape->rank - 1; i >= 0; i--) {
+        place.at[i] = (int)(index % (size_t)shape->dims[i]);
+        index /= (size_t)shape->dims[i];
     }
-
-    double inverse = 1 / sqrt(variance + settings->epsilon);
-    double gamma = settings->scale ? p->weights[0].values[c] : 1;
-    double sum = 0;
-    double along = 0;
-    for (size_t i = first; i < end; i += step) {
-        p->out.values[i] = (x[i] - mean) * inverse * gamma;
-        if (settings->bias)
-            add_term(p, i, &p->weights[settings->scale], c, 1);
-        sum += dy[i];
-        along += dy[i] * (x[i] - mean) * inverse;
-    }
-    if (settings->scale)
-        p->weights[0].gradient[c] += along;
-    for (size_t i = first; i < end; i += step)
-        p->in[0].gradient[i] +=
-            gamma * inverse * (dy[i] - (sum + along * (x[i] - mean) * inverse) / (double)count);
+    place.sample = index;
+    return place;
 }
 
-void reference_batch_norm(struct problem *p)
+static size_t index_of(size_t sample, const int *at, const struct shape *shape)
 {
-    const struct shape *shape = &p->unit->shape;
-    for (int first = 0; first < p->batch.samples; first += p->graph->norm_group) {
-        int samples = MIN(p->graph->norm_group, p->batch.samples - first);
-        for (int c = 0; c < shape_channels(shape); c++)
-            normalize(p, (size_t)first * shape_elements(shape) + (size_t)c,
-                      (size_t)samples * shape_pixels(shape),
-                      (double)samples / p->batch.global_samples);
-    }
+    for (int i = 0; i < shape->rank; i++)
+        sample = sample * (size_t)shape->dims[i] + (size_t)(at[i] % shape->dims[i]);
+    return sample;
+}
+
+size_t broadcast_index(size_t index, const struct shape *whole, const struct shape *part)
+{
+    struct place place = place_of(index, whole);
+    return index_of(place.sample, place.at + whole->rank - part->rank, part);
 }
 
 void reference_input(struct problem *p)
@@ -70,20 +45,6 @@ void reference_copy(struct problem *p)
         add_term(p, i, &p->in[0], i, 1);
 }
 
-void reference_softmax(struct problem *p)
-{
-    size_t classes = (size_t)shape_channels(&p->unit->shape);
-    double *y = p->out.values;
-    for (size_t row = 0; row < p->out.count; row += classes) {
-        double log_sum = log_sum_exp(p->in[0].values + row, classes);
-        for (size_t i = row; i < row + classes; i++)
-            y[i] = exp(p->in[0].values[i] - log_sum);
-        for (size_t i = row; i < row + classes; i++)
-            for (size_t j = row; j < row + classes; j++)
-                p->in[0].gradient[j] += p->out.gradient[i] * y[i] * ((i == j) - y[j]);
-    }
-}
-
 void reference_concatenate(struct problem *p)
 {
     size_t rows = (size_t)p->batch.samples;
@@ -95,5 +56,128 @@ void reference_concatenate(struct problem *p)
             size_t length = p->in[i].count / rows;
             for (size_t j = 0; j < length; j++)
                 add_term(p, to++, &p->in[i], row * length + j, 1);
+        }
+}
+
+void reference_permute(struct problem *p)
+{
+    for (size_t i = 0; i < p->out.count; i++) {
+        struct place place = place_of(i, &p->unit->shape);
+        int from[SHAPE_MAX_RANK] = {0};
+        for (int axis = 0; axis < p->unit->shape.rank; axis++)
+            from[p->unit->settings.element.order[axis]] = place.at[axis];
+        add_term(p, i, &p->in[0], index_of(place.sample, from, input_shape(p, 0)), 1);
+    }
+}
+
+void reference_slice(struct problem *p)
+{
+    const struct settings *settings = &p->unit->settings;
+    for (size_t i = 0; i < p->out.count; i++) {
+        struct place place = place_of(i, &p->unit->shape);
+        int *at = &place.at[settings->axis];
+        *at = settings->element.slice_first + *at * settings->element.slice_stride;
+        add_term(p, i, &p->in[0], index_of(place.sample, place.at, input_shape(p, 0)), 1);
+    }
+}
+
+void reference_broadcast(struct problem *p)
+{
+    for (size_t i = 0; i < p->out.count; i++)
+        add_term(p, i, &p->in[0], broadcast_index(i, &p->unit->shape, input_shape(p, 0)), 1);
+}
+
+void reference_constant(struct problem *p)
+{
+    const float *values = p->graph->constants + p->unit->settings.element.constant_at;
+    for (size_t i = 0; i < p->out.count; i++)
+        p->out.values[i] = values[i % shape_elements(&p->unit->shape)];
+}
+
+void reference_parameter(struct problem *p)
+{
+    for (size_t i = 0; i < p->out.count; i++)
+        add_term(p, i, &p->weights[0], i % p->weights[0].count, 1);
+}
+
+/* The result, and then its slope by each operand. */
+struct merged {
+    double value, slopes[3];
+};
+
+static struct merged merge(const char *op, double a, double b, double c)
+{
+    if (text_equal(op, "add"))
+        return (struct merged){a + b, {1, 1}};
+    if (text_equal(op, "subtract"))
+        return (struct merged){a - b, {1, -1}};
+    if (text_equal(op, "multiply"))
+        return (struct merged){a * b, {b, a}};
+    if (text_equal(op, "divide"))
+        return (struct merged){a / b, {1 / b, -a / (b * b)}};
+    if (text_equal(op, "maximum"))
+        return (struct merged){fmax(a, b), {a >= b, a < b}};
+    if (text_equal(op, "minimum"))
+        return (struct merged){fmin(a, b), {a <= b, a > b}};
+    if (text_equal(op, "prelu"))
+        return a > 0 ? (struct merged){a, {1, 0}} : (struct merged){a * b, {b, a}};
+    return (struct merged){a != 0 ? b : c, {0, a != 0, a == 0}};
+}
+
+void reference_merge(struct problem *p)
+{
+    for (size_t i = 0; i < p->out.count; i++) {
+        size_t at[3] = {0};
+        double x[3] = {0};
+        for (int k = 0; k < p->unit->input_count; k++) {
+            at[k] = broadcast_index(i, &p->unit->shape, input_shape(p, k));
+            x[k] = p->in[k].values[at[k]];
+        }
+        struct merged merged = merge(p->unit->op->name, x[0], x[1], x[2]);
+        p->out.values[i] = merged.value;
+        for (int k = 0; k < p->unit->input_count; k++)
+            p->in[k].gradient[at[k]] += merged.slopes[k] * p->out.gradient[i];
+    }
+}
+
+void reference_reduction(struct problem *p)
+{
+    const struct element_settings *settings = &p->unit->settings.element;
+    const double *x = p->in[0].values;
+    bool sums = !*settings->function;
+    double sign = text_equal(settings->function, "max") ? 1 : -1;
+    struct shape kept = *input_shape(p, 0);
+    for (int axis = 0; axis < kept.rank; axis++)
+        kept.dims[axis] = settings->axes >> axis & 1 ? 1 : kept.dims[axis];
+    double *best = NEW(double, p->out.count);
+    int *ties = NEW(int, p->out.count);
+    for (size_t i = 0; i < p->in[0].count; i++) {
+        size_t to = broadcast_index(i, input_shape(p, 0), &kept);
+        if (!ties[to] || sign * x[i] > sign * best[to]) {
+            best[to] = x[i];
+            ties[to] = 0;
+        }
+        ties[to] += x[i] == best[to];
+    }
+    for (size_t i = 0; i < p->in[0].count; i++) {
+        size_t to = broadcast_index(i, input_shape(p, 0), &kept);
+        add_term(p, to, &p->in[0], i, sums ? settings->a : (double)(x[i] == best[to]) / ties[to]);
+    }
+    free(best);
+    free(ties);
+}
+
+void reference_matmul(struct problem *p)
+{
+    const struct shape *shape = &p->unit->shape;
+    size_t m = (size_t)shape->dims[shape->rank - 2];
+    size_t n = (size_t)shape_channels(shape);
+    size_t depth = (size_t)shape_channels(input_shape(p, 0));
+    for (size_t i = 0; i < p->out.count; i++)
+        for (size_t k = 0; k < depth; k++) {
+            size_t left = i / n * depth + k;
+            size_t right = (i / n / m * depth + k) * n + i % n;
+            add_term(p, i, &p->in[0], left, p->in[1].values[right]);
+            p->in[1].gradient[right] += p->in[0].values[left] * p->out.gradient[i];
         }
 }
