@@ -11,8 +11,9 @@ struct linear linear_describe(const struct kernel_call *call, enum pass pass)
                                     pass == PASS_BACKWARD ? input.dx : input.x);
     struct images y = layout_images(&unit->shape, lanes, pass == PASS_FORWARD ? call->y : call->dy);
     const struct shape *kernel = &call->graph->weights[unit->first_weight].shape;
-    int taps = kernel->rank == 4 ? kernel->dims[0] * kernel->dims[1] : 1;
-    bool blocked = layout_weight_is_blocked(kernel, lanes);
+    bool has_window = unit->op->blocks_weights && kernel->rank == 4;
+    int taps = has_window ? kernel->dims[0] * kernel->dims[1] : 1;
+    bool blocked = has_window && layout_weight_is_blocked(kernel, lanes);
     struct linear linear = {call->samples,
                             x,
                             y,

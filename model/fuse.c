@@ -1,7 +1,9 @@
 /* Fusion. Readers emit each add and ReLU as an identity unit with an epilogue. When such a unit is
  * the only reader of its input, the input's unit takes over its epilogue and its place in the
- * order, where the residual is sure to exist already. */
+ * order, where the residual is sure to exist already. A batch norm takes over some other
+ * activations in the same way. */
 #include "model/graph.h"
+#include "model/ops/element_activation.h"
 
 #include <stdlib.h>
 
@@ -15,7 +17,21 @@ static int follow(const int *moved_to, int unit)
 static bool can_absorb(const struct unit *producer, int reads, const struct unit *epilogue)
 {
     bool adds_twice = producer->residual != NO_UNIT && epilogue->residual != NO_UNIT;
-    return reads == 1 && producer->op->takes_epilogue && !producer->relu && !adds_twice;
+    return reads == 1 && producer->op->takes_epilogue && !producer->relu && !adds_twice &&
+           !*producer->settings.element.function;
+}
+
+static void fuse_activation(struct graph *graph, int u, int *reads, int *moved_to)
+{
+    struct unit *unit = &graph->units[u];
+    int input = follow(moved_to, unit->inputs[0]);
+    struct unit *norm = &graph->units[input];
+    if (norm->op != op_find("batch_norm") || norm->residual != NO_UNIT ||
+        !can_absorb(norm, reads[input], unit) || !activation_fuses(&unit->settings.element))
+        return;
+    norm->settings.element = unit->settings.element;
+    reads[input] = reads[u];
+    moved_to[u] = input;
 }
 
 static void fuse_identity(struct graph *graph, int u, int *reads, int *moved_to)
@@ -84,9 +100,13 @@ void graph_fuse(struct graph *graph)
             reads[unit_operand(&graph->units[u], i)]++;
     }
     const struct op *identity = op_find("identity");
-    for (int u = 0; u < count; u++)
+    const struct op *activation = op_find("activation");
+    for (int u = 0; u < count; u++) {
         if (graph->units[u].op == identity)
             fuse_identity(graph, u, reads, moved_to);
+        else if (graph->units[u].op == activation)
+            fuse_activation(graph, u, reads, moved_to);
+    }
     compact(graph, moved_to);
     free(reads);
     free(moved_to);

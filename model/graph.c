@@ -157,8 +157,9 @@ int unit_operand(const struct unit *unit, int index)
 struct phrase unit_op_text(const struct unit *unit)
 {
     struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%s%s%s", unit->op->name,
-             unit->residual != NO_UNIT ? "+add" : "", unit->relu ? "+relu" : "");
+    const char *fused = unit->op->takes_epilogue ? unit->settings.element.function : "";
+    snprintf(phrase.text, sizeof phrase.text, "%s%s%s%s%s", unit->op->name, *fused ? "+" : "",
+             fused, unit->residual != NO_UNIT ? "+add" : "", unit->relu ? "+relu" : "");
     return phrase;
 }
 

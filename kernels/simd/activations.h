@@ -115,7 +115,8 @@ CURVE(softsign)
 CURVE(squareplus)
 {
     vec root = vec_sqrt(x * x + f->a);
-    return (struct tangent){(x + root) * 0.5F, (1 + x / root) * 0.5F};
+    vec y = vec_select(x < 0, f->a / (root - x), x + root) * 0.5F; /* neither form cancels */
+    return (struct tangent){y, y / root};
 }
 
 CURVE(sparse_plus)

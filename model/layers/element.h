@@ -13,6 +13,12 @@ element_reader read_merge, read_concatenate;
 element_reader read_identity, read_flatten, read_reshape, read_permute, read_repeat_vector;
 element_reader read_noise, read_spatial_dropout, read_activity_regularization;
 
+element_reader read_dot, read_einsum, read_einsum_dense;
+element_reader read_arithmetic, read_difference, read_logical, read_power, read_where, read_clip,
+    read_cast, read_reduction;
+element_reader read_reshape_op, read_transpose, read_two_axes, read_stack, read_squeeze, read_flip,
+    read_repeat, read_tile, read_broadcast_to, read_split, read_get_item;
+
 /* element_units.c */
 
 static inline struct shape element_shape(const struct graph *graph, int unit)
@@ -108,6 +114,9 @@ bool element_concatenate(struct graph *graph, const int *parts, int count, int a
 int element_add_unit_norm(struct graph *graph, int input, int axes, double least);
 
 /* element_shapes.c */
+
+/* Inserts an axis, along which the input is repeated. The result is the newest unit. */
+bool element_insert_axis(struct graph *graph, int input, int axis, int repeats, struct error *err);
 
 /* Reshapes the first input to the dimensions from `first` on in a list, of which one may be -1. */
 bool element_reshape(const struct keras_call *call, const json_t *list, size_t first,

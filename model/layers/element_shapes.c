@@ -87,8 +87,7 @@ bool read_permute(const struct keras_call *call, struct error *err)
     return element_permute(call, element_argument(call, "dims", -1), 0, err);
 }
 
-/* Inserts an axis, along which the input is repeated. */
-static bool add_axis(struct graph *graph, int input, int axis, int repeats, struct error *err)
+bool element_insert_axis(struct graph *graph, int input, int axis, int repeats, struct error *err)
 {
     struct shape shape = element_shape(graph, input);
     if (!check_rank((size_t)shape.rank + 1, err))
@@ -107,5 +106,5 @@ bool read_repeat_vector(const struct keras_call *call, struct error *err)
 {
     int repeats = 0;
     return json_read_int(call->config, "n", 1, &repeats, err) &&
-           add_axis(call->graph, call->inputs[0], call->step_axes, repeats, err);
+           element_insert_axis(call->graph, call->inputs[0], call->step_axes, repeats, err);
 }

@@ -27,12 +27,19 @@ int element_add_broadcast(struct graph *graph, int input, struct shape shape)
     return add_reshaping(graph, "broadcast", input, shape);
 }
 
-/* A permute of a permute reads the first one's input. The reader prunes what nothing reads. */
-int keras_add_permute(struct graph *graph, int input, const int *order)
+/* The unit that computes a tensor, past any plain identities. Where a new unit reads past others
+ * to do their work itself, the reader prunes those that nothing else reads. */
+static const struct unit *source_of(const struct graph *graph, int tensor)
 {
-    const struct unit *source = &graph->units[input];
+    const struct unit *source = &graph->units[tensor];
     while (text_equal(source->op->name, "identity") && !source->relu && source->residual == NO_UNIT)
         source = &graph->units[source->inputs[0]];
+    return source;
+}
+
+int keras_add_permute(struct graph *graph, int input, const int *order)
+{
+    const struct unit *source = source_of(graph, input);
     bool chained = text_equal(source->op->name, "permute");
     struct element_settings settings = {0};
     struct shape shape = source->shape;
@@ -85,8 +92,37 @@ static int add_broadcasting(struct graph *graph, const char *op, const int *inpu
     return element_newest(graph);
 }
 
+/* What `unit` applies that function to. NULL if it does something else, or is NULL. */
+static const struct unit *argument_of(const struct graph *graph, const struct unit *unit,
+                                      const char *function, double a, double b)
+{
+    if (!unit || !text_equal(unit->settings.element.function, function) ||
+        (float)unit->settings.element.a != (float)a || (float)unit->settings.element.b != (float)b)
+        return NULL;
+    return source_of(graph, unit->inputs[0]);
+}
+
+/* Older models spell out swish and hard swish, as a tensor times a gate made from it. */
+static const char *gated_function(const struct graph *graph, int input, int gate)
+{
+    const struct unit *x = source_of(graph, input);
+    const struct unit *unit = source_of(graph, gate);
+    if (argument_of(graph, unit, "sigmoid", 0, 0) == x)
+        return "silu";
+    unit = argument_of(graph, argument_of(graph, unit, "linear", 1.0 / 6, 0), "relu6", 0, 0);
+    return argument_of(graph, unit, "linear", 1, 3) == x ? "hard_silu" : NULL;
+}
+
 int keras_add_merge(struct graph *graph, const char *function, int first, int second)
 {
+    for (int swapped = 0; swapped < 2 && text_equal(function, "multiply"); swapped++) {
+        const char *gated =
+            gated_function(graph, swapped ? second : first, swapped ? first : second);
+        if (gated) {
+            element_add_function(graph, swapped ? second : first, gated);
+            return element_newest(graph);
+        }
+    }
     if (!text_equal(function, "add") ||
         !shape_equal(&graph->units[first].shape, &graph->units[second].shape))
         return add_broadcasting(graph, function, (int[]){first, second}, 2);

@@ -11,6 +11,7 @@ static const struct row {
     bool is_op_only; /* so a layer's activation of that name is some other function */
 } rows[] = {
     {"linear", CURVE_AFFINE, 1, 0},
+    {"negative", CURVE_AFFINE, -1, 0},
     {"relu", CURVE_RELU, 0, 0, INFINITY},
     {"relu6", CURVE_RELU6},
     {"leaky_relu", CURVE_LEAKY_RELU, 0.2},
