@@ -61,6 +61,14 @@ static void parses_sizes_in_powers_of_1024(void **state)
                  text_parse_bytes("1GG", &bytes));
 }
 
+static void finds_only_whole_words(void **state)
+{
+    (void)state;
+    assert_true(text_has_word(" adam  adamw", "adam") && text_has_word("adam adamw", "adamw"));
+    assert_false(text_has_word("adamw nadam", "adam") || text_has_word("adam", "adamw"));
+    assert_false(text_has_word("a b", "a b") || text_has_word("a ", ""));
+}
+
 static void a_chained_hash_sees_the_boundaries(void **state)
 {
     (void)state;
@@ -75,6 +83,7 @@ int main(void)
         cmocka_unit_test(prints_quantities_with_units),
         cmocka_unit_test(parses_whole_strings_or_nothing),
         cmocka_unit_test(parses_sizes_in_powers_of_1024),
+        cmocka_unit_test(finds_only_whole_words),
         cmocka_unit_test(a_chained_hash_sees_the_boundaries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

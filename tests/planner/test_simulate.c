@@ -8,6 +8,7 @@ struct pipeline {
     int partitions, micro_batches;
     double forward, input_gradient, weight_gradient; /* of a whole partition */
     struct message_cost message;
+    double last_update, meeting; /* the last partition's update, and the talk before any */
 };
 
 static double step_time(const char *name, struct pipeline pipeline)
@@ -29,6 +30,9 @@ static double step_time(const char *name, struct pipeline pipeline)
     }
     for (int c = 0; c < wiring.channel_count; c++)
         timings.messages[c] = pipeline.message;
+    timings.update_s[pipeline.partitions - 1] = pipeline.last_update;
+    timings.meeting_s = pipeline.meeting;
+    timings.meets = pipeline.meeting > 0;
     assert_true(messages_insert(&schedule, &wiring, timings_durations(&timings)));
     struct breakdown *parts = NEW(struct breakdown, pipeline.partitions);
     double step = simulate(&schedule, &timings, parts);
@@ -88,12 +92,22 @@ static void messages_queue_on_a_slow_link(void **state)
     assert_near(step_time("gpipe", pipeline), 1 + 40 + 2 + 40 + 1, 1e-9);
 }
 
+static void a_meeting_holds_back_the_partitions_that_finish_early(void **state)
+{
+    (void)state;
+    struct pipeline pipeline = {2, 1, 1, 2, 0, .last_update = 3};
+    assert_near(step_time("gpipe", pipeline), 1 + 1 + 2 + 3, 1e-9);
+    pipeline.meeting = 0.5;
+    assert_near(step_time("gpipe", pipeline), 1 + 1 + 2 + 2 + 0.5 + 3, 1e-9);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bubble_rates_are_the_published_ones),
         cmocka_unit_test(free_links_give_the_closed_forms),
         cmocka_unit_test(messages_queue_on_a_slow_link),
+        cmocka_unit_test(a_meeting_holds_back_the_partitions_that_finish_early),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -24,6 +24,7 @@ static void add_random_unit(struct graph *graph, struct dice *dice)
     }
     if (unit->op->has_weight_pass || unit->op->uses_groups)
         graph_add_weight(graph, "kernel", (struct shape){2, {width, unit->shape.dims[0]}});
+    unit->settings.frozen = unit->weight_count && dice_roll(dice, 0, 3) == 0;
 }
 
 struct graph random_graph(struct dice *dice, int units, int norm_group)
