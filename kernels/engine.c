@@ -193,22 +193,6 @@ static float *array_of(const struct engine *engine, int unit, int index, int arr
     return array ? parameter.state + (size_t)(array - 1) * stride : parameter.values;
 }
 
-void engine_export(const struct engine *engine, int u, int index, int array, float *keras)
-{
-    const struct unit *unit = &engine->setup.graph->units[u];
-    layout_weight_to_keras(unit->op,
-                           &engine->setup.graph->weights[unit->first_weight + index].shape,
-                           engine->setup.simd->lanes, array_of(engine, u, index, array), keras);
-}
-
-void engine_import(struct engine *engine, int u, int index, int array, const float *keras)
-{
-    const struct unit *unit = &engine->setup.graph->units[u];
-    layout_weight_from_keras(unit->op,
-                             &engine->setup.graph->weights[unit->first_weight + index].shape,
-                             engine->setup.simd->lanes, keras, array_of(engine, u, index, array));
-}
-
 float *engine_lend(const struct engine *engine, int u, int index, int array)
 {
     const struct unit *unit = &engine->setup.graph->units[u];
@@ -217,7 +201,8 @@ float *engine_lend(const struct engine *engine, int u, int index, int array)
         return array_of(engine, u, index, array);
     float *keras = engine_parameter(engine, u, index).gradient;
     keras = keras ? keras : NEW(float, shape_elements(shape));
-    engine_export(engine, u, index, array, keras);
+    layout_weight_to_keras(unit->op, shape, engine->setup.simd->lanes,
+                           array_of(engine, u, index, array), keras);
     return keras;
 }
 

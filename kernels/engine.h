@@ -40,12 +40,9 @@ struct parameter engine_parameter(const struct engine *engine, int unit, int ind
 float *engine_gradients(const struct engine *engine, int unit);
 
 /* Array 0 is a weight's values, and the optimizer's state follows, unless the unit is frozen. These
- * copy one in Keras's element order. After importing values, refresh the unit. */
-void engine_export(const struct engine *engine, int unit, int index, int array, float *keras);
-void engine_import(struct engine *engine, int unit, int index, int array, const float *keras);
-
-/* The same without memory that the plan does not count: between steps, the array itself where it
- * lies in Keras's order, else a copy in the gradient's place. Give back each before the next. */
+ * lend one in Keras's element order, to read or write between steps. So that the plan's memory
+ * holds, it is the array itself or a copy in the gradient's place, and only a frozen convolution's
+ * is allocated. Give back each before the next, and refresh a unit whose values have changed. */
 float *engine_lend(const struct engine *engine, int unit, int index, int array);
 void engine_take_back(const struct engine *engine, int unit, int index, int array, float *keras);
 

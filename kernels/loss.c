@@ -1,10 +1,11 @@
 /* The loss of one output, row by row. The forward pass saves the gradient. A second input, if there
  * is one, masks rows. */
+#include "kernels/element/loops.h"
 #include "kernels/kernel.h"
 #include "kernels/loss_functions.h"
-#include "kernels/softmax.h"
 #include "kernels/threads.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -16,6 +17,12 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     return loss_function_find(spec->unit->settings.loss.function) != NULL;
 }
 
+static void softmax(const struct kernel_call *call, size_t rows, size_t count, float *y)
+{
+    call->simd->element->softmax(
+        &(struct softmax_call){SOFTMAX_PLAIN, {rows, count, 1}, .x = call->in[0].x, .y = y});
+}
+
 /* Hands over the model's output, with the activation that the loss took from it. */
 static void emit(const struct kernel_call *call, size_t rows, size_t count)
 {
@@ -23,21 +30,11 @@ static void emit(const struct kernel_call *call, size_t rows, size_t count)
     const float *x = call->in[0].x;
     float *y = call->scratch;
     if (text_equal(activation, "softmax"))
-        for (size_t r = 0; r < rows; r++)
-            softmax_row(x + r * count, count, y + r * count);
+        softmax(call, rows, count, y);
     else if (*activation)
         for (size_t i = 0; i < rows * count; i++)
             y[i] = 1 / (1 + expf(-x[i]));
     call->batch->exchange.emit(call->batch, call->unit, *activation ? y : x);
-}
-
-static size_t largest_at(const float *values, size_t count)
-{
-    size_t best = 0;
-    for (size_t i = 1; i < count; i++)
-        if (values[i] > values[best])
-            best = i;
-    return best;
 }
 
 static bool is_binary(const struct loss_settings *settings)
@@ -50,8 +47,8 @@ static double score(const struct loss_row *row, bool each)
 {
     if (!each) {
         size_t label = row->settings->takes_classes ? (size_t)row->targets[0]
-                                                    : largest_at(row->targets, row->count);
-        return largest_at(row->outputs, row->count) == label;
+                                                    : loss_largest_at(row->targets, row->count);
+        return loss_largest_at(row->outputs, row->count) == label;
     }
     float threshold = row->settings->from_logits ? 0 : 0.5F;
     double right = 0;
@@ -75,18 +72,16 @@ static struct totals run_rows(const struct kernel_call *call, size_t rows, size_
     const float *mask = call->unit->input_count > 1 ? call->in[1].x : NULL;
     bool binary = is_binary(settings);
     bool scores_each = binary && !text_equal(settings->activation, "softmax");
+    if (loss_function_needs_softmax(settings))
+        softmax(call, rows, count, call->saved);
     double loss = 0;
     double correct = 0;
     double counted = 0;
 #pragma omp parallel for reduction(+ : loss, correct, counted) if (threads_pay_off(rows * count))
     for (size_t r = 0; r < rows; r++) {
         float *targets = (float *)call->scratch + r * (settings->takes_classes ? 1 : count);
-        struct loss_row row = {settings,
-                               call->simd,
-                               call->in[0].x + r * count,
-                               targets,
-                               (float *)call->saved + r * count,
-                               count};
+        struct loss_row row = {settings, call->in[0].x + r * count, targets,
+                               (float *)call->saved + r * count, count};
         if ((mask && mask[r] == 0) ||
             (settings->ignores && targets[0] == (float)settings->ignored_class)) {
             memset(row.gradient, 0, count * sizeof(float));

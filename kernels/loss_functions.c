@@ -1,8 +1,7 @@
 #include "kernels/loss_functions.h"
 
-#include "kernels/softmax.h"
-
 #include <math.h>
+#include <string.h>
 
 /* Keras keeps probabilities this far from 0 and 1, in single precision. */
 static const double least = 1e-7F;
@@ -146,11 +145,33 @@ static double dot(const float *a, const float *b, size_t count)
     return sum;
 }
 
+size_t loss_largest_at(const float *values, size_t count)
+{
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+        if (values[i] > values[best])
+            best = i;
+    return best;
+}
+
+bool loss_function_needs_softmax(const struct loss_settings *settings)
+{
+    return settings->from_logits && strstr(settings->function, "categorical") &&
+           text_ends_with(settings->function, "crossentropy");
+}
+
+/* log(sum(exp(outputs))), from the largest probability, which cannot underflow. */
+static double log_sum_of(const struct loss_row *row)
+{
+    size_t best = loss_largest_at(row->outputs, row->count);
+    return row->outputs[best] - log((double)row->gradient[best]);
+}
+
 static double sparse_crossentropy(const struct loss_row *row)
 {
     size_t label = (size_t)row->targets[0];
     if (row->settings->from_logits) {
-        double log_sum = softmax_row(row->outputs, row->count, row->gradient);
+        double log_sum = log_sum_of(row);
         row->gradient[label] -= 1;
         return log_sum - row->outputs[label];
     }
@@ -179,8 +200,7 @@ static double focal_row(const struct loss_row *row, double alpha, double gamma)
 {
     bool logits = row->settings->from_logits;
     const float *weights = logits ? row->gradient : row->outputs;
-    if (logits)
-        softmax_row(row->outputs, row->count, row->gradient);
+
     double sum = sum_of(weights, row->count);
     double loss = 0;
     double mean_slope = 0;
@@ -205,7 +225,7 @@ static double categorical_crossentropy(const struct loss_row *row)
 {
     if (!row->settings->from_logits)
         return focal_row(row, 1, 0);
-    double log_sum = softmax_row(row->outputs, row->count, row->gradient);
+    double log_sum = log_sum_of(row);
     double mass = sum_of(row->targets, row->count);
     for (size_t i = 0; i < row->count; i++)
         row->gradient[i] = row->gradient[i] * (float)mass - row->targets[i];
