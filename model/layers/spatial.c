@@ -65,7 +65,7 @@ const struct keras_class spatial_classes[] = {
     CLASS("RandomFlip", "random_flip", flip, NULL, 2, "mode"),
     CLASS("RandomTranslation", "random_translation", translation, NULL, 2,
           "height_factor width_factor " WARP),
-    CLASS("RandomRotation", "random_rotation", rotation, NULL, 2, "factor " WARP),
+    CLASS("RandomRotation", "random_rotation", rotation, NULL, 2, "factor value_range " WARP),
     CLASS("RandomZoom", "random_zoom", zoom, NULL, 2, "height_factor width_factor " WARP),
     CLASS("RandomContrast", "random_contrast", contrast, NULL, 2, "factor value_range"),
     CLASS("RandomBrightness", "random_brightness", brightness, NULL, 2, "factor value_range"),
