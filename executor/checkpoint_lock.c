@@ -12,18 +12,17 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OWNER_SIZE = 320, BEAT_S = 1 };
+enum { BEAT_S = 1 };
 
 /* The ranks of a launcher that was just killed live on for up to this long. */
 static const double dying_s = 4;
 
 struct checkpoint_lock {
     char *folder, *path;
-    char owner[OWNER_SIZE]; /* "process@host" */
+    struct phrase owner;
     int file;
     pthread_t heart;
     sem_t released;
@@ -31,9 +30,9 @@ struct checkpoint_lock {
 
 struct sighting {
     bool exists;
-    char owner[OWNER_SIZE];
+    struct phrase owner; /* "PID@HOST" */
     struct timespec touched;
-    enum { HOLDER_UNKNOWN, HOLDER_ALIVE, HOLDER_DEAD } holder;
+    enum process_state holder;
 };
 
 static void *beat(void *context)
@@ -49,26 +48,21 @@ static void *beat(void *context)
     }
 }
 
-/* Opening the file each time makes NFS ask the server. On the holder's own host, its flock says
- * whether it lives, even where its process number has been given to another. */
+/* Opening the file each time makes NFS ask the server. */
 static struct sighting look(const struct checkpoint_lock *lock)
 {
-    struct sighting seen = {0};
+    struct sighting seen = {.holder = PROCESS_ELSEWHERE};
     int file = open(lock->path, O_RDONLY | O_CLOEXEC);
     seen.exists = file >= 0 || errno != ENOENT;
     if (file < 0)
         return seen;
     struct stat info;
-    if (read(file, seen.owner, OWNER_SIZE - 1) >= 0 && fstat(file, &info) == 0)
+    char *name = seen.owner.text;
+    if (read(file, name, sizeof seen.owner.text - 1) >= 0 && fstat(file, &info) == 0)
         seen.touched = info.st_mtim;
-    const char *host = strchr(seen.owner, '@');
-    if (host && text_equal(host, strchr(lock->owner, '@'))) {
-        if (flock(file, LOCK_SH | LOCK_NB) == 0)
-            seen.holder = HOLDER_DEAD;
-        else if (errno == EWOULDBLOCK)
-            seen.holder = HOLDER_ALIVE;
-    }
     close(file);
+    seen.holder = process_state(name);
+    name[strcspn(name, ",")] = '\0';
     return seen;
 }
 
@@ -77,8 +71,8 @@ static bool outwait(const struct checkpoint_lock *lock, double silence_s, struct
                     struct error *err)
 {
     struct sighting before = look(lock);
-    if (before.exists && before.holder != HOLDER_DEAD)
-        progress_note(progress, "Checking whether process %s still uses %s", before.owner,
+    if (before.exists && before.holder != PROCESS_GONE)
+        progress_note(progress, "Checking whether process %s still uses %s", before.owner.text,
                       lock->folder);
     for (double start_s = process_now_s(), heard_s = start_s;; process_sleep(0.05)) {
         WATCH("waiting for the checkpoint folder");
@@ -86,17 +80,17 @@ static bool outwait(const struct checkpoint_lock *lock, double silence_s, struct
         double now_s = process_now_s();
         if (!seen.exists)
             return true;
-        if (seen.holder == HOLDER_ALIVE || seen.touched.tv_sec != before.touched.tv_sec ||
+        if (seen.holder == PROCESS_ALIVE || seen.touched.tv_sec != before.touched.tv_sec ||
             seen.touched.tv_nsec != before.touched.tv_nsec)
             heard_s = now_s;
-        if (seen.holder == HOLDER_DEAD || now_s - heard_s > silence_s)
+        if (seen.holder == PROCESS_GONE || now_s - heard_s > silence_s)
             return unlink(lock->path) == 0 || errno == ENOENT ||
                    error_input(err, "cannot remove %s: %s", lock->path, strerror(errno));
         if (heard_s - start_s > MIN(dying_s, silence_s))
             return error_input(err,
                                "another run (process %s) is writing checkpoints to %s; wait for "
                                "it, or give this one a folder of its own",
-                               seen.owner, lock->folder);
+                               seen.owner.text, lock->folder);
         before = seen;
     }
 }
@@ -110,9 +104,8 @@ static bool take(struct checkpoint_lock *lock, double silence_s, struct progress
         if (!outwait(lock, silence_s, progress, err))
             return false;
     }
-    flock(lock->file, LOCK_EX | LOCK_NB);
     sem_init(&lock->released, 0, 0);
-    if (dprintf(lock->file, "%s", lock->owner) > 0 && fsync(lock->file) == 0 &&
+    if (dprintf(lock->file, "%s", lock->owner.text) > 0 && fsync(lock->file) == 0 &&
         (errno = pthread_create(&lock->heart, NULL, beat, lock)) == 0)
         return true;
     error_set(err, STATUS_BAD_INPUT, "cannot write to %s: %s", lock->folder, strerror(errno));
@@ -132,9 +125,7 @@ struct checkpoint_lock *checkpoint_lock_acquire(const char *folder, double silen
                                                 struct progress *progress, struct error *err)
 {
     struct checkpoint_lock *lock = NEW(struct checkpoint_lock, 1);
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    snprintf(lock->owner, sizeof lock->owner, "%ld@%s", (long)getpid(), host);
+    lock->owner = process_name();
     lock->folder = heap_string(folder);
     lock->path = text_format("%s/hpf.lock", folder);
     if (take(lock, silence_s, progress, err))
@@ -145,8 +136,9 @@ struct checkpoint_lock *checkpoint_lock_acquire(const char *folder, double silen
 
 bool checkpoint_lock_check(const struct checkpoint_lock *lock, struct error *err)
 {
-    char owner[OWNER_SIZE] = "";
-    return (file_first_line(lock->path, owner, sizeof owner) && text_equal(owner, lock->owner)) ||
+    char owner[sizeof lock->owner.text] = "";
+    return (file_first_line(lock->path, owner, sizeof owner) &&
+            text_equal(owner, lock->owner.text)) ||
            error_failed(err, "%s %s", lock->folder,
                         *owner ? "has been taken over by another run"
                                : "has been removed, or has lost its lock");

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import shutil
 import signal
 import tempfile
 import warnings
@@ -72,6 +73,15 @@ def scratch_parent(workdir: str | os.PathLike[str] | None, words: Sequence[str])
         return os.path.abspath(workdir)
     in_job = any(name in os.environ for name in ("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_HOSTS"))
     return os.getcwd() if in_job or any(word.startswith("--hostfile") for word in words) else None
+
+
+def rescue(results: list[Path]) -> None:
+    """What training had reached must not go with the temporary folder."""
+    if results:
+        kept = tempfile.mkdtemp(prefix="hpf-rescued-", dir=os.getcwd())
+        for path in results:
+            shutil.move(path, kept)
+        warnings.warn(f"hpf.fit did not finish, and its weights are kept in {kept}", stacklevel=3)
 
 
 def fit(
@@ -155,8 +165,12 @@ def fit(
             save_stopped=True,
         )
         running += [plans, *map(str, run_options)]
-        trained = _commands.run("hpf-run", running, signal.SIGUSR1, bool(verbose))
-        _keras.load(model, weights)
+        try:
+            trained = _commands.run("hpf-run", running, signal.SIGUSR1, bool(verbose))
+            _keras.load(model, weights)
+        except BaseException:
+            rescue([*folder.glob("*.checkpoints/*.ckpt"), *folder.glob(weights.name)])
+            raise
 
     if trained.interrupted:
         raise KeyboardInterrupt

@@ -12,7 +12,7 @@
 #define TRAINED "--weights \"$F/cnn.trained.weights.h5\" "
 
 enum { SAMPLES = 22, CLASSES = 4, NPY_HEADER = 128 };
-static const double as_text = 1e-8; /* a query gives nine digits */
+static const double as_text = 1e-8; /* the JSON has nine digits */
 
 /* A batch of 7 leaves the last one, of one sample, with an empty replica and micro-batches. */
 static int tune(void **state)
@@ -74,6 +74,26 @@ static void predictions_keep_their_order_in_any_layout(void **state)
         assert_near(sum, 1, rounding);
         assert_true(n == 0 || fabsf(one[n][0] - one[n - 1][0]) > 2 * rounding);
     }
+}
+
+static void images_are_listed_with_their_classes(void **state)
+{
+    (void)state;
+    const char model[] =
+        "{\"class_name\": \"Sequential\", \"config\": {\"name\": \"m\", \"layers\": ["
+        "{\"class_name\": \"Flatten\", \"config\": {\"batch_input_shape\": [null, 4, 4, 3]}},"
+        "{\"class_name\": \"Dense\", \"config\": {\"units\": 2, \"activation\": \"softmax\"}}]}}";
+    scratch_write("pets.json", model, strlen(model));
+    command_ok(
+        "mkdir -p pets/cat 'pets/dog, \"big\"' && cp \"$F/images/Png/rgb.png\" pets/cat/a.png "
+        "&& cp \"$F/images/jpeg/10.jpg\" pets/dog*/ && "
+        "hpf-tune pets.json -o pets.db --cores 1 --batch 2 --lr 0.1 && "
+        "hpf-run pets.db --data pets --epochs 50 --save pets.weights.h5 && "
+        "hpf-run pets.db --data pets --weights pets.weights.h5 --predict pets.npy");
+    assert_string_equal(command_ok("cat pets.classes.txt").out, "cat\ndog, \"big\"\n");
+    assert_string_equal(command_ok("cat pets.files.csv").out,
+                        "file,class\ncat/a.png,cat\n"
+                        "\"dog, \"\"big\"\"/10.jpg\",\"dog, \"\"big\"\"\"\n");
 }
 
 static void each_epoch_is_reported_and_recorded(void **state)
@@ -151,6 +171,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(evaluation_gives_what_keras_gives),
         cmocka_unit_test(predictions_keep_their_order_in_any_layout),
+        cmocka_unit_test(images_are_listed_with_their_classes),
         cmocka_unit_test(each_epoch_is_reported_and_recorded),
         cmocka_unit_test(a_dry_run_needs_none_of_the_plans_hosts_and_changes_nothing),
         cmocka_unit_test(mistakes_are_reported_before_training),

@@ -88,6 +88,20 @@ static void another_layout_resumes_and_damage_falls_back(void **state)
     assert_near(difference("mended.weights.h5", "eight.weights.h5"), 0, 0);
 }
 
+/* Both partitions have a weight of several pieces, and the state of all must come back. */
+static void large_weights_travel_in_pieces(void **state)
+{
+    (void)state;
+    command_ok("sed 's/\"units\": *1[1-7]/\"units\": 601/g' \"$F/mlp.json\" >wide.json && "
+               "hpf-tune wide.json -o wide.db --batch 8 --optimizer adam --lr 1e-4 --partitions 2 "
+               "--replicas 1 --micro-batches 1 --threads 1 --cuts dense_3 --oversubscribe");
+    const char *run = "hpf-run wide.db --data \"$F/mlp.npz\" --json --checkpoint wide --steps";
+    double straight = number_in(command_json("%s 4 --checkpoint-every 0", run), "test_loss");
+    const json_t *resumed = command_json("rm wide/*4.ckpt && %s 4 --resume", run);
+    assert_near(number_in(resumed, "resumed_at"), 3, 0);
+    assert_near(number_in(resumed, "test_loss"), straight, 0);
+}
+
 static void another_run_cannot_use_the_folder(void **state)
 {
     (void)state;
@@ -148,6 +162,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_signal_stops_a_run_that_then_resumes_exactly),
         cmocka_unit_test(another_layout_resumes_and_damage_falls_back),
+        cmocka_unit_test(large_weights_travel_in_pieces),
         cmocka_unit_test(another_run_cannot_use_the_folder),
         cmocka_unit_test(divergence_spares_the_last_good_checkpoint),
         cmocka_unit_test(checkpoints_that_nobody_asked_for_go_when_the_run_is_done),

@@ -107,6 +107,17 @@ class Fit(unittest.TestCase):
             hpf.fit(model, TRAIN[0][:, :5], TRAIN[1], verbose=False, **self.settings)
         self.assertEqual((shown.getvalue(), model.loaded), ("", b""))
 
+    def test_weights_that_cannot_be_loaded_are_kept(self):
+        model = Model()
+        model.load_weights = mock.Mock(side_effect=MemoryError)
+        with (
+            mock.patch("os.getcwd", return_value=str(self.folder)),
+            self.assertWarnsRegex(UserWarning, "kept in"),
+            self.assertRaises(MemoryError),
+        ):
+            hpf.fit(model, *TRAIN, verbose=False, **self.settings)
+        self.assertEqual(len(list(self.folder.glob("hpf-rescued-*/trained.weights.h5"))), 1)
+
     def test_mistakes_are_found_before_any_command_runs(self):
         x, y = TRAIN
         for words, arguments, more in (
