@@ -120,8 +120,8 @@ static void another_run_cannot_use_the_folder(void **state)
     };
     for (int i = 0; i < COUNT_OF(others); i++) {
         if (others[i].tuning)
-            command_ok("cp data.db other.db && " TUNE "--partitions 1 --replicas 2 "
-                       "--micro-batches 1 %s",
+            command_ok(TUNE "--partitions 1 --replicas 1 "
+                            "--micro-batches 1 %s",
                        "other", others[i].tuning);
         expect(command_run("hpf-run %s.db" DATA "--checkpoint own %s",
                            others[i].tuning ? "other" : "data", others[i].running),
