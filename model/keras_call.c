@@ -237,7 +237,7 @@ static void list_results(const struct keras_call *call, const struct keras_class
         int unit = results->outputs[i];
         bool rotated = moved && call->graph->units[unit].shape.rank > 1;
         struct keras_value value = {rotated ? NO_UNIT : unit, rotated ? unit : NO_UNIT,
-                                    i == 0 ? results->mask : NO_UNIT};
+                                    i <= results->masks_second ? results->mask : NO_UNIT};
         *APPEND(values->values, values->count) = keras_value_add(call->reader, value);
     }
 }
@@ -268,6 +268,7 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
     call.input_count = arguments->count;
     call.keywords = arguments->keywords;
     call.masks = arguments->masks;
+    call.names_mask = arguments->names_mask;
     call.arguments = arguments->arguments;
     call.constants = arguments->constants;
     call.results = &results;
@@ -277,6 +278,8 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
                       : read_class(call, class, err);
     if (ok)
         list_results(&call, class, moved, values);
+    for (int i = 0; ok && results.erases_masks && i < arguments->count; i++)
+        reader->values[arguments->values[i]].mask = NO_UNIT;
     json_decref(config);
     free(inputs);
     return ok;

@@ -311,6 +311,7 @@ static bool gather_arguments(const struct pass *pass, const struct node *node,
     struct keras_reader *reader = pass->scope.reader;
     for (int i = 0; i < node->source_count; i++) {
         int value = 0;
+        arguments->names_mask |= text_equal(node->sources[i].keyword, "mask");
         if (is_implied_mask(pass, node, i))
             continue;
         if (!value_of(pass, &node->sources[i], &value, err))

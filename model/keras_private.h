@@ -62,6 +62,7 @@ struct keras_arguments {
     int *values;
     const char **keywords;
     int *masks;
+    bool names_mask;
     const json_t *arguments, *constants;
 };
 

@@ -1,4 +1,4 @@
-/* Ops whose output is taken straight from a weight. */
+/* Embedding: each id picks a row of the weight. */
 #include "kernels/kernel.h"
 #include "kernels/threads.h"
 
@@ -70,23 +70,3 @@ static void clear_gradient(void *state, const struct kernel_call *call)
 
 const struct kernel embedding_kernel = {"embedding", "hpf", kernel_create_plain,
                                         .run = {look_up, clear_gradient, add_to_rows}};
-
-static void repeat(void *state, const struct kernel_call *call)
-{
-    (void)state;
-    size_t width = shape_elements(weight_shape(call));
-    for (size_t at = 0, end = kernel_floats(call); at < end; at += width)
-        memcpy(call->y + at, call->weights[0], width * sizeof(float));
-}
-
-static void add_repeats(void *state, const struct kernel_call *call)
-{
-    (void)state;
-    size_t width = shape_elements(weight_shape(call));
-    for (size_t at = 0, end = kernel_floats(call); at < end; at += width)
-        for (size_t c = 0; c < width; c++)
-            call->gradients[0][c] += call->dy[at + c];
-}
-
-const struct kernel learned_kernel = {"learned", "hpf", kernel_create_plain,
-                                      .run = {repeat, NULL, add_repeats}};

@@ -65,7 +65,20 @@ struct recurrent_arrays {
     float *sums;     /* [thread][plane][unit]: of the planes' gradients */
 };
 
+/* A dense product's right matrix is packed in panels. So is the left one of the weight gradient, in
+ * strips that hold a whole number of pieces. */
+enum { PANEL_VECTORS = 2, STRIP_VECTORS = 3 };
+
+struct dense_plan {
+    int threads, panels;
+    int slice, block; /* the steps of the sum, and the panels, that are taken at a time */
+    size_t panel_floats, thread_floats;
+};
+
 struct sequence_loops {
+    void (*dense_prepare)(const struct dense_plan *plan, const struct linear *linear);
+    void (*dense_run)(const struct dense_plan *plan, const struct linear *linear);
+    void (*dense_weight_gradient)(const struct dense_plan *plan, const struct linear *linear);
     size_t (*attention_thread_floats)(const struct attention_plan *plan);
     void (*attention_forward)(const struct attention_plan *plan, const struct kernel_call *call);
     void (*attention_backward)(const struct attention_plan *plan, const struct kernel_call *call);

@@ -1,5 +1,6 @@
 /* Attention layers. Projections are dense units, so they are tuned and cut like any others. */
 #include "base/numbers.h"
+#include "model/layers/element.h"
 #include "model/layers/sequence.h"
 
 #include <math.h>
@@ -268,12 +269,6 @@ static bool project_heads(const struct keras_call *call, const char *group, cons
                tensor, 1, err);
 }
 
-/* GroupQueryAttention's projections are private, which shows in the names of their groups. */
-static const char *group_name(const struct keras_call *call, const char *private_name)
-{
-    return call->op ? private_name : private_name + 1;
-}
-
 static bool project_inputs(const struct keras_call *call, struct attention *a,
                            const struct heads *h, struct error *err)
 {
@@ -283,13 +278,13 @@ static bool project_inputs(const struct keras_call *call, struct attention *a,
         enum role role;
         struct shape out;
     } projections[] = {
-        {"_query_dense/", QUERY, {2, {own->heads, h->key_width}}},
-        {"_key_dense/", KEY, {2, {own->key_heads, h->key_width}}},
-        {"_value_dense/", VALUE, {2, {own->key_heads, h->value_width}}},
+        {"query_dense/", QUERY, {2, {own->heads, h->key_width}}},
+        {"key_dense/", KEY, {2, {own->key_heads, h->key_width}}},
+        {"value_dense/", VALUE, {2, {own->key_heads, h->value_width}}},
     };
     bool ok = true;
     for (int i = 0; ok && i < COUNT_OF(projections); i++)
-        ok = project_heads(call, group_name(call, projections[i].group), h, projections[i].out,
+        ok = project_heads(call, projections[i].group, h, projections[i].out,
                            "linear", &a->tensors[projections[i].role], err);
     for (int role = 0; ok && h->reorders && role < ROLE_COUNT; role++)
         a->tensors[role] = keras_add_permute(a->graph, a->tensors[role], h->order);
@@ -327,7 +322,7 @@ static bool apply_gate(const struct keras_call *call, const struct attention *a,
                        const struct heads *h, int gate, int *tensor, struct error *err)
 {
     struct shape out = {2, {a->settings.sequence.heads, h->value_width}};
-    if (!project_heads(call, "_gate_dense/", h, out, "sigmoid", &gate, err))
+    if (!project_heads(call, "gate_dense/", h, out, "sigmoid", &gate, err))
         return false;
     *tensor = keras_add_merge(a->graph, "multiply", *tensor, gate);
     return true;
@@ -340,7 +335,7 @@ static bool project_output(const struct keras_call *call, const struct attention
     struct shape shape = sequence_shape(a->graph, *tensor);
     shape.dims[--shape.rank] = 0;
     extend(&shape, h->output.dims, h->output.rank);
-    if (!project(call, group_name(call, "_output_dense/"), h, in, h->output, tensor, err))
+    if (!project(call, "output_dense/", h, in, h->output, tensor, err))
         return false;
     if (h->output.rank > 1)
         *tensor = keras_add_reshape(a->graph, *tensor, shape);
@@ -379,6 +374,7 @@ bool sequence_read_multi_head(const struct keras_call *call, struct error *err)
         !project_output(call, &a, &h, &output, err))
         return false;
     sequence_set_results(call, output, a.masks[QUERY]);
+    call->results->erases_masks = !call->legacy && !call->op;
     return !a.returns_scores || add_scores(call, &a, true, err);
 }
 
@@ -391,9 +387,11 @@ static bool add_learned(const struct keras_call *call, const struct attention *a
     struct shape repeated = {0};
     extend(&repeated, sequence_shape(a->graph, a->tensors[QUERY]).dims, a->settings.axis);
     extend(&repeated, (int[]){1, width}, 2);
-    graph_add_unit(a->graph, "learned", NULL, 0)->shape = repeated;
-    *tensor = sequence_newest(a->graph);
-    return keras_add_weight(call, name, shape, shape.rank ? "GlorotUniform" : "Ones", err);
+    graph_add_unit(a->graph, "parameter", NULL, 0)->shape = shape.rank ? shape : (struct shape){1, {1}};
+    if (!keras_add_weight(call, name, shape, shape.rank ? "GlorotUniform" : "Ones", err))
+        return false;
+    *tensor = element_add_broadcast(a->graph, sequence_newest(a->graph), repeated);
+    return true;
 }
 
 static bool add_score_weights(const struct keras_call *call, struct attention *a, struct error *err)

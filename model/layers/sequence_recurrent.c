@@ -114,7 +114,9 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
         !read_activation_name(config, "recurrent_activation", "sigmoid", own->gate_activation, err))
         return false;
     own->two_biases = own->resets_after || own->cudnn;
-    own->masked = r->operands.masks[0] != NO_UNIT;
+    /* Keras 3 hands a layer its input's mask only if that is its one tensor. */
+    own->masked = r->operands.masks[0] != NO_UNIT &&
+                  (call->legacy || call->names_mask || !r->operands.state_count);
     own->zeroes_masked &= own->masked;
     r->drops_by_gate =
         r->input_rate > 0 && own->gates > 1 && (implementation < 2 || r->settings.rate > 0);
@@ -400,6 +402,7 @@ bool sequence_read_bidirectional(const struct keras_call *call, struct error *er
         !merge_directions(call, mode ? json_string_value(mode) : "concat", outputs, err))
         return false;
     sequence_set_results(call, outputs[0], ways[0].mask);
+    call->results->masks_second = json_is_null(mode);
     if (json_is_null(mode))
         call->results->outputs[call->results->count++] = outputs[1];
     return sequence_append_results(call->results, &ways[0], 1, err) &&

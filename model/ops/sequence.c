@@ -4,7 +4,6 @@ const struct op sequence_ops[] = {
     {"embedding", .has_weight_pass = true},
     {"mask", .stops_gradient = true},
     {.name = "masked_average"},
-    {"learned", .has_weight_pass = true},
     {"attention", .keeps_inputs = true},
     {"attention_scores", .keeps_inputs = true},
     {"gate_inputs", .has_weight_pass = true},

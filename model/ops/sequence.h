@@ -5,7 +5,6 @@
  *     embedding         ids
  *     mask              values, of which a run that all equal `hidden_value` gives one zero
  *     masked_average    values [step][channel], mask [step]
- *     learned           nothing: its output is its weight, repeated
  *     attention         queries [query][head][width], keys and values [key][key head][width],
  *                       factors [width] if `has_factors`, and any masks
  *     attention_scores  the same without values. Its output is [head][query][key]

@@ -1,6 +1,7 @@
 #include "base/numbers.h"
 #include "tests/kernels/cases.h"
 #include "tests/kernels/sequence_reference.h"
+#include "tests/kernels/spatial_reference.h"
 
 static bool one_in(const struct draft *d, int count)
 {
@@ -58,12 +59,18 @@ static void draw_embedding(const struct draft *d)
     graph_add_weight(d->graph, "embeddings", table);
 }
 
-static void draw_learned(const struct draft *d)
+/* Now and then with enough channels or rows that the caches cut them into several pieces. */
+static void draw_dense(const struct draft *d)
 {
-    struct shape shape = draw_tensor(d);
-    add_reader(d, shape, (struct settings){0});
-    graph_add_weight(d->graph, "scale",
-                     with((struct shape){0}, one_in(d, 2) ? shape_channels(&shape) : 0, 0));
+    int kind = roll(d, 0, 5);
+    int rows = kind == 0 ? roll(d, 100, 150) : roll(d, 1, 9);
+    int ins = kind == 1 ? 2 * 1024 : draw_channels(d);
+    int outs = kind == 2 ? 2 * 1024 + d->lanes : draw_channels(d);
+    struct unit *unit = add_unit(d, (struct shape){2, {rows, ins}}, (struct shape){2, {rows, outs}});
+    unit->settings.bias = !one_in(d, 4);
+    graph_add_weight(d->graph, "kernel", (struct shape){2, {ins, outs}});
+    if (unit->settings.bias)
+        graph_add_weight(d->graph, "bias", (struct shape){1, {outs}});
 }
 
 static void draw_mask(const struct draft *d)
@@ -181,7 +188,7 @@ static void draw_recurrent(const struct draft *d)
 
 const struct op_case sequence_cases[] = {
     {"sequence embedding", "embedding", draw_embedding, reference_embedding, 8},
-    {"sequence learned", "learned", draw_learned, reference_learned, 4},
+    {"sequence dense", "dense", draw_dense, reference_dense, 16, {"gemm-rows"}},
     {"sequence mask", "mask", draw_mask, reference_mask, 4},
     {"sequence masked average", "masked_average", draw_masked_average, reference_masked_average, 8},
     {"sequence attention", "attention", draw_attention, reference_attention, 30},

@@ -32,12 +32,6 @@ void reference_embedding(struct problem *p)
         add_term(p, i, &p->weights[0], (size_t)p->in[0].values[i / width] * width + i % width, 1);
 }
 
-void reference_learned(struct problem *p)
-{
-    for (size_t i = 0; i < p->out.count; i++)
-        add_term(p, i, &p->weights[0], i % p->weights[0].count, 1);
-}
-
 void reference_mask(struct problem *p)
 {
     for (size_t i = 0; i < p->in[0].count; i++)

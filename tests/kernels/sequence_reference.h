@@ -2,7 +2,7 @@
 
 #include "tests/kernels/reference.h"
 
-reference_op reference_embedding, reference_learned, reference_mask, reference_masked_average,
+reference_op reference_embedding, reference_mask, reference_masked_average,
     reference_attention, reference_gate_inputs, reference_recurrent;
 
 /* How many sequences each sample of the first input holds. */
