@@ -9,8 +9,8 @@ enum { KERAS_MAX_OUTPUTS = 8 };
 /* What a reader says of its results. Left alone, the one output is the newest unit. */
 struct keras_results {
     int outputs[KERAS_MAX_OUTPUTS], count;
-    bool sets_mask; /* in place of what the class's row says */
-    int mask; /* of the first output, or NO_UNIT */
+    bool sets_mask;    /* in place of what the class's row says */
+    int mask;          /* of the first output, or NO_UNIT */
     bool masks_second; /* the second output has that mask too */
     bool erases_masks; /* later readers of the call's inputs find no masks on them */
 };
@@ -29,7 +29,7 @@ struct keras_call {
      * tensor of ones and zeros, shaped as the input without its last axis. */
     const char *const *keywords;
     const int *masks;
-    bool names_mask; /* the call passes a tensor as mask= */
+    bool names_mask;         /* the call passes a tensor as mask= */
     const json_t *arguments; /* the keyword arguments that are no tensors */
     const json_t *constants; /* the positional ones: a list with null in each tensor's place */
     struct keras_results *results;

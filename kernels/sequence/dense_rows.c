@@ -24,20 +24,24 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     if (spec->unit->shape.rank != 2 || columns % lanes)
         return false;
     size_t panel_width = (size_t)(PANEL_VECTORS * lanes);
-    
-    struct dense_plan plan = {.threads = spec->threads, .panels = divide_up(columns, (int)panel_width)};
+
+    struct dense_plan plan = {.threads = spec->threads,
+                              .panels = divide_up(columns, (int)panel_width)};
     if (spec->pass == PASS_WEIGHT) {
         size_t strip_width = (size_t)(STRIP_VECTORS * lanes);
-        plan.slice = equal_pieces(spec->samples * spec->unit->shape.dims[0], caches_l1_floats() / 2 / strip_width);
+        plan.slice = equal_pieces(spec->samples * spec->unit->shape.dims[0],
+                                  caches_l1_floats() / 2 / strip_width);
         plan.block = equal_pieces(divide_up(plan.panels, plan.threads),
                                   caches_l2_floats() / 4 / ((size_t)plan.slice * panel_width));
         plan.panel_floats = caches_odd_lines((size_t)plan.slice * panel_width);
-        plan.thread_floats = (size_t)plan.block * plan.panel_floats + round_up((size_t)plan.slice * strip_width, LINE_FLOATS);
+        plan.thread_floats = (size_t)plan.block * plan.panel_floats +
+                             round_up((size_t)plan.slice * strip_width, LINE_FLOATS);
         traits->needs.scratch_bytes = (size_t)plan.threads * plan.thread_floats * sizeof(float);
     } else {
         int depth = spec->pass == PASS_BACKWARD ? outs : ins;
         plan.slice = equal_pieces(depth, caches_l1_floats() / 2 / PIECE_MAX_ROWS);
-        plan.block = equal_pieces(plan.panels, caches_l2_floats() / 2 / ((size_t)plan.slice * panel_width));
+        plan.block =
+            equal_pieces(plan.panels, caches_l2_floats() / 2 / ((size_t)plan.slice * panel_width));
         plan.panel_floats = caches_odd_lines((size_t)depth * panel_width);
         traits->needs.cache_bytes = (size_t)plan.panels * plan.panel_floats * sizeof(float);
     }
@@ -77,5 +81,9 @@ static void prepare_backward(void *state, const struct kernel_call *call)
     call->simd->sequence->dense_prepare(state, &linear);
 }
 
-const struct kernel dense_rows_kernel = {"dense", "gemm-rows", create, {forward, backward, weight_gradient},
-                                         .each_step = {prepare_forward, prepare_backward}, .destroy = free};
+const struct kernel dense_rows_kernel = {"dense",
+                                         "gemm-rows",
+                                         create,
+                                         {forward, backward, weight_gradient},
+                                         .each_step = {prepare_forward, prepare_backward},
+                                         .destroy = free};

@@ -5,7 +5,8 @@ extern const struct kernel dense_rows_kernel, embedding_kernel, mask_kernel, mas
     lstm_kernel;
 
 const struct kernel *const sequence_kernels[] = {
-    &dense_rows_kernel, &embedding_kernel,
+    &dense_rows_kernel,
+    &embedding_kernel,
     &mask_kernel,
     &masked_average_kernel,
     &attention_kernel,

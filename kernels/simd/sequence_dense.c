@@ -27,7 +27,8 @@ INLINE void multiply_piece(const struct strip *s, bool packed, int rows, int col
     for (int first = 0; first < s->depth; first += ROUND_STEPS) {
         prefetch_round(s->prefetch);
 #pragma GCC unroll 2
-        for (int left = MIN(s->depth - first, ROUND_STEPS); left > 0; left--, a += packed ? STRIP : 1, b += PANEL)
+        for (int left = MIN(s->depth - first, ROUND_STEPS); left > 0;
+             left--, a += packed ? STRIP : 1, b += PANEL)
             piece_step(piece, a, packed ? 1 : s->a_stride, b, LANES);
     }
     if (s->finish.bias)
@@ -39,7 +40,8 @@ INLINE void multiply_piece(const struct strip *s, bool packed, int rows, int col
     for (int i = 0; i < rows; i++) {
         UNROLLED
         for (int j = 0; j < vectors; j++)
-            vec_store(s->c + (size_t)i * s->c_stride + column + j * LANES, vec_max(least, sums[i][j]), LANES);
+            vec_store(s->c + (size_t)i * s->c_stride + column + j * LANES,
+                      vec_max(least, sums[i][j]), LANES);
     }
 }
 
@@ -70,7 +72,10 @@ static void prefetch_strip(const struct strip *s, bool packed, size_t rows)
     if (packed)
         return;
     c.start = s->finish.addend && s->finish.addend != s->c ? s->finish.addend + c_at : NULL;
-    prefetch_set(s->prefetch, 1, (struct area){s->a + PIECE_MAX_ROWS * s->a_stride, (size_t)s->depth, s->a_stride, rows}, rounds_of(s));
+    prefetch_set(
+        s->prefetch, 1,
+        (struct area){s->a + PIECE_MAX_ROWS * s->a_stride, (size_t)s->depth, s->a_stride, rows},
+        rounds_of(s));
     prefetch_set(s->prefetch, 2, c, rounds_of(s));
 }
 
@@ -113,7 +118,9 @@ void OF_VARIANT(dense_prepare)(const struct dense_plan *plan, const struct linea
         struct range columns = columns_of((struct range){p, p + 1}, linear->out.channels);
         float *panel = linear->cache + (size_t)p * plan->panel_floats;
         if (!filter->mirrored) {
-            pack_panels((struct rows){filter->values + columns.first, outs, filter->ins, range_length(columns)}, panel, 0, NULL);
+            pack_panels((struct rows){filter->values + columns.first, outs, filter->ins,
+                                      range_length(columns)},
+                        panel, 0, NULL);
             continue;
         }
         for (size_t step = 0; step < outs; step++, panel += PANEL)
@@ -129,15 +136,23 @@ static void run_rows(const struct dense_plan *plan, const struct linear *linear,
     struct prefetch prefetch = {0};
     for (int first = 0; first < plan->panels; first += plan->block)
         for (int step = 0; step < (int)ins; step += plan->slice) {
-            struct range columns = columns_of((struct range){first, first + plan->block}, (int)outs);
+            struct range columns =
+                columns_of((struct range){first, first + plan->block}, (int)outs);
             size_t at = (size_t)rows.first * outs + (size_t)columns.first;
-            struct strip s = {linear->in.values + (size_t)rows.first * ins + step, ins,
-                              linear->cache + (size_t)first * plan->panel_floats + (size_t)step * PANEL,
-                              plan->panel_floats, linear->out.values + at, outs,
-                              MIN(plan->slice, (int)ins - step), range_length(columns), .prefetch = &prefetch};
+            struct strip s = {linear->in.values + (size_t)rows.first * ins + step,
+                              ins,
+                              linear->cache + (size_t)first * plan->panel_floats +
+                                  (size_t)step * PANEL,
+                              plan->panel_floats,
+                              linear->out.values + at,
+                              outs,
+                              MIN(plan->slice, (int)ins - step),
+                              range_length(columns),
+                              .prefetch = &prefetch};
             const float *addend = step ? linear->out.values : linear->finish.addend;
             s.finish.addend = addend ? addend + at : NULL;
-            s.finish.bias = !step && linear->finish.bias ? linear->finish.bias + columns.first : NULL;
+            s.finish.bias =
+                !step && linear->finish.bias ? linear->finish.bias + columns.first : NULL;
             s.finish.relu = linear->finish.relu && step + s.depth == (int)ins;
             multiply(s, false, range_length(rows));
         }
@@ -147,7 +162,8 @@ void OF_VARIANT(dense_run)(const struct dense_plan *plan, const struct linear *l
 {
 #pragma omp parallel for
     for (int thread = 0; thread < plan->threads; thread++)
-        run_rows(plan, linear, range_share(linear->samples * linear->in.width, plan->threads, thread));
+        run_rows(plan, linear,
+                 range_share(linear->samples * linear->in.width, plan->threads, thread));
 }
 
 /* The gradient's rows are the input's channels, and its sum runs over some `rows` of x and dy. */
@@ -158,22 +174,28 @@ static void add_gradient(const struct dense_plan *plan, const struct linear *lin
     size_t outs = (size_t)linear->out.channels;
     float *packed = scratch + (size_t)plan->block * plan->panel_floats;
     const float *x = linear->in.values + (size_t)rows.first * ins;
-    struct rows dy = {linear->out.values + (size_t)rows.first * outs + columns.first, outs, range_length(rows), range_length(columns)};
-    pack_panels(dy, scratch, plan->panel_floats, linear->bias_gradient ? linear->bias_gradient + columns.first : NULL);
+    struct rows dy = {linear->out.values + (size_t)rows.first * outs + columns.first, outs,
+                      range_length(rows), range_length(columns)};
+    pack_panels(dy, scratch, plan->panel_floats,
+                linear->bias_gradient ? linear->bias_gradient + columns.first : NULL);
     struct prefetch prefetch = {0};
-    struct strip s = {packed, STRIP, scratch, plan->panel_floats, NULL, outs, dy.count, dy.width, .prefetch = &prefetch};
+    struct strip s = {packed, STRIP,    scratch,  plan->panel_floats,   NULL,
+                      outs,   dy.count, dy.width, .prefetch = &prefetch};
     size_t ahead = (size_t)MIN(linear->samples * linear->in.width - rows.end, dy.count);
-    prefetch_set(&prefetch, 2, (struct area){dy.values + (size_t)dy.count * outs, (size_t)dy.width, outs, ahead},
+    prefetch_set(&prefetch, 2,
+                 (struct area){dy.values + (size_t)dy.count * outs, (size_t)dy.width, outs, ahead},
                  rounds_of(&s) * (size_t)divide_up((int)ins, PIECE_MAX_ROWS));
     for (size_t first = 0; first < ins; first += STRIP) {
         size_t width = MIN(ins - first, STRIP);
         for (size_t row = 0; row < (size_t)dy.count; row++)
             for (size_t at = 0; at < width; at += LANES)
-                vec_store(packed + row * STRIP + at, vec_load(x + row * ins + first + at, MIN(width - at, LANES)), LANES);
+                vec_store(packed + row * STRIP + at,
+                          vec_load(x + row * ins + first + at, MIN(width - at, LANES)), LANES);
         struct area next = {x + first + width, STRIP + LINE_FLOATS - 1, ins, (size_t)dy.count};
         if (first + width == ins)
             next = (struct area){x + (size_t)dy.count * ins, next.length, ins, ahead};
-        prefetch_set(&prefetch, 1, next, rounds_of(&s) * (size_t)divide_up((int)width, PIECE_MAX_ROWS));
+        prefetch_set(&prefetch, 1, next,
+                     rounds_of(&s) * (size_t)divide_up((int)width, PIECE_MAX_ROWS));
         s.finish.addend = s.c = linear->filter.values + first * outs + columns.first;
         multiply(s, true, (int)width);
     }
@@ -188,8 +210,9 @@ void OF_VARIANT(dense_weight_gradient)(const struct dense_plan *plan, const stru
         struct range panels = range_share(plan->panels, plan->threads, thread);
         for (int first = panels.first; first < panels.end; first += plan->block)
             for (int row = 0; row < rows.end; row += plan->slice)
-                add_gradient(plan, linear, linear->scratch + (size_t)thread * plan->thread_floats,
-                             range_piece(rows, row, plan->slice),
-                             columns_of(range_piece(panels, first, plan->block), linear->out.channels));
+                add_gradient(
+                    plan, linear, linear->scratch + (size_t)thread * plan->thread_floats,
+                    range_piece(rows, row, plan->slice),
+                    columns_of(range_piece(panels, first, plan->block), linear->out.channels));
     }
 }

@@ -284,8 +284,8 @@ static bool project_inputs(const struct keras_call *call, struct attention *a,
     };
     bool ok = true;
     for (int i = 0; ok && i < COUNT_OF(projections); i++)
-        ok = project_heads(call, projections[i].group, h, projections[i].out,
-                           "linear", &a->tensors[projections[i].role], err);
+        ok = project_heads(call, projections[i].group, h, projections[i].out, "linear",
+                           &a->tensors[projections[i].role], err);
     for (int role = 0; ok && h->reorders && role < ROLE_COUNT; role++)
         a->tensors[role] = keras_add_permute(a->graph, a->tensors[role], h->order);
     return ok && check_sequences(a, err);
@@ -387,7 +387,8 @@ static bool add_learned(const struct keras_call *call, const struct attention *a
     struct shape repeated = {0};
     extend(&repeated, sequence_shape(a->graph, a->tensors[QUERY]).dims, a->settings.axis);
     extend(&repeated, (int[]){1, width}, 2);
-    graph_add_unit(a->graph, "parameter", NULL, 0)->shape = shape.rank ? shape : (struct shape){1, {1}};
+    graph_add_unit(a->graph, "parameter", NULL, 0)->shape =
+        shape.rank ? shape : (struct shape){1, {1}};
     if (!keras_add_weight(call, name, shape, shape.rank ? "GlorotUniform" : "Ones", err))
         return false;
     *tensor = element_add_broadcast(a->graph, sequence_newest(a->graph), repeated);

@@ -66,7 +66,8 @@ static void draw_dense(const struct draft *d)
     int rows = kind == 0 ? roll(d, 100, 150) : roll(d, 1, 9);
     int ins = kind == 1 ? 2 * 1024 : draw_channels(d);
     int outs = kind == 2 ? 2 * 1024 + d->lanes : draw_channels(d);
-    struct unit *unit = add_unit(d, (struct shape){2, {rows, ins}}, (struct shape){2, {rows, outs}});
+    struct unit *unit =
+        add_unit(d, (struct shape){2, {rows, ins}}, (struct shape){2, {rows, outs}});
     unit->settings.bias = !one_in(d, 4);
     graph_add_weight(d->graph, "kernel", (struct shape){2, {ins, outs}});
     if (unit->settings.bias)

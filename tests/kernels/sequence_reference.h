@@ -2,8 +2,8 @@
 
 #include "tests/kernels/reference.h"
 
-reference_op reference_embedding, reference_mask, reference_masked_average,
-    reference_attention, reference_gate_inputs, reference_recurrent;
+reference_op reference_embedding, reference_mask, reference_masked_average, reference_attention,
+    reference_gate_inputs, reference_recurrent;
 
 /* How many sequences each sample of the first input holds. */
 int reference_sequences(const struct problem *p);
