@@ -153,6 +153,20 @@ char *file_resolve(const char *path)
     return resolved ? resolved : heap_string(path);
 }
 
+char *file_absolute(const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    if (resolved)
+        return resolved;
+    char *copies[] = {heap_string(path), heap_string(path)};
+    char *folder = file_resolve(dirname(copies[0]));
+    char *absolute = heap_string(file_within(folder, basename(copies[1])).text);
+    free(folder);
+    free(copies[0]);
+    free(copies[1]);
+    return absolute;
+}
+
 char *file_create_beside(const char *path, const char *tag, struct error *err)
 {
     struct timespec now;

@@ -63,6 +63,9 @@ bool file_make_folder(const char *path, struct error *err);
 /* `path` with symbolic links resolved, or as given if it does not exist. The caller frees it. */
 char *file_resolve(const char *path);
 
+/* Likewise, but from the root even if it does not exist. */
+char *file_absolute(const char *path);
+
 /* Returned by value, for use within one call. */
 struct file_path {
     char text[PATH_MAX + NAME_MAX];

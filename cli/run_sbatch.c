@@ -202,9 +202,9 @@ static bool plan_training(struct runner *runner, struct script *script, int64_t 
     if (training_learns(training) && !*training->checkpoint) {
         char *stem = stem_of(runner);
         char *folder = text_format("%s-%s.checkpoints", stem, script->label);
-        char *here = file_resolve(".");
-        TEXT_SET(training->checkpoint, *folder == '/' ? folder : file_within(here, folder).text);
-        free(here);
+        char *absolute = file_absolute(folder);
+        TEXT_SET(training->checkpoint, absolute);
+        free(absolute);
         text_append(&script->options, " --checkpoint ");
         options_quote(&script->options, folder);
         free(folder);

@@ -101,6 +101,11 @@ static bool play_part(struct session *session, command_function *command, int ar
                       struct error *err)
 {
     struct launched launched = comm_launched_as();
+    /* An Open MPI that cannot talk to this srun aborts, and its advice is to rebuild it. */
+    if (comm_was_launched() && text_equal(launched.launcher, "srun") && !getenv("PMIX_RANK") &&
+        launched.rank == 0)
+        progress_note(&session->progress,
+                      "Note: srun is not using PMIx; if MPI fails to start, pass it --mpi=pmix");
     if (comm_was_launched())
         session->world = comm_start();
     if (launched.ranks > 1 && (!session->world || comm_size(session->world) == 1))

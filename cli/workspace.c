@@ -6,20 +6,22 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The folder of a command on another host is abandoned if nothing has touched it for so long. */
-static const double silence_s = 3600;
+/* A command on another host that has left its folder untouched may be dead, or only suspended. Its
+ * runs are soon taken for failed, which their real end would undo, and its files are kept longer.
+ */
+static const double runs_silence_s = 300;
+static const double files_silence_s = 24 * 3600;
 static const double recovery_patience_s = 2;
 
 bool workspace_open(struct workspace *workspace, const char *database, struct error *err)
 {
-    char *target = file_resolve(database);
-    char *here = file_resolve(".");
-    char *absolute = *target == '/' ? heap_string(target) : text_format("%s/%s", here, target);
+    char *absolute = file_absolute(database);
     char *folder = text_format("%s.work-%s", absolute, process_name().text);
     TEXT_SET(workspace->database, absolute);
     TEXT_SET(workspace->folder, folder);
@@ -27,8 +29,7 @@ bool workspace_open(struct workspace *workspace, const char *database, struct er
               error_failed(err, "cannot write next to %s: %s", database, strerror(errno));
     free(folder);
     free(absolute);
-    free(here);
-    free(target);
+
     return ok;
 }
 
@@ -92,32 +93,36 @@ void workspace_discard(const struct workspace *workspace)
     rmdir(workspace->folder);
 }
 
-static void clear_out(const char *database, const char *folder)
+static void clear_out(const char *database, const char *folder, bool only_runs)
 {
     struct file_list files = file_list(folder, "");
     for (int i = 0; i < files.count; i++) {
         const char *name = strrchr(files.paths[i], '/') + 1;
         if (text_starts_with(name, "run-") && !strchr(name, '.'))
             free(release(database, files.paths[i]));
-        else
+        else if (!only_runs)
             unlink(files.paths[i]);
     }
     file_list_free(&files);
-    rmdir(folder);
+    if (!only_runs)
+        rmdir(folder);
 }
 
 void workspace_close(struct workspace *workspace)
 {
     if (*workspace->folder)
-        clear_out(workspace->database, workspace->folder);
+        clear_out(workspace->database, workspace->folder, false);
     *workspace->folder = '\0';
 }
 
-static bool is_abandoned(const char *folder, const char *owner)
+static void clear_if_abandoned(const char *database, const char *folder)
 {
+    const char *owner = folder + strlen(database) + strlen(".work-");
     enum process_state state = process_state(owner);
-    return state == PROCESS_GONE ||
-           (state == PROCESS_ELSEWHERE && strchr(owner, '@') && file_age_s(folder) > silence_s);
+    bool is_ours = strchr(owner, '@') && strchr(owner, ',');
+    double silent_s = state == PROCESS_GONE ? INFINITY : file_age_s(folder);
+    if (is_ours && state != PROCESS_ALIVE && silent_s > runs_silence_s)
+        clear_out(database, folder, silent_s < files_silence_s);
 }
 
 static bool recover_run(const char *database, const char *results, struct progress *progress)
@@ -140,12 +145,11 @@ static bool recover_run(const char *database, const char *results, struct progre
 
 int workspace_recover(const char *database, struct progress *progress)
 {
-    char *target = file_resolve(database);
-    size_t stem = strlen(target);
+    char *target = file_absolute(database);
+
     struct file_list found = file_list_beside(target, "work");
     for (int i = 0; i < found.count; i++)
-        if (is_abandoned(found.paths[i], found.paths[i] + stem + strlen(".work-")))
-            clear_out(target, found.paths[i]);
+        clear_if_abandoned(target, found.paths[i]);
     file_list_free(&found);
 
     int recorded = 0;

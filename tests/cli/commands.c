@@ -17,6 +17,10 @@ static const char *slurp(const char *name, struct file_bytes *kept)
     free(kept->data);
     assert_ok(file_read(scratch_path(name), 16 * MIB, kept, &err), &err);
     unlink(scratch_path(name));
+    /* Open MPI 5 ends its reports with one. */
+    for (size_t i = 0; i < kept->size; i++)
+        if (!kept->data[i])
+            kept->data[i] = ' ';
     return kept->data;
 }
 

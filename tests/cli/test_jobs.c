@@ -1,6 +1,7 @@
 /* Studies, job scripts, launchers, and recording. */
 #include "base/file.h"
 #include "db/lock.h"
+#include "db/runs.h"
 #include "tests/cli/commands.h"
 
 #include <string.h>
@@ -105,6 +106,29 @@ static void a_lock_that_cannot_be_had_loses_nothing(void **state)
     assert_near(query_number("busy.db", "SELECT count(*) FROM plans WHERE extrapolated"), 0, 0);
 }
 
+static void a_run_on_a_host_that_fell_silent_is_marked_failed(void **state)
+{
+    (void)state;
+    command_ok("cp small.db lost.db && mkdir lost.db.work-7@far,1,2 lost.db.work-in-progress && "
+               "touch lost.db.work-7@far,1,2/pulse lost.db.work-in-progress/notes");
+    struct error err;
+    struct run run = run_begin(1, "training");
+    struct database *db = database_open(scratch_path("lost.db"), false, &err);
+    assert_ok(db, &err);
+    run.plan_token = find_plan_token(db, 1);
+    database_close(db);
+    assert_ok(
+        runs_write_file(scratch_path("lost.db.work-7@far,1,2/run-0123456789abcdef"), &run, &err),
+        &err);
+    const char *look = "{ hpf-run lost.db --plan 999; ls lost.db.*/*; }";
+    assert_contains(command_ok("%s", look).out, "run-0123");
+    const char *left = command_ok("touch -d '-10 min' lost.db.* && %s", look).out;
+    assert_string_equal(left, "lost.db.work-7@far,1,2/pulse\nlost.db.work-in-progress/notes\n");
+    assert_near(query_number("lost.db", "SELECT count(*) FROM runs WHERE status = 'failed'"), 1, 0);
+    left = command_ok("touch -d '-2 days' lost.db.* && %s", look).out;
+    assert_string_equal(left, "lost.db.work-in-progress/notes\n");
+}
+
 static void a_job_script_runs_the_command_whatever_its_names(void **state)
 {
     (void)state;
@@ -163,6 +187,7 @@ int main(void)
         cmocka_unit_test(a_repeat_runs_as_before_and_gives_the_change),
         cmocka_unit_test(a_failed_baseline_spares_the_report),
         cmocka_unit_test(a_lock_that_cannot_be_had_loses_nothing),
+        cmocka_unit_test(a_run_on_a_host_that_fell_silent_is_marked_failed),
         cmocka_unit_test(a_job_script_runs_the_command_whatever_its_names),
         cmocka_unit_test(a_wrong_launch_gets_its_fix),
     };
