@@ -60,14 +60,14 @@ static const struct option_spec machine_specs[] = {
 };
 
 static const struct option_spec search_specs[] = {
-    {"strategy", "NAME,...", "limit the search to data, model or hybrid (auto)", OPTION_TEXT,
+    {"strategy", "auto|data|model|hybrid,...", "limit the search", OPTION_TEXT,
      AT(lists[AXIS_STRATEGY])},
     {"partitions", "N,...", "pin the ranks in a pipeline", OPTION_TEXT, AT(lists[AXIS_PARTITIONS])},
     {"replicas", "N,...", "pin the number of pipelines", OPTION_TEXT, AT(lists[AXIS_REPLICAS])},
     {"micro-batches", "N,...", "pin the pipeline depth", OPTION_TEXT,
      AT(lists[AXIS_MICRO_BATCHES])},
     {"threads", "N,...", "pin the threads of each rank", OPTION_TEXT, AT(lists[AXIS_THREADS])},
-    {"schedule", "NAME,...", "pin gpipe, 1f1b, interleaved, zb-h1 or zb-v", OPTION_TEXT,
+    {"schedule", "auto|gpipe|1f1b|interleaved|zb-h1|zb-v,...", "pin the schedule", OPTION_TEXT,
      AT(lists[AXIS_SCHEDULE])},
     {"cuts", "LAYER,...", "pin the layers that begin each chunk but the first", OPTION_TEXT,
      AT(cuts)},
