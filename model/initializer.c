@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double truncated_normal(uint64_t key, uint64_t index)
 {
@@ -14,37 +15,65 @@ static double truncated_normal(uint64_t key, uint64_t index)
     return value;
 }
 
-static double dot(const double *a, const double *b, size_t length)
+enum { BLOCK = 16 };
+
+/* Reflection k acts on coordinates k and up, and is stored from there with a length of sqrt(2). It
+ * takes the axis k to a random direction, once that axis is multiplied by the sign returned. */
+static float draw_reflection(uint64_t key, size_t k, size_t length, float *reflection)
 {
-    double sum = 0;
-    for (size_t i = 0; i < length; i++)
-        sum += a[i] * b[i];
-    return sum;
+    double squares = 0;
+    for (size_t i = k; i < length; i++) {
+        reflection[i] = (float)random_normal(key, k * length + i);
+        squares += (double)reflection[i] * reflection[i];
+    }
+    double first = reflection[k];
+    double norm = copysign(sqrt(squares), first);
+    double scale = 1 / sqrt(norm * (norm + first));
+    for (size_t i = k; i < length; i++)
+        reflection[i] = (float)(scale * (i == k ? first + norm : reflection[i]));
+    return norm > 0 ? -1 : 1;
 }
 
-/* Gram-Schmidt on normal vectors, which are the rows or the columns, whichever are fewer. */
+static void reflect(const float *reflection, size_t k, size_t length, float (*vectors)[BLOCK])
+{
+    float along[BLOCK] = {0};
+    for (size_t i = k; i < length; i++)
+#pragma GCC unroll 16
+        for (int v = 0; v < BLOCK; v++)
+            along[v] += reflection[i] * vectors[i][v];
+    for (size_t i = k; i < length; i++) {
+        float weight = reflection[i];
+#pragma GCC unroll 16
+        for (int v = 0; v < BLOCK; v++)
+            vectors[i][v] -= weight * along[v];
+    }
+}
+
+/* A product of random reflections is distributed as the Q of a normal matrix (Stewart, 1980), and
+ * its vectors can be formed apart, a block at a time in the cache. They are the rows or the
+ * columns, whichever are fewer. */
 static void fill_orthogonal(const struct shape *shape, double gain, uint64_t key, float *values)
 {
     size_t rows = shape_pixels(shape);
     size_t columns = (size_t)shape_channels(shape);
     size_t length = MAX(rows, columns);
-    double *basis = NEW(double, shape_elements(shape));
-    for (size_t v = 0; v < MIN(rows, columns); v++) {
-        double *vector = basis + v * length;
+    size_t count = MIN(rows, columns);
+    float *reflections = NEW(float, count *length);
+    float(*vectors)[BLOCK] = heap_zeroed(length, sizeof *vectors);
+    for (size_t first = 0; first < count; first += BLOCK) {
+        size_t end = MIN(first + BLOCK, count);
+        memset(vectors, 0, length * sizeof *vectors);
+        for (size_t v = first; v < end; v++)
+            vectors[v][v - first] = draw_reflection(key, v, length, reflections + v * length);
+        for (size_t k = end; k-- > 0;)
+            reflect(reflections + k * length, k, length, vectors);
         for (size_t i = 0; i < length; i++)
-            vector[i] = random_normal(key, v * length + i);
-        for (const double *earlier = basis; earlier < vector; earlier += length) {
-            double along = dot(vector, earlier, length);
-            for (size_t i = 0; i < length; i++)
-                vector[i] -= along * earlier[i];
-        }
-        double norm = sqrt(dot(vector, vector, length));
-        for (size_t i = 0; i < length; i++) {
-            vector[i] /= norm;
-            values[rows >= columns ? i * columns + v : v * columns + i] = (float)(gain * vector[i]);
-        }
+            for (size_t v = first; v < end; v++)
+                values[rows >= columns ? i * columns + v : v * columns + i] =
+                    (float)gain * vectors[i][v - first];
     }
-    free(basis);
+    free(reflections);
+    free(vectors);
 }
 
 void initializer_fill(const struct initializer *initializer, const struct shape *shape,
