@@ -74,10 +74,7 @@ static bool read_model(struct keras_reader *reader, const struct keras_source *s
         model->graph.name = heap_string(json_text(json_member(root, "config"), "name", "model"));
         model->layer_count = count_layers(root, reader->keras_2);
         graph_fuse(&model->graph);
-        if (reader->reshaped)
-            json_object_set_new(kept.notes, "refusal",
-                                json_string("the model's config lacks the input shape that "
-                                            "--input-shape gave it"));
+        keras_keep_converted(source, reader, &kept);
         model->config = keras_kept_pack(&kept);
     }
     keras_kept_free(&kept);

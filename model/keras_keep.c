@@ -84,3 +84,21 @@ void keras_keep(const struct keras_source *source, bool keras_2, struct keras_ke
     /* Sorted keys keep the file's order of keys out of the plan. */
     kept->model = json_dumps(source->model, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_SORT_KEYS);
 }
+
+/* A .keras file goes out as it came in. Any other model is converted for Keras 3 if it must be. */
+void keras_keep_converted(const struct keras_source *source, const struct keras_reader *reader,
+                          struct keras_kept *kept)
+{
+    if (reader->reshaped)
+        json_object_set_new(kept->notes, "no_h5",
+                            json_string("its config lacks the shape that --input-shape gave it"));
+    bool native = source->container == KERAS_ARCHIVE || source->container == KERAS_FOLDER;
+    if (!reader->reshaped && (native || !reader->keras_2))
+        return;
+    char *obstacle = NULL;
+    kept->converted = keras_export(source->model, reader, &obstacle);
+    json_object_del(kept->notes, "module");
+    if (obstacle)
+        json_object_set_new(kept->notes, "no_keras", json_string(obstacle));
+    free(obstacle);
+}

@@ -68,13 +68,23 @@ bool keras_read_axis(const struct keras_call *call, int *axis, struct error *err
     return true;
 }
 
+static const struct keras_class *const families[] = {spatial_classes, element_classes,
+                                                     sequence_classes};
+
 const struct keras_class *keras_class_find(const char *name)
 {
-    static const struct keras_class *const families[] = {spatial_classes, element_classes,
-                                                         sequence_classes};
     for (int f = 0; f < COUNT_OF(families); f++)
         for (const struct keras_class *class = families[f]; class->name; class ++)
             if (text_equal(class->name, name))
+                return class;
+    return NULL;
+}
+
+const struct keras_class *keras_class_at(int index)
+{
+    for (int f = 0; f < COUNT_OF(families); f++)
+        for (const struct keras_class *class = families[f]; class->name; class ++)
+            if (index-- == 0)
                 return class;
     return NULL;
 }

@@ -72,6 +72,9 @@ struct keras_value_list {
 
 void keras_warn(struct keras_model *model, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* The supported classes in turn, and then NULL. */
+const struct keras_class *keras_class_at(int index);
+
 /* keras_json.c */
 bool keras_is_model(const json_t *layer);
 bool keras_is_operation(const json_t *layer);
@@ -104,8 +107,13 @@ void keras_replace(json_t *layer, const char *path, struct keras_reader *reader)
 bool keras_check_replacements_used(const struct keras_reader *reader, struct error *err);
 void keras_free_replacements(struct keras_reader *reader);
 
-/* keras_keep.c */
+/* keras_keep.c: before the model is normalized, and once it has been read. */
 void keras_keep(const struct keras_source *source, bool keras_2, struct keras_kept *kept);
+void keras_keep_converted(const struct keras_source *source, const struct keras_reader *reader,
+                          struct keras_kept *kept);
+
+/* keras_export.c: JSON for Keras 3, or NULL and the reason. The caller frees either. */
+char *keras_export(const json_t *model, const struct keras_reader *reader, char **obstacle);
 
 /* keras_support.c */
 bool keras_check_support(const json_t *model, struct error *err);

@@ -261,10 +261,9 @@ bool keras_source_read(const char *path, struct keras_source *source, struct err
                                                       [KERAS_FOLDER] = read_folder,
                                                       [KERAS_HDF5] = read_hdf5};
     *source = (struct keras_source){0};
-    enum keras_container container = KERAS_TEXT;
     char *file = NULL;
-    bool ok =
-        keras_container_of(path, &container, &file, err) && readers[container](file, source, err);
+    bool ok = keras_container_of(path, &source->container, &file, err) &&
+              readers[source->container](file, source, err);
     free(file);
     return ok;
 }
@@ -277,16 +276,18 @@ void keras_source_free(struct keras_source *source)
     free(source->missing_shard);
 }
 
-/* The notes as JSON, a NUL, and the model's JSON through zlib. */
+/* The notes as JSON, a NUL, and through zlib the model's texts, a line each. */
 struct file_bytes keras_kept_pack(const struct keras_kept *kept)
 {
-    size_t length = strlen(kept->model);
+    char *texts = text_format("%s\n%s", kept->model, kept->converted ? kept->converted : "");
+    size_t length = strlen(texts);
     json_object_set_new(kept->notes, "bytes", json_integer((json_int_t)length));
     char *notes = json_dumps(kept->notes, JSON_COMPACT | JSON_SORT_KEYS);
     size_t start = strlen(notes) + 1;
     uLongf size = compressBound(length);
     char *data = heap_resize(notes, start + size + 1, 1);
-    compress2((Bytef *)data + start, &size, (const Bytef *)kept->model, length, Z_BEST_SPEED);
+    compress2((Bytef *)data + start, &size, (const Bytef *)texts, length, Z_BEST_SPEED);
+    free(texts);
     data[start + size] = '\0';
     return (struct file_bytes){heap_resize(data, start + size + 1, 1), start + size};
 }
@@ -306,6 +307,9 @@ bool keras_kept_unpack(const struct file_bytes *packed, bool whole, struct keras
         ok = uncompress((Bytef *)kept->model, &size, (const Bytef *)packed->data + start,
                         packed->size - start) == Z_OK &&
              size == (uLongf)bytes;
+        char *second = kept->model;
+        strsep(&second, "\n");
+        kept->converted = second && *second ? heap_string(second) : NULL;
     }
     return ok || error_input(err, "the plan has no copy of the model's config; run hpf-tune again");
 }
@@ -314,4 +318,5 @@ void keras_kept_free(struct keras_kept *kept)
 {
     json_decref(kept->notes);
     free(kept->model);
+    free(kept->converted);
 }

@@ -21,6 +21,7 @@ struct keras_source {
     json_t *compile;  /* compile_config, training_config or NULL */
     json_t *manifest; /* of a TensorFlow.js model's weights, or NULL */
     char version[32]; /* of Keras, or empty */
+    enum keras_container container;
     bool has_weights;
     char *missing_shard; /* or NULL */
 };
@@ -38,14 +39,15 @@ char *keras_path_beside(const char *path, const char *name);
 /* What writing a whole model needs besides its weights. The model stays text, since parsing the
  * largest takes more memory than a rank has planned for. */
 struct keras_kept {
-    json_t *notes; /* "compile", "manifest", "version", "module", and perhaps a "refusal" */
-    char *model;
+    json_t *notes;   /* the compile settings and version, and why a format cannot be written */
+    char *model;     /* as it came */
+    char *converted; /* for .keras files, where that would not do; or NULL */
 };
 
 /* Packs them small. */
 struct file_bytes keras_kept_pack(const struct keras_kept *kept);
 
-/* Leaves the model out unless `whole`. Free the result even on failure. */
+/* Leaves the texts out unless `whole`. Free the result even on failure. */
 bool keras_kept_unpack(const struct file_bytes *packed, bool whole, struct keras_kept *kept,
                        struct error *err);
 void keras_kept_free(struct keras_kept *kept);

@@ -69,7 +69,8 @@ static const char *class_of(const json_t *layer)
 /* Keras 0 saved a layer as its settings, with the class under "name". */
 static void separate_config(json_t *layer)
 {
-    if (json_member(layer, "class_name") || !json_text(layer, "name", NULL))
+    if (json_member(layer, "class_name") || !json_text(layer, "name", NULL) ||
+        json_member(layer, "config"))
         return;
     json_t *config = json_copy(layer);
     json_object_clear(layer);

@@ -1,5 +1,4 @@
-/* Writing weights and whole models. The model's config goes out as it came in, so the file opens in
- * whichever Keras opened the original. */
+/* Writing weights, and whole models with the config that keras_keep.c kept. */
 #include "model/keras_zip.h"
 #include "model/weights_private.h"
 
@@ -38,11 +37,12 @@ static bool prepare(const char *path, const struct file_bytes *config, bool whol
         return true;
     if (!keras_kept_unpack(config, whole, kept, err))
         return error_within(err, "cannot save to %s", path);
-    const char *refusal = json_text(kept->notes, "refusal", NULL);
+    bool newer = *format == FORMAT_ARCHIVE || *format == FORMAT_FOLDER;
+    const char *refusal = json_text(kept->notes, newer ? "no_keras" : "no_h5", NULL);
     if (*format == FORMAT_TFJS && json_array_size(json_member(kept->notes, "manifest")) == 0)
         refusal = "only a model that came from TensorFlow.js is saved for it";
-    return !refusal ||
-           error_input(err, "cannot save to %s: %s; save to NAME.weights.h5", path, refusal);
+    return !refusal || error_input(err, "cannot save to %s: %s; save to NAME%s", path, refusal,
+                                   json_member(kept->notes, "no_h5") ? ".weights.h5" : ".h5");
 }
 
 bool weights_file_check_name(const char *path, const struct file_bytes *config, struct error *err)
@@ -143,12 +143,12 @@ bool weights_file_write(struct weights_file *file, int weight, const float *valu
 }
 
 /* The model's JSON with more members, which this takes over. */
-static char *model_with(const struct keras_kept *kept, json_t *members)
+static char *model_with(const char *model, json_t *members)
 {
     char *more = json_dumps(members, JSON_ENSURE_ASCII);
     char *text = json_object_size(members) > 0
-                     ? text_format("%.*s, %s", (int)strlen(kept->model) - 1, kept->model, more + 1)
-                     : heap_string(kept->model);
+                     ? text_format("%.*s, %s", (int)strlen(model) - 1, model, more + 1)
+                     : heap_string(model);
     free(more);
     json_decref(members);
     return text;
@@ -160,7 +160,8 @@ static char *metadata_text(const struct keras_kept *kept)
     struct tm now;
     time_t seconds = time(NULL);
     strftime(date, sizeof date, "%Y-%m-%d@%H:%M:%S", localtime_r(&seconds, &now));
-    json_t *metadata = json_pack("{ss ss}", "keras_version", json_text(kept->notes, "version", ""),
+    json_t *metadata = json_pack("{ss ss}", "keras_version",
+                                 kept->converted ? "3.0.0" : json_text(kept->notes, "version", ""),
                                  "date_saved", date);
     char *text = json_dumps(metadata, JSON_ENSURE_ASCII);
     json_decref(metadata);
@@ -192,9 +193,9 @@ static bool publish_members(struct weights_file *file, const struct keras_zip_me
 static bool publish_keras(struct weights_file *file, struct error *err)
 {
     const json_t *notes = file->kept.notes;
-    char *config =
-        model_with(&file->kept, json_pack("{sO* sO*}", "module", json_member(notes, "module"),
-                                          "compile_config", json_member(notes, "compile_config")));
+    char *config = model_with(file->kept.converted ? file->kept.converted : file->kept.model,
+                              json_pack("{sO* sO*}", "module", json_member(notes, "module"),
+                                        "compile_config", json_member(notes, "compile_config")));
     char *metadata = metadata_text(&file->kept);
     const struct keras_zip_member members[] = {{"metadata.json", metadata},
                                                {"config.json", config},

@@ -25,6 +25,34 @@ static void reads_members_in_any_spelling(void **state)
     json_decref(root);
 }
 
+static void assert_parsed(const char *text, size_t size, const char *expected)
+{
+    struct error err;
+    json_t *found = json_parse(text, size, &err);
+    assert_ok(found, &err);
+    json_t *wanted = json_loads(expected, JSON_ALLOW_NUL, NULL);
+    assert_true(json_equal(found, wanted));
+    json_decref(found);
+    json_decref(wanted);
+}
+
+#define ASSERT_PARSED(text, expected) assert_parsed(text, sizeof(text) - 1, expected)
+
+static void reads_other_encodings_and_python(void **state)
+{
+    (void)state;
+    const char *accent = "[\"\\u00e9\"]";
+    ASSERT_PARSED("\xff\xfe[\0\"\0\xe9\0\"\0]\0", accent);
+    ASSERT_PARSED("\0[\0\"\0\xe9\0\"\0]", accent);
+    ASSERT_PARSED("\xff\xfe\0\0[\0\0\0]\0\0\0", "[]");
+    ASSERT_PARSED("[\"\xe9\"]", accent);
+    ASSERT_PARSED("[u'\\xe9',]", accent);
+    ASSERT_PARSED("{'a': (None, True, 'it\\'s \"so\"', .5, +2,), \"None\": -Infinity}",
+                  "{\"a\": [null, true, \"it's \\\"so\\\"\", 0.5, 2], \"None\": -1e308}");
+    ASSERT_PARSED("[\"\\u0000\\udc80\", 100000000000000000000, NaN]",
+                  "[\"\\u0000\\ufffd\", 1e20, \"NaN\"]");
+}
+
 static void says_why_a_file_is_not_json(void **state)
 {
     (void)state;
@@ -41,12 +69,16 @@ static void says_why_a_file_is_not_json(void **state)
     static char nested[100000];
     memset(nested, '[', sizeof nested - 1);
     assert_refused(read_text(nested, &err), &err, "nested deeper");
+    static char many[JSON_MAX_VALUES + 2];
+    memset(many, ',', sizeof many - 1);
+    assert_refused(read_text(many, &err), &err, "more values than the limit");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_members_in_any_spelling),
+        cmocka_unit_test(reads_other_encodings_and_python),
         cmocka_unit_test(says_why_a_file_is_not_json),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

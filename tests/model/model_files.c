@@ -94,12 +94,8 @@ struct keras_model model_read(const char *path, const struct keras_overrides *ov
     warnings = (struct text){0};
     for (int i = 0; i < model.warning_count; i++)
         text_join(&warnings, "\n", model.warnings[i]);
-    struct keras_model rest = model;
-    rest.graph = (struct graph){0};
-    keras_model_free(&rest);
+    free(model.config.data);
     model.config = (struct file_bytes){0};
-    model.warnings = NULL;
-    model.warning_count = 0;
     return model;
 }
 

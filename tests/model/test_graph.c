@@ -55,7 +55,7 @@ static void settings_and_shapes_survive_as_text(void **state)
         assert_true(settings_parse(text.chars ? text.chars : "", &settings));
         assert_memory_equal(settings.window, unit->settings.window, sizeof settings.window);
         assert_int_equal(settings.bias, unit->settings.bias);
-        assert_near(settings.element.cap, unit->settings.element.cap, 0);
+        assert_near(settings.epsilon, unit->settings.epsilon, 0);
         assert_true(shape_parse(shape_text(&unit->shape).text, &shape));
         assert_true(shape_equal(&shape, &unit->shape));
         free(text.chars);

@@ -20,7 +20,7 @@ static void fill_kernel(const char *layer)
 {
     struct keras_model model = model_read(MODEL(INPUT("3, 3, 40"), layer), &layers_only);
     initializer_fill(&model.graph.weights[0].initializer, &model.graph.weights[0].shape, 7, values);
-    graph_free(&model.graph);
+    keras_model_free(&model);
 }
 
 static void draws_from_keras_distributions(void **state)
@@ -107,15 +107,30 @@ static void refuses_what_it_cannot_draw(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {CONV("STFT", ""), "kernel_initializer: 'STFT' is not a supported"},
-        {CONV("Constant", "'value': [1, 2]"), "'value' must be a number"},
+
         {CONV("VarianceScaling", "'mode': 'fan_max'"), "mode or scale"},
         {CONV("VarianceScaling", "'distribution': 'cauchy'"), "'cauchy' is unknown"},
-        {CONV("HeNormal", "'input_axes': [0]"), "input_axes"},
-        {CONV_WITH("{'class_name': 'Zeros', 'registered_name': 'Zeros'}"), "a custom class"},
+
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(MODEL(INPUT("3, 3, 1"), cases[i][0]), &layers_only, cases[i][1]);
+}
+
+static void warns_where_the_default_stands_in(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {CONV("STFT", ""), "kernel_initializer STFT; unless you give hpf-run --weights, Glorot"},
+        {CONV("Constant", "'value': [1, 2]"), "Constant with an array"},
+        {CONV("HeNormal", "'input_axes': [0]"), "HeNormal"},
+        {CONV_WITH("{'class_name': 'Zeros', 'registered_name': 'Zeros'}"), "Zeros"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct keras_model model = model_read(MODEL(INPUT("3, 3, 1"), cases[i][0]), &layers_only);
+        assert_contains(model_warnings(), cases[i][1]);
+        assert_string_equal(model.graph.weights[0].initializer.distribution, "uniform");
+        keras_model_free(&model);
+    }
 }
 
 int main(void)
@@ -125,6 +140,7 @@ int main(void)
         cmocka_unit_test(fills_orthogonal_and_identity_matrices),
         cmocka_unit_test(depends_on_the_key_alone),
         cmocka_unit_test(refuses_what_it_cannot_draw),
+        cmocka_unit_test(warns_where_the_default_stands_in),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

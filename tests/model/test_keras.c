@@ -17,7 +17,7 @@ static void counts_as_keras_does(void **state)
         int layers, parameters, units;
     } cases[] = {
         {"tests/fixtures/mlp.json", 7, 1142, 9},
-        {"tests/fixtures/cnn.json", 8, 522, 10},
+        {"tests/fixtures/cnn.json", 8, 522, 9},
         {"tests/fixtures/resnet.json", 13, 3268, 11},
         {"tests/fixtures/dropout.json", 12, 1156, 11},
         {"examples/fashion_cnn.json", 11, 106010, 11},
@@ -27,7 +27,7 @@ static void counts_as_keras_does(void **state)
         assert_int_equal(model.layer_count, cases[i].layers);
         assert_int_equal(graph_parameters(&model.graph), cases[i].parameters);
         assert_int_equal(model.graph.unit_count, cases[i].units);
-        graph_free(&model.graph);
+        keras_model_free(&model);
     }
 }
 
@@ -45,7 +45,7 @@ static void the_input_shape_can_be_filled_or_replaced(void **state)
         assert_string_equal(shape_text(&model.graph.units[1].shape).text, "5x3");
         assert_int_equal(graph_parameters(&model.graph), 7 * 3 + 3);
         assert_int_equal(model.layer_count, 1);
-        graph_free(&model.graph);
+        keras_model_free(&model);
     }
 }
 
@@ -69,7 +69,7 @@ static void finds_the_one_output_however_it_is_wrapped(void **state)
     for (int i = 0; i < COUNT_OF(forms); i++) {
         struct keras_model model = model_read(with_outputs(forms[i]), &layers_only);
         assert_units(&model.graph, "input");
-        graph_free(&model.graph);
+        keras_model_free(&model);
     }
     assert_model_refused(with_outputs("null"), &layers_only, "does not list");
     assert_model_refused(with_outputs("['y', 0, 0]"), &layers_only, "no layer named 'y'");
@@ -82,23 +82,121 @@ static void honours_or_refuses_call_arguments(void **state)
         DROPOUT_CALLED("{'kwargs': {'inputs': " TENSOR ", 'training': false, 'mask': [null]}}");
     struct keras_model model = model_read(MODEL(INPUT("2"), usual), &layers_only);
     assert_units(&model.graph, "input dropout(0)");
-    graph_free(&model.graph);
+    keras_model_free(&model);
 
     static const char *const cases[][2] = {
         {DROPOUT_CALLED("{'args': [1.5]}"), "no tensor"},
+        {DROPOUT_CALLED("{'args': [" TENSOR ", " TENSOR "]}"), "given 2 inputs"},
+        {DROPOUT_CALLED("{'args': [" TENSOR "], 'kwargs': {'gain': 2}}"), "Dropout with gain=2"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(MODEL(INPUT("2"), cases[i][0]), &layers_only, cases[i][1]);
 }
 
-static void lists_everything_unsupported_at_once(void **state)
+#define REFERENCE(name, call) "{'config': {'keras_history': ['" name "', " call ", 0]}}"
+
+static const char *two_towers(void)
+{
+    return model_file_verbatim(
+        "{'class_name': 'Functional', 'config': {'layers': ["
+        "{'name': 'b', 'class_name': 'InputLayer', 'config': {'batch_shape': [null, null, 2]}},"
+        "{'name': 'a', 'class_name': 'InputLayer', 'config': {'batch_shape': [null, 4, 2], "
+        "'dtype': 'uint8'}},"
+        "{'name': 'both', 'class_name': 'Dense', 'config': {'units': 3}, 'inbound_nodes': ["
+        "{'args': [" REFERENCE("a", "0") "]}, {'args': [" REFERENCE(
+            "b", "0") "]}]}],"
+                      "'input_layers': {'b': ['b', 0, 0], 'a': ['a', 0, 0]},"
+                      "'output_layers': [['both', 1, 0], ['both', 0, 0]]}}");
+}
+
+static void numbers_inputs_and_outputs_as_keras_does(void **state)
 {
     (void)state;
-    const char *path =
-        MODEL(INPUT("2"), LAYER("Zebra", ""), LAYER("Zebra", ""),
-              "{'class_name': 'Dense', 'module': null, 'registered_name': 'Dense'}",
-              "{'class_name': 'Add', 'module': 'keras.src.ops.numpy', 'registered_name': 'Add'}");
-    assert_model_refused(path, &layers_only, "Zebra (layer 'l1'), Dense (custom layer 'l3')");
+    struct keras_overrides overrides = no_overrides;
+    assert_model_refused(two_towers(), &overrides, "(?,2) are not all known");
+    static const char *const options[] = {"b=7,2", "4,2:7,2", ":(7, 2)"};
+    for (int i = 0; i < COUNT_OF(options); i++) {
+        overrides.input_shapes = options[i];
+        struct keras_model model = model_read(two_towers(), &overrides);
+        const struct graph *graph = &model.graph;
+        assert_units(graph, "input dense(0) input dense(2) loss(1) loss(3)");
+        assert_int_equal(graph_port_unit(graph, false, 0), 2);
+        assert_int_equal(graph_port_unit(graph, true, 1), 5);
+        assert_string_equal(shape_text(&graph->units[1].shape).text, "7x3");
+        assert_true(graph->units[2].settings.unscaled && !graph->units[0].settings.unscaled);
+        assert_int_equal(graph->weights[2].original, 0);
+        assert_int_equal(graph_parameters(graph), 9);
+        keras_model_free(&model);
+    }
+    static const char *const refused[][2] = {{"c=7,2", "no input named 'c'"},
+                                             {"4,2:7,2:1", "more shapes"},
+                                             {"b=7,x", "takes dimensions"},
+                                             {"b=7,5", "needs other weights"}};
+    for (int i = 0; i < COUNT_OF(refused); i++) {
+        overrides.input_shapes = refused[i][0];
+        assert_model_refused(two_towers(), &overrides, refused[i][1]);
+    }
+}
+
+/* A frozen model freezes its layers in Keras 2, and only sets their flags in Keras 3. */
+static void freezes_nested_models_as_each_keras_does(void **state)
+{
+    (void)state;
+    const char *nested =
+        LAYER("Sequential", "'trainable': false, 'layers': [{'class_name': 'Dense', "
+                            "'config': {'units': 3, 'kernel_regularizer': 'l2'}}]");
+    const char *old = LAYER("InputLayer", "'batch_input_shape': [null, 2]");
+    for (int keras_2 = 0; keras_2 < 2; keras_2++) {
+        struct keras_model model =
+            model_read(MODEL(keras_2 ? old : INPUT("2"), nested, DENSE), &layers_only);
+        assert_int_equal(model.graph.units[1].settings.frozen, keras_2);
+        assert_near(model.graph.weights[0].rules.l2, keras_2 ? 0 : 0.01, 0);
+        assert_false(model.graph.units[2].settings.frozen);
+        keras_model_free(&model);
+    }
+}
+
+/* Each level calls the one within `calls` times. */
+static const char *nested_models(int depth, int calls)
+{
+    char *layer = heap_string("'class_name': 'Dense', 'config': {'units': 2}");
+    for (int level = 0; level < depth; level++) {
+        struct text nodes = {0};
+        text_append(&nodes, "[['x', 0, 0]]");
+        for (int call = 1; call < calls; call++)
+            text_append(&nodes, ", [['y', %d, 0]]", call - 1);
+        char *outer = text_format(
+            "'class_name': 'Model', 'config': {'layers': [{'name': 'x', 'class_name': "
+            "'InputLayer', "
+            "'config': {'batch_shape': [null, 2]}}, {'name': 'y', %s, 'inbound_nodes': [%s]}], "
+            "'input_layers': ['x', 0, 0], 'output_layers': ['y', %d, 0]}",
+            layer, nodes.chars, calls - 1);
+        free(nodes.chars);
+        free(layer);
+        layer = outer;
+    }
+    char *text = text_format("{%s}", layer);
+    const char *path = model_file_verbatim(text);
+    free(text);
+    free(layer);
+    return path;
+}
+
+static void states_its_limits(void **state)
+{
+    (void)state;
+    struct keras_model model = model_read(nested_models(32, 1), &layers_only);
+    assert_units(&model.graph, "input dense(0)");
+    keras_model_free(&model);
+    assert_model_refused(nested_models(33, 1), &layers_only, "deeper than the limit of 32");
+    assert_model_refused(nested_models(30, 2), &layers_only, "more than 100000 calls");
+
+    struct text text = {0};
+    for (int i = 0; i <= 50000; i++)
+        text_append(&text, "%c{'class_name': 'ReLU'}", i ? ',' : '[');
+    text_append(&text, "]");
+    assert_model_refused(model_file_verbatim(text.chars), &layers_only, "limit of 50000");
+    free(text.chars);
 }
 
 static void refuses_impossible_graphs(void **state)
@@ -112,7 +210,7 @@ static void refuses_impossible_graphs(void **state)
         {{INPUT("2"), CALL("ReLU", "", "0, 0")}, "given 2 inputs"},
         {{INPUT("2"), "{'class_name': 'ReLU', 'name': 'l0', 'reads': [0]}"},
          "two layers are named 'l0'"},
-        {{INPUT("2"), "{}"}, "layer 2 has no class"},
+        {{INPUT("2"), "{'config': {}}"}, "layer 2 has no class"},
         {{INPUT("2"), LAYER("ReLU", "")}, "no weights to train"},
         {{INPUT("1, 1, 1, 1, 1, 1")}, "at most 5 dimensions"},
         {{INPUT("65536, 65537")}, "2^31 elements"},
@@ -126,6 +224,8 @@ static void says_what_a_foreign_file_is(void **state)
     (void)state;
     static const char *const cases[][2] = {
         {"[1, 2]", "not a Keras model"},
+        {"{'modelTopology': {'node': []}}", "a graph model"},
+        {"{'class_name': 'Dense', 'config': {'units': 1}}", "a single Dense layer"},
         {"{'class_name': 'Sequential', 'config': {'layers': []}}", "lists no layers"},
         {"{'class_name': 'Net', 'registered_name': 'Net', 'config': {}}", "Net is a subclass"},
     };
@@ -179,7 +279,7 @@ static void survives_malformed_structure(void **state)
             graph_finish(&model.graph, 8);
         else
             assert_refused(false, &err, path);
-        graph_free(&model.graph);
+        keras_model_free(&model);
     }
     json_decref(replacements);
 }
@@ -228,7 +328,9 @@ int main(void)
         cmocka_unit_test(the_input_shape_can_be_filled_or_replaced),
         cmocka_unit_test(finds_the_one_output_however_it_is_wrapped),
         cmocka_unit_test(honours_or_refuses_call_arguments),
-        cmocka_unit_test(lists_everything_unsupported_at_once),
+        cmocka_unit_test(numbers_inputs_and_outputs_as_keras_does),
+        cmocka_unit_test(freezes_nested_models_as_each_keras_does),
+        cmocka_unit_test(states_its_limits),
         cmocka_unit_test(refuses_impossible_graphs),
         cmocka_unit_test(says_what_a_foreign_file_is),
         cmocka_unit_test(survives_malformed_structure),

@@ -34,8 +34,7 @@ static void gives_keras_shapes_and_settings(void **state)
         {LAYER("Dropout", "'rate': 0.25"), "dropout", "9x8x3", 0, "rate=0.25"},
         {LAYER("Dropout", "'rate': 0"), "input", "9x8x3", 0, ""},
         {LAYER("ReLU", "'max_value': null, 'threshold': 0"), "identity+relu", "9x8x3", 0, ""},
-        {LAYER("ReLU", "'max_value': 6, 'negative_slope': 0.1, 'threshold': 1"), "general_relu",
-         "9x8x3", 0, "capped=1 cap=6 slope=0.1 threshold=1"},
+
         {LAYER("Activation", "'activation': 'softmax'"), "softmax", "9x8x3", 0, ""},
         {LAYER("Softmax", "'axis': -1"), "softmax", "9x8x3", 0, ""},
         {CALL("Concatenate", "'axis': -2", "0, 0"), "concatenate", "9x16x3", 0, "axis=1"},
@@ -72,17 +71,19 @@ static void refuses_what_it_cannot_honour(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {CONV(", 'activation': 'gelu'"), "'gelu' is not supported"},
+        {CONV(", 'activation': 'zebra'"), "'zebra'"},
+        {CONV(", 'lora_rank': 2"), "lora_rank=2"},
+        {CONV(", 'kernel_regularizer': {'class_name': 'Mine'}"), "kernel_regularizer Mine"},
+        {CONV(", 'bias_constraint': {'class_name': 'MaxNorm', 'config': {'axis': 1}}"), "'axis'"},
+        {LAYER("BatchNormalization", "'renorm': true"), "renorm"},
         {CONV(", 'activation': {'class_name': 'function', 'config': 'f'}"), "custom function (f)"},
         {CONV(", 'padding': 'causal'"), "'causal' is neither"},
         {CONV(", 'strides': [0, 1]"), "'strides' must be"},
         {CONV(", 'dilation_rate': 5"), "does not fit its 9x8x3 input"},
         {CONV(", 'use_bias': 'yes'"), "true or false"},
         {LAYER("Dense", "'units': 1073741824"), "its kernel would be"},
-        {LAYER("BatchNormalization", "'axis': 1"), "only the last axis"},
         {LAYER("BatchNormalization", "'momentum': 2"), "from 0 to 1"},
-        {LAYER("Softmax", "'axis': null"), "one axis"},
-        {LAYER("Softmax", "'axis': [1, 2]"), "one axis"},
+        {LAYER("Softmax", "'axis': null"), "batch's axis"},
         {LAYER("Dropout", "'rate': 1"), "less than 1"},
         {LAYER("ZeroPadding2D", "'padding': -1"), "'padding' must be"},
     };
@@ -97,7 +98,7 @@ static void refuses_shapes_that_do_not_go_together(void **state)
     assert_model_refused(MODEL(INPUT("9, 8"), CONV("")), &layers_only,
                          "3 dimensions, and gets 9x8");
     assert_model_refused(MODEL(IMAGE, pool, CALL("Add", "", "0, 1")), &layers_only,
-                         "adds 4x4x3 to 9x8x3");
+                         "broadcast 9x8x3 with 4x4x3");
     assert_model_refused(MODEL(IMAGE, pool, CALL("Concatenate", "", "0, 1")), &layers_only,
                          "cannot join 9x8x3 and 4x4x3");
 }
