@@ -42,8 +42,8 @@
 
 #define SHARED(X)                                                                                  \
     X(setup, sql) X(gather, sql) X(pool, sql) X(finish, sql) X(slice, sql) X(strategies, sql)      \
-    X(points, sql) X(scaling, sql) X(speedups, sql) X(plan, sql) X(trace, sql) X(lanes, sql)       \
-    X(units, sql) X(epochs, sql)                                                                   \
+    X(points, sql) X(scaling, sql) X(speedups, sql) X(plan, sql) X(trace, sql) X(events, sql)      \
+    X(lanes, sql) X(units, sql) X(epochs, sql)                                                     \
     X(style, gp) X(frame, gp) X(axes, gp) X(curves, gp) X(lanes, gp)
 
 #define EMBED_FIGURE(name, about, needs)                                                           \

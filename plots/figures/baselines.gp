@@ -14,10 +14,13 @@ do for [i = 1:bar_label_count] {
 half = series_count > 1 ? 0.19 : 0.28
 at(i) = column('position') + (series_count > 1 ? 0.42 * (i - 1.5) : 0)
 bar(i) = of(i, 'speedup_high') - column('speedup_low')
-plot for [i = 1:series_count] data using (at(i)):(0):(at(i) - half):(at(i) + half):(0):(of(i, 'speedup')) \
+top(i) = of(i, 'speedup')
+foot(i) = bar(i) > 0 ? column('speedup_low') : NaN
+above(i) = of(i, 'speedup_high') + 0.06 * high_max
+plot for [i = 1:series_count] data using (at(i)):(0):(at(i) - half):(at(i) + half):(0):(top(i)) \
          with boxxyerror linecolor rgb colour[i] linewidth 0.8 * stroke dashtype dash_of(mark[i]) \
          fillstyle solid (mark[i] eq 'box' ? 1 : 0) border, \
-     for [i = 1:series_count] data using (at(i)):(bar(i) > 0 ? column('speedup_low') : NaN):(0):(bar(i)):(0) \
+     for [i = 1:series_count] data using (at(i)):(foot(i)):(0):(bar(i)):(0) \
          with vectors arrowstyle 1, \
-     for [i = 1:series_count] data using (at(i)):(of(i, 'speedup_high') + 0.06 * high_max):(three_digits(column('speedup'))) \
+     for [i = 1:series_count] data using (at(i)):(above(i)):(three_digits(column('speedup'))) \
          with labels

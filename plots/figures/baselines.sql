@@ -21,7 +21,8 @@ LIMIT 1;
 CREATE TABLE shown AS
 WITH bars AS (
     SELECT bar.*, outcome.*, batch,
-           iif(outcome.evidence = 'measured', base.measured_per_s, base.simulated_per_s) AS base_per_s
+           iif(outcome.evidence = 'measured', base.measured_per_s, base.simulated_per_s)
+               AS base_per_s
     FROM bar JOIN outcome ON design = bar.id, base, (SELECT batch FROM focus), option
     WHERE outcome.evidence = 'measured' OR option.evidence IS NOT 'measured')
 SELECT dense_rank() OVER (ORDER BY evidence DESC) AS series,

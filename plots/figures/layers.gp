@@ -26,7 +26,8 @@ do for [i = 1:(chunk_start_count > 1 ? chunk_start_count : 0)] {
             linestyle series_count linewidth (chunk_start_count > 16 ? 0.3 : 0.8) * stroke
     }
     if (i == 1 || middle - 1.9 * strlen(words) > taken) {
-        set label words at screen x_at(left + middle), y_at(floor_y + plot_height + 4) center font font_of(6.5)
+        set label words at screen x_at(left + middle), y_at(floor_y + plot_height + 4) center \
+            font font_of(6.5)
         taken = middle + 1.9 * strlen(words) + 4
     }
 }
@@ -35,7 +36,9 @@ if (chunk_start_count > 1 && chunk_units[1] * unit_width <= 42) {
 }
 
 gap = unit_width > 4 ? 0.1 : 0
-stacked(n) = y_scale * ((n > 0 ? column('forward_s') : 0) + (n > 1 ? column('input_gradient_s') : 0) + (n > 2 ? column('weight_gradient_s') : 0))
-edge(v) = column('first_unit') - 0.5
-plot for [i = 1:3] data using (edge(0)):(0):(edge(0) + gap):(edge(0) + column('units') - gap):(stacked(i - 1)):(stacked(i)) \
+stacked(n) = y_scale * ((n > 0 ? column('forward_s') : 0) + \
+    (n > 1 ? column('input_gradient_s') : 0) + (n > 2 ? column('weight_gradient_s') : 0))
+west(v) = column('first_unit') - 0.5 + gap
+east(v) = column('first_unit') - 0.5 + column('units') - gap
+plot for [i = 1:3] data using (west(0)):(0):(west(0)):(east(0)):(stacked(i - 1)):(stacked(i)) \
     with boxxyerror fillstyle solid noborder linecolor rgb colour[i]

@@ -16,12 +16,16 @@ SELECT * FROM runs ORDER BY first_unit;
 INSERT INTO legend (label, colour, mark)
 VALUES ('forward', '#0072b2', 'box'), ('input gradient', '#e69f00', 'box'),
        ('weight gradient', '#f0e442', 'box');
-INSERT INTO legend (label, colour, line) SELECT 'cut', iif(max(chunk) < 16, '#000000', '#888888'), 'solid' FROM shown HAVING max(chunk) > 0;
+INSERT INTO legend (label, colour, line)
+SELECT 'cut', iif(max(chunk) < 16, '#000000', '#888888'), 'solid' FROM shown HAVING max(chunk) > 0;
 INSERT INTO caption
-SELECT 'note', printf('A bar is the mean of up to %d units.', max(units)) FROM shown HAVING max(units) > 1;
+SELECT 'note', printf('A bar is the mean of up to %d units.', max(units)) FROM shown
+HAVING max(units) > 1;
 
-SELECT sum(units) AS units, max(forward_s + input_gradient_s + weight_gradient_s) AS most_s FROM shown;
-SELECT min(first_unit) AS "chunk_start[]", sum(units) AS "chunk_units[]", partition AS "chunk_partition[]"
+SELECT sum(units) AS units, max(forward_s + input_gradient_s + weight_gradient_s) AS most_s
+FROM shown;
+SELECT min(first_unit) AS "chunk_start[]", sum(units) AS "chunk_units[]",
+       partition AS "chunk_partition[]"
 FROM shown GROUP BY chunk;
 SELECT iif(length(first_layer) > 18, substr(first_layer, 1, 7) || '…' || substr(first_layer, -10),
            first_layer) AS "layer[]"

@@ -17,11 +17,14 @@ share(v) = column('samples_per_s') / speed_max
 blend(pale, dark) = int(pale + (dark - pale) * share(0))
 shade(v) = blend(240, 8) * 65536 + blend(246, 69) * 256 + blend(252, 148)
 simulated(v) = strcol('evidence') eq 'simulated'
-number(v) = v >= 1e6 ? three_digits(v / 1e6) . 'M' : v >= 1e4 ? three_digits(v / 1e3) . 'k' : three_digits(v)
+number(v) = v >= 1e6 ? three_digits(v / 1e6) . 'M' : v >= 1e4 ? three_digits(v / 1e3) . 'k' : \
+    three_digits(v)
 half_x = 0.5 - 0.8 * partitions_count / (width - left - right)
 half_y = 0.5 - 0.8 * replicas_count / plot_height
-plot data using 'column':'row':(half_x):(half_y):(shade(0)) with boxxyerror fillstyle solid noborder linecolor rgb variable, \
-     data using 'column':(simulated(0) ? NaN : column('row')):(half_x):(half_y) with boxxyerror \
-         fillstyle empty linecolor rgb 'black' linewidth 0.8 * stroke, \
-     data using 'column':'row':(sprintf(simulated(0) ? '(%s)' : '%s', number(column('samples_per_s')))):(share(0) > 0.6 ? 0xffffff : 0) \
-         with labels textcolor rgb variable font font_of(partitions_count * 28 > width - left ? 6 : 7)
+cell_text(v) = sprintf(simulated(0) ? '(%s)' : '%s', number(column('samples_per_s')))
+plot data using 'column':'row':(half_x):(half_y):(shade(0)) \
+         with boxxyerror fillstyle solid noborder linecolor rgb variable, \
+     data using 'column':(simulated(0) ? NaN : column('row')):(half_x):(half_y) \
+         with boxxyerror fillstyle empty linecolor rgb 'black' linewidth 0.8 * stroke, \
+     data using 'column':'row':(cell_text(0)):(share(0) > 0.6 ? 0xffffff : 0) with labels \
+         textcolor rgb variable font font_of(partitions_count * 28 > width - left ? 6 : 7)

@@ -7,7 +7,8 @@ CREATE TABLE cell AS
 SELECT * FROM (
     SELECT rated.*, iif(measured, 'measured', 'simulated') AS evidence,
            row_number() OVER (PARTITION BY x ORDER BY measured DESC, merit DESC, id) AS rank
-    FROM offer JOIN rated ON id = design, option WHERE measured OR option.evidence IS NOT 'measured')
+    FROM offer JOIN rated ON id = design, option
+    WHERE measured OR option.evidence IS NOT 'measured')
 WHERE rank = 1;
 
 -- Each cell must have room for its number, so the slowest columns and rows may have to go.
@@ -16,7 +17,8 @@ WITH wide AS (SELECT partitions FROM cell GROUP BY 1 ORDER BY max(merit) DESC
               LIMIT (SELECT CAST((width - 40) / 22 AS INTEGER) FROM option)),
 tall AS (SELECT replicas FROM cell WHERE partitions IN wide GROUP BY 1 ORDER BY max(merit) DESC
          LIMIT 16)
-SELECT dense_rank() OVER (ORDER BY partitions) AS "column", dense_rank() OVER (ORDER BY replicas) AS row,
+SELECT dense_rank() OVER (ORDER BY partitions) AS "column",
+       dense_rank() OVER (ORDER BY replicas) AS row,
        partitions, replicas, batch / step_s AS samples_per_s, evidence, threads, micro_batches,
        schedule, batch, plan_id, runs, run_ids, outcome.hpf_version, id AS _design
 FROM cell JOIN (SELECT design AS id, * FROM outcome) AS outcome USING (id, evidence)
@@ -31,7 +33,8 @@ SELECT 'setting', printf('Throughput (samples/s) of the best stored plan, over t
 FROM setting, norm_groups;
 INSERT INTO caption
 SELECT 'note', CASE WHEN max(evidence) = 'measured' THEN 'Measured.'
-                    WHEN min(evidence) = 'measured' THEN 'Framed: measured. In parentheses: simulated.'
+                    WHEN min(evidence) = 'measured'
+                        THEN 'Framed: measured. In parentheses: simulated.'
                     ELSE 'In parentheses: simulated.' END ||
                iif(count(*) < (SELECT count(*) FROM cell),
                    printf(' The %d layouts of slower rows and columns are left out.',

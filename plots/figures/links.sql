@@ -37,6 +37,7 @@ SELECT 'note', CASE WHEN min(evidence) = 'measured' THEN 'Measured' || elsewhere
                     ELSE 'Open marks are from the machine''s description, not measured' ||
                          iif(max(evidence) = 'measured',
                              '; filled ones were measured' || elsewhere, '') || '.' END
-FROM shown, (SELECT iif(extrapolated, ' where the costs were profiled', '') AS elsewhere FROM focus);
+FROM shown,
+     (SELECT iif(extrapolated, ' where the costs were profiled', '') AS elsewhere FROM focus);
 
 SELECT max(fixed_s) AS "fixed_s[]", max(per_byte_s) AS "per_byte_s[]" FROM shown GROUP BY series;

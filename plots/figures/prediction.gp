@@ -7,6 +7,7 @@ x_log = y_log = 1
 x_least = y_least = least_s * x_scale / 1.2
 x_most = y_most = most_s * x_scale * 1.2
 plot_height = lesser(0.72 * width, 230)
-guides = "'+' using 1:($1 / 1.1):($1 / 0.9) with filledcurves fillstyle solid noborder "
-guides = guides . 'linecolor rgb colour[curves + 2], x with lines linestyle curves + 1 linewidth 0.5, '
+guides = "'+' using 1:($1 / 1.1):($1 / 0.9) \
+    with filledcurves fillstyle solid noborder linecolor rgb colour[curves + 2], \
+    x with lines linestyle curves + 1 linewidth 0.4 * stroke, "
 load 'curves.gp'

@@ -17,13 +17,15 @@ FROM timed ORDER BY series, predicted_step_s;
 INSERT INTO citation
 SELECT _design, 'measured' FROM shown UNION ALL SELECT _design, 'simulated' FROM shown;
 INSERT INTO legend
-SELECT DISTINCT series, label, colour, shape, '', 'filled' FROM shown JOIN palette ON style = _style;
+SELECT DISTINCT series, label, colour, shape, '', 'filled' FROM shown
+JOIN palette ON style = _style;
 SELECT count(*) AS curves FROM legend;
 INSERT INTO legend (label, colour, line, mark)
 VALUES ('exact', '#555555', 'solid', ''), ('within 10%', '#e4e4e4', '', 'box');
 
 INSERT INTO caption
-SELECT 'setting', printf('%d plan%s at batch %s. Error of the prediction: median %.1f%%, worst %.1f%%.',
+SELECT 'setting',
+       printf('%d plan%s at batch %s. Error of the prediction: median %.1f%%, worst %.1f%%.',
                          count(*), iif(count(*) = 1, '', 's'),
                          min(batch) || iif(max(batch) > min(batch), ' to ' || max(batch), ''),
                          quantile(abs(error_percent), 0.5), max(abs(error_percent)))

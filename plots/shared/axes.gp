@@ -22,18 +22,21 @@ if (y_log) { set logscale y }
 set xrange [x_least:x_most]
 set yrange [y_least:y_most]
 most = plot_height / 24.0
-eval set_ticks('y', y_log ? log_ticks(y_least, y_most, 1.7 * most, y_base) : even_ticks(y_least, y_most, most))
+eval set_ticks('y', y_log ? log_ticks(y_least, y_most, 1.7 * most, y_base) : \
+    even_ticks(y_least, y_most, most))
 
 tick_text(v) = x_text(v)
 span = width - left - right
 most = span / (x_log && x_base == 10 ? 19 : 30)
-list = x_log ? log_ticks(x_least, x_most, most, x_base) : x_whole ? whole_ticks(x_least, x_most, most) : even_ticks(x_least, x_most, most)
+list = x_log ? log_ticks(x_least, x_most, most, x_base) : \
+    x_whole ? whole_ticks(x_least, x_most, most) : even_ticks(x_least, x_most, most)
 if (exists('x_ticks_count')) {
     # At the counts themselves, from the largest down, where their labels have room.
     list = ''
     taken = 2 * span
     do for [i = x_ticks_count:1:-1] {
-        at = span * (x_log ? log(x_ticks[i] / x_least) / log(x_most / x_least) : (x_ticks[i] - x_least) / (x_most - x_least))
+        at = span * (x_log ? log(x_ticks[i] / x_least) / log(x_most / x_least) : \
+            (x_ticks[i] - x_least) / (x_most - x_least))
         text = sprintf('%.10g', x_ticks[i])
         free = at + 2.1 * strlen(text) + 3 < taken
         list = list . sprintf(", '%s' %.10g", free ? text : '', x_ticks[i])

@@ -34,11 +34,13 @@ WHERE EXISTS (SELECT 1 FROM progress WHERE first NOT IN (SELECT first FROM curve
 
 CREATE TABLE named_curve AS
 WITH variety AS (
-    SELECT count(*) AS curves, count(DISTINCT batch) > 1 AS batches, count(DISTINCT seed) > 1 AS seeds,
+    SELECT count(*) AS curves, count(DISTINCT batch) > 1 AS batches,
+           count(DISTINCT seed) > 1 AS seeds,
            count(DISTINCT printf('%d %s %d %d', source, layout, batch, seed)) < count(*) AS alike
     FROM curve)
 SELECT curve.*, curves, row_number() OVER (ORDER BY first) AS style,
-       prefix || layout || iif(batches, ', batch ' || batch, '') || iif(seeds, ', seed ' || seed, '')
+       prefix || layout || iif(batches, ', batch ' || batch, '') ||
+       iif(seeds, ', seed ' || seed, '')
            || iif(alike, ', run ' || run_id, '') AS label
 FROM curve JOIN prefix USING (source), variety;
 

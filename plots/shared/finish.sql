@@ -1,5 +1,6 @@
 -- After each query: the heading, what must be announced, and the record for the script.
-CREATE TABLE cited_design AS SELECT * FROM design WHERE id IN (SELECT design FROM cited) ORDER BY id;
+CREATE TABLE cited_design AS SELECT * FROM design WHERE id IN (SELECT design FROM cited)
+ORDER BY id;
 CREATE TABLE cited_trial AS SELECT * FROM trial WHERE id IN (SELECT trial FROM cited) ORDER BY id;
 
 CREATE TABLE mixture AS

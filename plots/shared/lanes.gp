@@ -17,8 +17,10 @@ do for [p = 1:panel_title_count] {
     top = (p - 1) * panel_height + 12
     set label panel_title[p] at graph 0, first top - 6.5
     set for [i = 0:lanes - 1:step] ytics add (sprintf('%d', i) top + (i + 0.5) * lane_height)
-    set object rectangle from graph 0, first top - 0.5 to graph 1, first top + lanes * lane_height + 0.5 front noclip \
-        fillstyle empty border linecolor rgb '#555555' linewidth 0.5 * stroke dashtype dash_of(panel_evidence[p] eq 'simulated' ? 'dashed' : 'solid')
+    set object rectangle from graph 0, first top - 0.5 \
+        to graph 1, first top + lanes * lane_height + 0.5 front noclip \
+        fillstyle empty border linecolor rgb '#555555' linewidth 0.5 * stroke \
+            dashtype dash_of(panel_evidence[p] eq 'simulated' ? 'dashed' : 'solid')
 }
 lane(v) = (column('panel') - 1) * panel_height + 12 + (column('partition') + 0.5) * lane_height
 box_start(v) = x_scale * column(start_column)
@@ -29,4 +31,5 @@ half = lane_height * (lane_height > 2 ? 0.42 : 0.5)
 inset(v) = box_width(0) > 2 ? 0.15 * x_most / span : 0
 eval "plot data using (x0 = box_start(0)):(y = lane(0)):(x0 + (cut = inset(0))):(box_end(0) - cut):\
     (y - half):(y + half):(rgb(colour[int(column('series'))])) \
-    with boxxyerror fillstyle solid noborder linecolor rgb variable" . (lane_height < 7.5 ? '' : extras)
+    with boxxyerror fillstyle solid noborder \
+        linecolor rgb variable" . (lane_height < 7.5 ? '' : extras)

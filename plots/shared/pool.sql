@@ -8,7 +8,8 @@ WHERE label IN (SELECT label FROM source GROUP BY label HAVING count(*) > 1);
 
 -- What a series' label starts with.
 CREATE VIEW prefix AS
-SELECT id AS source, iif((SELECT count(*) FROM source) > 1, label || ': ', '') AS prefix FROM source;
+SELECT id AS source, iif((SELECT count(*) FROM source) > 1, label || ': ', '') AS prefix
+FROM source;
 
 -- Each database's plan, and the first one's.
 CREATE TABLE chosen AS
@@ -17,7 +18,8 @@ CREATE TABLE focus AS SELECT * FROM chosen WHERE source = 1;
 
 INSERT INTO mistake
 SELECT printf('--hpf-version: no run is of %s; %s', version,
-              coalesce('there are runs of ' || (SELECT group_concat(DISTINCT hpf_version) FROM trial),
+              coalesce('there are runs of ' ||
+                  (SELECT group_concat(DISTINCT hpf_version) FROM trial),
                        'there are no runs'))
 FROM option WHERE version NOT IN (SELECT hpf_version FROM trial) AND version IS NOT NULL;
 DELETE FROM trial

@@ -10,16 +10,17 @@ CREATE TABLE peer (name, cores INTEGER, nodes INTEGER, batch INTEGER, micro_batc
 CREATE TABLE peer_file (name, path);
 CREATE TABLE signature (kind INTEGER PRIMARY KEY, text); -- of the first database's plan
 
--- A query makes the table `shown`, which becomes the CSV file, less the columns that begin with '_'.
--- It has no rows if the figure cannot be drawn. Each SELECT gives variables to the drawing: one for
--- a column NAME, and an array for a column "NAME[]". The query also adds to these tables.
+-- A query makes the table `shown`, which becomes the CSV file, less the columns that begin with
+-- '_'. It has no rows if the figure cannot be drawn. Each SELECT gives variables to the drawing:
+-- one for a column NAME, and an array for a column "NAME[]". The query also adds to these tables.
 CREATE TABLE caption (role, text); -- 'setting' above the plot, or 'note' below it
 CREATE TABLE legend (
     series INTEGER PRIMARY KEY, label, colour DEFAULT '#555555', shape DEFAULT 7,
     line DEFAULT '', -- solid, dashed, dotted or dash-dotted
     mark DEFAULT ''  -- filled, open, box or open box
 );
--- The plans that the numbers come from, with a run, NULL for the plan's simulation, or 0 for neither.
+-- The plans that the numbers come from, with a run, NULL for the plan's simulation, or 0 for
+-- neither.
 CREATE TABLE cited (design, trial);
 CREATE TABLE warning (text);
 CREATE TABLE mistake (text); -- in the options

@@ -7,7 +7,8 @@ WITH found AS (
     SELECT source, slice, count(DISTINCT x) FILTER (WHERE own) > 1 AS varies,
            count(DISTINCT x) > 1 AS drawable,
            max(search_id) AS latest, max(plan_id) FILTER (WHERE is_default) AS plan_id,
-           max(search_id IN (SELECT search_id FROM chosen WHERE source = design.source)) AS has_focus
+           max(search_id IN (SELECT search_id FROM chosen WHERE source = design.source))
+               AS has_focus
     FROM offer JOIN design ON id = design GROUP BY source, slice)
 SELECT found.*,
        row_number() OVER (PARTITION BY source ORDER BY has_focus AND plan_was_named DESC,
@@ -32,5 +33,6 @@ SELECT * FROM design WHERE id IN (SELECT max(id) FROM offer JOIN design ON id = 
 CREATE VIEW norm_groups AS
 SELECT CASE WHEN count(norm_group) = 0 THEN ''
             WHEN min(norm_group) = max(norm_group) THEN ', norm group ' || min(norm_group)
-            ELSE printf(', norm groups %d to %d', min(norm_group), max(norm_group)) END AS norm_groups
+            ELSE printf(', norm groups %d to %d', min(norm_group), max(norm_group)) END
+                AS norm_groups
 FROM cited JOIN design ON id = design;

@@ -80,7 +80,8 @@ INSERT INTO caption
 WITH rates AS (SELECT DISTINCT _base_text, _base_evidence, _base_per_s FROM scaled ORDER BY 1, 2),
 texts AS (
     SELECT printf('%s (%s)', _base_text,
-                  group_concat(printf('%s %s samples/s', _base_evidence, digits(_base_per_s)), ', '))
+                  group_concat(printf('%s %s samples/s', _base_evidence, digits(_base_per_s)),
+                      ', '))
                AS text
     FROM rates GROUP BY _base_text)
 SELECT 'setting', printf('Baseline%s: %s.', iif(count(*) > 1, 's', ''),
@@ -94,4 +95,4 @@ FROM scaled JOIN design ON design.id = _base_design JOIN prefix USING (source)
 WHERE evidence = 'measured' AND _base_evidence = 'simulated';
 
 INSERT INTO caption SELECT * FROM bars_note;
-INSERT INTO legend (label, colour, line) VALUES ('ideal', '#888888', 'dotted');
+INSERT INTO legend (label, colour, line) VALUES ('ideal', '#555555', 'dotted');

@@ -20,8 +20,10 @@ CREATE TABLE entrant AS
 SELECT offer.rowid AS offer, series, source, search_id, place, used_cores, measured
 FROM offer JOIN rated ON id = design;
 DELETE FROM offer WHERE rowid IN (
-    SELECT worse.offer FROM entrant AS worse JOIN entrant AS better USING (series, source, search_id)
-    WHERE better.place < worse.place AND better.used_cores > worse.used_cores AND NOT better.measured);
+    SELECT worse.offer FROM entrant AS worse
+    JOIN entrant AS better USING (series, source, search_id)
+    WHERE better.place < worse.place AND better.used_cores > worse.used_cores
+        AND NOT better.measured);
 
 -- In an overlay each database shows only what it was asked for. Alone, the choices are the upper
 -- edge of the other series, and are drawn only if they were measured and change strategy.

@@ -7,18 +7,15 @@ WHERE traced AND NOT trial.oversubscribed AND NOT focus.oversubscribed AND NOT s
   AND kind IN ('benchmark', 'training')
 ORDER BY timed DESC, run_id DESC LIMIT 1;
 
-CREATE TABLE event AS
-SELECT * FROM traces WHERE plan_id = (SELECT plan_id FROM focus) AND evidence = 'simulated'
-UNION ALL
-SELECT * FROM traces
-WHERE plan_id = (SELECT plan_id FROM traced) AND run_id = (SELECT run_id FROM traced);
+.read events.sql
 
 INSERT INTO cited SELECT id, NULL FROM focus UNION ALL SELECT design, id FROM traced;
 INSERT INTO caption
 SELECT 'note', 'The plan is oversubscribed, so this shows its order of work and not its speed.'
 FROM focus WHERE oversubscribed;
 INSERT INTO warning
-SELECT printf('Plan %d has no measured step to show; hpf-run --plan %d takes one.', plan_id, plan_id)
+SELECT printf('Plan %d has no measured step to show; hpf-run --plan %d takes one.', plan_id,
+       plan_id)
 FROM focus, option
 WHERE NOT extrapolated AND NOT oversubscribed AND evidence IS NOT 'simulated'
   AND NOT EXISTS (SELECT 1 FROM traced);

@@ -17,7 +17,8 @@ WITH curve AS (
     WINDOW sizes AS (PARTITION BY kind, phase, kernel ORDER BY samples))
 SELECT kind, phase, kernel,
        iif(size < samples OR next_samples IS NULL, seconds * size / samples,
-           seconds + (next_seconds - seconds) * (size - samples) / (next_samples - samples)) AS seconds
+           seconds + (next_seconds - seconds) * (size - samples) / (next_samples - samples))
+               AS seconds
 FROM curve WHERE (size >= samples OR is_first) AND (size < next_samples OR next_samples IS NULL);
 CREATE INDEX kernel_time_by_kind ON kernel_time (kind, phase, kernel);
 
@@ -34,6 +35,7 @@ WHERE plan_id = (SELECT plan_id FROM usage) ORDER BY own.unit;
 
 INSERT INTO cited SELECT id, 0 FROM focus;
 INSERT INTO caption
-SELECT 'note', printf('Profiled costs%s, for a micro-batch of %d. A unit is a layer with those fused '
+SELECT 'note',
+       printf('Profiled costs%s, for a micro-batch of %d. A unit is a layer with those fused '
                       || 'into it.', iif(extrapolated, ', measured on another machine', ''), size)
 FROM usage, focus;

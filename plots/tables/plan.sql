@@ -12,7 +12,8 @@ items(item, value) AS (
     UNION ALL SELECT 'machine', printf('%s, %s%s', machine, allocation,
                                        iif(extrapolated, ' (simulated)', '')) FROM own
     UNION ALL SELECT 'training', printf('batch %d%s, %s, %s', batch,
-                                        coalesce(', norm group ' || norm_group, ''), loss, optimizer)
+                                        coalesce(', norm group ' || norm_group, ''), loss,
+                                        optimizer)
               FROM own
     UNION ALL SELECT 'layout', printf('%s: %s partitions × replicas × threads%s', strategy, layout,
                                       iif(oversubscribed, ', oversubscribed', '')) FROM own
