@@ -111,9 +111,10 @@ void run_train_report_dry(const struct measurement *rehearsed, const char *misfi
         return;
     }
     printf("Plan %" PRId64 ": %s\n", plan->id, layout_text(&plan->layout).text);
-    printf("It needs %s, each with %d cores and %s\n",
+    printf("It needs %s, with %s and %s on each\n",
            text_count(plan->layout.hosts, "host", "hosts").text,
-           layout_ranks_per_host(&plan->layout) * plan->layout.threads,
+           text_count(layout_ranks_per_host(&plan->layout) * plan->layout.threads, "core", "cores")
+               .text,
            text_bytes((double)plan->predicted_host_bytes).text);
     if (misfit)
         printf("Not on this host: %s\n", misfit);

@@ -142,16 +142,12 @@ static bool finish_file(struct checkpoints *checkpoints, struct checkpoint_file 
     return true;
 }
 
-bool checkpoints_write(struct checkpoints *checkpoints, const struct stage *stage,
-                       const struct standing *standing, bool *diverged, struct error *err)
+/* `cramped` says on rank 0 that it failed for want of room. */
+static bool try_writing(struct checkpoints *checkpoints, const struct stage *stage,
+                        const struct standing *standing, bool *diverged, bool *cramped,
+                        struct error *err)
 {
     const struct comm *world = checkpoints->execution->world;
-    *diverged = false;
-    if (checkpoints->found && checkpoints->latest_step == standing->step &&
-        checkpoints->latest_epoch == standing->epoch)
-        return true;
-    if (!*checkpoints->identity.model)
-        identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);
     WATCH("writing a checkpoint");
     struct checkpoint_file *file =
         leads(checkpoints) ? begin_file(checkpoints, standing, err) : NULL;
@@ -159,11 +155,44 @@ bool checkpoints_write(struct checkpoints *checkpoints, const struct stage *stag
     bool ok = comm_agree(world, !leads(checkpoints) || file, err) &&
               weights_gather(stage, checkpoints->origin, &sink, diverged, err) &&
               comm_agree(world, !leads(checkpoints) || finish_file(checkpoints, file, err), err);
+    *cramped = file && checkpoint_file_lacks_room(file);
     checkpoint_file_close(file);
+    return ok;
+}
+
+/* The older of two would go anyway once the next is written, so it can go first. */
+static bool make_room(const struct checkpoints *checkpoints, const struct error *reason)
+{
+    struct error lost;
+    if (!checkpoint_folder_has_spare(checkpoints->folder) ||
+        !checkpoint_lock_check(checkpoints->lock, &lost))
+        return false;
+    progress_note(checkpoints->execution->progress,
+                  "Warning: %s; removing the older of the two checkpoints to make room",
+                  reason->message);
+    checkpoint_folder_prune(checkpoints->folder, 1);
+    return true;
+}
+
+bool checkpoints_write(struct checkpoints *checkpoints, const struct stage *stage,
+                       const struct standing *standing, bool *diverged, struct error *err)
+{
+    *diverged = false;
+    if (checkpoints->found && checkpoints->latest_step == standing->step &&
+        checkpoints->latest_epoch == standing->epoch)
+        return true;
+    if (!*checkpoints->identity.model)
+        identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);
+    bool cramped = false;
+    struct error reason;
+    bool ok = try_writing(checkpoints, stage, standing, diverged, &cramped, &reason);
+    if (!ok &&
+        comm_max(checkpoints->execution->world, cramped && make_room(checkpoints, &reason)) > 0)
+        ok = try_writing(checkpoints, stage, standing, diverged, &cramped, &reason);
     if (ok)
         note_latest(checkpoints, standing);
     else
-        err->status = STATUS_FAILED;
+        error_set(err, STATUS_FAILED, "%s", reason.message);
     return ok;
 }
 

@@ -34,6 +34,7 @@ struct checkpoint_file {
     FILE *stream;
     const struct graph *graph;
     uint32_t sum; /* of the record that is being written */
+    bool lacks_room;
 
     json_t *state;
     struct record *records; /* of the arrays */
@@ -53,8 +54,9 @@ static size_t bytes_of(const struct graph *graph, int w)
     return shape_elements(&graph->weights[w].shape) * sizeof(float);
 }
 
-static bool write_failed(const struct checkpoint_file *file, struct error *err)
+static bool write_failed(struct checkpoint_file *file, struct error *err)
 {
+    file->lacks_room = errno == ENOSPC || errno == EDQUOT;
     return error_failed(err, "cannot write %s: %s", file->path, strerror(errno));
 }
 
@@ -120,6 +122,11 @@ bool checkpoint_file_publish(struct checkpoint_file *file, struct error *err)
     bool closed = fclose(file->stream) == 0;
     file->stream = NULL;
     return closed ? file_publish(file->draft, file->path, err) : write_failed(file, err);
+}
+
+bool checkpoint_file_lacks_room(const struct checkpoint_file *file)
+{
+    return file->lacks_room;
 }
 
 static bool cut_off(const struct checkpoint_file *file, struct error *err)

@@ -48,6 +48,11 @@ int64_t checkpoint_folder_latest(const char *folder)
     return latest_before(folder, INT64_MAX);
 }
 
+bool checkpoint_folder_has_spare(const char *folder)
+{
+    return latest_before(folder, checkpoint_folder_latest(folder)) >= 0;
+}
+
 struct checkpoint_file *checkpoint_folder_open(const char *folder, struct progress *progress,
                                                struct error *err)
 {

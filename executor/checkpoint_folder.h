@@ -13,6 +13,9 @@ char *checkpoint_folder_path(const char *folder, int64_t step);
 /* The step of the latest checkpoint, sound or not, or -1 if there is none or no folder. */
 int64_t checkpoint_folder_latest(const char *folder);
 
+/* Whether there is one before the latest. */
+bool checkpoint_folder_has_spare(const char *folder);
+
 /* Opens the latest that is sound, with a warning for each that it passes over. */
 struct checkpoint_file *checkpoint_folder_open(const char *folder, struct progress *progress,
                                                struct error *err);

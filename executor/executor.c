@@ -8,7 +8,6 @@
 #include "executor/train.h"
 #include "executor/weights.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -29,9 +28,6 @@ static bool infer(struct stage *stage, struct feed *feed, const struct training 
                   struct run *run, struct error *err)
 {
     enum split split = feed_scored_split(feed);
-    progress_note(stage->execution.progress, "%s the %" PRId64 " %s samples",
-                  training->evaluate ? "Evaluating" : "Predicting", feed_samples(feed, split),
-                  split_words(split));
     run->loss = NAN;
     struct weights_origin origin = {&stage->execution};
     bool ok = weights_start(stage, &origin, training->weights, false, err);

@@ -47,7 +47,7 @@ static bool check_folder(const struct training *training, size_t bytes, struct e
     else if (access(part, R_OK | W_OK | X_OK) != 0)
         ok = error_input(err, "cannot keep checkpoints in %s: %s", folder, strerror(errno));
     free(part);
-    return ok && check_room(folder, bytes, err);
+    return ok && (checkpoint_folder_has_spare(folder) || check_room(folder, bytes, err));
 }
 
 bool outputs_check(const struct execution *execution, const struct training *training,

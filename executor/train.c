@@ -81,7 +81,7 @@ static bool checkpoint(struct trainer *trainer, bool needed, struct error *err)
     if (ok || needed)
         return ok || error_within(err, "step %" PRId64 " has no checkpoint", trainer->at.step);
     progress_note(trainer->execution->progress,
-                  "Warning: step %" PRId64 " has no checkpoint, and earlier ones are kept: %s",
+                  "Warning: step %" PRId64 " has no checkpoint, and the latest is kept: %s",
                   trainer->at.step, err->message);
     *err = (struct error){0};
     return true;
@@ -218,10 +218,12 @@ static bool save(struct trainer *trainer, struct error *err)
         unlink(path);
     if (diverged)
         return explain_divergence(trainer, err);
+    struct error failure = *err;
     struct error also;
     if (checkpoint(trainer, true, &also))
-        error_prefix(err, "the result is kept in %s, from which --resume can save it",
-                     trainer->checkpoints.folder);
+        error_set(err, STATUS_FAILED,
+                  "%s. The result is kept in %s; --checkpoint with --resume saves it from there",
+                  failure.message, trainer->checkpoints.folder);
     return false;
 }
 
