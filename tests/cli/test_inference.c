@@ -24,12 +24,14 @@ static int tune(void **state)
     return 0;
 }
 
-static void evaluation_gives_what_keras_gives(void **state)
+/* The checkpoint is of the same training that Keras did. */
+static void a_checkpoint_of_format_1_evaluates_as_in_keras(void **state)
 {
     (void)state;
     struct error err;
     json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
-    const json_t *run = command_json("hpf-run four.db" DATA TRAINED "--evaluate --json");
+    const json_t *run =
+        command_json("hpf-run four.db" DATA "--weights \"$F/cnn.format1.ckpt\" --evaluate --json");
     const char *const keys[] = {"test_loss", "test_accuracy"};
     for (int k = 0; k < COUNT_OF(keys); k++)
         assert_near(number_in(run, keys[k]), number_in(json_object_get(expected, "cnn"), keys[k]),
@@ -169,7 +171,7 @@ static void frozen_layers_without_weights_draw_a_warning(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(evaluation_gives_what_keras_gives),
+        cmocka_unit_test(a_checkpoint_of_format_1_evaluates_as_in_keras),
         cmocka_unit_test(predictions_keep_their_order_in_any_layout),
         cmocka_unit_test(images_are_listed_with_their_classes),
         cmocka_unit_test(each_epoch_is_reported_and_recorded),

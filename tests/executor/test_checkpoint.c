@@ -2,9 +2,11 @@
 #include "base/numbers.h"
 #include "executor/checkpoint_folder.h"
 #include "executor/checkpoint_lock.h"
+#include "executor/checkpoint_state.h"
 #include "tests/testing.h"
 
 #include <dirent.h>
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -158,6 +160,38 @@ static void a_newer_format_is_refused_and_not_passed_over(void **state)
     assert_refused(checkpoint_folder_open(scratch_path("newer"), &silent, &err), &err, "newer hpf");
 }
 
+/* Digests change with what hpf reads from a model, so the file's own are taken for this run's. */
+static void the_state_of_format_1_is_still_read(void **state)
+{
+    (void)state;
+    struct error err;
+    bool damaged = false;
+    struct checkpoint_file *file =
+        checkpoint_file_open("tests/fixtures/cnn.format1.ckpt", &damaged, &err);
+    assert_ok(file, &err);
+    const json_t *saved = checkpoint_file_state(file);
+    struct identity identity = {.seed = "0", .batch = "8", .norm_group = "1"};
+    TEXT_SET(identity.model, json_text(saved, "model", "none"));
+    TEXT_SET(identity.data, json_text(saved, "data", "none"));
+    TEXT_SET(identity.optimizer, json_text(saved, "optimizer", "none"));
+    assert_contains(identity.optimizer, "momentum=0.9");
+
+    struct standing standing;
+    struct run run = {0};
+    assert_ok(checkpoint_state_read(saved, &identity, &standing, &run, &err), &err);
+    assert_true(standing.step == 3 && standing.epoch == 1 && standing.position == 0);
+    assert_true(run.epoch_count == 1 && run.epochs->steps == 3);
+    assert_true(isnan(run.epochs->validation_loss));
+    json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
+    const json_t *keras = json_object_get(expected, "cnn");
+    assert_near(standing.loss, json_number_value(json_object_get(keras, "loss")), 1e-5);
+    assert_near(run.epochs->test_loss, json_number_value(json_object_get(keras, "test_loss")),
+                1e-5);
+    json_decref(expected);
+    run_free(&run);
+    checkpoint_file_close(file);
+}
+
 static void only_its_own_files_are_cleared_away(void **state)
 {
     (void)state;
@@ -256,6 +290,7 @@ int main(void)
         cmocka_unit_test(another_models_weights_are_refused),
         cmocka_unit_test(any_cut_or_changed_byte_falls_back_to_the_previous),
         cmocka_unit_test(a_newer_format_is_refused_and_not_passed_over),
+        cmocka_unit_test(the_state_of_format_1_is_still_read),
         cmocka_unit_test(only_its_own_files_are_cleared_away),
         cmocka_unit_test(a_failed_write_leaves_the_folder_as_it_was),
         cmocka_unit_test(a_folder_has_one_writer),
