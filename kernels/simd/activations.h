@@ -30,7 +30,7 @@ CURVE(leaky_relu)
 
 CURVE(silu)
 {
-    vec gate = vec_sigmoid(x);
+    vec gate = vec_quick_sigmoid(x);
     vec y = x * gate;
     return (struct tangent){y, gate + y * (1 - gate)};
 }
@@ -138,7 +138,7 @@ CURVE(gelu_tanh)
 {
     const float linear = 1.59576912F;
     const float cubic = linear * 0.044715F;
-    vec gate = vec_sigmoid(x * (x * x * cubic + linear));
+    vec gate = vec_quick_sigmoid(x * (x * x * cubic + linear));
     vec y = x * gate;
     return (struct tangent){y, gate + y * (1 - gate) * (x * x * (3 * cubic) + linear)};
 }

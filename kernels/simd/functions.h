@@ -21,15 +21,6 @@
 
 typedef uint32_t vec_words __attribute__((vector_size(LANES * sizeof(float))));
 
-/* 0, 1, 2, ... */
-INLINE vec_bits vec_lanes(void)
-{
-    static const int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    vec_bits lanes;
-    memcpy(&lanes, counting, sizeof lanes);
-    return lanes;
-}
-
 /* `test` is the result of a comparison. */
 INLINE vec vec_select(vec_bits test, vec yes, vec no)
 {
@@ -161,6 +152,20 @@ INLINE vec vec_log1p(vec x)
 INLINE vec vec_sigmoid(vec x)
 {
     return 1 / (1 + vec_exp(-x));
+}
+
+/* The sigmoid of x (1 + e), where e is one rounding error. Its chain of operations is much shorter,
+ * and that chain is what limits a loop over it. */
+INLINE vec vec_quick_sigmoid(vec x)
+{
+    const float shift = 0x1.8p23F + 127;
+    vec power = vec_clip(x * -1.44269504F, -126, 128);
+    vec shifted = power + shift;
+    vec f = power - (shifted - shift);
+    vec square = f * f;
+    vec high = (f * 0.00132764862F + 0.00967556188F) * square + (f * 0.0555071341F + 0.240221194F);
+    vec p = high * square + (f * 0.693146967F + 1);
+    return 1 / (p * (vec)((vec_words)shifted << 23) + 1);
 }
 
 INLINE vec vec_tanh(vec x)

@@ -27,22 +27,45 @@ typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef vec vec_unaligned __attribute__((aligned(4), may_alias));
 typedef int32_t vec_bits __attribute__((vector_size(LANES * sizeof(float))));
 
-/* `width` lanes, the rest zero. With a constant width of LANES these are single moves. */
+/* 0, 1, 2, ... */
+INLINE vec_bits vec_lanes(void)
+{
+    static const int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vec_bits lanes;
+    memcpy(&lanes, counting, sizeof lanes);
+    return lanes;
+}
+
+/* `width` lanes, the rest zero. With a constant width of LANES these are single moves. Masked moves
+ * spare the call to memcpy, which would also spill every vector register. */
 INLINE vec vec_load(const float *from, size_t width)
 {
     if (width == LANES)
         return *(const vec_unaligned *)from;
     vec value = {0};
+#if LANES == 16 && defined(__AVX512F__)
+    value = __builtin_ia32_loadups512_mask(from, value, (uint16_t)((1U << width) - 1));
+#elif LANES == 8 && defined(__AVX2__)
+    value = __builtin_ia32_maskloadps256((const void *)from, vec_lanes() < (int32_t)width);
+#else
     memcpy(&value, from, width * sizeof(float));
+#endif
     return value;
 }
 
 INLINE void vec_store(float *to, vec value, size_t width)
 {
-    if (width == LANES)
+    if (width == LANES) {
         *(vec_unaligned *)to = value;
-    else
-        memcpy(to, &value, width * sizeof(float));
+        return;
+    }
+#if LANES == 16 && defined(__AVX512F__)
+    __builtin_ia32_storeups512_mask(to, value, (uint16_t)((1U << width) - 1));
+#elif LANES == 8 && defined(__AVX2__)
+    __builtin_ia32_maskstoreps256((void *)to, vec_lanes() < (int32_t)width, value);
+#else
+    memcpy(to, &value, width * sizeof(float));
+#endif
 }
 
 INLINE vec vec_all(float value)
@@ -78,9 +101,7 @@ INLINE vec vec_pick(vec low, vec high, vec_bits from)
 /* Swaps the off-diagonal quarters of ever larger squares. */
 INLINE void vec_transpose(vec rows[LANES])
 {
-    static const int32_t counting[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    vec_bits lane;
-    memcpy(&lane, counting, sizeof lane);
+    vec_bits lane = vec_lanes();
     UNROLLED
     for (int round = 0; round < __builtin_ctz(LANES); round++) {
         int side = 1 << round;
