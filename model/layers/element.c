@@ -99,7 +99,7 @@ const struct keras_class element_classes[] = {
     BINARY("LogicalAnd", read_logical, "minimum"),
     BINARY("LogicalOr", read_logical, "maximum"),
     BINARY("Where", read_where, NULL),
-    BINARY("Matmul", read_einsum, "...mk,...kn->...mn"),
+    OP("Matmul", read_einsum, "matmul", "transpose_a transpose_b", .merges = true),
     OP("Einsum", read_einsum, NULL, "subscripts", .merges = true),
 
     FUNCTION("Negative", "negative", ""),

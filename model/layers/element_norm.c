@@ -91,6 +91,8 @@ bool read_layer_norm(const struct keras_call *call, struct error *err)
         !read_common(call, &settings, err) ||
         !json_read_flag(call->config, "rms_scaling", &uncentred, err))
         return false;
+    if (!axes)
+        return error_input(err, "'axis' must name at least one axis");
     struct shape shape = element_pick_axes(&call->shape, axes, false);
     if (rms && axes != element_axis_range(call->shape.rank - shape.rank, call->shape.rank))
         return error_input(err, "only the last axes are supported, since Keras scales along those");

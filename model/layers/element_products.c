@@ -261,7 +261,17 @@ static bool parse_equation(const struct keras_call *call, const char *equation, 
     return true;
 }
 
-/* The row's op is the equation, if the call has none. */
+/* TensorFlow's matmul can transpose its operands. */
+static const char *matmul_equation(const struct keras_call *call, int second_rank)
+{
+    static const char *const equations[2][2] = {{"...mk,...kn->...mn", "...mk,...nk->...mn"},
+                                                {"...km,...kn->...mn", "...km,...nk->...mn"}};
+    bool first = json_is_true(element_argument(call, "transpose_a", -1));
+    bool second = json_is_true(element_argument(call, "transpose_b", -1));
+    return second_rank == 1 ? "...k,k->..." : equations[first][second];
+}
+
+/* Einsum, or Matmul, whose row names an op. */
 bool read_einsum(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
@@ -284,7 +294,7 @@ bool read_einsum(const struct keras_call *call, struct error *err)
         free(values);
     }
     if (call->op)
-        equation = ranks[1] == 1 ? "...k,k->..." : call->op;
+        equation = matmul_equation(call, ranks[1]);
     struct labels terms[3];
     return parse_equation(call, equation ? equation : "", ranks, batched, terms, err) &&
            contract(graph, (struct factor){units[0], terms[0]}, (struct factor){units[1], terms[1]},
