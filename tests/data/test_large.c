@@ -1,6 +1,8 @@
 /* Arrays that stay in files, and files that claim more than they hold. */
 #include "base/numbers.h"
 #include "base/process.h"
+#include "data/load.h"
+#include "data/source.h"
 #include "tests/data/data_files.h"
 
 #include <stdlib.h>
@@ -87,6 +89,46 @@ static void only_compressed_arrays_need_a_temporary_file(void **state)
     free(before);
 }
 
+/* Plays rank 0 of two, which has unpacked the array and offers this ticket. */
+static void *gather_with_leader(const void *ticket, const void *data, size_t bytes)
+{
+    char *both = NEW(char, 2 * bytes);
+    if (bytes == sizeof(struct blob_ticket))
+        memcpy(both, ticket, bytes);
+    memcpy(both + bytes, data, bytes);
+    return both;
+}
+
+static void a_rank_borrows_its_hosts_copy_or_makes_one(void **state)
+{
+    (void)state;
+    struct stored columns = inputs;
+    columns.fortran_order = true;
+    const char *path = stored_npy("columns", &columns);
+    struct error err;
+    struct blob leaders;
+    const float rows[] = {1, 3, 2, 4};
+    assert_ok(blob_create(&leaders, sizeof rows, true, &err) &&
+                  blob_write(&leaders, 0, rows, sizeof rows, &err),
+              &err);
+    for (unsigned hidden = 0; hidden < 2; hidden++) {
+        struct blob_ticket ticket = blob_lend(&leaders);
+        ticket.inode += hidden;
+        struct crew crew = {.rank = 1, .size = 2, .context = &ticket, .gather = gather_with_leader};
+        struct array array = {0};
+        float read[4];
+        assert_ok(stream_open_file(&array.stream, path, &err) && npy_read_header(&array, &err) &&
+                      load_array(&array, &crew, &(struct duty){true, 1, 2, 0}, 0, &err) &&
+                      array_read(&array, 0, 2, read, &err),
+                  &err);
+        assert_memory_equal(read, rows, sizeof rows);
+        assert_int_equal(blob_lend(&array.pieces[0].blob).inode == blob_lend(&leaders).inode,
+                         !hidden);
+        array_free(&array);
+    }
+    blob_close(&leaders);
+}
+
 static void a_file_that_changes_is_an_error(void **state)
 {
     (void)state;
@@ -148,6 +190,7 @@ int main(void)
         cmocka_unit_test(a_large_array_takes_no_memory),
         cmocka_unit_test(reorders_a_large_array_through_a_file),
         cmocka_unit_test(only_compressed_arrays_need_a_temporary_file),
+        cmocka_unit_test(a_rank_borrows_its_hosts_copy_or_makes_one),
         cmocka_unit_test(a_file_that_changes_is_an_error),
         cmocka_unit_test(the_digest_follows_every_byte),
         cmocka_unit_test(refuses_sizes_that_a_file_cannot_hold),
