@@ -9,8 +9,8 @@
 static const struct option_spec general_specs[] = {
     {"output", "FILE", "the database, which keeps its costs and runs (plan.db)", OPTION_TEXT,
      AT(output), 'o'},
-    {"input-shape", "H,W,C", "fill in or replace the input's dimensions", OPTION_TEXT,
-     AT(input_shape)},
+    {"input-shape", "H,W,C", "fill in or replace dimensions; A=100,8:B=20 for several inputs",
+     OPTION_TEXT, AT(input_shape)},
     {"replace", "NAME=SPEC", "put a supported layer in the place of a layer or class", OPTION_TEXTS,
      AT(replacements)},
     {"reprofile", NULL, "measure costs again even if some are stored", OPTION_FLAG, AT(reprofile)},

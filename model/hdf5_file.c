@@ -8,6 +8,8 @@
 
 static hid_t unlocked_access(void)
 {
+    /* Its clean-up at exit crashes on a file that could not be closed, as on a full disk. */
+    H5dont_atexit();
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     hid_t access = H5Pcreate(H5P_FILE_ACCESS);
 #if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && !H5_VERSION_GE(1, 11, 0))

@@ -16,7 +16,7 @@ static void obstruct(struct export *export, const char *what, const char *name)
 {
     if (export->obstacle.chars)
         return;
-    text_append(&export->obstacle, "Keras 3 has no equal of the model's %s%s", what, name);
+    text_append(&export->obstacle, "the model's %s%s cannot be converted for Keras 3", what, name);
 }
 
 /* Keras 3 refuses slashes, and TensorFlow most other signs. */
@@ -92,7 +92,8 @@ static json_t *export_settings(struct export *export, const struct keras_class *
     for (void *at = json_object_iter(saved); at; at = json_object_iter_next(saved, at)) {
         const char *key = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);
-        bool idle = json_is_null(value) && (text_ends_with(key, "izer") || text_equal(key, "seed"));
+        bool idle = json_is_null(value) &&
+                    (text_ends_with(key, "izer") || text_has_word("seed noise_shape", key));
         if (keras_honours(class, key) && !is_outdated(class->name, key) && !idle)
             json_object_set_new(config, key, export_setting(export, key, value));
     }
@@ -184,18 +185,32 @@ static json_t *export_model(struct export *export, const json_t *model, bool out
 }
 
 /* An operation's parameters are part of its call in Keras 2, and of its config in Keras 3. */
-static const char *operation_module(struct export *export, const json_t *layer, const char *name)
+static const char *export_operation(struct export *export, const json_t *layer, json_t *config)
 {
-    const json_t *node = json_array_get(json_member(layer, "inbound_nodes"), 0);
+    const char *name = json_text(layer, "class_name", "") + strlen("ops.");
     if (json_text(layer, "module", NULL) && !export->reader->keras_2)
         return json_text(layer, "module", NULL);
-    if (json_object_size(json_member(node, "kwargs")) == 0 &&
-        text_has_word("Add Subtract Multiply TrueDivide Maximum Minimum Power Negative Absolute "
-                      "Square Sqrt Exp Log Log1p Tanh Matmul",
+    json_t *keywords =
+        json_member(json_array_get(json_member(layer, "inbound_nodes"), 0), "kwargs");
+    for (void *at = json_object_iter(keywords); at; at = json_object_iter_next(keywords, at)) {
+        json_t *value = json_object_iter_value(at);
+        if (json_is_null(json_array_get(value, 0)))
+            obstruct(export, "use of the batch's size in ", name);
+        if (text_has_word("axis axes keepdims newshape x_min x_max approximate negative_slope "
+                          "repeats",
+                          json_object_iter_key(at)) &&
+            !json_is_null(value))
+            json_object_set(config, json_object_iter_key(at), value);
+    }
+    json_object_clear(keywords);
+    if (text_has_word("Add Subtract Multiply TrueDivide Maximum Minimum Power Negative Absolute "
+                      "Square Sqrt Exp Log Log1p Tanh Matmul Concatenate Stack Sum Mean Max Min "
+                      "Reshape Transpose ExpandDims Squeeze Clip Tile",
                       name))
         return "keras.src.ops.numpy";
-    if (!text_has_word("Relu Relu6 Sigmoid Silu Selu Softplus Softsign", name))
-        obstruct(export, "TensorFlow operation ", name);
+    if (!text_has_word("Relu Relu6 Sigmoid Silu Selu Softplus Softsign Softmax Gelu LeakyRelu",
+                       name))
+        obstruct(export, "operation ", name);
     return "keras.src.ops.nn";
 }
 
@@ -213,8 +228,8 @@ static json_t *export_layer(struct export *export, const json_t *layer, bool out
         config = export_input(export, layer, outermost);
     } else if (keras_is_operation(layer)) {
         name += strlen("ops.");
-        module = operation_module(export, layer, name);
         config = json_copy(saved);
+        module = export_operation(export, layer, config);
     } else if (class && !text_starts_with(name, "CuDNN")) {
         config = export_settings(export, class, saved);
         name = text_equal(name, "ThresholdedReLU") ? "ReLU" : name;
