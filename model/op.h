@@ -17,6 +17,7 @@ struct op {
     bool stops_gradient;  /* nothing flows back through it, as through a mask */
     bool blocks_weights;  /* its 4-D weights may lie in blocks, as kernels/layout.h describes */
     bool adds_to_loss;    /* as an activity regularizer does */
+    bool has_floor;       /* one sample takes nearly as long as a few, which no fitted line shows */
     bool is_input;        /* reads samples from the data set */
     bool is_loss;         /* reads targets from the data set, and has no output */
 };

@@ -238,6 +238,9 @@ static void add_sizes(const struct space *space, int threads, int **sizes, int *
      * Below the least that is timed, the fitted line stands in. */
     int ranks = MAX(slots_of(space, threads), 1);
     int useful = MIN(16, space->search->recipe.batch / ranks / (ranks > 1 ? 16 : 1));
+    for (int kind = 0; kind < space->graph->kind_count; kind++)
+        if (space->graph->units[space->graph->kinds[kind].first_unit].op->has_floor)
+            useful = 0;
     int size = smallest;
     while (!pinned && size < useful && 4 * size <= limit)
         size *= 4;

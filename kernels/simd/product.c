@@ -45,12 +45,18 @@ INLINE void channels_piece(const struct product *p, int row, int rows, int colum
 INLINE void channels_columns(const struct product *p, int column, int columns)
 {
     int row = 0;
-    /* Two pieces of four rows keep more sums in flight than one of six and one of two. */
-    for (; row + 6 <= p->items && row + 8 != p->items; row += 6)
+    /* Fewer than four rows take as long as four, since each sum waits for its last term. */
+    for (; row + 6 <= p->items && row + 7 != p->items && row + 8 != p->items; row += 6)
         channels_piece(p, row, 6, column, columns);
-    for (; row + 4 <= p->items; row += 4)
+    for (; row + 4 <= p->items && row + 5 != p->items; row += 4)
         channels_piece(p, row, 4, column, columns);
-    for (; row < p->items; row++)
+    if (p->items - row == 5)
+        channels_piece(p, row, 5, column, columns);
+    else if (p->items - row == 3)
+        channels_piece(p, row, 3, column, columns);
+    else if (p->items - row == 2)
+        channels_piece(p, row, 2, column, columns);
+    else if (p->items - row == 1)
         channels_piece(p, row, 1, column, columns);
 }
 

@@ -7,9 +7,9 @@ const struct op sequence_ops[] = {
     {"attention", .keeps_inputs = true},
     {"attention_scores", .keeps_inputs = true},
     {"gate_inputs", .has_weight_pass = true},
-    {.name = "simple_rnn"},
-    {.name = "gru"},
-    {.name = "lstm"},
+    {"simple_rnn", .has_floor = true},
+    {"gru", .has_floor = true},
+    {"lstm", .has_floor = true},
     {0},
 };
 
