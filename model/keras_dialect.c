@@ -13,6 +13,7 @@ static const char *const class_names[][2] = {
     {"UnifiedLSTM", "LSTM"},
     {"UnifiedGRU", "GRU"},
     {"MaxPool1D", "MaxPooling1D"},
+    {"GroupQueryAttention", "GroupedQueryAttention"},
     {"MaxPool2D", "MaxPooling2D"},
     {"MaxPool3D", "MaxPooling3D"},
     {"AvgPool1D", "AveragePooling1D"},

@@ -248,8 +248,7 @@ const struct keras_class sequence_classes[] = {
                                "query_shape key_shape value_shape"},
     {"GroupedQueryAttention", "grouped_query_attention", sequence_read_multi_head, "grouped",
      SEVERAL, .settings = HEAD_SETTINGS "head_dim num_query_heads num_key_value_heads"},
-    {"GroupQueryAttention", "grouped_query_attention", sequence_read_multi_head, "grouped", SEVERAL,
-     .settings = HEAD_SETTINGS "head_dim num_query_heads num_key_value_heads"},
+
     {"Attention", "attention", sequence_read_attention, SEVERAL,
      .settings = ATTENTION_SETTINGS "use_scale score_mode causal"},
     {"AdditiveAttention", "additive_attention", sequence_read_attention, "additive", SEVERAL,

@@ -37,11 +37,18 @@ static void a_masked_mean(void **state)
     check("tagger", "--partitions 2 --replicas 2 --micro-batches 2 --threads 1");
 }
 
+static void attention_and_recurrence(void **state)
+{
+    (void)state;
+    check("encoder", "--partitions 3 --replicas 1 --threads 1 --schedule zb-h1 --recompute all");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shared_layers_and_a_global_norm),
         cmocka_unit_test(a_masked_mean),
+        cmocka_unit_test(attention_and_recurrence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
