@@ -25,6 +25,13 @@ WHERE outcome.evidence = 'measured' OR iif(option.evidence IS NULL,
     (source, series) IN wanting AND (NOT only_derived OR source IN unmeasured),
     option.evidence != 'measured');
 
+-- A series is not measured just because the plan on one core is, from which all of them start.
+DELETE FROM raw_point
+WHERE (source, name, evidence) IN (
+    SELECT source, name, evidence FROM raw_point JOIN best USING (source, design, x)
+    WHERE series = name
+    GROUP BY 1, 2, 3 HAVING count(*) = 1 AND best.derived AND x = 1 AND evidence = 'measured');
+
 -- A by-product with one point says nothing of a trend.
 DELETE FROM raw_point
 WHERE (source, name, evidence) IN (SELECT source, name, evidence FROM raw_point

@@ -28,7 +28,8 @@ DELETE FROM offer WHERE rowid IN (
 -- In an overlay each database shows only what it was asked for. Alone, the choices are the upper
 -- edge of the other series, and are drawn only if they were measured and change strategy.
 CREATE TABLE unwanted AS
-WITH winners AS (SELECT strategy, max(merit) FROM offered WHERE measured AND cores > 1 GROUP BY x),
+WITH winners AS (
+    SELECT strategy, max(merit) FROM offered WHERE measured AND own AND cores > 1 GROUP BY x),
 needless AS (
     SELECT offer.rowid FROM offer
     WHERE iif((SELECT count(*) FROM source) > 1, derived,

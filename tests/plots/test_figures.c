@@ -32,8 +32,17 @@ static void add_training(const char *database, int first_epoch)
 static int make_studies(void **state)
 {
     (void)state;
-    command_ok(TUNE "--cores 1,2,4 --strategy data,model --batch 64 -o bare.db && " TUNE
-                    "--from bare.db --nodes 1,2,32 --batch-per-node 256 --threads 1 -o weak.db");
+    /* With costs that are given, the searches choose the same plans however busy the machine is. */
+    command_ok(TUNE "--cores 1,2,4 --batch 64 -o given.db");
+    study_change(
+        "given.db",
+        "UPDATE unit_cost SET seconds = iif(phase = 'update', 1e-6, 1e-4 * samples);"
+        "UPDATE unit_cost SET split_s = seconds, accumulate_s = 0, each_step_s = 0, spread = 0;"
+        "UPDATE link_cost SET seconds = 1e-6 + 1e-10 * bytes, cpu_s = 1e-6 + 1e-10 * bytes;"
+        "UPDATE profile SET round_spread = 0, rank_spread = 0");
+    command_ok(TUNE
+               "--from given.db --cores 1,2,4 --strategy data,model --batch 64 -o bare.db && " TUNE
+               "--from bare.db --nodes 1,2,32 --batch-per-node 256 --threads 1 -o weak.db");
     study_change("bare.db", "UPDATE search SET extrapolated = 0");
     command_ok("cp bare.db plan.db");
     add_benchmark("plan.db", "data", 1, 8e-3);
@@ -94,11 +103,10 @@ static const struct {
     {"all/prediction.csv", "SELECT count(*), 5 FROM csv"},
     {"all/layouts.csv", "SELECT samples_per_s, 64 / 2.5e-3 FROM csv WHERE partitions = 1 AND "
                         "replicas > 1 AND runs = 3"},
-    {"all/layouts.csv",
-     "SELECT samples_per_s, 64 / predicted_step_s FROM csv JOIN plans USING (plan_id, partitions, "
-     "replicas) WHERE csv.evidence = 'simulated' UNION ALL SELECT 0, 0"},
+
     {"all/timeline.csv",
-     "SELECT total(end_s - start_s), (SELECT total(end_s - start_s) FROM traces WHERE plan_id = "
+     "SELECT total(start_s + 2 * end_s), (SELECT total(start_s + 2 * end_s) FROM traces WHERE "
+     "plan_id = "
      "csv.plan_id AND run_id IS csv.run_id AND partition = csv.partition AND action = part) FROM "
      "csv WHERE part IN ('forward', 'backward', 'update') GROUP BY evidence, partition, part"},
     {"all/timeline.csv", "SELECT DISTINCT run_id, 7 FROM csv WHERE evidence = 'measured'"},
@@ -167,7 +175,10 @@ static void batch_and_depth_have_their_studies(void **state)
 static void simulated_weak_scaling_says_so(void **state)
 {
     (void)state;
-    command_ok(PLOT "weak.db -o weak -f speedup,efficiency,timeline --strategy auto");
+    command_ok(PLOT "weak.db -o weak -f speedup,efficiency,timeline,layouts --strategy auto");
+    figure_agrees("weak.db", "weak/layouts.csv",
+                  "SELECT samples_per_s, batch / predicted_step_s FROM csv "
+                  "JOIN plans USING (plan_id, batch, partitions, replicas, evidence)");
     figure_agrees(
         "weak.db", "weak/speedup.csv",
         "SELECT speedup, nodes * (SELECT predicted_step_s FROM plans WHERE is_default AND "
@@ -183,6 +194,23 @@ static void simulated_weak_scaling_says_so(void **state)
     command_ok("printf 'nodes,batch,step_s\\n1,256,2\\n2,512,4\\n2,256,1\\n' > weak.csv && " PLOT
                "weak.db -o weak -f throughput --series peer=weak.csv");
     expect("weak/throughput.csv", "sum(samples_per_s)", "label = 'peer'", 128 + 128);
+}
+
+static void a_free_search_shows_the_strategies_that_ran(void **state)
+{
+    (void)state;
+    command_ok(TUNE "--from bare.db --cores 2 --batch 64 -o free.db");
+    static const char *const baselines[] = {"one core", "data parallel"};
+    for (int i = 0; i < COUNT_OF(baselines); i++) {
+        char *query =
+            text_format("SELECT plan_id FROM baselines WHERE baseline = '%s'", baselines[i]);
+        int64_t plan_id = (int64_t)query_number("free.db", query);
+        study_store("free.db", study_run("free.db", plan_id, "benchmark", i ? 4e-3 : 6e-3));
+        free(query);
+    }
+    command_ok(PLOT "free.db -o free -f speedup");
+    expect("free/speedup.csv", "label = 'data parallel'", "1", 1);
+    expect("free/speedup.csv", "speedup", "cores = 2", 1.5);
 }
 
 static void only_timed_runs_are_speed(void **state)
@@ -362,6 +390,7 @@ int main(void)
         cmocka_unit_test(layer_costs_follow_the_profile),
         cmocka_unit_test(batch_and_depth_have_their_studies),
         cmocka_unit_test(simulated_weak_scaling_says_so),
+        cmocka_unit_test(a_free_search_shows_the_strategies_that_ran),
         cmocka_unit_test(only_timed_runs_are_speed),
         cmocka_unit_test(versions_are_never_mixed_in_silence),
         cmocka_unit_test(all_series_share_one_baseline),
