@@ -32,9 +32,9 @@ bool augment_find_pictures(const struct dataset_request *request, struct picture
         port.channels_first |= port.is_target && lead.planar;
         if (!port_picture(&port, &picture))
             continue;
-        if (picture.height == lead.height && picture.width == lead.width)
-            pictures[p] = picture;
-        else if (port.dims.rank == 3 && picture.width > 1 && !request->options.shift)
+        bool same_size = picture.height == lead.height && picture.width == lead.width;
+        bool only_flips = port.dims.rank == 3 && picture.width > 1 && !request->options.shift;
+        if (same_size || only_flips)
             pictures[p] = picture;
         else if (port.dims.rank == 3 && picture.height * picture.width > 1)
             return error_input(err,

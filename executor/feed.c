@@ -28,21 +28,21 @@ struct feed {
 };
 
 /* Layers that take channels first get them moved last, after any that keep the shape. Where the
- * graph does not tell, few values along the first axis and many along the last do. */
+ * graph does not tell, few values along the first axis and many along the others do. */
 static bool has_channels_first(const struct graph *graph, int input)
 {
     const struct shape *shape = &graph->units[input].shape;
-    if (shape->rank != 3 || (shape->dims[0] <= 4) != (shape->dims[2] <= 4))
-        return shape->rank == 3 && shape->dims[0] <= 4;
     const struct unit *unit = &graph->units[input];
-    while (unit->reader_count) {
+    if (shape->rank != 3)
+        return false;
+    while (unit->reader_count && shape_equal(&unit->shape, shape)) {
         unit = &graph->units[unit->readers[0]];
         if (text_equal(unit->op->name, "permute"))
             return unit->settings.element.order[0] == 1 && unit->settings.element.order[2] == 0;
-        if (!shape_equal(&unit->shape, shape))
-            break;
+        if (unit->settings.window[0].size)
+            return false;
     }
-    return false;
+    return shape->dims[0] <= 4 && shape->dims[1] > 4 && shape->dims[2] > 4;
 }
 
 static struct data_port port_of(const struct graph *graph, int index, bool needed)

@@ -97,8 +97,10 @@ static void every_move_is_equally_likely(void **state)
         struct move move = augment_draw(&request, i / 100, i % 100);
         counts[move.flip][move.down + 1][move.right + 1]++;
     }
-    for (int i = 0; i < 18; i++)
-        assert_near(counts[i / 9][i / 3 % 3][i % 3], 1000, 125); /* four standard deviations */
+    for (int i = 0; i < 18; i++) {
+        int count = counts[i / 9][i / 3 % 3][i % 3];
+        assert_near(count, 1000, 125); /* four standard deviations */
+    }
 }
 
 static void a_mask_moves_with_its_image(void **state)
