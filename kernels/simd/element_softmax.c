@@ -28,45 +28,83 @@ static void softmax_forward(struct softmax_call call, struct row row)
     }
 }
 
-/* Raises a floor until what stands above it sums to one. Each round drops some values for good. */
-static void sparsemax_forward(struct softmax_call call, struct row row)
-{
-    float top = row_largest(row, call.x);
-    float level = -1;
-    for (bool rising = true; rising;) {
-        vec sums = {0};
-        vec counts = {0};
-        FOR_EACH_SPOT(row, {
-            vec x = spot_fill(spot, spot_load(call.x, spot) - top, -1);
-            sums += vec_if(x > level, x);
-            counts += vec_if(x > level, vec_all(1));
-        });
-        float next = (vec_sum(sums) - 1) / vec_sum(counts);
-        rising = next > level;
-        level = rising ? next : level;
-    }
-    FOR_EACH_SPOT(row, vec_store(call.y + spot.at, vec_relu(spot_load(call.x, spot) - top - level),
-                                 spot.width));
-}
-
-/* dx = weight (dy - the weighted mean of dy), where sparsemax weighs its whole support alike. */
-INLINE vec weight_at(const struct softmax_call *call, struct spot spot)
-{
-    vec y = spot_load(call->y, spot);
-    return call->kind == SOFTMAX_SPARSE ? vec_if(y > 0, vec_all(1)) : y;
-}
-
 static void softmax_backward(struct softmax_call call, struct row row)
 {
     vec sums = {0};
-    vec weights = {0};
+    FOR_EACH_SPOT(row, sums += spot_load(call.y, spot) * spot_load(call.dy, spot));
+    float mean = vec_sum(sums);
     FOR_EACH_SPOT(row, {
-        sums += weight_at(&call, spot) * spot_load(call.dy, spot);
-        weights += weight_at(&call, spot);
+        vec dx = spot_load(call.y, spot) * (spot_load(call.dy, spot) - mean);
+        vec_deposit(call.dx + spot.at, dx, call.adds, spot.width);
     });
-    float mean = vec_sum(sums) / vec_sum(weights);
+}
+
+/* The largest values of a row: those that stand above a level by one in all. */
+struct support {
+    float top, level; /* the level counts from the top */
+    float count;
+};
+
+/* Each round raises the level, and drops some values for good. */
+static struct support support_of(struct row row, const float *x)
+{
+    struct support support = {row_largest(row, x), -1};
+    for (;;) {
+        vec sums = {0};
+        vec counts = {0};
+        FOR_EACH_SPOT(row, {
+            vec value = spot_fill(spot, spot_load(x, spot) - support.top, -1);
+            sums += vec_if(value > support.level, value);
+            counts += vec_if(value > support.level, vec_all(1));
+        });
+        support.count = vec_sum(counts);
+        float next = (vec_sum(sums) - 1) / support.count;
+        if (!(next > support.level))
+            return support;
+        support.level = next;
+    }
+}
+
+/* Each value's rank in the support, from 1 for the least, or else 0. Ties take their mean rank. */
+static vec ranks_at(struct row row, const float *x, struct support support, struct spot spot)
+{
+    vec own = spot_load(x, spot);
+    vec inside = spot_fill(spot, vec_if(own - support.top > support.level, vec_all(1)), 0);
+    vec ranks = vec_all(0.5F);
+    if (vec_sum(inside) == 0)
+        return inside;
+    for (size_t i = 0; i < row.length; i++) {
+        float other = x[row.offset + i / LANES * row.step + i % LANES];
+        if (other - support.top > support.level)
+            ranks += vec_if(own > other, vec_all(1)) + vec_if(own == other, vec_all(0.5F));
+    }
+    return ranks * inside;
+}
+
+/* Keras's threshold adds up the support's running sums, where the published one takes the last. */
+static void sparsemax_forward(struct softmax_call call, struct row row)
+{
+    struct support support = support_of(row, call.x);
+    vec sums = {0};
+    FOR_EACH_SPOT(row, sums += ranks_at(row, call.x, support, spot) * spot_load(call.x, spot));
+    float threshold = (vec_sum(sums) - 1) / support.count;
+    FOR_EACH_SPOT(row, vec_store(call.y + spot.at, vec_relu(spot_load(call.x, spot) - threshold),
+                                 spot.width));
+}
+
+INLINE vec passed_at(const struct softmax_call *call, struct spot spot)
+{
+    return vec_where_positive(spot_load(call->y, spot), spot_load(call->dy, spot));
+}
+
+static void sparsemax_backward(struct softmax_call call, struct row row)
+{
+    struct support support = support_of(row, call.x);
+    vec sums = {0};
+    FOR_EACH_SPOT(row, sums += passed_at(&call, spot));
+    float share = vec_sum(sums) / support.count;
     FOR_EACH_SPOT(row, {
-        vec dx = weight_at(&call, spot) * (spot_load(call.dy, spot) - mean);
+        vec dx = passed_at(&call, spot) - ranks_at(row, call.x, support, spot) * share;
         vec_deposit(call.dx + spot.at, dx, call.adds, spot.width);
     });
 }
@@ -85,7 +123,7 @@ void OF_VARIANT(softmax)(const struct softmax_call *call)
     static void (*const passes[][2])(struct softmax_call, struct row) = {
         [SOFTMAX_PLAIN] = {softmax_forward, softmax_backward},
         [SOFTMAX_LOG] = {softmax_forward, log_softmax_backward},
-        [SOFTMAX_SPARSE] = {sparsemax_forward, softmax_backward},
+        [SOFTMAX_SPARSE] = {sparsemax_forward, sparsemax_backward},
     };
 #pragma omp parallel for if (threads_pay_off(call->rows.count * call->rows.length))
     for (size_t r = 0; r < call->rows.count; r++)

@@ -7,7 +7,7 @@ const struct op element_ops[] = {
     {.name = "affine"}, /* an activation whose slope needs no input */
     {"softmax", .keeps_output = true},
     {"log_softmax", .keeps_output = true},
-    {"sparsemax", .keeps_output = true},
+    {"sparsemax", .keeps_inputs = true, .keeps_output = true},
 
     {"batch_norm", .keeps_inputs = true, .takes_epilogue = true, .uses_groups = true},
     /* With a mask as its second input, or with statistics for each step of the axes before `axis`.

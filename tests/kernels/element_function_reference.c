@@ -115,29 +115,38 @@ void reference_softmax(struct problem *p)
     }
 }
 
-/* Bisects for the level above which a row sums to one. */
+static int descending(const void *a, const void *b)
+{
+    double first = **(const double *const *)a;
+    double second = **(const double *const *)b;
+    return (first < second) - (first > second);
+}
+
+/* By sorting, and with Keras's threshold. */
 void reference_sparsemax(struct problem *p)
 {
     size_t classes = (size_t)shape_channels(&p->unit->shape);
     const double *x = p->in[0].values;
+    const double **sorted = NEW(const double *, classes);
     for (size_t row = 0; row < p->out.count; row += classes) {
-        double level = -3;
-        for (int halving = -1; halving < 55; halving++) {
-            double sum = 0;
-            for (size_t i = row; i < row + classes; i++)
-                sum += fmax(x[i] - level - ldexp(1, -halving), 0);
-            level += sum >= 1 ? ldexp(1, -halving) : 0;
-        }
+        for (size_t i = 0; i < classes; i++)
+            sorted[i] = &x[row + i];
+        qsort(sorted, classes, sizeof *sorted, descending);
+        size_t count = 0;
+        double running = 0;
         double total = 0;
-        double support = 0;
+        for (; count<classes && * sorted[count] * (double)count> running - 1; count++)
+            total += running += *sorted[count];
         for (size_t i = row; i < row + classes; i++) {
-            p->out.values[i] = fmax(x[i] - level, 0);
-            total += x[i] > level ? p->out.gradient[i] : 0;
-            support += x[i] > level;
+            if (x[i] <= (total - 1) / (double)count)
+                continue;
+            add_term(p, i, &p->in[0], i, 1);
+            p->out.values[i] += 1 / (double)count;
+            for (size_t k = 0; k < count; k++)
+                add_term(p, i, &p->in[0], (size_t)(sorted[k] - x), (double)k / (double)count - 1);
         }
-        for (size_t i = row; i < row + classes; i++)
-            p->in[0].gradient[i] = x[i] > level ? p->out.gradient[i] - total / support : 0;
     }
+    free(sorted);
 }
 
 static void add_noise(struct problem *p, size_t i, uint64_t key, uint32_t index)
