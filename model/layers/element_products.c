@@ -95,8 +95,8 @@ static void drop_lone_axes(struct graph *graph, struct factor *factor, const str
 {
     struct labels lone = chosen(chosen(factor->labels, false, other), false, result);
     int axes = 0;
-    for (const char *label = lone.text; *label; label++)
-        axes |= 1 << place_of(&factor->labels, *label);
+    for (int i = 0; i < count_of(&factor->labels); i++)
+        axes |= (place_of(&lone, factor->labels.text[i]) >= 0) << i;
     if (axes)
         factor->unit = element_add_reduction(graph, factor->unit, "sum", axes, false);
     factor->labels = chosen(factor->labels, false, &lone);
