@@ -82,6 +82,13 @@ static bool check_inputs(const struct keras_call *call, const struct keras_class
         return error_input(err, "it is given %d inputs", call->input_count);
     if (call->step_axes > 0 && !class->takes_steps)
         return error_input(err, "%s is not supported within TimeDistributed", class->name);
+    bool takes_scalars = text_starts_with(class->name, "ops.") ||
+                         text_has_word("Embedding Reshape Flatten Identity Rescaling Add Subtract "
+                                       "Multiply Average Maximum Minimum",
+                                       class->name);
+    for (int i = 0; i < call->input_count; i++)
+        if (call->graph->units[call->inputs[i]].shape.rank < call->step_axes + !takes_scalars)
+            return error_input(err, "its input has too few dimensions");
     if (class->input_rank && call->shape.rank != class->input_rank + call->step_axes)
         return error_input(err, "it needs samples of %d dimensions, and gets %s",
                            class->input_rank + call->step_axes, shape_text(&call->shape).text);

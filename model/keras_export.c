@@ -82,6 +82,7 @@ static bool is_outdated(const char *class_name, const char *key)
                          key) ||
            (text_starts_with(key, "kernel_") && !text_equal(key, "kernel_size") &&
             (strstr(class_name, "Depthwise") || strstr(class_name, "Separable"))) ||
+           (text_equal(key, "trainable") && strstr(class_name, "Dropout")) ||
            (text_equal(key, "input_dim") && !text_equal(class_name, "Embedding"));
 }
 
