@@ -29,7 +29,7 @@ MODELS = {
     "MobileNetV2": 64,
     "MobileNetV3Small": 64,
     "DenseNet121": 64,
-    "InceptionV3": 75,
+    "InceptionV3": 107,
     "Xception": 71,
     "EfficientNetB0": 64,
 }

@@ -12,7 +12,8 @@ struct image {
     int sides[2];
     size_t channels, floats;
     double draws[2];
-    const float *x, *dy; /* there is a `dy` only in the backward pass */
+    const float *x,
+        *dy; /* only the backward pass has a `dy`, and its `x` only if the op keeps it */
     float *y, *dx;
 };
 
@@ -29,7 +30,8 @@ static struct image image_at(const struct kernel_call *call, size_t index)
         image.draws[i] = range.low + (range.high - range.low) * random_uniform(key, i);
     }
     size_t at = index * image.floats;
-    image.x = call->in[0].x ? call->in[0].x + at : NULL;
+    if (!call->dy || call->unit->op->keeps_inputs)
+        image.x = call->in[0].x + at;
     if (call->dy) {
         image.dy = call->dy + at;
         image.dx = call->in[0].dx + at;
@@ -219,7 +221,7 @@ static void contrast(const struct image *image)
     for (size_t c = 0; c < image->channels; c++) {
         double sum = 0;
         for (size_t i = c; i < image->floats; i += image->channels)
-            sum += image->x[i];
+            sum += image->x[i]; // NOLINT(clang-analyzer-core.NullDereference): the op keeps it
         double passed = tone(image, c, (float)gain, (float)(share * sum));
         for (size_t i = c; image->dy && i < image->floats; i += image->channels)
             image->dx[i] += (float)(share * passed);

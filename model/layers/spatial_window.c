@@ -135,7 +135,7 @@ bool spatial_read_transposed_window(const struct keras_call *call, struct unit *
         (json_member(call->config, "output_padding") &&
          !spatial_read_axes(call, "output_padding", 0, extra, err)))
         return false;
-    for (int i = 0; i < spatial_axes(call); i++) {
+    for (int i = 0; i < COUNT_OF(extra) && window[i].size; i++) {
         int in = call->shape.dims[call->step_axes + i];
         if (extra[i] >= window[i].stride)
             return error_input(err, "'output_padding' must be less than 'strides'");

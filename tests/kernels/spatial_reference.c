@@ -123,7 +123,7 @@ static void pool(struct problem *p, bool takes_largest)
     size_t channels = (size_t)shape_channels(&p->unit->shape);
     const double *x = p->in[0].values;
     for (size_t i = 0; i < p->out.count; i++) {
-        size_t terms[tap_count(p)];
+        size_t terms[MAX(tap_count(p), 1)];
         int count = 0;
         for (int tap = 0; tap < tap_count(p); tap++) {
             size_t under = 0;
