@@ -22,8 +22,7 @@ study() {
 
 # scale_out MACHINE NODES: weak scaling of ResNet-1001, simulated.
 scale_out() {
-  study plan.db resnet1001_v2 --machine "$1" --nodes "$2" --batch-per-node 256 --norm-group auto \
-    --strategy data,auto
+  study plan.db resnet1001_v2 --machine "$1" --nodes "$2" --batch-per-node 256 --norm-group auto
   hpf-plot plan.db
   hpf-plot plan.db --table scaling
   echo "All of this is simulated. To measure it: sbatch experiments/scale-out.sbatch $2" >&2

@@ -13,7 +13,7 @@ set -eu
 PATH=${HPF_BIN:-$PWD/build/bin}:$PATH
 nodes=$1
 model=$(experiments/models.py scale-out resnet1001_v2)
-set -- --batch-per-node 256 --norm-group auto --strategy data,auto
+set -- --batch-per-node 256 --norm-group auto
 hpf-tune "$model" -o scale-out/profile.db "$@"
 hpf-tune "$model" -o scale-out/plan.db "$@" --from scale-out/profile.db --nodes "$nodes"
 hpf-run scale-out/plan.db --all --sbatch

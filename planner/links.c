@@ -30,7 +30,7 @@ struct links links_create(const struct machine *machine, const struct link_cost 
     }
     for (struct tier_curves *tier = links.tiers; tier < links.tiers + TIER_COUNT; tier++) {
         for (int operation = 0; operation < LINK_OPERATION_COUNT; operation++) {
-            curve_fit(&tier->seconds[operation], false);
+            curve_fit(&tier->seconds[operation], true);
             curve_fit(&tier->cpu_s[operation], false);
         }
         tier->wire_s_per_byte = full_speed_s_per_byte(tier);
