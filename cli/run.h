@@ -24,7 +24,8 @@ struct runner {
     struct graph graph;
     struct profile profile; /* only once a benchmark has needed it */
     struct survey here;
-    bool has_deadline, warned_of_machine;
+    char tuned_with[PATH_MAX]; /* a host file, which outlasts the search that named it */
+    bool has_run, warned_of_machine;
 };
 
 /* Makes the plan's search and graph the runner's. */

@@ -5,6 +5,7 @@
 #include "cli/slurm.h"
 #include "comm/watch.h"
 #include "db/runs.h"
+#include "executor/checkpoint_folder.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -46,9 +47,8 @@ bool runner_survey(struct runner *runner, struct error *err)
     session->hostfile = runner->options->hostfile;
     if (!session->hostfile && !session->world && !slurm_in_job() &&
         file_exists(runner->search.hostfile)) {
-        static char tuned_with[sizeof runner->search.hostfile];
-        TEXT_SET(tuned_with, runner->search.hostfile);
-        session->hostfile = tuned_with;
+        TEXT_SET(runner->tuned_with, runner->search.hostfile);
+        session->hostfile = runner->tuned_with;
     }
     return session_survey(session, &runner->here, err);
 }
@@ -143,7 +143,7 @@ static void warn_of_machine(struct runner *runner, const struct plan *plan)
 static void before_first_run(struct runner *runner, const struct plan *plan)
 {
     struct session *session = runner->session;
-    runner->has_deadline = true;
+    runner->has_run = true;
     int ranks = layout_ranks(&plan->layout);
     if (session->world && comm_size(session->world) > ranks && !runner->options->all)
         progress_note(&session->progress,
@@ -182,6 +182,9 @@ static void record_failure(struct runner *runner, struct run *run, const struct 
     else if (run->running)
         run_fail(run, failure->message);
     run->running = false;
+    const char *folder = runner->options->training.checkpoint;
+    if (*folder && checkpoint_folder_latest(folder) >= 0)
+        TEXT_SET(run->checkpoint, folder);
     struct error err;
     if (!runner_record(runner, run, &err))
         progress_note(&runner->session->progress, "Warning: %s", err.message);
@@ -202,7 +205,7 @@ bool runner_execute(struct runner *runner, const struct plan *plan, const struct
         *run = job.run.summary;
         return ok;
     }
-    if (!runner->has_deadline)
+    if (!runner->has_run)
         before_first_run(runner, plan);
     warn_of_machine(runner, plan);
     signals_defer(true);

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "cli/report.h"
 #include "cli/tune.h"
+#include "comm/watch.h"
 
 #include <stdlib.h>
 
@@ -122,7 +123,7 @@ static bool run_cases(struct study *study, struct error *err)
     struct session *session = study->common->session;
     bool announced = false;
     for (int i = 0; i < study->case_count; i++) {
-        if (run_case(study, i, &announced, err))
+        if (watch_check(NULL, err) && run_case(study, i, &announced, err))
             continue;
         if (study->case_count == 1 || err->status != STATUS_BAD_INPUT)
             return false;

@@ -286,7 +286,9 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--two-hosts", type=Path, default=jobs.ROOT / "experiments/two-hosts")
-    parser.add_argument("--folder", help="to work in, such as one on NFS or Lustre (a temporary one)")
+    parser.add_argument(
+        "--folder", help="to work in, such as one on NFS or Lustre (a temporary one)"
+    )
     args = parser.parse_args()
     if unknown := set(args.trials) - set(TRIALS):
         parser.error(f"there is no trial named {unknown.pop()}")
