@@ -123,7 +123,7 @@ static struct phrase name_of(long id, unsigned long long started)
     gethostname(host, sizeof host - 1);
     struct stat space = {0};
     stat("/proc/self/ns/pid", &space);
-    struct phrase name;
+    struct phrase name = {""};
     snprintf(name.text, sizeof name.text, "%ld@%.48s,%llx,%x", id, host, started,
              (unsigned)text_hash(TEXT_HASH_START ^ space.st_ino, host));
     return name;
