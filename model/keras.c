@@ -7,6 +7,7 @@
 
 void keras_warn(struct keras_model *model, const char *format, ...)
 {
+    const int most_warnings = 30;
     char message[1024];
     va_list arguments;
     va_start(arguments, format);
@@ -15,7 +16,10 @@ void keras_warn(struct keras_model *model, const char *format, ...)
     for (int i = 0; i < model->warning_count; i++)
         if (text_equal(model->warnings[i], message))
             return;
-    *APPEND(model->warnings, model->warning_count) = heap_string(message);
+    if (model->warning_count <= most_warnings) {
+        const char *text = model->warning_count < most_warnings ? message : "and there are more";
+        *APPEND(model->warnings, model->warning_count) = heap_string(text);
+    }
 }
 
 /* As len(model.layers), which leaves out Keras 3's operations and a Sequential model's input. */
@@ -61,6 +65,7 @@ static bool read_model(struct keras_reader *reader, const struct keras_source *s
     if (source->missing_shard)
         keras_warn(model, "the weights are left out, since '%s' is not beside the model",
                    source->missing_shard);
+    reader->omits_modules = source->container == KERAS_HDF5;
     keras_upgrade(root, model);
     keras_find_dialect(root, source->version, reader);
     struct keras_kept kept = {0};

@@ -116,8 +116,8 @@ static bool read_class(struct keras_call call, const struct keras_class *class, 
     struct graph *graph = call.graph;
     call.shape = graph->units[call.inputs[0]].shape;
     call.op = class->op;
-    for (int i = 0; class->rescales && i < call.input_count; i++)
-        *APPEND(reader->rescaled, reader->rescaled_count) = call.inputs[i];
+    if (class->rescales && call.input_count == 1)
+        *APPEND(reader->rescaled, reader->rescaled_count) = call.inputs[0];
     int first_unit = graph->unit_count;
     if (!keras_check_layer(class, call.config, call.arguments, err) ||
         !check_inputs(&call, class, err) || !class->read(&call, err))

@@ -139,13 +139,13 @@ static void set_for_inference(json_t *layer, json_t *config, struct keras_reader
 }
 
 /* Keras 3 names an operation's module, except in .h5 files, and gives it no `trainable`. */
-static bool is_keras_3_operation(const json_t *layer, bool keras_2)
+static bool is_keras_3_operation(const json_t *layer, const struct keras_reader *reader)
 {
     const char *module = json_text(layer, "module", NULL);
     if (module)
         return text_starts_with(module, "keras.src.ops") || text_starts_with(module, "keras.ops");
     const json_t *config = json_member(layer, "config");
-    return !keras_2 && holds(config, "name") && !holds(config, "trainable") &&
+    return !reader->keras_2 && reader->omits_modules && !holds(config, "trainable") &&
            json_array_size(json_member(layer, "inbound_nodes")) > 0;
 }
 
@@ -156,8 +156,23 @@ static void normalize_class(json_t *layer, struct keras_reader *reader)
             json_object_set_new(layer, "class_name", json_string(class_names[i][1]));
     const char *package = strrchr(class_of(layer), '>');
     json_object_set_new(layer, "saved_class", json_string(package ? package + 1 : class_of(layer)));
-    if (!keras_is_model(layer) && is_keras_3_operation(layer, reader->keras_2))
+    if (!keras_is_model(layer) && is_keras_3_operation(layer, reader))
         json_object_set_new(layer, "class_name", json_sprintf("ops.%s", class_of(layer)));
+}
+
+/* A setting that was a NumPy number, such as a ReLU's max_value, comes wrapped. */
+static void unwrap_numbers(json_t *config)
+{
+    for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
+        json_t *setting = json_object_iter_value(at);
+        json_t *value = json_member(setting, "value");
+        if (text_has_word("__numpy__ __tensor__", class_of(setting)))
+            value = json_member(json_member(setting, "config"), "value");
+        else if (!text_equal(json_text(setting, "type", NULL), "ndarray"))
+            continue;
+        if (json_is_number(value))
+            json_object_iter_set(config, at, value);
+    }
 }
 
 static void normalize_settings(json_t *layer, json_t *config, struct keras_reader *reader)
@@ -166,6 +181,7 @@ static void normalize_settings(json_t *layer, json_t *config, struct keras_reade
         json_rename(config, "batch_input_shape", "batch_shape");
         return;
     }
+    unwrap_numbers(config);
     if (!keras_is_operation(layer))
         check_policy(config, reader);
     rename_activation(config, "activation", reader->keras_2);

@@ -6,7 +6,7 @@
 
 json_t *keras_unwrap(json_t *value)
 {
-    if (!text_equal(json_text(value, "class_name", NULL), "__tuple__"))
+    if (!text_has_word("__tuple__ TensorShape", json_text(value, "class_name", "?")))
         return value;
     json_t *items = json_member(value, json_member(value, "items") ? "items" : "config");
     return json_is_object(items) ? json_member(items, "value") : items;

@@ -55,19 +55,6 @@ bool keras_add_weight(const struct keras_call *call, const char *name, struct sh
            keras_read_constraint(call->config, setting_key(name, "constraint").text, weight, err);
 }
 
-bool keras_read_axis(const struct keras_call *call, int *axis, struct error *err)
-{
-    /* A null is not the default: it stands for all axes. */
-    const json_t *value = keras_sole_value(json_object_get(call->config, "axis"));
-    int rank = call->shape.rank;
-    int given = -1;
-    if ((value && !json_whole(value, -rank, &given)) || given == 0 || given > rank)
-        return error_input(err, "'axis' must be one axis of a %s sample",
-                           shape_text(&call->shape).text);
-    *axis = given < 0 ? rank + given : given - 1;
-    return true;
-}
-
 static const struct keras_class *const families[] = {spatial_classes, element_classes,
                                                      sequence_classes};
 

@@ -73,6 +73,43 @@ static json_t *take_sources(const struct network *network, json_t *value, const 
     return copy;
 }
 
+/* The argument that a keyword's first mask belongs to, among a node's `count` tensors. */
+static int masked_argument(const struct node *node, int count, const char *keyword)
+{
+    static const char *const attention[] = {"query", "value", "key"};
+    for (int a = 0; a < COUNT_OF(attention); a++) {
+        if (!text_starts_with(keyword, attention[a]))
+            continue;
+        for (int i = 0; i < count; i++)
+            if (text_equal(node->sources[i].keyword, attention[a]))
+                return i;
+        return a < count && !node->sources[a].keyword ? a : count;
+    }
+    return 0;
+}
+
+/* A list has a mask, or null, for each argument in turn. */
+static void link_masks(const struct network *network, json_t *value, const char *keyword, int count,
+                       struct node *node, struct error *err)
+{
+    int first = masked_argument(node, count, keyword);
+    const char **keys = json_sorted_keys(value);
+    bool listed = json_is_array(value) || (json_is_object(value) && !keras_tensor_reference(value));
+    size_t length = listed ? json_array_size(value) + json_object_size(value) : 1;
+    for (size_t i = 0; i < length; i++) {
+        json_t *item = !listed                ? value
+                       : json_is_array(value) ? json_array_get(value, i)
+                                              : json_object_get(value, keys[i]);
+        int earlier = node->source_count;
+        json_decref(take_sources(network, item, keyword, &node->sources, &node->source_count, err));
+        for (int s = earlier; s < node->source_count; s++)
+            node->sources[s].masked = s == earlier && first + (int)i < count ? first + (int)i : -1;
+        if (json_is_number(item) || json_is_boolean(item) || json_member(item, "class_name"))
+            error_set(err, STATUS_BAD_INPUT, "a constant %s is not supported", keyword);
+    }
+    free(keys);
+}
+
 static void link_node(const struct network *network, const json_t *json, struct node *node,
                       struct error *err)
 {
@@ -81,19 +118,22 @@ static void link_node(const struct network *network, const json_t *json, struct 
     node->arguments = json_object();
     const json_t *keywords = json_member(json, "kwargs");
     const char **keys = json_sorted_keys(keywords);
+    for (size_t i = 0; i < json_object_size(keywords); i++) {
+        /* The plain form has already heeded `training`, where Keras does. */
+        if (keras_is_mask_keyword(keys[i]) || text_equal(keys[i], "training"))
+            continue;
+        int earlier = node->source_count;
+        json_t *rest = take_sources(network, json_object_get(keywords, keys[i]), keys[i],
+                                    &node->sources, &node->source_count, err);
+        if (node->source_count == earlier)
+            json_object_set(node->arguments, keys[i], rest);
+        json_decref(rest);
+    }
     /* Masks come last, for the tensors that they belong to must be read before them. */
-    for (int masks = 0; masks < 2; masks++)
-        for (size_t i = 0; i < json_object_size(keywords); i++) {
-            if (keras_is_mask_keyword(keys[i]) != masks)
-                continue;
-            int earlier = node->source_count;
-            json_t *rest = take_sources(network, json_object_get(keywords, keys[i]), keys[i],
-                                        &node->sources, &node->source_count, err);
-            /* fit() and evaluate() replace whatever `training` a layer was called with. */
-            if (node->source_count == earlier && !text_equal(keys[i], "training"))
-                json_object_set(node->arguments, keys[i], rest);
-            json_decref(rest);
-        }
+    int count = node->source_count;
+    for (size_t i = 0; i < json_object_size(keywords); i++)
+        if (keras_is_mask_keyword(keys[i]))
+            link_masks(network, json_object_get(keywords, keys[i]), keys[i], count, node, err);
     free(keys);
 }
 

@@ -8,6 +8,7 @@ struct source {
     const char *keyword; /* or NULL */
     int node, output;
     bool is_mask;
+    int masked; /* the source that a mask belongs to, or -1 */
 };
 
 /* One call of a layer. */

@@ -37,25 +37,6 @@ static bool value_of(const struct pass *pass, const struct source *source, int *
     return true;
 }
 
-/* The argument that a mask belongs to, or -1. Tensors come before masks among the sources. */
-static int masked_argument(const struct node *node, int mask)
-{
-    static const char *const attention[] = {"query", "value", "key"};
-    const char *keyword = node->sources[mask].keyword;
-    int place = 0;
-    while (place < mask && text_equal(node->sources[mask - place - 1].keyword, keyword))
-        place++;
-    for (int a = 0; a < COUNT_OF(attention); a++) {
-        if (!text_starts_with(keyword, attention[a]))
-            continue;
-        for (int i = 0; i < mask; i++)
-            if (text_equal(node->sources[i].keyword, attention[a]))
-                return i;
-        place = a;
-    }
-    return node->sources[place].is_mask ? -1 : place;
-}
-
 /* Keras 3 also spells out, as operations, the masks that it passes along by itself. */
 static bool is_implied_mask(const struct pass *pass, const struct node *node, int index)
 {
@@ -64,7 +45,7 @@ static bool is_implied_mask(const struct pass *pass, const struct node *node, in
     if (!source->is_mask ||
         !keras_is_operation(network->entries[network->nodes[source->node].entry].json))
         return false;
-    int argument = masked_argument(node, index);
+    int argument = source->masked;
     int value = 0;
     struct error ignored;
     return argument >= 0 && value_of(pass, &node->sources[argument], &value, &ignored) &&
@@ -86,8 +67,8 @@ static bool gather_arguments(const struct pass *pass, const struct node *node,
             arguments->values[i] = value;
             arguments->keywords[i] = node->sources[i].keyword;
             arguments->masks[arguments->count++] = reader->values[value].mask;
-        } else if (masked_argument(node, i) >= 0) {
-            arguments->masks[masked_argument(node, i)] = keras_value_unit(reader, value);
+        } else if (node->sources[i].masked >= 0) {
+            arguments->masks[node->sources[i].masked] = keras_value_unit(reader, value);
         } else {
             return error_input(err, "its %s belongs to no argument", node->sources[i].keyword);
         }
@@ -272,6 +253,7 @@ static bool run_network(struct pass *pass, const struct keras_arguments *argumen
 {
     const struct network *network = pass->network;
     pass->visits = NEW(struct visit, network->node_count);
+    /* Even calls that no output needs take a little time here, so they count towards the limit. */
     pass->scope.reader->call_count += network->node_count / 16;
     int *stack = NEW(int, network->node_count);
     bool ok = bind_inputs(pass, arguments, err);

@@ -46,6 +46,7 @@ struct keras_reader {
     struct graph *graph;
     bool keras_2;       /* or older, whose rules for masks and frozen models differ */
     bool sums_activity; /* activity regularizers are not divided by the batch */
+    bool omits_modules; /* the file does not say where a class comes from */
     bool reshaped;      /* --input-shape contradicts the config */
     struct keras_replacement *replacements;
     int replacement_count;

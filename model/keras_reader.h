@@ -80,9 +80,6 @@ bool keras_add_weight(const struct keras_call *call, const char *name, struct sh
  * result is the newest unit, unless `call->results` lists others. */
 bool keras_read_inner(const struct keras_call *call, const json_t *layer, struct error *err);
 
-/* Reads "axis". Keras counts the batch as axis 0; the result counts within a sample. */
-bool keras_read_axis(const struct keras_call *call, int *axis, struct error *err);
-
 /* Appends the activation that the layer's settings name, after unit `input`. */
 bool keras_add_activation(const struct keras_call *call, int input, struct error *err);
 

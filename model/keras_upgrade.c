@@ -59,6 +59,9 @@ static const struct renaming {
     {NULL, "dropout_U", "recurrent_dropout"},
     {NULL, "input_dtype", "dtype"},
     {NULL, "cache_enabled", NULL},
+    {"Conv1D Conv2D Conv3D SeparableConv1D SeparableConv2D", "rank", NULL},
+    /* People edit Keras 3's files so, to please TensorFlow.js. */
+    {NULL, "batchInputShape", "batch_input_shape"},
 };
 
 static const char *class_of(const json_t *layer)
@@ -78,22 +81,30 @@ static void separate_config(json_t *layer)
     json_object_set_new(layer, "config", config);
     json_object_del(config, "name");
     json_rename(config, "custom_name", "name");
-    json_t *shape = json_copy(json_member(config, "input_shape"));
-    if (!shape && text_equal(class_of(layer), "Embedding"))
-        shape = json_pack("[O?]", json_member(config, "input_length"));
-    else if (!shape && json_member(config, "input_dim") && text_equal(class_of(layer), "Dense"))
-        shape = json_pack("[O]", json_member(config, "input_dim"));
-    if (json_array_insert_new(shape, 0, json_null()) == 0 &&
-        !json_member(config, "batch_input_shape"))
-        json_object_set(config, "batch_input_shape", shape);
-    json_decref(shape);
-    json_object_del(config, "input_shape");
+    bool shaped = json_member(config, "input_shape") != NULL;
+    if (!shaped && text_equal(class_of(layer), "Embedding"))
+        json_object_set_new(config, "input_shape",
+                            json_pack("[O?]", json_member(config, "input_length")));
+    else if (!shaped && text_equal(class_of(layer), "Dense"))
+        json_object_set_new(config, "input_shape",
+                            json_pack("[O?]", json_member(config, "input_dim")));
     if (json_number_value(json_member(config, "truncate_gradient")) == -1)
         json_object_del(config, "truncate_gradient");
     if (json_is_true(json_member(config, "ignore_border")))
         json_object_del(config, "ignore_border");
     if (text_ends_with(class_of(layer), "2D") && !json_member(config, "dim_ordering"))
         json_object_set_new(config, "dim_ordering", json_string("th"));
+}
+
+static void add_batch_axis(json_t *config)
+{
+    json_rename(config, "inputShape", "input_shape");
+    json_t *shape = json_copy(keras_unwrap(json_member(config, "input_shape")));
+    if (json_array_insert_new(shape, 0, json_null()) == 0 &&
+        !json_member(config, "batch_input_shape"))
+        json_object_set(config, "batch_input_shape", shape);
+    json_decref(shape);
+    json_object_del(config, "input_shape");
 }
 
 /* Gathers settings into one list, if the first is there. */
@@ -226,6 +237,17 @@ static void upgrade_settings(const char *class_name, json_t *config, struct kera
     }
 }
 
+/* Until Keras 2.2 a Sequential model's config was the list of its layers, and had no name. */
+static void wrap_list(json_t *model, int depth)
+{
+    json_t *layers = json_member(model, "config");
+    const char *first = json_text(json_member(json_array_get(layers, 0), "config"), "name", "");
+    json_t *name = json_text(model, "name", NULL) ? json_incref(json_member(model, "name"))
+                   : depth > 0                    ? json_sprintf("sequential_%s", first)
+                                                  : json_string("sequential");
+    json_object_set_new(model, "config", json_pack("{so sO}", "name", name, "layers", layers));
+}
+
 static void upgrade_layer(json_t *layer, struct keras_model *model, int depth);
 
 static void upgrade_list(const json_t *layers, struct keras_model *model, int depth)
@@ -258,9 +280,7 @@ static void upgrade_layer(json_t *layer, struct keras_model *model, int depth)
         return;
     separate_config(layer);
     if (json_is_array(json_member(layer, "config")))
-        json_object_set_new(
-            layer, "config",
-            json_pack("{ss sO}", "name", "sequential", "layers", json_member(layer, "config")));
+        wrap_list(layer, depth);
     for (int i = 0; i < COUNT_OF(class_names); i++)
         if (text_equal(class_of(layer), class_names[i][0]))
             json_object_set_new(layer, "class_name", json_string(class_names[i][1]));
@@ -268,6 +288,7 @@ static void upgrade_layer(json_t *layer, struct keras_model *model, int depth)
         upgrade_merge(layer, json_member(layer, "config"));
 
     json_t *config = json_member(layer, "config");
+    add_batch_axis(config);
     upgrade_list(json_member(config, "layers"), model, depth);
     inherit_channels_first(json_member(config, "layers"));
     if (json_is_object(json_member(config, "layer")))

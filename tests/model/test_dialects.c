@@ -55,6 +55,11 @@ static void finds_the_model_in_any_wrapping(void **state)
         "{'class_name': 'Sequential', 'config': {'layers': [" BARE_DENSE "]}, "
         "'build_config': {'input_shape': [null, 2]}}",
         "{'class_name': 'Sequential', 'config': [" SEQUENTIAL "]}",
+        "{'layers': [" BARE_DENSE "], 'build_input_shape': "
+        "{'class_name': 'TensorShape', 'items': [null, 2]}}",
+        "[{'class_name': 'InputLayer', 'config': {'batchInputShape': [null, 2]}}, " BARE_DENSE "]",
+        "[{'class_name': 'Dense', 'config': {'units': {'type': 'ndarray', 'value': 3}, "
+        "'input_shape': [2]}}]",
         "{'modelTopology': " SEQUENTIAL "}",
         "{'modelTopology': {'model_config': " SEQUENTIAL "}}",
         "'[{\\'class_name\\': \\'Dense\\', \\'config\\': {\\'units\\': 3, "
@@ -187,6 +192,28 @@ static void numbers_the_calls_of_nested_models(void **state)
     keras_model_free(&model);
 }
 
+/* Keras 3 writes out the masks that it passes along, and people pass others by hand. */
+static void gives_each_mask_to_its_argument(void **state)
+{
+    (void)state;
+#define ATTEND(query, value, masks)                                                                \
+    OLD_CALL("Attention", "",                                                                      \
+             "{'args': [[" TENSOR(query) ", " TENSOR(value) "]], 'kwargs': {'mask': " masks "}}")
+    const char *plain = CALL("Embedding", "'input_dim': 5, 'output_dim': 2", "0");
+    const char *masked =
+        CALL("Embedding", "'input_dim': 5, 'output_dim': 2, 'mask_zero': true", "0");
+    const char *unknown = OP("Zebra", "", TENSOR("l0"));
+    assert_same_model(
+        MODEL(INPUT("4"), plain, masked, unknown, ATTEND("l1", "l2", "[null, " TENSOR("l3") "]")),
+        MODEL(INPUT("4"), plain, masked, ATTEND("l1", "l2", "null")));
+    assert_model_refused(
+        MODEL(INPUT("4"), plain, masked, unknown, ATTEND("l1", "l2", "[" TENSOR("l3") ", null]")),
+        &layers_only, "ops.Zebra is not supported");
+    assert_model_refused(
+        MODEL(INPUT("4"), plain, ATTEND("l1", "l1", "[null, null, " TENSOR("l0") "]")),
+        &layers_only, "belongs to no argument");
+}
+
 static void moves_channels_only_at_the_ends(void **state)
 {
     (void)state;
@@ -214,6 +241,7 @@ int main(void)
         cmocka_unit_test(translates_tensorflow_operations),
         cmocka_unit_test(keeps_what_keras_2_computed),
         cmocka_unit_test(numbers_the_calls_of_nested_models),
+        cmocka_unit_test(gives_each_mask_to_its_argument),
         cmocka_unit_test(moves_channels_only_at_the_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
