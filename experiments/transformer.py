@@ -9,6 +9,7 @@ Needs Keras 3 on TensorFlow. Each model classifies 128 tokens from a vocabulary 
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def recurrent(layer: Any, x: Any) -> Any:
     return layer(WIDTH)(layers.Bidirectional(layer(WIDTH, return_sequences=True))(x))
 
 
-BODIES = {
+BODIES: dict[str, Callable[[Any], Any]] = {
     "transformer": transformer,
     "lstm": lambda x: recurrent(layers.LSTM, x),
     "gru": lambda x: recurrent(layers.GRU, x),

@@ -33,11 +33,11 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     plan.keys = (int)shape_pixels(kernel_input_shape(spec, 1)) / plan.sequences;
     if (plan.has_values)
         plan.value_width = shape_channels(kernel_input_shape(spec, 2)) / settings->key_heads;
-    for (int i = 2 + plan.has_values + settings->has_factors; i < spec->unit->input_count; i++) {
-        plan.masks[plan.mask_count] =
-            describe_mask(&plan, settings->heads, settings->mask_axes[plan.mask_count], i);
-        plan.mask_count++;
-    }
+    int first_mask = 2 + plan.has_values + settings->has_factors;
+    plan.mask_count = spec->unit->input_count - first_mask;
+    for (int m = 0; m < MIN(plan.mask_count, ATTENTION_MAX_MASKS); m++)
+        plan.masks[m] =
+            describe_mask(&plan, settings->heads, settings->mask_axes[m], first_mask + m);
     bool may_be_blind = plan.mask_count || (settings->reach && plan.queries > plan.keys);
     plan.sees_all = !plan.has_values || (may_be_blind && settings->blind_averages);
     plan.thread_floats = spec->simd->sequence->attention_thread_floats(&plan);

@@ -23,12 +23,12 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     int columns = spec->pass == PASS_BACKWARD ? ins : outs;
     if (spec->unit->shape.rank != 2 || columns % lanes)
         return false;
-    size_t panel_width = (size_t)(PANEL_VECTORS * lanes);
+    size_t panel_width = PANEL_VECTORS * (size_t)lanes;
 
     struct dense_plan plan = {.threads = spec->threads,
                               .panels = divide_up(columns, (int)panel_width)};
     if (spec->pass == PASS_WEIGHT) {
-        size_t strip_width = (size_t)(STRIP_VECTORS * lanes);
+        size_t strip_width = STRIP_VECTORS * (size_t)lanes;
         plan.slice = equal_pieces(spec->samples * spec->unit->shape.dims[0],
                                   caches_l1_floats() / 2 / strip_width);
         plan.block = equal_pieces(divide_up(plan.panels, plan.threads),

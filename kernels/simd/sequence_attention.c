@@ -294,7 +294,8 @@ static void forward_tile(struct job *job)
         return;
     }
     struct rows scores = score_rows(job, job->call->y);
-    for (int query = 0; query < scores.count; query++, scores.values += scores.stride)
+    for (int query = 0; scores.values && query < scores.count;
+         query++, scores.values += scores.stride)
         for (int key = 0; key < scores.width; key++)
             scores.values[key] = matrix_at(space->kept, query / LANES, key)[query % LANES];
 }
@@ -357,6 +358,7 @@ static struct range keys_in_sight(const struct job *job)
 
 static void clear(struct matrix matrix)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): only sizing has no scratch
     memset(matrix.values, 0, (size_t)matrix.blocks * matrix.stride * sizeof(float));
 }
 

@@ -105,8 +105,8 @@ static void step_lstm(struct recurrence *r, term next[2][MAX_UNITS])
 static void step_gru(struct recurrence *r, term next[2][MAX_UNITS])
 {
     struct tape *t = &r->tape;
-    term resets[MAX_UNITS];
-    term reset_state[MAX_UNITS];
+    term resets[MAX_UNITS] = {0};
+    term reset_state[MAX_UNITS] = {0};
     for (int u = 0; u < r->units; u++) {
         resets[u] = gate_of(r, r->settings->gate_activation, 1, u);
         reset_state[u] = tape_multiply(t, resets[u], r->states[0][u]);
@@ -139,7 +139,7 @@ static void take_step(struct recurrence *r)
 static void write_row(struct recurrence *r, int rows, int row, const term *terms)
 {
     for (int u = 0; u < r->units; u++)
-        tape_write(&r->tape, r->p, (size_t)((r->sequence * rows + row) * r->units + u), terms[u]);
+        tape_write(&r->tape, r->p, (r->sequence * rows + row) * r->units + u, terms[u]);
 }
 
 static void run_sequence(struct recurrence *r)

@@ -120,9 +120,9 @@ static void weigh_keys(struct attention *a, term *weights)
     }
     double total = tape_value(t, sum);
     int sequences = reference_sequences(a->p);
+    int head = a->sequence % sequences * a->settings->heads + a->head;
     uint64_t stream =
-        random_bits(reference_sample_key(a->p, a->sequence / sequences),
-                    (uint64_t)(a->sequence % sequences * a->settings->heads + a->head));
+        random_bits(reference_sample_key(a->p, a->sequence / sequences), (uint64_t)head);
     for (int key = 0; key < a->keys; key++) {
         term weight = total > 0 ? tape_multiply(t, weights[key],
                                                 tape_apply(t, sum, 1 / total, -1 / (total * total)))
@@ -138,14 +138,14 @@ static void attend(struct attention *a)
     weigh_keys(a, weights);
     int row = (a->sequence * a->settings->heads + a->head) * a->queries + a->query;
     for (int key = 0; !a->has_values && key < a->keys; key++)
-        tape_write(&a->tape, a->p, (size_t)(row * a->keys + key), weights[key]);
+        tape_write(&a->tape, a->p, row * a->keys + key, weights[key]);
     int width = a->has_values ? shape_channels(&a->p->unit->shape) / a->settings->heads : 0;
     for (int c = 0; c < width; c++) {
         term sum = tape_constant(&a->tape, 0);
         for (int key = 0; key < a->keys; key++)
             sum = tape_add_product(&a->tape, sum, weights[key],
                                    a->in[2] + key_row(a, key) * width + c);
-        tape_write(&a->tape, a->p, (size_t)(query_row(a) * width + c), sum);
+        tape_write(&a->tape, a->p, query_row(a) * width + c, sum);
     }
     free(weights);
 }

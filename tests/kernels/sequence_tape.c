@@ -61,7 +61,7 @@ term tape_apply(struct tape *tape, term x, double value, double slope)
     return push(tape, (struct node){value, 0, {x}, {slope}});
 }
 
-void tape_write(struct tape *tape, struct problem *p, size_t at, term x)
+void tape_write(struct tape *tape, struct problem *p, int at, term x)
 {
     p->out.values[at] += tape_value(tape, x);
     tape->nodes[x].gradient += p->out.gradient[at];

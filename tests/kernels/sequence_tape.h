@@ -30,7 +30,7 @@ term tape_line(struct tape *tape, term x, double factor, double offset);
 term tape_apply(struct tape *tape, term x, double value, double slope);
 
 /* Makes the term one value of the problem's output. */
-void tape_write(struct tape *tape, struct problem *p, size_t at, term x);
+void tape_write(struct tape *tape, struct problem *p, int at, term x);
 
 /* Adds to the gradients of the arrays that were read, and frees the tape. */
 void tape_finish(struct tape *tape);
