@@ -29,7 +29,7 @@ static bool set_store_key(struct graph *graph, const char *group, struct error *
     for (int w = graph->weight_count - 2; w >= 0 && w >= graph->weight_count - reach; w--)
         number += graph->weights[w].layer == weight->layer &&
                   text_starts_with(graph->weights[w].store_key, weight->store_key);
-    snprintf(weight->store_key + length, 3, "%d", number % reach);
+    snprintf(weight->store_key + length, 3, "%u", (unsigned)number % 100);
     return true;
 }
 
