@@ -58,7 +58,7 @@ static json_t *add_input(struct unfolding *unfolding, const json_t *branch)
     return reference;
 }
 
-/* The parser bounds the depth. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *unfold(struct unfolding *unfolding, json_t *branch)
 {
     if (!text_equal(json_text(branch, "class_name", NULL), "Sequential"))

@@ -40,6 +40,7 @@ static bool holds(const json_t *config, const char *key)
 }
 
 /* 2 or 3, from the first trait that tells, or 0. */
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static int generation_of(const json_t *layer, int depth)
 {
     const json_t *config = json_member(layer, "config");
@@ -193,6 +194,7 @@ static void normalize_settings(json_t *layer, json_t *config, struct keras_reade
 static bool normalize_layer(json_t *layer, struct setting around, struct keras_reader *reader,
                             struct error *err);
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool normalize_model(json_t *model, struct setting own, struct keras_reader *reader,
                             struct error *err)
 {
@@ -205,6 +207,7 @@ static bool normalize_model(json_t *model, struct setting own, struct keras_read
     return true;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool normalize_inner_layers(const json_t *config, struct setting own,
                                    struct keras_reader *reader, struct error *err)
 {
@@ -220,6 +223,7 @@ static bool normalize_inner_layers(const json_t *config, struct setting own,
     return true;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool normalize_layer(json_t *layer, struct setting around, struct keras_reader *reader,
                             struct error *err)
 {

@@ -40,6 +40,7 @@ static json_t *reference_to(const json_t *tensor, int first_call)
 }
 
 /* Keras takes a tensor's shape and type from the layer that makes it. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *export_argument(json_t *value)
 {
     if (keras_tensor_reference(value))
@@ -56,6 +57,7 @@ static json_t *export_argument(json_t *value)
 
 static json_t *export_layer(struct export *export, const json_t *layer, bool outermost);
 
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *export_setting(struct export *export, const char *key, json_t *value)
 {
     value = keras_unwrap(value);
@@ -86,6 +88,7 @@ static bool is_outdated(const char *class_name, const char *key)
            (text_equal(key, "input_dim") && !text_equal(class_name, "Embedding"));
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static json_t *export_settings(struct export *export, const struct keras_class *class,
                                json_t *saved)
 {
@@ -152,6 +155,7 @@ static json_t *export_ends(const json_t *ends, const struct names *functional)
     return sole ? sole : result;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static json_t *export_model(struct export *export, const json_t *model, bool outermost)
 {
     const json_t *saved = json_member(model, "config");
@@ -215,6 +219,7 @@ static const char *export_operation(struct export *export, const json_t *layer, 
     return "keras.src.ops.nn";
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static json_t *export_layer(struct export *export, const json_t *layer, bool outermost)
 {
     const char *name = json_text(layer, "class_name", "");

@@ -20,6 +20,7 @@ static json_t *optimizer_for_keras_3(const json_t *saved)
 }
 
 /* An .h5 file names a loss by its class alone, and a .keras file by its module too. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *with_modules(json_t *loss)
 {
     json_t *copy = json_copy(loss);

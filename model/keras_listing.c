@@ -11,6 +11,7 @@ struct listing {
     int owner_count, places;
 };
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 void network_free(struct network *network)
 {
     if (!network)
@@ -39,6 +40,7 @@ bool entry_is_input(const struct entry *entry)
 }
 
 /* Lists the tensors within `value`, and gives a copy of it with nulls in their places. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *take_sources(const struct network *network, json_t *value, const char *keyword,
                             struct source **sources, int *count, struct error *err)
 {
@@ -179,7 +181,7 @@ static struct entry *owner_of(struct listing *listing, struct entry *entry)
         return entry;
     char *key = text_format("%.0f %s", json_number_value(id), entry->name);
     int known = names_find(&listing->shared_ids, key);
-    if (known < 0) {
+    if (known < 0 || !listing->owners) {
         known = listing->owner_count;
         names_set(&listing->shared_ids, key, known);
         listing->owners = heap_grow(listing->owners, (size_t)known, sizeof(struct entry *));
@@ -192,6 +194,7 @@ static struct entry *owner_of(struct listing *listing, struct entry *entry)
 static struct network *list_network(struct listing *listing, const json_t *model,
                                     const struct entry *around, struct error *err);
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool list_entry(struct listing *listing, struct network *network, const struct entry *around,
                        struct entry *entry, struct error *err)
 {
@@ -213,6 +216,7 @@ static bool list_entry(struct listing *listing, struct network *network, const s
     return entry->nested != NULL;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static struct network *list_network(struct listing *listing, const json_t *model,
                                     const struct entry *around, struct error *err)
 {

@@ -135,6 +135,7 @@ static bool call_layer(struct pass *pass, struct entry *entry,
     return ok;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool call_network(const struct pass *pass, const struct entry *entry,
                          const struct keras_arguments *arguments, struct keras_value_list *results,
                          struct error *err)
@@ -160,6 +161,7 @@ static bool read_input(struct pass *pass, const struct entry *entry, struct visi
     return true;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool read_node(struct pass *pass, int n, struct error *err)
 {
     const struct node *node = &pass->network->nodes[n];
@@ -192,6 +194,7 @@ static bool read_node(struct pass *pass, int n, struct error *err)
 
 /* Depth first, so that a branch's layers stay together and few tensors cross a cut. The stack is
  * explicit, since models are thousands of layers deep. */
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool read_up_to(struct pass *pass, int last, int *stack, struct error *err)
 {
     if (pass->visits[last].results.count > 0)
@@ -248,6 +251,7 @@ static bool bind_inputs(struct pass *pass, const struct keras_arguments *argumen
     return true;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static bool run_network(struct pass *pass, const struct keras_arguments *arguments,
                         struct keras_value_list *outputs, struct error *err)
 {

@@ -296,7 +296,9 @@ bool keras_kept_unpack(const struct file_bytes *packed, bool whole, struct keras
                        struct error *err)
 {
     *kept = (struct keras_kept){0};
-    size_t start = packed && packed->size ? strlen(packed->data) + 1 : 0;
+    static const struct file_bytes none = {0};
+    packed = packed ? packed : &none;
+    size_t start = packed->size ? strlen(packed->data) + 1 : 0;
     if (start > 0 && start < packed->size)
         kept->notes = json_loads(packed->data, JSON_ALLOW_NUL, NULL);
     int bytes = 0;

@@ -89,6 +89,7 @@ static void report_class(json_t *findings, const json_t *layer)
 
 static void survey_model(const json_t *model, json_t *findings);
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static void survey_layer(const json_t *layer, json_t *findings)
 {
     const char *name = json_text(layer, "class_name", "");
@@ -126,6 +127,7 @@ struct search {
 };
 
 /* Keras 3 spells its masks out as operations, which hpf mostly has no need of. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static void mark_sources(struct search *search, json_t *value, bool is_mask)
 {
     const json_t *reference = keras_tensor_reference(value);
@@ -145,6 +147,7 @@ static void mark_sources(struct search *search, json_t *value, bool is_mask)
                      is_mask || keras_is_mask_keyword(json_object_iter_key(at)));
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static void survey_model(const json_t *model, json_t *findings)
 {
     const json_t *config = json_member(model, "config");

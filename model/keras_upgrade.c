@@ -250,6 +250,7 @@ static void wrap_list(json_t *model, int depth)
 
 static void upgrade_layer(json_t *layer, struct keras_model *model, int depth);
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static void upgrade_list(const json_t *layers, struct keras_model *model, int depth)
 {
     for (size_t i = 0; i < json_array_size(layers); i++)
@@ -274,6 +275,7 @@ static void inherit_channels_first(const json_t *layers)
     }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static void upgrade_layer(json_t *layer, struct keras_model *model, int depth)
 {
     if (depth > KERAS_MAX_NESTING)

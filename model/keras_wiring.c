@@ -32,7 +32,8 @@ static json_t *tensor_from_list(struct wiring *wiring, const json_t *list)
     return new_tensor(wiring, name, call, output);
 }
 
-/* A copy of an argument with plain tensors and lists. The parser bounds the depth. */
+/* A copy of an argument with plain tensors and lists. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *plain_argument(struct wiring *wiring, json_t *value)
 {
     value = keras_unwrap(value);
@@ -56,6 +57,7 @@ static json_t *plain_argument(struct wiring *wiring, json_t *value)
 
 /* Before Keras 3 a node is its first argument, and each tensor there carries all other arguments,
  * by keyword. A constant poses as a tensor. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *first_argument(struct wiring *wiring, json_t *value, json_t **keywords)
 {
     const char *name = json_string_value(json_array_get(value, 0));
@@ -94,6 +96,7 @@ static json_t *plain_node(struct wiring *wiring, json_t *node)
     return json_pack("{soso}", "args", arguments, "kwargs", keywords);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static void flatten_ends(struct wiring *wiring, json_t *value, const char *key, json_t *ends)
 {
     value = keras_unwrap(value);

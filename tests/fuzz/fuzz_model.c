@@ -92,6 +92,7 @@ static size_t draw(struct mutation *mutation, size_t count)
 }
 
 /* Lists every container, and apart from those every layer. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static void collect(json_t *value, json_t *containers, json_t *layers)
 {
     if (json_array_size(value) + json_object_size(value) > 0)
