@@ -48,7 +48,7 @@ static bool choose_norm_group(struct study *study, struct error *err)
     return true;
 }
 
-static void announce_model(const struct tuning *tuning)
+static void announce_model(const struct study *study, const struct tuning *tuning)
 {
     const struct keras_model *model = tuning->model;
     struct progress *progress = &tuning->session->progress;
@@ -62,8 +62,9 @@ static void announce_model(const struct tuning *tuning)
                   model->default_optimizer ? " (by default)" : "");
     free(optimizer.chars);
     if (graph_uses_groups(tuning->graph))
-        progress_note(progress, "Batch norm: statistics over groups of %d samples%s",
-                      tuning->search.recipe.norm_group,
+        progress_note(progress, "Batch norm: statistics over groups of %s%d samples%s",
+                      study->case_count > 1 ? "up to " : "",
+                      study->case_count > 1 ? study->norm_group : tuning->search.recipe.norm_group,
                       text_equal(tuning->options->norm_group, "auto")
                           ? ", chosen for throughput; it changes what is learned"
                           : " (--norm-group)");
@@ -103,7 +104,7 @@ static bool run_case(struct study *study, int index, bool *announced, struct err
               tune_choose_space(&tuning, study->norm_group, err);
     if (ok) {
         if (!*announced)
-            announce_model(&tuning);
+            announce_model(study, &tuning);
         *announced = true;
         announce_case(study, index, &tuning);
         int known = study->profiled_count;

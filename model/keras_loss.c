@@ -97,7 +97,8 @@ static const char *default_loss(const struct graph *graph, int output, struct en
 static bool read_reduction(json_t *config, struct loss_settings *loss, struct error *err)
 {
     const char *name = json_text(config, "reduction", "auto");
-    loss->sums = text_equal(name, "sum") || text_equal(name, "none");
+    loss->sums =
+        text_has_word("sum none", name) || json_is_null(json_object_get(config, "reduction"));
     return loss->sums ||
            text_has_word("auto mean sum_over_batch_size mean_with_sample_weight", name) ||
            error_input(err, "the reduction '%.60s' is not supported", name);

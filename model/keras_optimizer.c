@@ -54,7 +54,11 @@ static struct compile_object choose(const json_t *setting, const char *name)
         return object;
     }
     const json_t *inner = json_member(json_member(setting, "config"), "inner_optimizer");
-    return compile_object_read(inner ? inner : setting); /* that of a LossScaleOptimizer */
+    struct compile_object object =
+        compile_object_read(inner ? inner : setting); /* of a LossScaleOptimizer */
+    if (text_equal(object.name, "Momentum"))
+        TEXT_SET(object.name, "sgd");
+    return object;
 }
 
 static void rename_setting(json_t *config, const char *old, const char *key)
@@ -62,6 +66,21 @@ static void rename_setting(json_t *config, const char *old, const char *key)
     if (json_member(config, old))
         json_object_set(config, key, json_member(config, old));
     json_object_del(config, old);
+}
+
+/* The names of Keras 1 and of TensorFlow.js. */
+static void rename_settings(json_t *config, const struct optimizer_class *class)
+{
+    static const char *const names[][2] = {
+        {"lr", "learning_rate"},     {"learningRate", "learning_rate"},
+        {"beta1", "beta_1"},         {"beta2", "beta_2"},
+        {"useNesterov", "nesterov"}, {"initialAccumulatorValue", "initial_accumulator_value"}};
+    if (text_has_word(class->settings, "schedule_decay"))
+        rename_setting(config, "decay", "schedule_decay");
+    if (text_has_word(class->settings, "rho") && json_member(config, "learningRate"))
+        rename_setting(config, "decay", "rho");
+    for (int i = 0; i < COUNT_OF(names); i++)
+        rename_setting(config, names[i][0], names[i][1]);
 }
 
 static void apply_choices(json_t *config, const struct optimizer_choices *choices)
@@ -83,7 +102,7 @@ static void apply_choices(json_t *config, const struct optimizer_choices *choice
         json_object_set_new(config, "momentum", json_real(choices->momentum));
     if (choices->learning_rate >= 0)
         json_object_set_new(config, "learning_rate", json_real(choices->learning_rate));
-    if (choices->schedule)
+    if (choices->schedule || choices->learning_rate >= 0)
         json_object_del(config, "decay");
 }
 
@@ -121,8 +140,11 @@ static bool read_settings(json_t *config, const char *own, struct optimizer *opt
         if (text_has_word(own, flags[i].key) &&
             !compile_take_flag(config, flags[i].key, flags[i].value, err))
             return false;
-    return optimizer->clip_norm == 0 || optimizer->global_clip_norm == 0 ||
-           error_input(err, "clip either by each weight's norm or by the global norm, not both");
+    return (optimizer->clip_value > 0) + (optimizer->clip_norm > 0) +
+                   (optimizer->global_clip_norm > 0) <=
+               1 ||
+           error_input(err, "it clips in two ways, on whose order Keras's versions differ; pass "
+                            "one of --clip-value, --clip-norm and --global-clip-norm");
 }
 
 static bool read_schedule(struct compile_object schedule, struct optimizer *optimizer,
@@ -167,9 +189,7 @@ bool keras_read_optimizer(const json_t *setting, const struct optimizer_choices 
     bool ok = class != NULL;
     if (ok) {
         *optimizer = class->defaults;
-        rename_setting(object.config, "lr", "learning_rate");
-        if (text_has_word(class->settings, "schedule_decay"))
-            rename_setting(object.config, "decay", "schedule_decay");
+        rename_settings(object.config, class);
         apply_choices(object.config, choices);
         ok = (read_settings(object.config, class->settings, optimizer, err) &&
               read_rate(object.config, choices, optimizer, err) &&

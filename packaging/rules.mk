@@ -22,7 +22,7 @@ install: $(BINARIES) $(MAN_PAGES)
 	install -D -t '$(ROOT)/bin' $(BINARIES)
 	install -D -m 644 -t '$(ROOT)/share/man/man1' $(MAN_PAGES)
 	for p in $(PROGRAMS); do install -D -m 644 packaging/completion.bash '$(COMPLETIONS)'/hpf-$$p; done
-	for f in README.md LICENSE $$(find docs examples -type f ! -name '*.pyc'); do \
+	for f in README.md LICENSE experiments/README.md $$(find docs examples -type f ! -name '*.pyc'); do \
 	    install -D -m $$(test -x $$f && echo 755 || echo 644) $$f '$(ROOT)/share/doc/hpf'/$$f; done
 endif
 

@@ -37,6 +37,8 @@ static void reads_optimizers_as_each_keras_saves_them(void **state)
          "sgd learning_rate=0.01 clip_value=2"},
         {"'optimizer': {'name': 'SGD', 'lr': 0.5, 'decay': 0.25, 'nesterov': true}",
          "sgd learning_rate=0.5 nesterov=1 schedule=inverse_time decay_steps=1 decay_rate=0.25"},
+        {OPTIMIZER("RMSProp", "'learningRate': 0.5, 'decay': 0.25"),
+         "rmsprop learning_rate=0.5 rho=0.25 epsilon=1e-07"},
         {OPTIMIZER("Nadam", "'decay': 0.004"),
          "nadam learning_rate=0.001 beta_1=0.9 beta_2=0.999 epsilon=1e-07 schedule_decay=0.004"},
         {OPTIMIZER("LossScaleOptimizer", "'inner_optimizer': " OBJECT("SGD", "'lr': 2")),
@@ -56,6 +58,8 @@ static void reads_optimizers_as_each_keras_saves_them(void **state)
 static void the_command_line_wins_over_the_file(void **state)
 {
     (void)state;
+    assert_optimizer(SGD("'decay': 0.5"), (struct optimizer_choices){NULL, 2, -1},
+                     "sgd learning_rate=2");
     const char *file = SGD("'learning_rate': {}, 'momentum': 0.25, 'clipnorm': 1");
     assert_optimizer(file, (struct optimizer_choices){NULL, 2, -1},
                      "sgd learning_rate=2 momentum=0.25 clip_norm=1");
@@ -75,7 +79,8 @@ static void the_command_line_wins_over_the_file(void **state)
     } refused[] = {
         {{"lion", -1, -1}, "lion is not supported"},
         {{"adam", -1, 0.9}, "'momentum' is not supported here"},
-        {{"adam:beta1=0.5", -1, -1}, "'beta1'"},
+        {{"adam:beta=0.5", -1, -1}, "'beta'"},
+        {{NULL, -1, -1, "cosine:decay_steps=9:warmup_steps=2"}, "--warmup"},
         {{NULL, -1, -1, "cosine"}, "cosine:decay_steps=N"},
         {{NULL, -1, -1, "piecewise:9=1:3=1"}, "rising steps"},
         {{NULL, -1, -1, .weight_decay = "much"}, "weight_decay"},
@@ -134,7 +139,7 @@ static void reads_each_way_to_name_a_loss(void **state)
     for (int i = 0; i < COUNT_OF(forms); i++)
         assert_loss(COMPILED(forms[i], PROBABILITIES), NULL, FUSED,
                     ENTROPY("softmax", true, .weight = 1), 0);
-    assert_loss(COMPILED(LOSS("'label_smoothing': 0.5, 'reduction': 'sum'") ", 'loss_weights': [2]",
+    assert_loss(COMPILED(LOSS("'label_smoothing': 0.5, 'reduction': null") ", 'loss_weights': [2]",
                          PROBABILITIES),
                 NULL, FUSED, ENTROPY("softmax", true, .sums = true, .weight = 2, .smoothing = 0.5),
                 0);
@@ -167,7 +172,7 @@ static void refuses_what_it_cannot_honour(void **state)
         {"'optimizer': {'class_name': 'SGD', 'registered_name': 'SGD'}", "custom optimizer"},
         {SGD("'use_ema': true"), "use_ema"},
         {SGD("'gradient_accumulation_steps': 2"), "gradient_accumulation_steps"},
-        {SGD("'clipnorm': 1, 'global_clipnorm': 1"), "not both"},
+        {SGD("'clipnorm': 1, 'clipvalue': 1"), "clips in two ways"},
         {SCHEDULE("Mine", ""), "pass --lr"},
         {SGD("'learning_rate': -1"), "negative"},
         {SGD("'momentum': 9"), "from 0 to 1"},
