@@ -58,7 +58,7 @@ static void put_row(const struct jpeg_decompress_struct *jpeg, const uint8_t *ro
     for (size_t x = 0; x < bitmap->width; x++, row += jpeg->output_components) {
         uint8_t rgba[4] = {0, 0, 0, 255};
         for (int c = 0; c < 3; c++)
-            rgba[c] = inks ? (uint8_t)((row[c] ^ invert) * (row[3] ^ invert) / 255) : row[c];
+            rgba[c] = (uint8_t)(inks ? (row[c] ^ invert) * (row[3] ^ invert) / 255 : row[c]);
         bitmap_set(bitmap, y, x, rgba);
     }
 }

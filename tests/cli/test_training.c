@@ -131,7 +131,7 @@ static void a_world_from_the_users_mpirun_tunes_and_trains(void **state)
                 0, rounding);
     struct outcome outcome = command_run("mpirun -np 1 hpf-run world.db");
     assert_int_equal(outcome.status, 2);
-    assert_contains(outcome.err, "needs 2 ranks on a host, and 1 were launched");
+    assert_contains(outcome.err, "needs 2 ranks, 2 to a host, and was launched with 1");
 }
 
 int main(void)
