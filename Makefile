@@ -14,6 +14,12 @@ CFLAGS ?= -O2 -g
 FIND = $(if $(filter default,$(origin CC)),,CC='$(CC)') CPPFLAGS='$(CPPFLAGS)' MPICC='$(MPICC)' \
 	ONEDNN='$(ONEDNN)' DEPS='$(DEPS)' FROM='$(FROM)' scripts/deps
 
+# One goal is built on several cores, unless -j says otherwise. Several goals keep their order.
+JOBS := $(shell n=$$(nproc); echo $$((n < 8 ? n : 8)))
+ifeq ($(MAKELEVEL)$(word 2,$(filter-out deps,$(MAKECMDGOALS))),0)
+MAKEFLAGS += -j$(JOBS)
+endif
+
 # Before the packages have arrived nothing can be asked of them, so the other goals get a new make.
 ifneq ($(filter deps,$(MAKECMDGOALS)),)
 LATER = $(filter-out deps,$(MAKECMDGOALS))
@@ -56,7 +62,8 @@ variant_objects = $(foreach v,$1,$(SIMD_SOURCES:%.c=$(BUILD)/obj/%_$v.o))
 MAINS = $(PROGRAMS:%=cli/main_%.c)
 SOURCES = $(filter-out $(MAINS),$(filter-out kernels/simd/%,$(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/*/*.c))))
 OBJECTS = $(SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects,$(VARIANTS))
-TEST_SOURCES = $(wildcard $(MODULES:%=tests/%/test_*.c))
+# The commands' tests take longest, so they start first.
+TEST_SOURCES = $(wildcard $(patsubst %,tests/%/test_*.c,cli $(filter-out cli,$(MODULES))))
 SUPPORT_SOURCES = $(filter-out $(TEST_SOURCES),$(wildcard tests/*.c $(MODULES:%=tests/%/*.c)))
 SUPPORT_OBJECTS = $(SUPPORT_SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects,$(TEST_VARIANTS))
 TESTS = $(TEST_SOURCES:%.c=$(BUILD)/%)
@@ -118,7 +125,7 @@ $(BUILD)/%/fuzzer: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/libhpf.a
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
 test: $(BINARIES) $(TESTS)
-	@HPF_BIN='$(abspath $(BUILD)/bin)' scripts/run-tests $(TESTS) tests/python/run
+	@HPF_BIN='$(abspath $(BUILD)/bin)' scripts/run-tests $(JOBS) tests/python/run $(TESTS)
 
 demo: $(BINARIES)
 	@examples/demo '$(BUILD)/bin' '$(BUILD)/demo'
