@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "model/keras.h"
+#include "model/keras/keras.h"
 #include "schedule/run.h"
 #include "schedule/search.h"
 

@@ -4,8 +4,8 @@
 #include "cli/options.h"
 #include "cli/session.h"
 #include "cli/tune_cases.h"
-#include "model/keras.h"
-#include "model/weights_file.h"
+#include "model/keras/keras.h"
+#include "model/weights/file.h"
 #include "planner/space.h"
 
 struct tune_options {

@@ -6,7 +6,7 @@
 #include "comm/comm.h"
 #include "executor/training.h"
 #include "model/recipe.h"
-#include "model/weights_file.h"
+#include "model/weights/file.h"
 #include "schedule/plan.h"
 #include "schedule/run.h"
 

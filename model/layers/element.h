@@ -2,7 +2,7 @@
  * and each `element_add` appends units and returns the result's. */
 #pragma once
 
-#include "model/keras_reader.h"
+#include "model/keras/reader.h"
 
 typedef bool element_reader(const struct keras_call *call, struct error *err);
 

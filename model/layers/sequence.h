@@ -1,7 +1,7 @@
 /* What the readers of embedding, attention and recurrent layers share, and offer to others. */
 #pragma once
 
-#include "model/keras_reader.h"
+#include "model/keras/reader.h"
 
 /* GlobalAveragePooling1D, for an input that has a mask. */
 bool keras_read_masked_average(const struct keras_call *call, struct error *err);

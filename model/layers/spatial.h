@@ -1,7 +1,7 @@
 /* The readers of the spatial family's classes, and what they share. */
 #pragma once
 
-#include "model/keras_reader.h"
+#include "model/keras/reader.h"
 
 /* How many axes of the call's input lie between its steps and its channels. */
 int spatial_axes(const struct keras_call *call);

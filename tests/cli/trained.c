@@ -1,7 +1,7 @@
 #include "tests/cli/trained.h"
 
-#include "model/keras.h"
-#include "model/weights_file.h"
+#include "model/keras/keras.h"
+#include "model/weights/file.h"
 #include "tests/testing.h"
 
 #include <math.h>

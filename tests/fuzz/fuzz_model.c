@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/random.h"
-#include "model/keras_private.h"
-#include "model/weights_file.h"
+#include "model/keras/private.h"
+#include "model/weights/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>

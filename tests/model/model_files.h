@@ -1,7 +1,7 @@
 /* Keras model files for tests, written as JSON with single quotes. */
 #pragma once
 
-#include "model/keras.h"
+#include "model/keras/keras.h"
 #include "tests/testing.h"
 
 /* A layer without a name gets one from its position: l0, l1 and so on. A layer of a Functional

@@ -1,7 +1,7 @@
 /* Whole models and weights in and out of every format. */
-#include "model/hdf5_file.h"
-#include "model/keras_zip.h"
-#include "model/weights_file.h"
+#include "model/keras/hdf5_file.h"
+#include "model/keras/zip.h"
+#include "model/weights/file.h"
 #include "tests/model/model_files.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "model/weights_file.h"
+#include "model/weights/file.h"
 #include "tests/model/model_files.h"
 
 #include <glob.h>

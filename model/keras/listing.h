@@ -1,0 +1,46 @@
+/* A model in the plain form, with its references resolved. It points into the model's JSON. */
+#pragma once
+
+#include "model/keras/private.h"
+
+/* A tensor that a node is given. */
+struct source {
+    const char *keyword; /* or NULL */
+    int node, output;
+    bool is_mask;
+    int masked; /* the source that a mask belongs to, or -1 */
+};
+
+/* One call of a layer. */
+struct node {
+    int entry;
+    struct source *sources;
+    int source_count;
+    json_t *arguments, *constants;
+};
+
+struct entry {
+    const json_t *json;
+    const char *name;
+    char *path, *store_key; /* both begin with those of the models around it */
+    int place;              /* among all layers of the file */
+    int first_node, node_count;
+    struct network *nested;
+    struct entry *owner; /* its first listing, where several models hold one layer */
+    int first_weight;    /* of its first call, or -1 */
+    int weight_count;
+};
+
+struct network {
+    const json_t *json;
+    struct entry *entries;
+    struct node *nodes;
+    struct source *inputs, *outputs;
+    int entry_count, node_count, input_count, output_count;
+    struct names by_name;
+};
+
+struct network *network_list(const json_t *model, struct error *err);
+void network_free(struct network *network); /* accepts NULL */
+
+bool entry_is_input(const struct entry *entry);

@@ -1,0 +1,322 @@
+/* Turns a model in the plain form into units, one call of a layer at a time. Only nested models
+ * recurse. */
+#include "model/keras/listing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* One call of a network. */
+struct pass {
+    struct keras_call scope;
+    struct network *network;
+    bool wrapped; /* all its units and weights belong to the wrapper's layer */
+    struct visit {
+        struct keras_value_list results;
+        int visited_sources;
+        int port; /* of the outermost model's inputs, from 1 */
+        bool open;
+    } * visits;
+};
+
+static bool run_network(struct pass *pass, const struct keras_arguments *arguments,
+                        struct keras_value_list *outputs, struct error *err);
+
+static const char *node_path(const struct pass *pass, int node)
+{
+    return pass->network->entries[pass->network->nodes[node].entry].path;
+}
+
+static bool value_of(const struct pass *pass, const struct source *source, int *value,
+                     struct error *err)
+{
+    const struct keras_value_list *results = &pass->visits[source->node].results;
+    if (source->output >= results->count)
+        return error_input(err, "layer '%s' has no output number %d", node_path(pass, source->node),
+                           source->output);
+    *value = results->values[source->output];
+    return true;
+}
+
+/* Keras 3 also spells out, as operations, the masks that it passes along by itself. */
+static bool is_implied_mask(const struct pass *pass, const struct node *node, int index)
+{
+    const struct source *source = &node->sources[index];
+    const struct network *network = pass->network;
+    if (!source->is_mask ||
+        !keras_is_operation(network->entries[network->nodes[source->node].entry].json))
+        return false;
+    int argument = source->masked;
+    int value = 0;
+    struct error ignored;
+    return argument >= 0 && value_of(pass, &node->sources[argument], &value, &ignored) &&
+           pass->scope.reader->values[value].mask != NO_UNIT;
+}
+
+static bool gather_arguments(const struct pass *pass, const struct node *node,
+                             struct keras_arguments *arguments, struct error *err)
+{
+    struct keras_reader *reader = pass->scope.reader;
+    for (int i = 0; i < node->source_count; i++) {
+        int value = 0;
+        arguments->names_mask |= text_equal(node->sources[i].keyword, "mask");
+        if (is_implied_mask(pass, node, i))
+            continue;
+        if (!value_of(pass, &node->sources[i], &value, err))
+            return false;
+        if (!node->sources[i].is_mask) {
+            arguments->values[i] = value;
+            arguments->keywords[i] = node->sources[i].keyword;
+            arguments->masks[arguments->count++] = reader->values[value].mask;
+        } else if (node->sources[i].masked >= 0) {
+            arguments->masks[node->sources[i].masked] = keras_value_unit(reader, value);
+        } else {
+            return error_input(err, "its %s belongs to no argument", node->sources[i].keyword);
+        }
+    }
+    return arguments->count > 0 || error_input(err, "it is given no tensor");
+}
+
+static void begin_layer(struct keras_reader *reader, const struct entry *entry)
+{
+    *APPEND(reader->graph->layers, reader->graph->layer_count) = (struct layer){
+        heap_string(entry->owner->path), heap_string(json_text(entry->json, "class_name", "")),
+        heap_string(entry->owner->store_key)};
+    *APPEND(reader->places, reader->place_count) = entry->owner->place;
+}
+
+static void end_layer(struct keras_reader *reader, struct keras_value value)
+{
+    struct layer *layer = &reader->graph->layers[reader->graph->layer_count - 1];
+    layer->unit = value.unit != NO_UNIT ? value.unit : value.moved;
+    layer->shape = reader->graph->units[layer->unit].shape;
+    if (value.unit != NO_UNIT)
+        return;
+    int channels = shape_channels(&layer->shape);
+    memmove(layer->shape.dims + 1, layer->shape.dims,
+            (size_t)(layer->shape.rank - 1) * sizeof(int));
+    layer->shape.dims[0] = channels;
+}
+
+/* Ties the weights from `first` on to those of the layer's first call. */
+static bool share_weights(struct graph *graph, struct entry *entry, int first, struct error *err)
+{
+    if (entry->first_weight < 0) {
+        entry->first_weight = first;
+        entry->weight_count = graph->weight_count - first;
+        return true;
+    }
+    bool same = entry->weight_count == graph->weight_count - first;
+    for (int i = 0; same && i < entry->weight_count; i++) {
+        const struct weight *original = &graph->weights[entry->first_weight + i];
+        struct weight *copy = &graph->weights[first + i];
+        same = shape_equal(&copy->shape, &original->shape);
+        copy->original = original->original;
+    }
+    return same || error_input(err, "it is shared, and this call's input needs other weights");
+}
+
+static bool call_layer(struct pass *pass, struct entry *entry,
+                       const struct keras_arguments *arguments, struct keras_value_list *results,
+                       struct error *err)
+{
+    struct keras_call scope = pass->scope;
+    struct keras_reader *reader = scope.reader;
+    char *group = text_format("%s%s/", scope.store_group, entry->owner->store_key);
+    if (pass->wrapped)
+        scope.store_group = group;
+    else
+        begin_layer(reader, entry);
+    int first_weight = reader->graph->weight_count;
+    bool ok = keras_call_layer(&scope, entry->json, arguments, results, err) &&
+              share_weights(reader->graph, entry->owner, first_weight, err);
+    if (ok && !pass->wrapped)
+        end_layer(reader, reader->values[results->values[0]]);
+    free(group);
+    return ok;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
+static bool call_network(const struct pass *pass, const struct entry *entry,
+                         const struct keras_arguments *arguments, struct keras_value_list *results,
+                         struct error *err)
+{
+    struct pass inner = {pass->scope, entry->nested, pass->wrapped};
+    /* In Keras 3 a model's flag only sets those of its layers, which may have changed since. */
+    inner.scope.frozen |= pass->scope.reader->keras_2 && keras_is_frozen(entry->json);
+    return run_network(&inner, arguments, results, err);
+}
+
+static bool read_input(struct pass *pass, const struct entry *entry, struct visit *visit,
+                       struct error *err)
+{
+    struct keras_reader *reader = pass->scope.reader;
+    if (!visit->port)
+        return error_input(err, "it is not among the model's inputs");
+    begin_layer(reader, entry);
+    if (!keras_read_input(reader, pass->network->json, entry->json, visit->port - 1, err))
+        return false;
+    struct keras_value value = {reader->graph->unit_count - 1, NO_UNIT, NO_UNIT};
+    *APPEND(visit->results.values, visit->results.count) = keras_value_add(reader, value);
+    end_layer(reader, value);
+    return true;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
+static bool read_node(struct pass *pass, int n, struct error *err)
+{
+    const struct node *node = &pass->network->nodes[n];
+    struct entry *entry = &pass->network->entries[node->entry];
+    struct keras_value_list *results = &pass->visits[n].results;
+    struct keras_reader *reader = pass->scope.reader;
+    if (++reader->call_count > KERAS_MAX_CALLS || reader->graph->unit_count > KERAS_MAX_UNITS)
+        return error_input(err, "the model has more than %d calls of layers, or %d operations",
+                           KERAS_MAX_CALLS, KERAS_MAX_UNITS);
+    struct keras_arguments arguments = {.values = NEW(int, node->source_count),
+                                        .keywords = NEW(const char *, node->source_count),
+                                        .masks = NEW(int, node->source_count),
+                                        .arguments = node->arguments,
+                                        .constants = node->constants};
+    bool ok = entry_is_input(entry) ? read_input(pass, entry, &pass->visits[n], err)
+                                    : gather_arguments(pass, node, &arguments, err);
+    bool named = false;
+    if (ok && entry->nested) {
+        ok = call_network(pass, entry, &arguments, results, err);
+        named = true;
+    } else if (ok && !entry_is_input(entry)) {
+        ok = call_layer(pass, entry, &arguments, results, err);
+    }
+    free(arguments.values);
+    free(arguments.keywords);
+    free(arguments.masks);
+    return ok || (!named && error_within(err, "layer '%s' (%s)", entry->path,
+                                         json_text(entry->json, "class_name", "")));
+}
+
+/* Depth first, so that a branch's layers stay together and few tensors cross a cut. The stack is
+ * explicit, since models are thousands of layers deep. */
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
+static bool read_up_to(struct pass *pass, int last, int *stack, struct error *err)
+{
+    if (pass->visits[last].results.count > 0)
+        return true;
+    int depth = 1;
+    stack[0] = last;
+    pass->visits[last].open = true;
+    while (depth > 0) {
+        const struct node *node = &pass->network->nodes[stack[depth - 1]];
+        struct visit *visit = &pass->visits[stack[depth - 1]];
+        if (visit->visited_sources == node->source_count) {
+            if (!read_node(pass, stack[--depth], err))
+                return false;
+            continue;
+        }
+        int index = visit->visited_sources++;
+        int next = node->sources[index].node;
+        if (pass->visits[next].results.count > 0 || is_implied_mask(pass, node, index))
+            continue;
+        if (pass->visits[next].open)
+            return error_input(err, "layer '%s' depends on its own output", node_path(pass, next));
+        pass->visits[next].open = true;
+        stack[depth++] = next;
+    }
+    return true;
+}
+
+/* Without arguments, the inputs are the graph's. */
+static bool bind_inputs(struct pass *pass, const struct keras_arguments *arguments,
+                        struct error *err)
+{
+    const struct network *network = pass->network;
+    if (arguments && arguments->count != network->input_count)
+        return error_input(
+            err, "the model '%s' has %s, and is given %d", json_text(network->json, "name", "?"),
+            text_count(network->input_count, "input", "inputs").text, arguments->count);
+    for (int i = 0; i < network->input_count; i++) {
+        int n = network->inputs[i].node;
+        struct visit *visit = &pass->visits[n];
+        if (!entry_is_input(&network->entries[network->nodes[n].entry]) || visit->port)
+            return error_input(err, "the input '%s' is listed twice, or is no InputLayer",
+                               node_path(pass, n));
+        visit->port = i + 1;
+        if (!arguments)
+            continue;
+        int value = arguments->values[i];
+        struct keras_value masked = pass->scope.reader->values[value];
+        if (masked.mask != arguments->masks[i]) {
+            masked.mask = arguments->masks[i];
+            value = keras_value_add(pass->scope.reader, masked);
+        }
+        *APPEND(visit->results.values, visit->results.count) = value;
+    }
+    return true;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
+static bool run_network(struct pass *pass, const struct keras_arguments *arguments,
+                        struct keras_value_list *outputs, struct error *err)
+{
+    const struct network *network = pass->network;
+    pass->visits = NEW(struct visit, network->node_count);
+    /* Even calls that no output needs take a little time here, so they count towards the limit. */
+    pass->scope.reader->call_count += network->node_count / 16;
+    int *stack = NEW(int, network->node_count);
+    bool ok = bind_inputs(pass, arguments, err);
+    for (int i = 0; ok && i < network->output_count; i++)
+        ok = read_up_to(pass, network->outputs[i].node, stack, err) &&
+             value_of(pass, &network->outputs[i], APPEND(outputs->values, outputs->count), err);
+    for (int i = 0; ok && i < network->input_count; i++)
+        ok = read_up_to(pass, network->inputs[i].node, stack, err);
+    for (int n = 0; n < network->node_count; n++)
+        free(pass->visits[n].results.values);
+    free(pass->visits);
+    free(stack);
+    return ok;
+}
+
+static bool list_and_run(struct pass *pass, const json_t *model,
+                         const struct keras_arguments *arguments, struct keras_value_list *outputs,
+                         struct error *err)
+{
+    pass->network = network_list(model, err);
+    pass->scope.frozen |= pass->scope.reader->keras_2 && keras_is_frozen(model);
+    bool ok = pass->network && run_network(pass, arguments, outputs, err);
+    network_free(pass->network);
+    return ok;
+}
+
+bool keras_read_network(struct keras_reader *reader, const json_t *model,
+                        struct keras_value_list *outputs, struct error *err)
+{
+    struct pass pass = {{.graph = reader->graph,
+                         .legacy = reader->keras_2,
+                         .reader = reader,
+                         .store_group = "",
+                         .frozen = keras_is_frozen(model)}};
+    return list_and_run(&pass, model, NULL, outputs, err);
+}
+
+bool keras_read_wrapped_network(const struct keras_call *call, const json_t *model,
+                                struct error *err)
+{
+    struct keras_reader *reader = call->reader;
+    struct keras_arguments arguments = {.count = call->input_count,
+                                        .values = NEW(int, call->input_count),
+                                        .masks = NEW(int, call->input_count)};
+    for (int i = 0; i < call->input_count; i++) {
+        arguments.masks[i] = call->masks ? call->masks[i] : NO_UNIT;
+        arguments.values[i] = keras_value_add(
+            reader, (struct keras_value){call->inputs[i], NO_UNIT, arguments.masks[i]});
+    }
+    struct pass pass = {.scope = *call, .wrapped = true};
+    struct keras_value_list outputs = {0};
+    bool ok = list_and_run(&pass, model, &arguments, &outputs, err) &&
+              (outputs.count == 1 || error_input(err, "the model within must have one output"));
+    if (ok) {
+        int unit = keras_value_unit(reader, outputs.values[0]);
+        graph_add_unit(call->graph, "identity", &unit, 1);
+    }
+    free(outputs.values);
+    free(arguments.values);
+    free(arguments.masks);
+    return ok;
+}
