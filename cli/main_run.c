@@ -1,10 +1,10 @@
 /* hpf-run: trains a stored plan on data, or benchmarks it without. */
-#include "cli/data_options.h"
-#include "cli/run_all.h"
-#include "cli/run_benchmark.h"
-#include "cli/run_merge.h"
-#include "cli/run_sbatch.h"
-#include "cli/run_train.h"
+#include "cli/run/all.h"
+#include "cli/run/benchmark.h"
+#include "cli/run/data_options.h"
+#include "cli/run/merge.h"
+#include "cli/run/sbatch.h"
+#include "cli/run/train.h"
 
 #define AT(member) offsetof(struct run_options, member)
 

@@ -1,7 +1,7 @@
 /* hpf-tune: reads a model, measures what it must, searches, and stores the plans. */
 #include "base/file.h"
 #include "cli/report.h"
-#include "cli/tune.h"
+#include "cli/tune/tuning.h"
 #include "db/store.h"
 
 #define AT(member) offsetof(struct tune_options, member)

@@ -1,0 +1,52 @@
+/* A command's access to ranks.
+ *
+ * Started from a shell, a command launches mpirun for each job. Started by mpirun or srun, its rank
+ * 0 does what the command would, and the other ranks wait for its jobs. */
+#pragma once
+
+#include "base/progress.h"
+#include "cli/options.h"
+#include "cli/ranks/job.h"
+
+/* Zero sets no limit. */
+struct session_limits {
+    double time_s; /* from the command's start; negative if the user gave none */
+    double stall_s;
+};
+
+// clang-format off
+#define SESSION_LIMITS {-1, 600}
+// clang-format on
+
+/* Their offsets are within a struct session_limits. */
+extern const struct option_group session_options;
+
+struct session {
+    struct comm *world; /* NULL unless the user launched the ranks */
+    struct topology *topology;
+    const char *hostfile; /* or NULL */
+    const char *database; /* the workspace goes next to it */
+    struct workspace workspace;
+    struct session_limits limits;
+    struct progress progress;
+    char command[1024];
+};
+
+typedef bool command_function(struct session *session, int argc, char **argv, struct error *err);
+
+/* The whole of main. Prints the error, if there is one, and returns the exit status. */
+int session_main(const char *program, command_function *command, int argc, char **argv);
+
+/* For --version. */
+void session_print_libraries(void);
+
+void session_set_limits(struct session *session, const struct session_limits *limits);
+
+/* Fails with STATUS_STOPPED if a signal or the time limit cut the job short. */
+bool session_run(struct session *session, struct job *job, struct error *err);
+
+bool session_survey(struct session *session, struct survey *survey, struct error *err);
+
+/* Gives the job a private database: an empty one, or with `copy` the session's, only to be read. It
+ * lasts until the next one is given. */
+bool session_give_database(struct session *session, struct job *job, bool copy, struct error *err);

@@ -1,0 +1,14 @@
+/* hpf-run --all: measures every plan that fits, in turns, until each has its repeats. The database
+ * is the only record of how far that got, so another command carries on. */
+#pragma once
+
+#include "cli/run/runner.h"
+#include "db/runs.h"
+
+/* The plans that the options ask for, with only the first of those that are equal. The caller frees
+ * them. */
+struct listed_plan *run_all_select(const struct runner *runner, int *count);
+
+int run_all_repeats(const struct run_options *options);
+
+bool run_all(struct runner *runner, struct error *err);

@@ -1,0 +1,125 @@
+/* What hpf-run prints after a run on data. */
+#include "cli/run/train.h"
+
+#include "executor/predict_files.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* A path need not be UTF-8, and JSON must. */
+static json_t *path_json(const char *path)
+{
+    json_t *text = json_string(path);
+    return text ? text : json_null();
+}
+
+static void print_score(const char *name, double loss, double accuracy)
+{
+    if (isnan(accuracy))
+        printf("%s loss: %.4f\n", name, loss);
+    else
+        printf("%s accuracy: %.4f (loss %.4f)\n", name, accuracy, loss);
+}
+
+static void print_training(const struct measurement *done)
+{
+    const struct run *run = &done->run;
+    printf("%s%s", run->stopped ? "stopped after " : "",
+           text_count(run->steps, "step", "steps").text);
+    if (run->resumed_at)
+        printf(" (%" PRId64 " before resuming)", run->resumed_at);
+    printf(run->steps ? ", last loss %.4f\n" : "\n", run->loss);
+    if (run->step_s > 0)
+        printf("Step: %s measured%s, %s simulated; %.1f images/s\n", text_seconds(run->step_s).text,
+               run->oversubscribed ? " on oversubscribed cores" : "",
+               text_seconds(done->plan.predicted_step_s).text, run->images_per_s);
+    const struct run_epoch *last = run->epoch_count ? &run->epochs[run->epoch_count - 1] : NULL;
+    if (last && !run->stopped && !isnan(last->validation_loss))
+        print_score("Validation", last->validation_loss, last->validation_accuracy);
+    if (run->tested)
+        print_score("Test", run->test_loss, run->test_accuracy);
+    if (*run->checkpoint)
+        printf("Checkpoints: %s\n", run->checkpoint);
+}
+
+static const char *weights_of(const struct runner *runner, const struct run *run)
+{
+    const struct training *training = &runner->options->training;
+    return training_learns(training) ? run->output : training->save;
+}
+
+static void print_json(const struct runner *runner, const struct measurement *done)
+{
+    const struct run *run = &done->run;
+    const char *predict = runner->options->training.predict;
+    json_t *object = report_run_json(done);
+    if (*predict) {
+        json_t *files = json_array();
+        char *name = NULL;
+        for (int port = 0; (name = predict_files_name(predict, &runner->graph, port)); port++) {
+            json_array_append_new(files, path_json(name));
+            free(name);
+        }
+        json_object_set_new(object, "predictions", files);
+    }
+    if (*weights_of(runner, run))
+        json_object_set_new(object, "weights", path_json(weights_of(runner, run)));
+    if (*run->checkpoint)
+        json_object_set_new(object, "checkpoint", path_json(run->checkpoint));
+    report_json(object);
+}
+
+void run_train_report(const struct runner *runner, const struct measurement *done)
+{
+    const struct run *run = &done->run;
+    if (runner->options->json) {
+        print_json(runner, done);
+        return;
+    }
+    if (run->id)
+        printf("Run %" PRId64 " of plan %" PRId64 ": ", run->id, done->plan.id);
+    else
+        printf("An unrecorded run of plan %" PRId64 ": ", done->plan.id);
+    if (training_learns(&runner->options->training)) {
+        print_training(done);
+    } else {
+        printf("%s\n", run->kind);
+        if (run->tested)
+            print_score("Evaluated", run->test_loss, run->test_accuracy);
+    }
+    if (*runner->options->training.predict)
+        printf("Predictions: %s\n", run->output);
+    if (*weights_of(runner, run))
+        printf("Weights: %s\n", weights_of(runner, run));
+}
+
+void run_train_report_dry(const struct measurement *rehearsed, const char *misfit, bool json)
+{
+    const struct plan *plan = &rehearsed->plan;
+    const struct run *run = &rehearsed->run;
+    int64_t left = run->steps - run->resumed_at;
+    double predicted_s = (double)left * plan->predicted_step_s;
+    if (json) {
+        json_t *object = report_plan_json(plan);
+        json_object_set_new(object, "kind", json_string("dry run"));
+        json_object_set_new(object, "fits_here", json_boolean(!misfit));
+        json_object_set_new(object, "steps", json_integer(run->steps));
+        json_object_set_new(object, "resumed_at", json_integer(run->resumed_at));
+        report_set_real(object, "predicted_training_s", predicted_s);
+        report_json(object);
+        return;
+    }
+    printf("Plan %" PRId64 ": %s\n", plan->id, layout_text(&plan->layout).text);
+    printf("It needs %s, with %s and %s on each\n",
+           text_count(plan->layout.hosts, "host", "hosts").text,
+           text_count(layout_ranks_per_host(&plan->layout) * plan->layout.threads, "core", "cores")
+               .text,
+           text_bytes((double)plan->predicted_host_bytes).text);
+    if (misfit)
+        printf("Not on this host: %s\n", misfit);
+    if (run->steps)
+        printf("Training: %s to take, in %s (simulated, without evaluation and checkpoints)\n",
+               text_count(left, "step", "steps").text, text_seconds(predicted_s).text);
+    printf("The dry run found nothing wrong%s.\n", misfit ? " otherwise" : "");
+}
