@@ -1,6 +1,7 @@
 /* hpf-plot: draws figures from databases, prints their tables, and exports their traces. */
 #include "base/file.h"
 #include "cli/options.h"
+#include "cli/shell.h"
 #include "cli/table.h"
 #include "plots/formats.h"
 #include "plots/plots.h"
@@ -48,14 +49,11 @@ static const struct option_spec content_specs[] = {
     {"hpf-version", "VERSION", "only the runs of this version", OPTION_TEXT, AT(request.version)},
 };
 
-static const struct option_group output_group = {"Output", output_specs, COUNT_OF(output_specs)};
-static const struct option_group content_group = {"Content", content_specs,
-                                                  COUNT_OF(content_specs)};
 static const struct usage_text usage = {
     "hpf-plot",
     "PLAN.db",
     "Draw figures for a paper. Further databases, each as FILE or NAME=FILE, are overlaid.",
-    {{&output_group}, {&content_group}},
+    {OPTION_GROUP("Output", output_specs), OPTION_GROUP("Content", content_specs)},
     AT(databases)};
 
 /* The options, taken apart. */
@@ -328,7 +326,7 @@ static bool plot(struct command *command, const char *first, struct error *err)
 int main(int argc, char **argv)
 {
     char line[4096];
-    options_command_line(argc, argv, line, sizeof line);
+    shell_command_line(argc, argv, line, sizeof line);
     struct command command = {{.request = {.folder = "figures", .command = line}, .width = "one"}};
     struct error err = {0};
     const char *first = NULL;

@@ -1,8 +1,7 @@
 /* hpf-tune: reads a model, measures what it must, searches, and stores the plans. */
-#include "base/file.h"
-#include "cli/report.h"
+
+#include "cli/tune/report.h"
 #include "cli/tune/tuning.h"
-#include "db/store.h"
 
 #define AT(member) offsetof(struct tune_options, member)
 
@@ -20,9 +19,10 @@ static const struct option_spec general_specs[] = {
 
 static const struct option_spec training_specs[] = {
     {"batch", "N,...", "global batch (128)", OPTION_TEXT, AT(lists[AXIS_BATCH])},
-    {"batch-per-node", "N,...", "weak scaling, in place of --batch", OPTION_TEXT,
+    {"batch-per-node", "N,...", "weak scaling: in place of --batch, N for each host", OPTION_TEXT,
      AT(lists[AXIS_BATCH_PER_NODE])},
-    {"batch-per-core", "N,...", "likewise", OPTION_TEXT, AT(lists[AXIS_BATCH_PER_CORE])},
+    {"batch-per-core", "N,...", "weak scaling: in place of --batch, N for each core", OPTION_TEXT,
+     AT(lists[AXIS_BATCH_PER_CORE])},
     {"norm-group", "N|auto", "samples that share batch-norm statistics (16)", OPTION_TEXT,
      AT(norm_group)},
     {"loss", "NAME[:KEY=X]...", "a Keras loss, or with commas one for each output", OPTION_TEXT,
@@ -60,15 +60,15 @@ static const struct option_spec machine_specs[] = {
 };
 
 static const struct option_spec search_specs[] = {
-    {"strategy", "auto|data|model|hybrid,...", "limit the search", OPTION_TEXT,
-     AT(lists[AXIS_STRATEGY])},
+    {"strategy", ",...", "one partition (data), one replica (model), or several of both",
+     OPTION_TEXT, AT(lists[AXIS_STRATEGY]), .word = tune_strategy_word},
     {"partitions", "N,...", "pin the ranks in a pipeline", OPTION_TEXT, AT(lists[AXIS_PARTITIONS])},
     {"replicas", "N,...", "pin the number of pipelines", OPTION_TEXT, AT(lists[AXIS_REPLICAS])},
     {"micro-batches", "N,...", "pin the pipeline depth", OPTION_TEXT,
      AT(lists[AXIS_MICRO_BATCHES])},
     {"threads", "N,...", "pin the threads of each rank", OPTION_TEXT, AT(lists[AXIS_THREADS])},
-    {"schedule", "auto|gpipe|1f1b|interleaved|zb-h1|zb-v,...", "pin the schedule", OPTION_TEXT,
-     AT(lists[AXIS_SCHEDULE])},
+    {"schedule", ",...", "pin the schedule", OPTION_TEXT, AT(lists[AXIS_SCHEDULE]),
+     .word = tune_schedule_word},
     {"cuts", "LAYER,...", "pin the layers that begin each chunk but the first", OPTION_TEXT,
      AT(cuts)},
     {"recompute", "auto|none|all", "repeat forward passes to save memory (where needed)",
@@ -79,31 +79,24 @@ static const struct option_spec search_specs[] = {
      AT(oversubscribe)},
 };
 
-static const struct option_group groups[] = {
-    {"Options", general_specs, COUNT_OF(general_specs)},
-    {"Training (by default as the model was compiled)", training_specs, COUNT_OF(training_specs)},
-    {"Machine", machine_specs, COUNT_OF(machine_specs)},
-    {"Search", search_specs, COUNT_OF(search_specs)},
+static const struct option_spec limit_specs[] = {
+    {"time-limit", "TIME", "stop after so long, and keep what is done (0: never)", OPTION_SECONDS,
+     AT(limits.time_s)},
+    SESSION_STALL_OPTION(AT(limits.stall_s)),
 };
 
 static const struct usage_text usage = {
     "hpf-tune",
     "MODEL",
     "Find the fastest way to train a Keras model, and store the plan for hpf-run.\n"
-    "Lists of values make a study, with one plan for each combination.",
-    {{&groups[0]}, {&groups[1]}, {&groups[2]}, {&groups[3]}, {&session_options, AT(limits)}},
+    "MODEL is a .keras or .h5 file, or the JSON of model.to_json().\n"
+    "Lists of values make a study, with one plan for each combination.\n"
+    "Defaults are in parentheses. A SIZE is such as 1.5G, and a TIME such as 90s or 2h.",
+    {OPTION_GROUP("General", general_specs),
+     OPTION_GROUP("Training (by default as the model was compiled)", training_specs),
+     OPTION_GROUP("Machine", machine_specs), OPTION_GROUP("Search", search_specs),
+     OPTION_GROUP("Limits", limit_specs)},
     .print_libraries = session_print_libraries};
-
-static bool check_output(const char *path, struct error *err)
-{
-    if (!file_check_writable(path, err))
-        return false;
-    if (file_size(path) == 0)
-        return true;
-    struct database *db = database_open(path, true, err);
-    database_close(db);
-    return db || error_within(err, "will not overwrite the output");
-}
 
 static bool tune_model(struct session *session, const struct tune_options *options,
                        const char *path, struct keras_model *model, struct error *err)
@@ -114,7 +107,7 @@ static bool tune_model(struct session *session, const struct tune_options *optio
     session->hostfile = options->hostfile;
     if (model->has_weights)
         common.weights = weights_file_open(path, common.graph, err);
-    bool ok = (!model->has_weights || common.weights) && check_output(options->output, err);
+    bool ok = (!model->has_weights || common.weights) && session_check_output(session, err);
     if (ok)
         workspace_recover(session->database, &session->progress);
     ok = ok && tune_study(&common, err);

@@ -13,12 +13,32 @@
 
 enum { FIRST_CODE = 256, HELP_COLUMN = 28 };
 
-/* A command's options in one list, with offsets from the start of its settings. */
+/* A command's options in one list. */
 struct parser {
     const struct usage_text *usage;
     struct option_spec *options;
     int option_count;
 };
+
+char *options_join_words(const char *(*word)(int index))
+{
+    struct text words = {0};
+    text_append(&words, "%s", word(0));
+    for (int i = 1; word(i); i++)
+        text_join(&words, "|", word(i));
+    return words.chars;
+}
+
+/* How the option's value is shown. */
+static struct phrase value_text(const struct option_spec *spec)
+{
+    struct phrase value;
+    char *words = spec->word ? options_join_words(spec->word) : NULL;
+    snprintf(value.text, sizeof value.text, "%s%s", words ? words : "",
+             spec->value ? spec->value : "");
+    free(words);
+    return value;
+}
 
 static void print_group(const struct option_group *group)
 {
@@ -26,7 +46,7 @@ static void print_group(const struct option_group *group)
     for (const struct option_spec *spec = group->specs; spec < group->specs + group->count;
          spec++) {
         int width = spec->letter ? printf("  -%c, ", spec->letter) : printf("  ");
-        width += printf("--%s %s", spec->name, spec->value ? spec->value : "");
+        width += printf("--%s %s", spec->name, value_text(spec).text);
         if (width >= HELP_COLUMN)
             width = printf("\n") - 1;
         printf("%*s%s\n", HELP_COLUMN - width, "", spec->help);
@@ -36,8 +56,8 @@ static void print_group(const struct option_group *group)
 static void print_help(const struct usage_text *usage)
 {
     printf("Usage: %s [OPTION]... %s\n%s\n", usage->program, usage->operand, usage->summary);
-    for (const struct option_section *section = usage->sections; section->group; section++)
-        print_group(section->group);
+    for (int g = 0; g < COUNT_OF(usage->groups) && usage->groups[g].count; g++)
+        print_group(&usage->groups[g]);
     printf("\n%-*s%s\n", HELP_COLUMN, "  -h, --help, --version", "print this, or the version");
 }
 
@@ -132,7 +152,7 @@ static bool take_option(const struct parser *parser, int code, const char *word,
         return error_input(err, "unknown or ambiguous option '%s'; see %s --help", word,
                            usage->program);
     if (code == ':')
-        return error_input(err, "--%s needs a value: %s", spec->name, spec->value);
+        return error_input(err, "--%s needs a value: %s", spec->name, value_text(spec).text);
     if (code == '?')
         return error_input(err, "--%s takes no value", spec->name);
     const char *expected = assign(spec, optarg, (char *)settings + spec->offset);
@@ -144,10 +164,12 @@ static bool take_operand(const struct usage_text *usage, int count, char **words
 {
     if (count == 0)
         return error_input(err, "no %s is given; see %s --help", usage->operand, usage->program);
+    if (count > 1 && !usage->more_operands)
+        return error_input(err, "unexpected argument '%s': %s takes one %s", words[1],
+                           usage->program, usage->operand);
     for (int i = 1; i < count; i++)
-        if (!usage->more_operands ||
-            !add_text((void *)((char *)settings + usage->more_operands), words[i]))
-            return error_input(err, "'%s' is one %s too many", words[i], usage->operand);
+        if (!add_text((void *)((char *)settings + usage->more_operands), words[i]))
+            return error_input(err, "%s takes at most %d files at a time", usage->program, i);
     *operand = words[0];
     return true;
 }
@@ -156,12 +178,9 @@ bool options_parse(const struct usage_text *usage, int argc, char **argv, void *
                    const char **operand, struct error *err)
 {
     struct parser parser = {usage};
-    for (const struct option_section *section = usage->sections; section->group; section++)
-        for (int i = 0; i < section->group->count; i++) {
-            struct option_spec *spec = APPEND(parser.options, parser.option_count);
-            *spec = section->group->specs[i];
-            spec->offset += section->offset;
-        }
+    for (int g = 0; g < COUNT_OF(usage->groups); g++)
+        for (int i = 0; i < usage->groups[g].count; i++)
+            *APPEND(parser.options, parser.option_count) = usage->groups[g].specs[i];
     int count = parser.option_count;
     struct option *longs = NEW(struct option, count + 3);
     struct text letters = {0};
@@ -200,26 +219,4 @@ int command_finish(const char *program, bool ok, struct error *err)
     if (!ok)
         fprintf(stderr, "%s: %s\n", program, err->message);
     return ok ? STATUS_OK : (int)err->status;
-}
-
-void options_quote(struct text *text, const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:";
-    const char *quote = *word && !word[strspn(word, plain)] ? "" : "'";
-    text_append(text, "%s", quote);
-    for (const char *at = word; *at; at++)
-        text_append(text, "%.*s", *at == '\'' ? 4 : 1, *at == '\'' ? "'\\''" : at);
-    text_append(text, "%s", quote);
-}
-
-void options_command_line(int argc, char **argv, char *line, size_t size)
-{
-    struct text text = {0};
-    for (int i = 0; i < argc; i++) {
-        text_append(&text, "%s", i ? " " : "");
-        options_quote(&text, argv[i]);
-    }
-    text_copy(line, size, text.chars ? text.chars : "");
-    free(text.chars);
 }

@@ -21,6 +21,8 @@ struct option_spec {
     enum option_type type;
     size_t offset;
     char letter;
+    /* For a list whose words come from a table: `value` is shown after them. NULL at the end. */
+    const char *(*word)(int index);
 };
 
 struct option_texts {
@@ -34,17 +36,14 @@ struct option_group {
     int count;
 };
 
-/* A group, and where its settings lie within the command's. */
-struct option_section {
-    const struct option_group *group;
-    size_t offset;
-};
+// clang-format off
+#define OPTION_GROUP(title, specs) {title, specs, COUNT_OF(specs)}
+// clang-format on
 
 struct usage_text {
     const char *program, *operand, *summary;
-    struct option_section sections[6]; /* up to the first empty one */
-    size_t
-        more_operands; /* the offset of a struct option_texts, or 0 if there is only one operand */
+    struct option_group groups[6]; /* those that are not needed stay empty */
+    size_t more_operands;          /* the offset of a struct option_texts for them, or 0 */
     void (*print_libraries)(void); /* for --version, before SQLite's line; or NULL */
 };
 
@@ -53,11 +52,8 @@ struct usage_text {
 bool options_parse(const struct usage_text *usage, int argc, char **argv, void *settings,
                    const char **operand, struct error *err);
 
+/* "a|b|c". The caller frees it. */
+NEVER_NULL char *options_join_words(const char *(*word)(int index));
+
 /* Flushes the results, prints the error if there is one, and returns the exit status. */
 int command_finish(const char *program, bool ok, struct error *err);
-
-/* Appends a word as a shell would need it. */
-void options_quote(struct text *text, const char *word);
-
-/* The command line as a shell would need it. */
-void options_command_line(int argc, char **argv, char *line, size_t size);

@@ -1,6 +1,7 @@
 #include "cli/table.h"
 
 #include "base/numbers.h"
+#include "base/printable.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,10 +25,7 @@ void table_add(struct text_table *table, const char *format, ...)
     vsnprintf(cell, sizeof cell, format, args);
     va_end(args);
     /* Names come from users' files, and must not steer the terminal. */
-    for (char *at = cell; *at; at++)
-        if ((unsigned char)*at < ' ')
-            *at = '?';
-    *APPEND(table->cells, table->count) = heap_string(cell);
+    *APPEND(table->cells, table->count) = printable_text(cell);
 }
 
 /* In UTF-8 characters. */

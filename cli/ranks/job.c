@@ -11,7 +11,6 @@
 #include "profiler/profiler.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 struct crew {
     struct job *job;
@@ -78,14 +77,16 @@ static bool survey(const struct crew *crew, struct error *err)
     return ok;
 }
 
-/* On rank 0, opens the job's database for the results. Every rank has closed it by now. */
-static struct database *begin_results(const struct crew *crew, bool *ok, struct error *err)
+/* On rank 0. Every rank has closed the job's database by now. */
+static bool hand_back(const struct job *job, const struct graph *graph,
+                      const struct profile *profile, struct error *err)
 {
-    if (!*ok || comm_rank(crew->team) != 0)
-        return NULL;
-    struct database *db = database_begin_private(crew->job->database, err);
-    *ok = db != NULL;
-    return db;
+    struct database *db = database_begin_private(job->database, err);
+    if (db)
+        store_profile(db, graph, profile);
+    bool ok = db && database_commit(db, err);
+    database_close(db);
+    return ok;
 }
 
 static bool profile(struct crew *crew, struct error *err)
@@ -110,14 +111,16 @@ static bool profile(struct crew *crew, struct error *err)
                                   job->profile.point_count,
                                   job->profile.cores_per_host,
                                   job->profile.memory_bytes};
+    int known_links = profile.link_count;
     ok = ok && profiler_time_units(&profiling, &profile, err) &&
          profiler_time_links(&profiling, &profile, err);
-    db = begin_results(crew, &ok, err);
-    if (db) {
-        store_profile(db, &graph, &profile);
-        ok = database_commit(db, err);
-    }
-    database_close(db);
+    /* After a stop the finished units still count, but half a link would pass for a whole one. */
+    bool stopped = !ok && err->status == STATUS_STOPPED;
+    if (stopped)
+        profile.link_count = known_links;
+    struct error ignored;
+    if ((ok || stopped) && comm_rank(crew->team) == 0)
+        ok &= hand_back(job, &graph, &profile, ok ? err : &ignored);
     profile_free(&profile);
     graph_free(&graph);
     return ok;
@@ -154,8 +157,10 @@ void job_execute(struct job *job, const struct comm *world, const struct topolog
     if (team && job->type == JOB_SURVEY)
         ok = survey(&crew, err);
     else if (team && comm_size(team) != job->ranks)
-        ok = error_input(err, "the job needs %d ranks, %d to a host, and has only %d", job->ranks,
-                         job->ranks_per_host, comm_size(team));
+        ok = error_input(
+            err,
+            "the job needs %d ranks, %d to a host, and has only %d; launch as many on each host",
+            job->ranks, job->ranks_per_host, comm_size(team));
     else if (team)
         ok = job->type == JOB_PROFILE ? profile(&crew, err)
                                       : job_run(job, team, topology, &crew.progress, err);

@@ -12,7 +12,8 @@
 #include <limits.h>
 
 enum job_type { JOB_QUIT, JOB_SURVEY, JOB_PROFILE, JOB_RUN };
-enum { JOB_MAX_POINTS = 128 };
+/* More than any search asks for: some 30 thread counts, each with some 30 sizes. */
+enum { JOB_MAX_POINTS = 1024 };
 
 /* The hosts that a command can use. */
 struct survey {

@@ -5,23 +5,16 @@
 #include "cli/ranks/launch.h"
 #include "cli/ranks/signals.h"
 #include "cli/ranks/slurm.h"
+#include "cli/shell.h"
 #include "comm/stall.h"
 #include "comm/watch.h"
+#include "db/database.h"
 
 #include <errno.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-static const struct option_spec option_specs[] = {
-    {"time-limit", "T", "stop after so long (hpf-run: what a Slurm job has left)", OPTION_SECONDS,
-     offsetof(struct session_limits, time_s)},
-    {"stall-timeout", "T", "fail if no rank makes progress for so long (10m; 0: never)",
-     OPTION_SECONDS, offsetof(struct session_limits, stall_s)},
-};
-
-const struct option_group session_options = {"Limits", option_specs, COUNT_OF(option_specs)};
 
 static void out_of_memory(void)
 {
@@ -126,7 +119,7 @@ int session_main(const char *program, command_function *command, int argc, char 
     signals_defer(comm_was_launched());
     signals_catch(program, &session.workspace);
     session.progress = (struct progress){.stream = stderr, .columns = progress_columns(stderr)};
-    options_command_line(argc, argv, session.command, sizeof session.command);
+    shell_command_line(argc, argv, session.command, sizeof session.command);
     cpu_set_t mask = topology_current_mask();
     session.topology = topology_load(&mask, &err);
     bool ok = session.topology && play_part(&session, command, argc, argv, &err);
@@ -152,6 +145,18 @@ void session_set_limits(struct session *session, const struct session_limits *li
     session->limits = *limits;
     if (limits->time_s > 0)
         watch_stop_at(process_now_s() - process_age_s() + limits->time_s);
+}
+
+bool session_check_output(const struct session *session, struct error *err)
+{
+    if (!file_check_writable(session->database, err))
+        return false;
+    if (file_size(session->database) == 0)
+        return true;
+    struct database *db = database_open(session->database, true, err);
+    bool ok = db != NULL;
+    database_close(db);
+    return ok || error_within(err, "will not overwrite the output");
 }
 
 static bool hand_over(struct session *session, struct job *job, struct error *err)

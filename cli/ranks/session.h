@@ -16,10 +16,10 @@ struct session_limits {
 
 // clang-format off
 #define SESSION_LIMITS {-1, 600}
+#define SESSION_STALL_OPTION(offset)                                                               \
+    {"stall-timeout", "TIME", "fail if no rank makes progress for so long (10m; 0: never)",        \
+     OPTION_SECONDS, offset}
 // clang-format on
-
-/* Their offsets are within a struct session_limits. */
-extern const struct option_group session_options;
 
 struct session {
     struct comm *world; /* NULL unless the user launched the ranks */
@@ -41,6 +41,9 @@ int session_main(const char *program, command_function *command, int argc, char 
 void session_print_libraries(void);
 
 void session_set_limits(struct session *session, const struct session_limits *limits);
+
+/* Fails unless the database can be written, and either is a sound one or is yet to be made. */
+bool session_check_output(const struct session *session, struct error *err);
 
 /* Fails with STATUS_STOPPED if a signal or the time limit cut the job short. */
 bool session_run(struct session *session, struct job *job, struct error *err);

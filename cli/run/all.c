@@ -30,11 +30,6 @@ struct study {
     double length_s;
 };
 
-int run_all_repeats(const struct run_options *options)
-{
-    return options->repeats ? options->repeats : BENCHMARK_TURNS;
-}
-
 static bool is_asked_for(const struct run_options *options, const struct listed_plan *plan)
 {
     bool as_candidate =
@@ -111,7 +106,7 @@ static bool consider(struct study *study, const struct listed_plan *listed, stru
         *entry = (struct entry){*listed,
                                 .timed = !options->oversubscribe && !options->synchronous_sends};
         free(list_benchmarks(runner->db, plan.id, &study->like, entry->timed, &entry->runs));
-        int missing = MAX(run_all_repeats(options) - entry->runs, 0);
+        int missing = MAX(benchmark_turns(options, true) - entry->runs, 0);
         study->wanted += missing;
         study->length_s += missing * benchmark_length_s(&plan, options->training.steps);
     } else if (ok) {
@@ -170,7 +165,7 @@ static bool take_turn(struct study *study, struct entry *entry, struct error *er
     entry->failed = !ok && err->status != STATUS_STOPPED && !benchmark_succeeded(&run);
     if (entry->failed) {
         progress_note(progress, "Warning: plan %" PRId64 " failed: %s", plan.id, err->message);
-        study->wanted -= run_all_repeats(runner->options) - entry->runs - 1;
+        study->wanted -= benchmark_turns(runner->options, true) - entry->runs - 1;
         study->failures++;
     }
     run_free(&run);
@@ -180,7 +175,7 @@ static bool take_turn(struct study *study, struct entry *entry, struct error *er
 
 static bool take_turns(struct study *study, struct error *err)
 {
-    for (int turn = 0; turn < run_all_repeats(study->runner->options); turn++)
+    for (int turn = 0; turn < benchmark_turns(study->runner->options, true); turn++)
         for (struct entry *entry = study->entries; entry < study->entries + study->count; entry++)
             if (entry->runs <= turn && !entry->failed && !take_turn(study, entry, err))
                 return false;
@@ -256,8 +251,8 @@ static bool measure_and_report(struct study *study, struct error *err)
     ok &= report(study, ok ? err : &late);
     if (!ok && err->status == STATUS_STOPPED) {
         late = *err;
-        error_set(err, STATUS_STOPPED, "%s after %d of %d runs; the same command carries on",
-                  late.message, study->measured, study->wanted);
+        error_set(err, STATUS_STOPPED, "%s after %d of %s; the same command carries on",
+                  late.message, study->measured, text_count(study->wanted, "run", "runs").text);
     }
     return ok && (!study->failures ||
                   error_failed(err, "%s failed, as reported above; the same command tries again",

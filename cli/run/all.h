@@ -9,6 +9,4 @@
  * them. */
 struct listed_plan *run_all_select(const struct runner *runner, int *count);
 
-int run_all_repeats(const struct run_options *options);
-
 bool run_all(struct runner *runner, struct error *err);

@@ -10,6 +10,13 @@
 /* Past this, the probe's difference from the profile's is more than its own noise. */
 static const double disturbance = 0.03;
 
+int benchmark_turns(const struct run_options *options, bool compete)
+{
+    if (options->repeats)
+        return options->repeats;
+    return compete ? 3 : 1;
+}
+
 /* Simulates the plan again at the speeds that the probe saw. The plan's own times play no part. */
 static void adjust(struct runner *runner, const struct plan *plan, struct run *run)
 {
@@ -161,8 +168,7 @@ static bool load_candidates(struct benchmark *benchmark, int64_t plan_id, struct
 
 static bool measure_candidates(struct benchmark *benchmark, struct error *err)
 {
-    int repeats = benchmark->runner->options->repeats;
-    int turns = repeats ? repeats : benchmark->count > 1 ? BENCHMARK_TURNS : 1;
+    int turns = benchmark_turns(benchmark->runner->options, benchmark->count > 1);
     bool ok = true;
     for (int turn = 0; ok && turn < turns; turn++)
         for (int i = 0; ok && i < benchmark->count; i++)
@@ -217,7 +223,7 @@ static bool measure_baseline(struct benchmark *benchmark, enum baseline baseline
     char role[64];
     snprintf(role, sizeof role, " (%s)", name);
     bool ok = true;
-    for (int turn = 0; ok && turn < MAX(runner->options->repeats, 1); turn++)
+    for (int turn = 0; ok && turn < benchmark_turns(runner->options, false); turn++)
         ok = take_turn(benchmark, own, role, err);
     return ok;
 }
@@ -302,25 +308,25 @@ static bool check_repeatable(const struct runner *runner, const struct run *run,
 {
     long long id = run->id;
     if (!run_is_benchmark(run))
-        return error_input(err, "run %lld is a %s, and --repeat measures benchmarks; it was: %s",
-                           id, run->kind, run->command);
+        return error_input(err, "--rerun measures benchmarks, and run %lld was %s: %s", id,
+                           run->kind, run->command);
     if (!text_equal(run_status(run), "done"))
         return error_input(err, "run %lld %s, so it has no time; measure it with --plan %lld", id,
                            *run->error ? "failed" : "did not finish", (long long)run->plan_id);
     return database_check(runner->db, err);
 }
 
-bool run_repeat(struct runner *runner, struct error *err)
+bool run_rerun(struct runner *runner, struct error *err)
 {
     const struct run_options *given = runner->options;
-    int64_t plan_id = find_plan_of_run(runner->db, given->repeat);
+    int64_t plan_id = find_plan_of_run(runner->db, given->rerun);
     if (!database_check(runner->db, err))
         return false;
     if (!plan_id)
         return error_input(err, "%s: it has no run %d; the view `runs` lists them",
-                           runner->session->database, given->repeat);
+                           runner->session->database, given->rerun);
     struct run before;
-    load_run(runner->db, given->repeat, &before);
+    load_run(runner->db, given->rerun, &before);
     struct run_options options = *given;
     options.seed = before.seed;
     options.synchronous_sends |= before.synchronous_sends;
@@ -335,7 +341,7 @@ bool run_repeat(struct runner *runner, struct error *err)
               runner_check_fit(runner, &trial.shown.plan, err) &&
               measure_candidates(&benchmark, err);
     if (trial.count)
-        report_repeat(&trial.shown, &before, options.json);
+        report_rerun(&trial.shown, &before, options.json);
     runner->options = given;
     trial_free(&trial);
     run_free(&before);

@@ -3,8 +3,8 @@
 
 #include "cli/run/runner.h"
 
-/* The machine drifts, so plans that are compared run this many times each, in turns. */
-enum { BENCHMARK_TURNS = 3 };
+/* How many runs a plan gets. The machine drifts, so those that `compete` get several, in turns. */
+int benchmark_turns(const struct run_options *options, bool compete);
 
 /* Measures a plan of the runner's search once, and records it. The run has its results unless it
  * failed or was stopped, even if it could not be recorded. */
@@ -24,5 +24,5 @@ bool benchmark_check_budget(const struct runner *runner, const struct plan *plan
 /* One plan or the best few, and then the baselines. */
 bool run_benchmark(struct runner *runner, int64_t plan_id, struct error *err);
 
-/* --repeat */
-bool run_repeat(struct runner *runner, struct error *err);
+/* Measures a stored benchmark again, and reports the change. */
+bool run_rerun(struct runner *runner, struct error *err);

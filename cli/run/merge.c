@@ -4,21 +4,12 @@
 
 #include <stdlib.h>
 
-static bool check_target(const char *path, struct error *err)
-{
-    if (!file_check_writable(path, err))
-        return false;
-    struct database *db = file_size(path) ? database_open(path, true, err) : NULL;
-    database_close(db);
-    return db || !file_size(path);
-}
-
 static void report(const char *from, const char *into, const struct merged *merged, bool json)
 {
     if (json) {
-        report_json(json_pack("{ss? si si si si}", "merged", from, "searches", merged->searches,
-                              "plans", merged->plans, "runs", merged->runs, "updated_runs",
-                              merged->updated_runs));
+        report_json(json_pack("{so si si si si}", "merged", report_path_json(from), "searches",
+                              merged->searches, "plans", merged->plans, "runs", merged->runs,
+                              "updated_runs", merged->updated_runs));
         return;
     }
     printf("%s adds to %s: %s, %s and %s", from, into,
@@ -41,7 +32,8 @@ bool run_merge(const struct runner *runner, struct error *err)
                        ? options->merge.items[i]
                        : options->more_operands.items[i - options->merge.count];
     struct merged *merged = NEW(struct merged, count);
-    struct database *into = check_target(target, err) ? runner_begin(runner, err) : NULL;
+    struct database *into =
+        session_check_output(runner->session, err) ? runner_begin(runner, err) : NULL;
     bool ok = into != NULL;
     for (int i = 0; ok && i < count; i++) {
         struct database *from = database_open(paths[i], true, err);

@@ -1,42 +1,48 @@
-/* What hpf-run prints. */
-#include "cli/report.h"
-#include "cli/table.h"
+#include "cli/run/report.h"
+
+#include "base/printable.h"
 #include "executor/history.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
-void report_set_real(json_t *object, const char *key, double value)
+/* Only a run that took steps has their loss, and only one with a full batch has their time. */
+static void add_steps(json_t *object, const struct run *run)
 {
-    json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
+    bool learns = run_is_benchmark(run) || text_equal(run->kind, "training");
+    bool has_time = run->step_s > 0;
+    json_object_set_new(object, "steps", json_integer(run->steps));
+    report_set_real(object, "loss", learns && run->steps ? run->loss : NAN);
+    report_set_real(object, "step_s", has_time ? run->step_s : NAN);
+    report_set_real(object, "step_spread", has_time ? run->step_spread : NAN);
+    report_set_real(object, "images_per_s", has_time ? run->images_per_s : NAN);
+    report_set_real(object, "first_step_s", run->first_step_s > 0 ? run->first_step_s : NAN);
 }
 
 json_t *report_run_json(const struct measurement *measurement)
 {
     const struct run *run = &measurement->run;
     json_t *object = report_plan_json(&measurement->plan);
-    json_object_set_new(object, "simulated", json_boolean(!run->token));
     if (!run->token)
         return object;
+    json_object_set_new(object, "simulated", json_false());
     json_object_set_new(object, "run_id", run->id ? json_integer(run->id) : json_null());
     json_object_set_new(object, "kind", json_string(run->kind));
     json_object_set_new(object, "status", json_string(run_status(run)));
     json_object_set_new(object, "stopped", json_boolean(run->stopped));
     json_object_set_new(object, "timed", json_boolean(run_is_timed(run)));
     if (*run->error) {
-        json_object_set_new(object, "error", json_string(run->error));
+        char *reason = printable_text(run->error);
+        json_object_set_new(object, "error", json_string(reason));
+        free(reason);
         return object;
     }
     if (measurement->repeats)
         json_object_set_new(object, "repeats", json_integer(measurement->repeats));
     json_object_set_new(object, "oversubscribed", json_boolean(run->oversubscribed));
-    json_object_set_new(object, "steps", json_integer(run->steps));
     json_object_set_new(object, "peak_bytes", json_integer((json_int_t)run->peak_bytes));
-    report_set_real(object, "loss", run->loss);
-    report_set_real(object, "step_s", run->step_s);
-    report_set_real(object, "step_spread", run->step_spread);
-    report_set_real(object, "images_per_s", run->images_per_s);
-    report_set_real(object, "first_step_s", run->first_step_s);
+    add_steps(object, run);
     if (run->tested) {
         report_set_real(object, "test_loss", run->test_loss);
         report_set_real(object, "test_accuracy", run->test_accuracy);
@@ -78,15 +84,6 @@ static void print_json(const struct measurement *own, const struct measurement *
     report_json(object);
 }
 
-static void add_layout(struct text_table *table, const struct plan *plan)
-{
-    const struct layout *layout = &plan->layout;
-    table_add(table, "%" PRId64, plan->id);
-    table_add(table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
-    table_add(table, "%d", layout->micro_batches);
-    table_add(table, "%s", layout->schedule);
-}
-
 static void add_results(struct text_table *table, const struct measurement *row, double speedup,
                         bool failed)
 {
@@ -114,7 +111,8 @@ static void add_row(struct text_table *table, const char *role, const struct mea
                     const struct measurement *best)
 {
     table_add(table, "%s", role);
-    add_layout(table, &row->plan);
+    table_add(table, "%" PRId64, row->plan.id);
+    report_add_layout(table, &row->plan.layout);
     add_results(table, row, row->plan.id == best->plan.id ? 0 : measurement_speedup(best, row),
                 *row->run.error);
 }
@@ -137,10 +135,11 @@ void report_all(const struct all_row *rows, int count, bool json)
     if (json)
         return;
     struct text_table table = {0};
-    table_heading(&table, "plan|P x R x T|depth|schedule|hosts|batch|runs|simulated|measured|"
+    table_heading(&table, "plan|" REPORT_LAYOUT_HEADING "|hosts|batch|runs|simulated|measured|"
                           "images/s|memory|speedup|note");
     for (const struct all_row *row = rows; row < rows + count; row++) {
-        add_layout(&table, &row->own.plan);
+        table_add(&table, "%" PRId64, row->own.plan.id);
+        report_add_layout(&table, &row->own.plan.layout);
         table_add(&table, "%d", row->own.plan.layout.hosts);
         table_add(&table, "%d", row->batch);
         table_add(&table, "%d", row->own.repeats);
@@ -176,7 +175,7 @@ static void add_circumstances(struct text_table *table, const struct run *before
             table_add(table, "%s", c < 3 ? facts[i][c] : "");
 }
 
-void report_repeat(const struct measurement *now, const struct run *before, bool json)
+void report_rerun(const struct measurement *now, const struct run *before, bool json)
 {
     const struct run *run = &now->run;
     double ratio = run_is_timed(run) && run_is_timed(before) ? run->step_s / before->step_s : NAN;
@@ -215,9 +214,8 @@ void report_benchmark(const struct measurement *candidates, int count,
         return;
     }
     struct text_table table = {0};
-    table_heading(
-        &table,
-        "role|plan|P x R x T|depth|schedule|simulated|measured|images/s|memory|speedup|note");
+    table_heading(&table, "role|plan|" REPORT_LAYOUT_HEADING
+                          "|simulated|measured|images/s|memory|speedup|note");
     for (int i = 0; i < count; i++)
         add_row(&table, i ? "candidate" : "plan", &candidates[i], candidates);
     for (int b = 0; b < BASELINE_COUNT; b++)

@@ -1,4 +1,5 @@
 #include "cli/run/runner.h"
+
 #include "base/numbers.h"
 #include "base/process.h"
 #include "cli/ranks/signals.h"
@@ -9,6 +10,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 bool runner_select(struct runner *runner, int64_t plan_id, struct error *err)
@@ -84,12 +86,13 @@ static bool check_room(const struct runner *runner, const struct plan *plan, str
     long long id = plan->id;
     if (*planned->name && planned->cores != here->machine.cores)
         return error_input(err,
-                           "plan %lld is for %s, whose hosts have %d cores, and this one has %d; "
+                           "plan %lld is for %s, whose hosts have %s, and this one has %d; "
                            "tune again without --machine, or pass --oversubscribe to test it",
-                           id, planned->name, planned->cores, here->machine.cores);
+                           id, planned->name, text_count(planned->cores, "core", "cores").text,
+                           here->machine.cores);
     if (plan->predicted_host_bytes > here->machine.memory_bytes)
         return error_input(err,
-                           "plan %lld needs %s on a host, and %s are free; tune again here, or "
+                           "plan %lld needs %s on a host, and only %s is free; tune again here, or "
                            "pass --oversubscribe to try",
                            id, text_bytes((double)plan->predicted_host_bytes).text,
                            text_bytes((double)here->machine.memory_bytes).text);
@@ -103,9 +106,9 @@ static bool check_room(const struct runner *runner, const struct plan *plan, str
                            here->cores_per_rank, here->machine.cores, threads);
     if (cores > here->machine.cores || threads > here->cores_per_rank)
         return error_input(err,
-                           "plan %lld needs %d cores on a host, and %s %d; %s, or pass "
+                           "plan %lld needs %d cores on a host, and %s has %d; %s, or pass "
                            "--oversubscribe to run it slowly",
-                           id, cores, slurm_in_job() ? "the job has" : "there are",
+                           id, cores, slurm_in_job() ? "the job" : "this one",
                            MIN(here->machine.cores, here->cores_per_rank),
                            slurm_in_job() ? "ask for more (--sbatch writes a script that does)"
                                           : "tune again here");
@@ -238,6 +241,12 @@ bool runner_record(struct runner *runner, struct run *run, struct error *err)
 struct database *runner_begin(const struct runner *runner, struct error *err)
 {
     return database_begin_within(runner->session->database, runner->options->lock_patience_s, err);
+}
+
+char *runner_stem(const char *database)
+{
+    size_t ending = text_ends_with(database, ".db") ? strlen(".db") : 0;
+    return text_format("%.*s", (int)(strlen(database) - ending), database);
 }
 
 void runner_free(struct runner *runner)

@@ -1,20 +1,10 @@
-/* The parts of hpf-run. */
+/* What every task of hpf-run needs: the database, the hosts, and running and recording a plan. */
 #pragma once
 
 #include "cli/ranks/session.h"
-#include "cli/report.h"
+#include "cli/run/options.h"
+#include "cli/run/report.h"
 #include "db/store.h"
-
-struct run_options {
-    struct training training;
-    struct session_limits limits;
-    const char *hostfile;
-    struct option_texts merge, more_operands;
-    int top, plan, repeats, repeat, nodes;
-    int64_t seed;
-    double baseline_budget_s, lock_patience_s;
-    bool all, sbatch, no_baselines, oversubscribe, synchronous_sends, json;
-};
 
 struct runner {
     struct session *session;
@@ -50,5 +40,9 @@ bool runner_record(struct runner *runner, struct run *run, struct error *err);
 
 /* For changes other than runs. */
 struct database *runner_begin(const struct runner *runner, struct error *err);
+
+/* A database's path without ".db", which begins the names of the files that hpf-run puts next to
+ * it. The caller frees it. */
+NEVER_NULL char *runner_stem(const char *database);
 
 void runner_free(struct runner *runner);

@@ -5,6 +5,7 @@
 #include "cli/run/all.h"
 #include "cli/run/benchmark.h"
 #include "cli/run/train.h"
+#include "cli/shell.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -45,14 +46,6 @@ static bool add_benchmark(struct runner *runner, struct script *script, int64_t 
     return ok;
 }
 
-/* The database's path without ".db". The caller frees it. */
-static char *stem_of(const struct runner *runner)
-{
-    const char *database = runner->session->database;
-    return text_format("%.*s", (int)strlen(database) - (text_ends_with(database, ".db") ? 3 : 0),
-                       database);
-}
-
 /* Directives are not read by a shell and cannot be quoted, so names in them are made plain. */
 static void append_job_name(struct text *text, const struct runner *runner, const char *label)
 {
@@ -68,17 +61,17 @@ static void append_command(struct text *text, const struct script *script, int a
     char *folder = file_resolve(".");
     char *program = file_resolve("/proc/self/exe");
     text_append(text, "cd ");
-    options_quote(text, folder);
+    shell_quote(text, folder);
     text_append(text,
                 " || exit\n# exec lets the signal reach hpf-run, which launches the ranks.\nexec ");
-    options_quote(text, program);
+    shell_quote(text, program);
     text_append(text, "%s", script->options.chars ? script->options.chars : "");
     for (int i = 1; i < argc; i++) {
         /* Options may be abbreviated. */
         if (text_starts_with(argv[i], "--sb") && text_starts_with("--sbatch", argv[i]))
             continue;
         text_append(text, " ");
-        options_quote(text, argv[i]);
+        shell_quote(text, argv[i]);
     }
     text_append(text, "\n");
     free(program);
@@ -88,7 +81,7 @@ static void append_command(struct text *text, const struct script *script, int a
 /* One that the user has edited is never replaced. The caller frees the name. */
 static char *choose_name(const struct runner *runner, const char *label, const char *content)
 {
-    char *stem = stem_of(runner);
+    char *stem = runner_stem(runner->session->database);
     char *name = text_format("%s-%s.sbatch", stem, label);
     for (int number = 2; file_exists(name); number++) {
         struct file_bytes old;
@@ -128,8 +121,8 @@ static bool write_script(const struct runner *runner, const struct script *scrip
     char *name = choose_name(runner, script->label, text.chars);
     bool ok = file_write(name, text.chars, err);
     if (ok && runner->options->json)
-        report_json(json_pack("{ss? si sf sI}", "script", name, "hosts", script->hosts,
-                              "predicted_s", script->length_s, "wall_time_s",
+        report_json(json_pack("{so si sf sI}", "script", report_path_json(name), "hosts",
+                              script->hosts, "predicted_s", script->length_s, "wall_time_s",
                               (json_int_t)minutes * 60));
     else if (ok)
         printf("%s\n", name);
@@ -162,7 +155,7 @@ static bool write_study(struct runner *runner, int argc, char **argv, struct err
         for (const struct listed_plan *plan = plans; ok && plan < plans + count; plan++)
             if (plan->hosts == sizes[s])
                 ok = add_benchmark(runner, &script, plan->id, !plan->place && !plan->is_default,
-                                   run_all_repeats(runner->options), err);
+                                   benchmark_turns(runner->options, true), err);
         ok = ok && (!script.hosts || write_script(runner, &script, argc, argv, err));
         free(script.options.chars);
     }
@@ -175,7 +168,7 @@ static bool plan_benchmark(struct runner *runner, struct script *script, int64_t
                            struct error *err)
 {
     const struct run_options *options = runner->options;
-    int turns = options->repeats ? options->repeats : options->top > 1 ? BENCHMARK_TURNS : 1;
+    int turns = benchmark_turns(options, options->top > 1);
     bool ok = options->top || add_benchmark(runner, script, plan_id, false, turns, err);
     for (int place = 1; ok && place <= options->top; place++) {
         int64_t id = find_candidate(runner->db, runner->search.id, place);
@@ -183,11 +176,11 @@ static bool plan_benchmark(struct runner *runner, struct script *script, int64_t
             break;
         ok = add_benchmark(runner, script, id, false, turns, err);
     }
-    for (enum baseline b = 0;
-         ok && !options->no_baselines && !options->repeat && b < BASELINE_COUNT; b++) {
+    for (enum baseline b = 0; ok && !options->no_baselines && !options->rerun && b < BASELINE_COUNT;
+         b++) {
         int64_t id = find_baseline(runner->db, runner->search.id, b);
         if (id && id != plan_id)
-            ok = add_benchmark(runner, script, id, true, MAX(options->repeats, 1), err);
+            ok = add_benchmark(runner, script, id, true, benchmark_turns(options, false), err);
     }
     return ok;
 }
@@ -200,13 +193,13 @@ static bool plan_training(struct runner *runner, struct script *script, int64_t 
     struct run_options options = *given;
     struct training *training = &options.training;
     if (training_learns(training) && !*training->checkpoint) {
-        char *stem = stem_of(runner);
+        char *stem = runner_stem(runner->session->database);
         char *folder = text_format("%s-%s.checkpoints", stem, script->label);
         char *absolute = file_absolute(folder);
         TEXT_SET(training->checkpoint, absolute);
         free(absolute);
         text_append(&script->options, " --checkpoint ");
-        options_quote(&script->options, folder);
+        shell_quote(&script->options, folder);
         free(folder);
         free(stem);
     }
@@ -232,14 +225,14 @@ bool run_sbatch(struct runner *runner, int64_t plan_id, int argc, char **argv, s
     const struct run_options *options = runner->options;
     if (options->all)
         return write_study(runner, argc, argv, err);
-    if (options->repeat)
-        plan_id = find_plan_of_run(runner->db, options->repeat);
+    if (options->rerun)
+        plan_id = find_plan_of_run(runner->db, options->rerun);
     if (!plan_id)
-        return error_input(err, "%s: it has no run %d", runner->session->database, options->repeat);
+        return error_input(err, "%s: it has no run %d", runner->session->database, options->rerun);
     struct script script = {0};
     snprintf(script.label, sizeof script.label, "plan%" PRId64, plan_id);
     /* The default may be another plan by the time that the job starts. */
-    if (!options->plan && !options->repeat)
+    if (!options->plan && !options->rerun)
         text_append(&script.options, " --plan %" PRId64, plan_id);
     bool ok = (*options->training.data.path ? plan_training(runner, &script, plan_id, err)
                                             : plan_benchmark(runner, &script, plan_id, err)) &&

@@ -1,101 +1,11 @@
 #include "cli/run/train.h"
 
 #include "base/file.h"
-#include "cli/run/data_options.h"
+#include "cli/shell.h"
 #include "schedule/verify.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define AT(member) offsetof(struct training, member)
-
-static const struct option_spec option_specs[] = {
-    {"epochs", "N", "passes over the data, in all (1)", OPTION_COUNT, AT(epochs)},
-    {"steps", "N", "end after so many steps in all, or time so many", OPTION_COUNT, AT(steps)},
-    {"weights", "PATH", "start from a Keras file or a checkpoint (the model's own)", OPTION_PATH,
-     AT(weights)},
-    {"save", "FILE", "NAME.weights.h5, .keras or .h5 (a new file by the database)", OPTION_PATH,
-     AT(save)},
-    {"checkpoint", "DIR", "keep checkpoints here (a new folder, until the end)", OPTION_PATH,
-     AT(checkpoint)},
-    {"checkpoint-every", "TIME", "such as 90s or 1h; 0 is every step (15m)", OPTION_SECONDS,
-     AT(checkpoint_every_s)},
-    {"resume", NULL, "go on from the latest checkpoint, if there is one", OPTION_FLAG, AT(resume)},
-    {"save-stopped", NULL, "save the weights of a run that is stopped early too", OPTION_FLAG,
-     AT(save_stopped)},
-    {"evaluate", NULL, "train nothing, and give the weights' loss and accuracy", OPTION_FLAG,
-     AT(evaluate)},
-    {"predict", "FILE.npy", "train nothing, and write the model's outputs", OPTION_PATH,
-     AT(predict)},
-
-    {"dry-run", NULL, "check the plan, data and outputs, and run nothing", OPTION_FLAG,
-     AT(dry_run)},
-};
-
-const struct option_group training_options = {"Training", option_specs, COUNT_OF(option_specs)};
-
-static bool check_combination(const struct training *training, struct error *err)
-{
-    enum { TRAINING = 1, INFERENCE = 2, BENCHMARK = 4 };
-    const struct {
-        const char *name;
-        bool given;
-        int suits;
-    } rules[] = {
-        {"evaluate", training->evaluate, INFERENCE},
-        {"predict", *training->predict, INFERENCE},
-
-        {"save", *training->save, TRAINING | INFERENCE},
-        {"epochs", training->epochs, TRAINING},
-        {"steps", training->steps, TRAINING | BENCHMARK},
-        {"checkpoint", *training->checkpoint, TRAINING},
-        {"resume", training->resume, TRAINING},
-        {"save-stopped", training->save_stopped, TRAINING},
-        {"weights", *training->weights, TRAINING | INFERENCE},
-    };
-    int task = !*training->data.path ? BENCHMARK : training_learns(training) ? TRAINING : INFERENCE;
-    for (int i = 0; i < COUNT_OF(rules); i++) {
-        const char *name = rules[i].name;
-        if (!rules[i].given || rules[i].suits & task)
-            continue;
-        if (task == BENCHMARK)
-            return error_input(err, "--%s needs --data; without data hpf-run only benchmarks",
-                               name);
-
-        return error_input(err,
-                           "--%s is for training, and --%s trains nothing; it takes a Keras file "
-                           "or a checkpoint through --weights",
-                           name, training->evaluate ? "evaluate" : "predict");
-    }
-    return true;
-}
-
-static bool is_same_file(const char *a, const char *b)
-{
-    char *resolved[] = {file_resolve(a), file_resolve(b)};
-    bool same = *a && text_equal(resolved[0], resolved[1]);
-    free(resolved[0]);
-    free(resolved[1]);
-    return same;
-}
-
-bool run_train_check(const struct training *training, struct error *err)
-{
-    const char *data = training->data.path;
-    const char *weights = training->weights;
-    if (!check_combination(training, err) || !data_options_check(&training->data, err))
-        return false;
-    if (training->data.split && training_learns(training))
-        return error_input(err, "--split goes with --evaluate or --predict");
-    if (training->resume && !*training->checkpoint)
-        return error_input(err, "--resume needs --checkpoint DIR; a stopped run prints its folder");
-    if (*training->predict && !text_ends_with(training->predict, ".npy"))
-        return error_input(err, "--predict %s: the name must end in .npy", training->predict);
-    if (is_same_file(training->predict, data))
-        return error_input(err, "--predict would overwrite the data; give it another name");
-    return !*weights || file_is_folder(weights) || file_check_readable(weights, err);
-}
 
 static bool check_against_model(const struct runner *runner, const struct training *training,
                                 struct error *err)
@@ -118,9 +28,9 @@ static struct training complete(const struct runner *runner)
     if (!training.epochs && !training.steps)
         training.epochs = 1;
     char *database = file_resolve(runner->session->database);
-    if (text_ends_with(database, ".db"))
-        database[strlen(database) - strlen(".db")] = '\0';
-    TEXT_SET(training.stem, database);
+    char *stem = runner_stem(database);
+    TEXT_SET(training.stem, stem);
+    free(stem);
     free(database);
     return training;
 }
@@ -181,10 +91,13 @@ static bool execute(struct runner *runner, struct measurement *done, struct erro
     /* The status is what makes a job script resume, so it outranks a failure to record. */
     if (!recorded)
         progress_note(&runner->session->progress, "Warning: %s", err->message);
+    struct text folder = {0};
+    shell_quote(&folder, run->checkpoint);
     error_set(err, STATUS_STOPPED,
               "stopped after step %" PRId64
               "; to go on, run it again with --checkpoint %s --resume",
-              run->steps, run->checkpoint);
+              run->steps, folder.chars);
+    free(folder.chars);
     return false;
 }
 

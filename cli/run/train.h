@@ -1,14 +1,7 @@
 /* hpf-run on data: training, evaluation, prediction and dry runs. */
 #pragma once
 
-#include "cli/options.h"
 #include "cli/run/runner.h"
-
-/* Their offsets are within a struct training. */
-extern const struct option_group training_options;
-
-/* What can be checked before the database is opened. */
-bool run_train_check(const struct training *training, struct error *err);
 
 /* A run that stops early is recorded and reported, and then fails with STATUS_STOPPED. */
 bool run_train(struct runner *runner, int64_t plan_id, struct error *err);

@@ -7,13 +7,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A path need not be UTF-8, and JSON must. */
-static json_t *path_json(const char *path)
-{
-    json_t *text = json_string(path);
-    return text ? text : json_null();
-}
-
 static void print_score(const char *name, double loss, double accuracy)
 {
     if (isnan(accuracy))
@@ -58,15 +51,15 @@ static void print_json(const struct runner *runner, const struct measurement *do
         json_t *files = json_array();
         char *name = NULL;
         for (int port = 0; (name = predict_files_name(predict, &runner->graph, port)); port++) {
-            json_array_append_new(files, path_json(name));
+            json_array_append_new(files, report_path_json(name));
             free(name);
         }
         json_object_set_new(object, "predictions", files);
     }
     if (*weights_of(runner, run))
-        json_object_set_new(object, "weights", path_json(weights_of(runner, run)));
+        json_object_set_new(object, "weights", report_path_json(weights_of(runner, run)));
     if (*run->checkpoint)
-        json_object_set_new(object, "checkpoint", path_json(run->checkpoint));
+        json_object_set_new(object, "checkpoint", report_path_json(run->checkpoint));
     report_json(object);
 }
 

@@ -1,5 +1,6 @@
 #include "cli/tune/cases.h"
 
+#include "cli/options.h"
 #include "planner/space.h"
 #include "schedule/generator.h"
 
@@ -9,12 +10,12 @@
 
 enum { MOST_CASES = 4096 };
 
-static const char *strategy_word(int index)
+const char *tune_strategy_word(int index)
 {
     return index < STRATEGY_COUNT ? strategy_names[index] : NULL;
 }
 
-static const char *schedule_word(int index)
+const char *tune_schedule_word(int index)
 {
     if (index == 0)
         return "auto";
@@ -33,11 +34,11 @@ static const struct axis {
     [AXIS_BATCH] = {"batch", AT(batch)},
     [AXIS_BATCH_PER_NODE] = {"batch-per-node", AT(batch_per_node)},
     [AXIS_BATCH_PER_CORE] = {"batch-per-core", AT(batch_per_core)},
-    [AXIS_STRATEGY] = {"strategy", AT(strategy), strategy_word},
+    [AXIS_STRATEGY] = {"strategy", AT(strategy), tune_strategy_word},
     [AXIS_PARTITIONS] = {"partitions", AT(partitions)},
     [AXIS_REPLICAS] = {"replicas", AT(replicas)},
     [AXIS_THREADS] = {"threads", AT(threads)},
-    [AXIS_SCHEDULE] = {"schedule", AT(schedule), schedule_word},
+    [AXIS_SCHEDULE] = {"schedule", AT(schedule), tune_schedule_word},
     [AXIS_MICRO_BATCHES] = {"micro-batches", AT(micro_batches)},
 };
 
@@ -53,11 +54,9 @@ static bool parse_value(const struct axis *axis, const char *text, int *value, s
     for (*value = 0; axis->word(*value); ++*value)
         if (text_equal(axis->word(*value), text))
             return true;
-    struct text words = {0};
-    for (int i = 0; axis->word(i); i++)
-        text_join(&words, "|", axis->word(i));
-    error_set(err, STATUS_BAD_INPUT, "--%s takes %s, not '%s'", axis->option, words.chars, text);
-    free(words.chars);
+    char *words = options_join_words(axis->word);
+    error_set(err, STATUS_BAD_INPUT, "--%s takes %s, not '%s'", axis->option, words, text);
+    free(words);
     return false;
 }
 

@@ -27,6 +27,10 @@ struct tune_case {
     char label[256]; /* the options that tell it from the others */
 };
 
+/* What --strategy and --schedule take, from "auto" on. NULL after the last. */
+const char *tune_strategy_word(int index);
+const char *tune_schedule_word(int index);
+
 /* `lists` has each option's text, or NULL. The caller frees the result. */
 struct tune_case *tune_cases_list(const char *const lists[AXIS_COUNT], int *count,
                                   struct error *err);

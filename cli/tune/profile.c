@@ -6,7 +6,7 @@
 #include "db/store.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
+
 #include <unistd.h>
 
 static bool load_from(struct tuning *tuning, const char *path, int64_t id, struct error *err)
@@ -44,10 +44,8 @@ static bool load_foreign(struct tuning *tuning, struct error *err)
 
 static void start_profile(struct tuning *tuning)
 {
-    uint64_t bits = (uint64_t)(process_now_s() * 1e9);
-    if (getrandom(&bits, sizeof bits, 0) < 0)
-        bits ^= (uint64_t)getpid() << 40;
-    tuning->profile = (struct profile){.id = (int64_t)(bits >> 12) + 1,
+    /* The id is exact as a double, which is how many readers of the database see it. */
+    tuning->profile = (struct profile){.id = (process_token() >> 10) + 1,
                                        .machine = tuning->here.machine,
                                        .versions = job_versions()};
 }
@@ -63,6 +61,32 @@ static void list_missing(const struct tuning *tuning, struct job *job)
     free(points);
 }
 
+/* After a stop, which `err` describes. What --reprofile has begun is dropped, since the old costs
+ * are complete. */
+static void keep_finished_costs(struct tuning *tuning, const struct job *job, struct error *err)
+{
+    const char *path = tuning->session->database;
+    int known = tuning->profile.cost_count;
+    struct error failure;
+    if (tuning->reprofiles ||
+        !load_from(tuning, job->database, job->profile.profile_id, &failure) ||
+        tuning->profile.cost_count == known)
+        return;
+    struct database *db = database_begin(path, &failure);
+    if (db)
+        store_profile(db, tuning->graph, &tuning->profile);
+    bool kept = db && database_commit(db, &failure);
+    database_close(db);
+    struct error stop = *err;
+    if (kept)
+        error_set(err, STATUS_STOPPED,
+                  "%s; the costs measured so far are in %s, and the same command carries on",
+                  stop.message, path);
+    else
+        error_set(err, STATUS_STOPPED, "%s, and the costs measured so far are lost: %s",
+                  stop.message, failure.message);
+}
+
 static bool measure(struct tuning *tuning, struct job *job, struct error *err)
 {
     if (!session_give_database(tuning->session, job, false, err))
@@ -76,6 +100,9 @@ static bool measure(struct tuning *tuning, struct job *job, struct error *err)
     database_close(db);
     ok = ok && session_run(tuning->session, job, err) &&
          load_from(tuning, job->database, job->profile.profile_id, err);
+    tuning->has_new_costs = ok;
+    if (!ok && job->done && err->status == STATUS_STOPPED)
+        keep_finished_costs(tuning, job, err);
     unlink(job->database);
     return ok;
 }
@@ -116,7 +143,8 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
                           session->database);
         return true;
     }
-    progress_note(&session->progress, "Timing %d kinds of unit on %s", tuning->graph->kind_count,
+    progress_note(&session->progress, "Timing %s of unit on %s",
+                  text_count(tuning->graph->kind_count, "kind", "kinds").text,
                   text_count(MIN(here->hosts, 2) * here->machine.cores, "core", "cores").text);
     return measure(tuning, &job, err);
 }

@@ -1,29 +1,9 @@
-/* What hpf-tune prints. */
+#include "cli/tune/report.h"
+
 #include "cli/report.h"
-#include "cli/table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-json_t *report_plan_json(const struct plan *plan)
-{
-    const struct layout *layout = &plan->layout;
-    return json_pack(
-        "{sI ss si si si si si ss ss sb sf sf sf sI}", "plan_id", (json_int_t)plan->id, "strategy",
-        layout_strategy(layout), "partitions", layout->partitions, "replicas", layout->replicas,
-        "micro_batches", layout->micro_batches, "threads", layout->threads, "hosts", layout->hosts,
-        "schedule", layout->schedule, "recompute", plan_recompute(plan), "oversubscribed",
-        plan->oversubscribed, "predicted_step_s", plan->predicted_step_s, "predicted_low_s",
-        plan->predicted_low_s, "predicted_high_s", plan->predicted_high_s, "predicted_peak_bytes",
-        (json_int_t)plan->predicted_peak_bytes);
-}
-
-void report_json(json_t *object)
-{
-    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
-    printf("\n");
-    json_decref(object);
-}
 
 void report_summary(const struct keras_model *model, bool json)
 {
@@ -51,7 +31,8 @@ void report_summary(const struct keras_model *model, bool json)
             table_add(&table, "%d: %s", layer->unit, unit_op_text(&graph->units[layer->unit]).text);
     }
     table_print(&table, "lllrl");
-    printf("%d layers, %" PRId64 " parameters\n", model->layer_count, graph_parameters(graph));
+    printf("%s, %s\n", text_count(model->layer_count, "layer", "layers").text,
+           text_count(graph_parameters(graph), "parameter", "parameters").text);
     free(parameters);
 }
 
@@ -77,15 +58,13 @@ static void print_candidates(const struct search *search, const struct search_re
 {
     struct text_table table = {0};
     table_heading(&table,
-                  "plan|strategy|P x R x T|depth|schedule|recompute|step|images/s|memory|note");
+                  "plan|strategy|" REPORT_LAYOUT_HEADING "|recompute|step|images/s|memory|note");
     for (int i = 0; i < result->plan_count; i++) {
         const struct plan *plan = &result->plans[i];
         const struct layout *layout = &plan->layout;
         table_add(&table, "%" PRId64, plan->id);
         table_add(&table, "%s", layout_strategy(layout));
-        table_add(&table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
-        table_add(&table, "%d", layout->micro_batches);
-        table_add(&table, "%s", layout->schedule);
+        report_add_layout(&table, layout);
         table_add(&table, "%s", plan_recompute(plan));
         table_add(&table, "%s", text_seconds(plan->predicted_step_s).text);
         table_add(&table, "%.1f", search->recipe.batch / plan->predicted_step_s);
@@ -158,17 +137,14 @@ void report_study(const struct study_row *rows, int count)
 {
     struct text_table table = {0};
     table_heading(&table,
-                  "plan|nodes|cores|batch|search|P x R x T|depth|schedule|step|images/s|memory");
+                  "plan|nodes|cores|batch|search|" REPORT_LAYOUT_HEADING "|step|images/s|memory");
     for (const struct study_row *row = rows; row < rows + count; row++) {
-        const struct layout *layout = &row->layout;
         table_add(&table, "%" PRId64, row->plan_id);
         table_add(&table, "%d", row->hosts);
         table_add(&table, "%d", row->cores);
         table_add(&table, "%d", row->batch);
         table_add(&table, "%s", row->strategy);
-        table_add(&table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
-        table_add(&table, "%d", layout->micro_batches);
-        table_add(&table, "%s", layout->schedule);
+        report_add_layout(&table, &row->layout);
         table_add(&table, "%s", text_seconds(row->step_s).text);
         table_add(&table, "%.1f", row->batch / row->step_s);
         table_add(&table, "%s", text_bytes((double)row->peak_bytes).text);
@@ -185,14 +161,15 @@ static void print_json(const struct graph *graph, const struct search *search,
         json_array_append_new(cuts,
                               json_string(graph_unit_name(graph, plan->chunks[c].first_unit)));
     json_t *object = report_plan_json(plan);
-    json_t *more =
-        json_pack("{so si si ss si si sb sb sf sf}", "cuts", cuts, "search_nodes", search->hosts,
-                  "search_cores", search->cores, "search_strategy", search->strategy, "batch",
-                  search->recipe.batch, "norm_group", search->recipe.norm_group, "simulated", true,
-                  "extrapolated", search->extrapolated, "profile_s", search->profile_s, "search_s",
-                  search->search_s);
-    json_object_update(object, more);
-    json_decref(more);
+    json_object_set_new(object, "cuts", cuts);
+    json_object_set_new(object, "search_nodes", json_integer(search->hosts));
+    json_object_set_new(object, "search_cores", json_integer(search->cores));
+    json_object_set_new(object, "search_strategy", json_string(search->strategy));
+    json_object_set_new(object, "batch", json_integer(search->recipe.batch));
+    json_object_set_new(object, "norm_group", json_integer(search->recipe.norm_group));
+    json_object_set_new(object, "extrapolated", json_boolean(search->extrapolated));
+    report_set_real(object, "profile_s", search->profile_s);
+    report_set_real(object, "search_s", search->search_s);
     report_json(object);
 }
 

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/process.h"
+#include "cli/ranks/signals.h"
 #include "cli/tune/tuning.h"
 #include "db/store.h"
 #include "planner/planner.h"
@@ -121,7 +122,7 @@ static void warn_of_reference_kernels(const struct tuning *tuning, const struct 
     }
 }
 
-static bool store(struct tuning *tuning, struct search_result *result, struct error *err)
+static bool store(struct tuning *tuning, struct error *err)
 {
     struct search *search = &tuning->search;
     TEXT_SET(search->command, tuning->session->command);
@@ -136,7 +137,7 @@ static bool store(struct tuning *tuning, struct search_result *result, struct er
     search->file_id = store_model_file(db, tuning->graph, &tuning->model->config, tuning->weights);
     search->profile_id = tuning->profile.id;
     store_profile(db, tuning->graph, &tuning->profile);
-    store_search(db, tuning->graph, search, result);
+    store_search(db, tuning->graph, search, &tuning->result);
     bool ok = database_commit(db, err);
     database_close(db);
     return ok;
@@ -145,14 +146,17 @@ static bool store(struct tuning *tuning, struct search_result *result, struct er
 bool tune_search(struct tuning *tuning, struct error *err)
 {
     double start_s = process_now_s();
-    if (!tune_obtain_profile(tuning, err))
-        return false;
+    bool deferred = signals_defer(true);
+    bool ok = tune_obtain_profile(tuning, err);
     tuning->search.profile_s = process_now_s() - start_s;
-    if (!planner_search(&tuning->space, &tuning->profile, &tuning->result, err))
-        return false;
+
+    /* A search is much shorter than measuring, so a signal waits until new costs are stored. */
+    signals_defer(deferred || !ok || tuning->has_new_costs);
+    ok = ok && planner_search(&tuning->space, &tuning->profile, &tuning->result, err);
     tuning->search.search_s = process_now_s() - start_s - tuning->search.profile_s;
-    if (!store(tuning, &tuning->result, err))
+    if (!ok || !store(tuning, err))
         return false;
+    signals_defer(deferred);
     warn_of_groups(tuning, tuning->result.plans);
     warn_of_reference_kernels(tuning, tuning->result.plans);
     return true;

@@ -1,6 +1,7 @@
 /* Tunes each case in turn. Of several, one that is impossible is skipped with the reason. */
 #include "base/numbers.h"
-#include "cli/report.h"
+#include "base/printable.h"
+#include "cli/tune/report.h"
 #include "cli/tune/tuning.h"
 #include "comm/watch.h"
 
@@ -52,19 +53,24 @@ static void announce_model(const struct study *study, const struct tuning *tunin
 {
     const struct keras_model *model = tuning->model;
     struct progress *progress = &tuning->session->progress;
-    progress_note(progress, "Model: %s, %d layers in %d units, %lld parameters",
-                  tuning->graph->name, model->layer_count, tuning->graph->unit_count,
-                  (long long)graph_parameters(tuning->graph));
+    char *name = printable_text(tuning->graph->name);
+    progress_note(progress, "Model: %s, %s in %s, %s", name,
+                  text_count(model->layer_count, "layer", "layers").text,
+                  text_count(tuning->graph->unit_count, "unit", "units").text,
+                  text_count(graph_parameters(tuning->graph), "parameter", "parameters").text);
+    free(name);
     struct text optimizer = {0};
     optimizer_write(&model->optimizer, &optimizer);
     progress_note(progress, "Loss: %s%s", model->loss, model->default_loss ? " (by default)" : "");
     progress_note(progress, "Optimizer: %s%s", optimizer.chars + sizeof " name",
                   model->default_optimizer ? " (by default)" : "");
     free(optimizer.chars);
+    /* A batch that is smaller than the group limits it, and a study may have several. */
+    bool varies = study->case_count > 1 && study->norm_group > 1;
+    int group = varies ? study->norm_group : tuning->search.recipe.norm_group;
     if (graph_uses_groups(tuning->graph))
-        progress_note(progress, "Batch norm: statistics over groups of %s%d samples%s",
-                      study->case_count > 1 ? "up to " : "",
-                      study->case_count > 1 ? study->norm_group : tuning->search.recipe.norm_group,
+        progress_note(progress, "Batch norm: statistics over groups of %s%s%s",
+                      varies ? "up to " : "", text_count(group, "sample", "samples").text,
                       text_equal(tuning->options->norm_group, "auto")
                           ? ", chosen for throughput; it changes what is learned"
                           : " (--norm-group)");
@@ -131,15 +137,20 @@ static bool run_cases(struct study *study, struct error *err)
         progress_note(&session->progress, "[%d/%d] Skipped %s: %s", i + 1, study->case_count,
                       study->cases[i].label, err->message);
     }
-    if (study->row_count == 0)
-        return error_input(err, "none of the %d combinations is possible", study->case_count);
+    return study->row_count ||
+           error_input(err, "none of the %d combinations is possible", study->case_count);
+}
+
+/* A study that ended early still has the plans that it found. */
+static void conclude(const struct study *study)
+{
+    struct session *session = study->common->session;
     if (study->case_count > 1 && !study->common->options->json)
         report_study(study->rows, study->row_count);
     fflush(stdout);
     progress_note(&session->progress, "Stored in %s, after %s of measuring and %s of searching",
                   session->database, text_seconds(study->profile_s).text,
                   text_seconds(study->search_s).text);
-    return true;
 }
 
 bool tune_study(struct tuning *common, struct error *err)
@@ -148,6 +159,8 @@ bool tune_study(struct tuning *common, struct error *err)
     study.cases = tune_cases_list(common->options->lists, &study.case_count, err);
     bool ok = study.cases && tune_survey(common, err) && choose_norm_group(&study, err) &&
               run_cases(&study, err);
+    if (study.row_count)
+        conclude(&study);
     free(study.cases);
     free(study.profiled);
     free(study.rows);

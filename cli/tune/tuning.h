@@ -1,4 +1,5 @@
-/* The parts of hpf-tune. */
+/* The parts of hpf-tune, a file each: study.c takes each case through target.c, profile.c and
+ * search.c. */
 #pragma once
 
 #include "cli/options.h"
@@ -32,6 +33,7 @@ struct tuning {
     struct tune_case asked;
     bool follows; /* other cases, so that it need not say everything again */
     bool reprofiles;
+    bool has_new_costs; /* that the database lacks until the search is stored */
     int *cuts;
     struct search search;
     struct space space;
@@ -51,5 +53,6 @@ bool tune_choose_space(struct tuning *tuning, int norm_group, struct error *err)
 bool tune_search(struct tuning *tuning, struct error *err);
 void tune_free(struct tuning *tuning);
 
-/* Loads what has been measured, and measures what the space still needs. */
+/* Loads what has been measured, and measures what the space still needs. If it is stopped, it
+ * stores the costs that were finished. */
 bool tune_obtain_profile(struct tuning *tuning, struct error *err);

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,11 +27,10 @@ static const char *slurp(const char *name, struct file_bytes *kept)
 
 static _Noreturn void become_shell(const char *folder, const char *command)
 {
-    const char *programs = getenv("HPF_BIN");
-    setenv("PATH",
-           text_format("%s:%s", file_resolve(programs ? programs : "build/bin"), getenv("PATH")),
-           1);
-    setenv("HPF_BIN", file_resolve(programs ? programs : "build/bin"), 1);
+    const char *given = getenv("HPF_BIN");
+    const char *programs = file_resolve(given ? given : "build/bin");
+    setenv("PATH", text_format("%s:%s", programs, getenv("PATH")), 1);
+    setenv("HPF_BIN", programs, 1);
     setenv("MPIRUN", tools_find("mpirun"), 1);
     /* Otherwise Open MPI 4 takes two seconds to end a job in which a rank has failed. */
     setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
@@ -70,6 +70,14 @@ struct outcome command_expect_success(struct outcome outcome)
     if (outcome.status != 0)
         fail_msg("exit status %d: %s", outcome.status, outcome.err);
     return outcome;
+}
+
+void assert_outcome(struct outcome outcome, int status, const char *words)
+{
+    if (outcome.status != status)
+        fail_msg("exit status %d: %s", outcome.status, outcome.err);
+    assert_contains(outcome.err, words);
+    assert_null(strstr(strstr(outcome.err, words) + 1, words));
 }
 
 const json_t *command_parse(const char *text)

@@ -17,7 +17,10 @@ struct outcome command_run(const char *format, ...) PRINTF_LIKE(1, 2);
 #define command_ok(...) command_expect_success(command_run(__VA_ARGS__))
 struct outcome command_expect_success(struct outcome outcome);
 
-/* It must also print one JSON object, which lasts until the next such call. */
+/* The command ended with this status, and said `words` exactly once on standard error. */
+void assert_outcome(struct outcome outcome, int status, const char *words);
+
+/* The command must succeed and print one JSON object, which lasts until the next such call. */
 #define command_json(...) command_parse(command_ok(__VA_ARGS__).out)
 const json_t *command_parse(const char *text);
 

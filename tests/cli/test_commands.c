@@ -3,6 +3,7 @@
 
 #include "tests/cli/commands.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static int tune_once(void **state)
@@ -135,6 +136,9 @@ static const struct {
     {"hpf-run cut.json", "not a plan database"},
     {"hpf-run plan.db --plan 999", "no plan 999"},
     {"hpf-run plan.db --epochs 2", "--epochs needs --data"},
+    {"hpf-run plan.db --checkpoint-every 1m", "--checkpoint-every needs --data"},
+    {"hpf-run plan.db \"$F/resnet.npz\"", "data goes after --data"},
+    {"hpf-run plan.db --dry-run --top 2", "--dry-run checks one plan"},
     {"hpf-run plan.db --data \"$F/mlp.npz\"", "mlp.npz"},
     {"hpf-run plan.db --data \"$F/resnet.npz\" --save out.txt", "must end in .weights.h5"},
     {"hpf-run plan.db --data \"$F/resnet.npz\" --save nowhere/a.weights.h5", "cannot write"},
@@ -149,13 +153,24 @@ static void a_mistake_gets_one_message_and_changes_nothing(void **state)
     command_ok("cp plan.db before.db");
     for (int i = 0; i < COUNT_OF(mistakes); i++) {
         struct outcome outcome = command_run("%s", mistakes[i].command);
-        assert_contains(outcome.err, mistakes[i].words);
-        assert_null(strstr(strstr(outcome.err, mistakes[i].words) + 1, mistakes[i].words));
+        assert_outcome(outcome, 2, mistakes[i].words);
         assert_null(strstr(outcome.err, "-----")); /* mpirun's banners */
         assert_string_equal(outcome.out, "");
-        assert_int_equal(outcome.status, 2);
     }
     assert_string_equal(command_ok("cmp plan.db before.db && ls -d plan*").out, "plan.db\n");
+}
+
+static void the_manual_has_every_option(void **state)
+{
+    (void)state;
+    char *manual = file_resolve("docs/commands.md");
+    const char *list = "{ hpf-tune -h; hpf-run -h; hpf-plot -h; } | grep -oE '^  (-., )?--[a-z-]+' "
+                       "| grep -oE -- '--[a-z-]+'";
+    assert_contains(command_ok("%s", list).out, "\n--stall-timeout\n");
+    struct outcome lacking = command_ok(
+        "for o in $(%s); do grep -qE -- \"$o[\\` ]\" '%s' || echo $o; done", list, manual);
+    free(manual);
+    assert_string_equal(lacking.out, "");
 }
 
 int main(void)
@@ -167,6 +182,7 @@ int main(void)
         cmocka_unit_test(described_clusters_are_marked_simulated),
         cmocka_unit_test(names_stay_text),
         cmocka_unit_test(a_mistake_gets_one_message_and_changes_nothing),
+        cmocka_unit_test(the_manual_has_every_option),
 
     };
     return cmocka_run_group_tests(tests, tune_once, NULL);

@@ -85,12 +85,25 @@ static void benchmarks_and_tuning_stop_cleanly(void **state)
                      "SELECT count(*) FROM runs WHERE kind = 'benchmark' AND status != 'stopped'"),
         0, 0);
 
-    command_ok("cp plan.db before.db");
+    double plans = query_number("plan.db", "SELECT count(*) FROM plans");
     outcome = command_run(STARTED("hpf-tune \"$F/resnet.json\"", "^Timing") "kill $run; " FINISHED);
-    assert_contains(outcome.err, "stopped by a signal");
-    assert_int_equal(outcome.status, 75);
-    command_ok("cmp plan.db before.db");
+    assert_outcome(outcome, 75, "stopped by a signal");
+    assert_near(query_number("plan.db", "SELECT count(*) FROM plans"), plans, 0);
     assert_tidy();
+}
+
+/* The limit grows until the smallest size has been timed, and the largest take far longer. */
+static void a_stopped_tuning_keeps_its_costs(void **state)
+{
+    (void)state;
+    const char *tune = "hpf-tune \"$F/resnet.json\" -o part.db --cores 1 --norm-group 1";
+    struct outcome outcome =
+        command_run("for t in 0.7 1 1.5 2 3 5 8 12; do %s --batch 4096 --time-limit $t; status=$?; "
+                    "test -e part.db && break; done; exit $status",
+                    tune);
+    assert_outcome(outcome, 75, "the costs measured so far are in part.db");
+    assert_outcome(command_run("hpf-run part.db"), 2, "it holds no plan");
+    assert_outcome(command_run("%s --batch 1", tune), 0, "Reusing the costs");
 }
 
 static void a_frozen_rank_is_named_and_ends_the_job(void **state)
@@ -129,6 +142,7 @@ int main(void)
         cmocka_unit_test(each_way_of_asking_stops_at_a_checkpoint),
         cmocka_unit_test(a_slurm_job_is_left_in_time),
         cmocka_unit_test(benchmarks_and_tuning_stop_cleanly),
+        cmocka_unit_test(a_stopped_tuning_keeps_its_costs),
         cmocka_unit_test(a_frozen_rank_is_named_and_ends_the_job),
         cmocka_unit_test(kills_and_crowds_lose_nothing),
     };

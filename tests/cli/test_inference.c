@@ -28,18 +28,15 @@ static int tune(void **state)
 static void a_checkpoint_of_format_1_evaluates_as_in_keras(void **state)
 {
     (void)state;
-    struct error err;
-    json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
+
     const json_t *run =
         command_json("hpf-run four.db" DATA "--weights \"$F/cnn.format1.ckpt\" --evaluate --json");
-    const char *const keys[] = {"test_loss", "test_accuracy"};
-    for (int k = 0; k < COUNT_OF(keys); k++)
-        assert_near(number_in(run, keys[k]), number_in(json_object_get(expected, "cnn"), keys[k]),
-                    rounding);
+    assert_scores_as_keras(run, "cnn");
     assert_near(query_number("four.db", "SELECT test_loss FROM runs WHERE kind = 'evaluation'"),
                 number_in(run, "test_loss"), as_text);
+    assert_true(json_is_null(json_object_get(run, "loss")));
+    assert_true(json_is_null(json_object_get(run, "step_s")));
     assert_string_equal(command_ok("ls -d four*").out, "four.db\n");
-    json_decref(expected);
 }
 
 static void read_predictions(const char *name, float values[SAMPLES][CLASSES])
@@ -130,6 +127,7 @@ static void a_dry_run_needs_none_of_the_plans_hosts_and_changes_nothing(void **s
                                      "--save far.weights.h5 --dry-run --json");
     assert_near(number_in(run, "steps"), 15, 0);
     assert_true(json_is_false(json_object_get(run, "fits_here")));
+    assert_true(json_is_true(json_object_get(run, "simulated")));
     assert_string_equal(command_ok("ls; cksum far.db").out, before);
     free(before);
 }
@@ -145,6 +143,7 @@ static void mistakes_are_reported_before_training(void **state)
         {DATA TRAINED "--predict a.csv", "must end in .npy"},
         {DATA TRAINED "--evaluate --epochs 2", "--epochs is for training"},
         {DATA "--evaluate", "needs --weights"},
+        {DATA "--split test", "goes with --evaluate"},
         {DATA "--resume", "needs --checkpoint"},
         {DATA "--dry-run --weights \"$F/mlp.trained.weights.h5\"", "another model"},
         {" --data \"$F/mlp.npz\" --dry-run", "x_train"},

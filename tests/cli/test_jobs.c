@@ -17,13 +17,6 @@ static int tune_once(void **state)
         .status;
 }
 
-static void assert_fails(struct outcome outcome, int status, const char *words)
-{
-    assert_contains(outcome.err, words);
-    assert_null(strstr(strstr(outcome.err, words) + 1, words));
-    assert_int_equal(outcome.status, status);
-}
-
 static void all_measures_in_turns_and_carries_on(void **state)
 {
     (void)state;
@@ -49,7 +42,8 @@ static void all_measures_in_turns_and_carries_on(void **state)
     assert_near(number_in(plan, "step_s"),
                 query_number("all.db", "SELECT max(step_s) FROM runs WHERE plan_id = 2"), 1e-9);
     assert_near(query_number("all.db", "SELECT count(*) FROM runs"), 4, 0);
-    assert_fails(command_run("hpf-run big.db --all"), 2, "none of its plans can be measured here");
+    assert_outcome(command_run("hpf-run big.db --all"), 2,
+                   "none of its plans can be measured here");
 }
 
 static void a_repeat_runs_as_before_and_gives_the_change(void **state)
@@ -57,7 +51,7 @@ static void a_repeat_runs_as_before_and_gives_the_change(void **state)
     (void)state;
     const json_t *run =
         command_json("cp small.db again.db && hpf-run again.db --plan 2 --steps 4 --seed 7 "
-                     "--no-baselines >&2 && hpf-run again.db --repeat 1 --json");
+                     "--no-baselines >&2 && hpf-run again.db --rerun 1 --json");
     assert_near(number_in(run, "step_change"),
                 query_number("again.db", "SELECT b.step_s / a.step_s - 1 FROM runs AS a, runs AS b "
                                          "WHERE a.run_id = 1 AND b.run_id = 2"),
@@ -66,7 +60,7 @@ static void a_repeat_runs_as_before_and_gives_the_change(void **state)
         query_number("again.db",
                      "SELECT count(*) FROM runs WHERE plan_id = 2 AND steps = 4 AND seed = 7"),
         2, 0);
-    assert_fails(command_run("hpf-run again.db --repeat 3"), 2, "it has no run 3");
+    assert_outcome(command_run("hpf-run again.db --rerun 3"), 2, "it has no run 3");
 }
 
 static void a_failed_baseline_spares_the_report(void **state)
@@ -91,7 +85,7 @@ static void a_lock_that_cannot_be_had_loses_nothing(void **state)
     assert_ok(lock, &err);
     struct outcome outcome = command_run("hpf-run busy.db --steps 2 --lock-timeout 0 --json");
     lock_release(lock);
-    assert_fails(outcome, 1, "The run is kept in");
+    assert_outcome(outcome, 1, "The run is kept in");
     double step_s = number_in(command_parse(outcome.out), "step_s");
     assert_near(number_in(command_json("hpf-run copy.db --merge busy.db.run-* --json"), "runs"), 1,
                 0);
@@ -101,8 +95,8 @@ static void a_lock_that_cannot_be_had_loses_nothing(void **state)
                     "Recorded run 1 (done)");
     assert_near(query_number("busy.db", "SELECT count(*) FROM runs"), 1, 0);
     assert_string_equal(command_ok("ls -d busy*").out, "busy.db\n");
-    assert_fails(command_run("hpf-run busy.db --merge big.db \"$F/mlp.json\""), 2,
-                 "not a plan database");
+    assert_outcome(command_run("hpf-run busy.db --merge big.db \"$F/mlp.json\""), 2,
+                   "not a plan database");
     assert_near(query_number("busy.db", "SELECT count(*) FROM plans WHERE extrapolated"), 0, 0);
 }
 
@@ -160,13 +154,13 @@ static void a_wrong_launch_gets_its_fix(void **state)
 {
     (void)state;
     const char *launch = "\"$MPIRUN\" --oversubscribe --bind-to none";
-    assert_fails(
+    assert_outcome(
         command_run(
             "for r in 1 0; do SLURM_PROCID=$r SLURM_STEP_NUM_TASKS=2 hpf-run small.db; done"),
         2, "each rank 0 of 1; pass it --mpi=pmix");
     assert_contains(command_ok("%s -np 2 hpf-run plan.db --steps 2 --no-baselines", launch).err,
                     "2 ranks were launched and plan");
-    assert_fails(
+    assert_outcome(
         command_run("echo 'localhost slots=many' > hosts && hpf-run small.db --hostfile hosts"), 2,
         "cannot use the hosts in hosts");
 
@@ -174,10 +168,10 @@ static void a_wrong_launch_gets_its_fix(void **state)
     assert_contains(command_ok("hpf-run plan.db --steps 2 --no-baselines").err,
                     "was tuned on Abacus");
     change_database("plan.db", "UPDATE plan SET replicas = 2 WHERE id = 1");
-    assert_fails(command_run("%s -np 1 hpf-run plan.db --plan 1", launch), 2, "pass -n 2");
+    assert_outcome(command_run("%s -np 1 hpf-run plan.db --plan 1", launch), 2, "pass -n 2");
     change_database("plan.db", "UPDATE plan SET threads = 4096 WHERE id = 2");
-    assert_fails(command_run("%s -np 1 hpf-run plan.db --plan 2", launch), 2,
-                 "threads would share a core");
+    assert_outcome(command_run("%s -np 1 hpf-run plan.db --plan 2", launch), 2,
+                   "threads would share a core");
 }
 
 int main(void)

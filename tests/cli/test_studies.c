@@ -8,6 +8,7 @@ static void each_possible_combination_gets_a_search(void **state)
         command_ok("hpf-tune \"$F/resnet.json\" -o study.db --machine stampede2 --cores 1,4,4 "
                    "--threads 1 --batch 8,32 --norm-group auto --strategy data,hybrid");
     assert_contains(outcome.err, "Skipped --cores 1 --batch 32 --strategy hybrid: 4 ranks");
+    assert_contains(outcome.err, "over groups of 1 sample,");
     assert_contains(outcome.out, "Simulated plans");
     assert_near(query_number("study.db", "SELECT count(*) FROM search WHERE study_id = 1"), 6, 0);
     assert_near(query_number("study.db", "SELECT max(norm_group) FROM search"), 1, 0);
@@ -30,11 +31,9 @@ static void bad_lists_are_refused_before_any_work(void **state)
         {"--strategy data,both", "auto|data|model|hybrid, not 'both'"},
         {"--partitions 1 --strategy hybrid --batch 8,16", "none of the 2 combinations"},
     };
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        struct outcome outcome = command_run("hpf-tune \"$F/cnn.json\" -o no.db %s", cases[i][0]);
-        assert_int_equal(outcome.status, 2);
-        assert_contains(outcome.err, cases[i][1]);
-    }
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_outcome(command_run("hpf-tune \"$F/cnn.json\" -o no.db %s", cases[i][0]), 2,
+                       cases[i][1]);
     command_ok("test ! -e no.db");
 }
 

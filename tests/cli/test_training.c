@@ -3,31 +3,12 @@
 #include "tests/cli/commands.h"
 #include "tests/cli/trained.h"
 
-#include <stdlib.h>
-
 static void one_rank_matches_keras(void **state)
 {
     (void)state;
-    struct error err;
-    json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
-    const char *const models[] = {"mlp", "cnn", "resnet"};
-    for (int i = 0; i < COUNT_OF(models); i++) {
-        const char *name = models[i];
-        command_ok("hpf-tune \"$F/%s.json\" -o keras.db --batch 8 --norm-group 8 --cores 1", name);
-        const json_t *run =
-            command_json("hpf-run keras.db --data \"$F/%s.npz\" --no-shuffle --json --weights "
-                         "\"$F/%s.initial.weights.h5\" --save own.weights.h5",
-                         name, name);
-        const char *const keys[] = {"loss", "test_loss", "test_accuracy"};
-        for (int k = 0; k < COUNT_OF(keys); k++)
-            assert_near(number_in(run, keys[k]),
-                        number_in(json_object_get(expected, name), keys[k]), rounding);
-        assert_near(number_in(run, "steps"), 3, 0);
-        char *trained = text_format("tests/fixtures/%s.trained.weights.h5", name);
-        assert_near(largest_difference(name, scratch_path("own.weights.h5"), trained), 0, rounding);
-        free(trained);
-    }
-    json_decref(expected);
+    assert_trains_as_keras("mlp", "--cores 1");
+    assert_trains_as_keras("cnn", "--cores 1");
+    assert_trains_as_keras("resnet", "--cores 1");
 }
 
 static const struct {
@@ -103,9 +84,9 @@ static void many_buckets_reduce_to_the_same_weights(void **state)
     command_ok(
         "sed 's/\"units\": *[0-9][0-9][0-9]*/\"units\": 1201/g' \"$F/mlp.json\" > wide.json");
     double losses[2];
+    assert_true(number_in(command_json("hpf-tune wide.json --summary --json"), "parameters") >
+                3.2e6);
     for (int i = 0; i < 2; i++) {
-        assert_true(number_in(command_json("hpf-tune wide.json --summary --json"), "parameters") >
-                    3.2e6);
         command_ok("hpf-tune wide.json -o wide.db --batch 20 --lr 0.02 --partitions 1 --replicas "
                    "%d --threads 1 "
                    "--micro-batches 1 --oversubscribe",
@@ -119,7 +100,7 @@ static void many_buckets_reduce_to_the_same_weights(void **state)
 static void a_world_from_the_users_mpirun_tunes_and_trains(void **state)
 {
     (void)state;
-    const char *launch = "mpirun -np 3 --oversubscribe --bind-to none";
+    const char *launch = "\"$MPIRUN\" -np 3 --oversubscribe --bind-to none";
     command_json("%s hpf-tune \"$F/cnn.json\" -o world.db --batch 8 --partitions 2 --replicas 1 "
                  "--oversubscribe --json",
                  launch);
@@ -129,9 +110,8 @@ static void a_world_from_the_users_mpirun_tunes_and_trains(void **state)
     assert_near(largest_difference("cnn", scratch_path("world-1.weights.h5"),
                                    "tests/fixtures/cnn.trained.weights.h5"),
                 0, rounding);
-    struct outcome outcome = command_run("mpirun -np 1 hpf-run world.db");
-    assert_int_equal(outcome.status, 2);
-    assert_contains(outcome.err, "needs 2 ranks, 2 to a host, and was launched with 1");
+    assert_outcome(command_run("\"$MPIRUN\" -np 1 hpf-run world.db"), 2,
+                   "needs 2 ranks, 2 to a host, and was launched with 1");
 }
 
 int main(void)

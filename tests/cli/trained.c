@@ -2,7 +2,7 @@
 
 #include "model/keras/keras.h"
 #include "model/weights/file.h"
-#include "tests/testing.h"
+#include "tests/cli/commands.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,4 +34,34 @@ double largest_difference(const char *model, const char *path_a, const char *pat
     keras_model_free(&read);
     free(json);
     return largest;
+}
+
+static void assert_key_as_keras(const json_t *run, const char *model, const char *key)
+{
+    struct error err;
+    json_t *expected = json_read_file("tests/fixtures/expected.json", &err);
+    assert_ok(expected, &err);
+    assert_near(number_in(run, key), number_in(json_object_get(expected, model), key), rounding);
+    json_decref(expected);
+}
+
+void assert_scores_as_keras(const json_t *run, const char *model)
+{
+    assert_key_as_keras(run, model, "test_loss");
+    assert_key_as_keras(run, model, "test_accuracy");
+}
+
+void assert_trains_as_keras(const char *model, const char *options)
+{
+    command_ok("hpf-tune \"$F/%s.json\" -o keras.db --batch 8 --norm-group 8 %s", model, options);
+    const json_t *run = command_json(
+        "hpf-run keras.db --data \"$F/%s.npz\" --no-shuffle --json --synchronous-sends --weights "
+        "\"$F/%s.initial.weights.h5\" --save own.weights.h5",
+        model, model);
+    assert_near(number_in(run, "steps"), 3, 0);
+    assert_key_as_keras(run, model, "loss");
+    assert_scores_as_keras(run, model);
+    char *trained = text_format("tests/fixtures/%s.trained.weights.h5", model);
+    assert_near(largest_difference(model, scratch_path("own.weights.h5"), trained), 0, rounding);
+    free(trained);
 }

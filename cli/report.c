@@ -1,0 +1,51 @@
+#include "cli/report.h"
+
+#include <math.h>
+
+void report_add_layout(struct text_table *table, const struct layout *layout)
+{
+    table_add(table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
+    table_add(table, "%d", layout->micro_batches);
+    table_add(table, "%s", layout->schedule);
+}
+
+json_t *report_plan_json(const struct plan *plan)
+{
+    const struct layout *layout = &plan->layout;
+    json_t *object = json_object();
+    json_object_set_new(object, "plan_id", json_integer(plan->id));
+    json_object_set_new(object, "strategy", json_string(layout_strategy(layout)));
+    json_object_set_new(object, "partitions", json_integer(layout->partitions));
+    json_object_set_new(object, "replicas", json_integer(layout->replicas));
+    json_object_set_new(object, "micro_batches", json_integer(layout->micro_batches));
+    json_object_set_new(object, "threads", json_integer(layout->threads));
+    json_object_set_new(object, "hosts", json_integer(layout->hosts));
+    json_object_set_new(object, "schedule", json_string(layout->schedule));
+    json_object_set_new(object, "recompute", json_string(plan_recompute(plan)));
+    json_object_set_new(object, "oversubscribed", json_boolean(plan->oversubscribed));
+    report_set_real(object, "predicted_step_s", plan->predicted_step_s);
+    report_set_real(object, "predicted_low_s", plan->predicted_low_s);
+    report_set_real(object, "predicted_high_s", plan->predicted_high_s);
+    json_object_set_new(object, "predicted_peak_bytes",
+                        json_integer((json_int_t)plan->predicted_peak_bytes));
+    json_object_set_new(object, "simulated", json_true());
+    return object;
+}
+
+void report_set_real(json_t *object, const char *key, double value)
+{
+    json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+json_t *report_path_json(const char *path)
+{
+    json_t *text = json_string(path);
+    return text ? text : json_null();
+}
+
+void report_json(json_t *object)
+{
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
+    printf("\n");
+    json_decref(object);
+}

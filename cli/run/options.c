@@ -1,0 +1,231 @@
+#include "cli/run/options.h"
+
+#include "base/file.h"
+#include "db/database.h"
+
+#include <stdlib.h>
+
+#define AT(member) offsetof(struct run_options, member)
+
+static const struct option_spec data_specs[] = {
+    {"data", "PATH", "NumPy, CIFAR or IDX files, or images by class (else: benchmark)", OPTION_PATH,
+     AT(training.data.path)},
+    {"validation-split", "SHARE", "hold out this share of the training set, chosen by --seed",
+     OPTION_REAL, AT(training.data.validation_split)},
+    {"split", "auto|train|test|validation", "the set to evaluate or predict", OPTION_CHOICE,
+     AT(training.data.split)},
+    {"no-shuffle", NULL, "take the samples in order", OPTION_FLAG, AT(training.data.no_shuffle)},
+    {"scale", NULL, "divide bytes by 255 even if the model rescales them", OPTION_FLAG,
+     AT(training.data.scale)},
+    {"no-scale", NULL, "do not divide bytes by 255", OPTION_FLAG, AT(training.data.no_scale)},
+    {"flip", NULL, "mirror half of the training images left to right", OPTION_FLAG,
+     AT(training.data.flip)},
+    {"shift", "PIXELS", "move training images by up to so much each way", OPTION_COUNT,
+     AT(training.data.shift)},
+};
+
+static const struct option_spec training_specs[] = {
+    {"epochs", "N", "passes over the data, in all (1)", OPTION_COUNT, AT(training.epochs)},
+    {"steps", "N", "end after so many steps in all; a benchmark times so many", OPTION_COUNT,
+     AT(training.steps)},
+    {"weights", "PATH", "start from a Keras file or a checkpoint (the model's own)", OPTION_PATH,
+     AT(training.weights)},
+    {"save", "FILE", "NAME.weights.h5, .keras or .h5 (a new file by the database)", OPTION_PATH,
+     AT(training.save)},
+    {"checkpoint", "DIR", "keep checkpoints here (a new folder, until the end)", OPTION_PATH,
+     AT(training.checkpoint)},
+    {"checkpoint-every", "TIME", "write one so often (15m; 0: every step)", OPTION_SECONDS,
+     AT(training.checkpoint_every_s)},
+    {"resume", NULL, "go on from the latest checkpoint, if there is one", OPTION_FLAG,
+     AT(training.resume)},
+    {"save-stopped", NULL, "save the weights of a run that is stopped early too", OPTION_FLAG,
+     AT(training.save_stopped)},
+    {"evaluate", NULL, "train nothing, and give the weights' loss and accuracy", OPTION_FLAG,
+     AT(training.evaluate)},
+    {"predict", "FILE.npy", "train nothing, and write the model's outputs", OPTION_PATH,
+     AT(training.predict)},
+    {"dry-run", NULL, "check the plan, data and outputs, and run nothing", OPTION_FLAG,
+     AT(training.dry_run)},
+};
+
+static const struct option_spec benchmark_specs[] = {
+    {"top", "K", "measure the K best; the winner becomes the default", OPTION_COUNT, AT(top)},
+    {"all", NULL, "measure each plan that fits, until it has its repeats", OPTION_FLAG, AT(all)},
+    {"nodes", "N", "with --all, only the plans for so many hosts", OPTION_COUNT, AT(nodes)},
+    {"repeats", "N", "runs of each plan, in turns (1; 3 with --all or --top)", OPTION_COUNT,
+     AT(repeats)},
+    {"rerun", "RUN", "measure a stored run again, and show the difference", OPTION_COUNT,
+     AT(rerun)},
+    {"no-baselines", NULL, "benchmark the plan alone", OPTION_FLAG, AT(no_baselines)},
+    {"baseline-budget", "TIME", "skip a baseline predicted to take longer (5m)", OPTION_SECONDS,
+     AT(baseline_budget_s)},
+};
+
+static const struct option_spec running_specs[] = {
+    {"plan", "ID", "another plan (the latest search's default)", OPTION_COUNT, AT(plan)},
+    {"seed", "N", "of initial weights, shuffling and dropout (0)", OPTION_NUMBER, AT(seed)},
+    {"hostfile", "FILE", "hosts, in Open MPI's format (the one tuned with)", OPTION_TEXT,
+     AT(hostfile)},
+    {"sbatch", NULL, "write a Slurm script that does the rest of this command", OPTION_FLAG,
+     AT(sbatch)},
+    {"merge", "OTHER.db...", "add other databases or files of results, and run nothing",
+     OPTION_TEXTS, AT(merge)},
+    {"oversubscribe", NULL, "run on hosts that are too small, as no measure of speed", OPTION_FLAG,
+     AT(oversubscribe)},
+    {"synchronous-sends", NULL, "let no send finish before its receive, for tests", OPTION_FLAG,
+     AT(synchronous_sends)},
+    {"json", NULL, "print a JSON object for each plan", OPTION_FLAG, AT(json)},
+};
+
+static const struct option_spec limit_specs[] = {
+    {"time-limit", "TIME", "stop after so long (before a Slurm job ends; 0: never)", OPTION_SECONDS,
+     AT(limits.time_s)},
+    SESSION_STALL_OPTION(AT(limits.stall_s)),
+    {"lock-timeout", "TIME", "wait so long for another writer of the database (1m)", OPTION_SECONDS,
+     AT(lock_patience_s)},
+};
+
+static const struct usage_text usage = {
+    "hpf-run",
+    "PLAN.db",
+    "Train a plan from hpf-tune on data, or measure its speed against baselines.\n"
+    "The plan has the model, batch, loss and optimizer; hpf-tune sets those.\n"
+    "Defaults are in parentheses. A TIME is such as 90s, 15m, 2h or 1-12:00:00.",
+    {OPTION_GROUP("Data", data_specs), OPTION_GROUP("Training", training_specs),
+     OPTION_GROUP("Benchmarks", benchmark_specs), OPTION_GROUP("Running", running_specs),
+     OPTION_GROUP("Limits", limit_specs)},
+    AT(more_operands),
+    session_print_libraries};
+
+static const struct run_options defaults = {.training = TRAINING_DEFAULTS,
+                                            .limits = SESSION_LIMITS,
+                                            .baseline_budget_s = 300,
+                                            .lock_patience_s = DATABASE_PATIENCE_S};
+
+/* An option that the task would ignore is a mistake. */
+static bool check_task(const struct training *training, struct error *err)
+{
+    enum { TRAINING = 1, INFERENCE = 2, BENCHMARK = 4, ON_DATA = TRAINING | INFERENCE };
+    const struct data_options *data = &training->data;
+    const struct {
+        const char *name;
+        bool given;
+        int suits;
+    } rules[] = {
+        {"evaluate", training->evaluate, INFERENCE},
+        {"predict", *training->predict, INFERENCE},
+        {"save", *training->save, ON_DATA},
+        {"epochs", training->epochs, TRAINING},
+        {"steps", training->steps, TRAINING | BENCHMARK},
+        {"checkpoint", *training->checkpoint, TRAINING},
+        {"checkpoint-every", training->checkpoint_every_s != defaults.training.checkpoint_every_s,
+         TRAINING},
+        {"resume", training->resume, TRAINING},
+        {"save-stopped", training->save_stopped, TRAINING},
+        {"weights", *training->weights, ON_DATA},
+        {"validation-split", data->validation_split > 0, ON_DATA},
+        {"split", data->split, INFERENCE},
+        {"no-shuffle", data->no_shuffle, ON_DATA},
+        {"scale", data->scale, ON_DATA},
+        {"no-scale", data->no_scale, ON_DATA},
+        {"flip", data->flip, ON_DATA},
+        {"shift", data->shift, ON_DATA},
+    };
+    int task = !*data->path ? BENCHMARK : training_learns(training) ? TRAINING : INFERENCE;
+    for (int i = 0; i < COUNT_OF(rules); i++) {
+        const char *name = rules[i].name;
+        if (!rules[i].given || rules[i].suits & task)
+            continue;
+        if (task == BENCHMARK)
+            return error_input(err, "--%s needs --data; without data hpf-run only benchmarks",
+                               name);
+        if (task == TRAINING)
+            return error_input(err, "--%s goes with --evaluate or --predict", name);
+        return error_input(err,
+                           "--%s is for training, and --%s trains nothing; it takes a Keras file "
+                           "or a checkpoint through --weights",
+                           name, training->evaluate ? "evaluate" : "predict");
+    }
+    return true;
+}
+
+static bool check_pairs(const struct run_options *options, struct error *err)
+{
+    const struct training *training = &options->training;
+    bool has_data = *training->data.path;
+    bool chooses = options->plan || options->top || options->all;
+    const struct {
+        bool applies;
+        const char *message;
+    } mistakes[] = {
+        {has_data && options->top,
+         "--top benchmarks, so it takes no --data; run it first, and then train"},
+        {has_data && options->all, "--all benchmarks, so it takes no --data"},
+        {has_data && (options->rerun || options->repeats),
+         "--rerun and --repeats are for benchmarks, so they take no --data"},
+        {options->all && options->plan, "--all measures every plan, so it takes no --plan"},
+        {options->rerun && chooses,
+         "--rerun takes its plan from the run, so it takes no --plan, --top or --all"},
+        {options->nodes && !options->all,
+         "--nodes picks among the plans of --all; hpf-tune --nodes makes a plan for so many"},
+        {training->dry_run && (options->all || options->top || options->rerun),
+         "--dry-run checks one plan, so it takes no --all, --top or --rerun"},
+        {options->sbatch && training->dry_run, "--sbatch makes the checks of --dry-run by itself"},
+        {options->sbatch && options->hostfile,
+         "--sbatch takes no --hostfile, since Slurm picks the hosts"},
+        {options->merge.count &&
+             (has_data || chooses || options->rerun || options->sbatch || training->dry_run),
+         "--merge only merges; run plans with another command"},
+        {training->data.scale && training->data.no_scale,
+         "--scale and --no-scale contradict each other; give one"},
+        {training->resume && !*training->checkpoint,
+         "--resume needs --checkpoint DIR; a stopped run prints its folder"},
+    };
+    for (int i = 0; i < COUNT_OF(mistakes); i++)
+        if (mistakes[i].applies)
+            return error_input(err, "%s", mistakes[i].message);
+    return true;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    char *resolved[] = {file_resolve(a), file_resolve(b)};
+    bool same = text_equal(resolved[0], resolved[1]);
+    free(resolved[0]);
+    free(resolved[1]);
+    return same;
+}
+
+static bool check_input(const char *path, struct error *err)
+{
+    return !*path || file_is_folder(path) || file_check_readable(path, err);
+}
+
+static bool check_values(const struct training *training, struct error *err)
+{
+    const char *predict = training->predict;
+    if (training->data.validation_split >= 1)
+        return error_input(err, "--validation-split %g: give a share below 1, such as 0.1",
+                           training->data.validation_split);
+    if (*predict && !text_ends_with(predict, ".npy"))
+        return error_input(err, "--predict %s: the name must end in .npy", predict);
+    if (*predict && is_same_file(predict, training->data.path))
+        return error_input(err, "--predict would overwrite the data; give it another name");
+    return check_input(training->data.path, err) && check_input(training->weights, err);
+}
+
+bool run_options_parse(int argc, char **argv, struct run_options *options, struct error *err)
+{
+    *options = defaults;
+    if (!options_parse(&usage, argc, argv, options, &options->database, err))
+        return false;
+    if (!options->database)
+        return true;
+    if (options->more_operands.count && !options->merge.count)
+        return error_input(err,
+                           "unexpected argument '%s': hpf-run takes one PLAN.db, and data goes "
+                           "after --data",
+                           options->more_operands.items[0]);
+    return check_task(&options->training, err) && check_pairs(options, err) &&
+           check_values(&options->training, err);
+}
