@@ -1,5 +1,6 @@
 #include "base/field.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,20 @@ static const struct field *find(const struct field *const *lists, const char *na
     return NULL;
 }
 
+static bool parse_value(const struct field *field, const char *text, size_t length, void *record)
+{
+    if (field->type == FIELD_TEXT)
+        return snprintf((char *)record + field->offset, field->size, "%.*s", (int)length, text) <
+               (int)field->size;
+    char *end = NULL;
+    double value = strtod(text, &end);
+    if (length == 0 || end != text + length ||
+        (field->type != FIELD_REAL && !(fabs(value) < 0x1p63)))
+        return false;
+    field_set_real(field, record, value);
+    return true;
+}
+
 bool fields_parse(const struct field *const *lists, const char *text, void *record)
 {
     while (*(text += strspn(text, " "))) {
@@ -92,11 +107,7 @@ bool fields_parse(const struct field *const *lists, const char *text, void *reco
             return false;
         text += length + 1;
         length = strcspn(text, " ");
-        if (field->type != FIELD_TEXT)
-            field_set_real(field, record, strtod(text, NULL));
-        else if (length < field->size)
-            snprintf((char *)record + field->offset, field->size, "%.*s", (int)length, text);
-        else
+        if (!parse_value(field, text, length, record))
             return false;
         text += length;
     }

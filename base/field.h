@@ -32,4 +32,6 @@ void field_set_real(const struct field *field, void *record, double value);
 /* A record as " name=value" for each member that is not zero or empty. Text has no spaces. Each
  * list ends with a row of zeros, and the lists with NULL. */
 void fields_write(const struct field *const *lists, const void *record, struct text *text);
+
+/* Sets the members that `text` names. False if it is not in that form. */
 bool fields_parse(const struct field *const *lists, const char *text, void *record);

@@ -287,6 +287,12 @@ bool file_copy_into(const char *from, const char *to, struct error *err)
     return copy(from, to, "r+b", err);
 }
 
+const char *file_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 struct file_path file_within(const char *folder, const char *name)
 {
     struct file_path path;
@@ -312,8 +318,7 @@ struct file_list file_list(const char *folder, const char *start)
 struct file_list file_list_beside(const char *path, const char *tag)
 {
     char *target = file_resolve(path);
-    const char *slash = strrchr(target, '/');
-    char *start = text_format("%s.%s-", slash ? slash + 1 : target, tag);
+    char *start = text_format("%s.%s-", file_name(target), tag);
     struct file_list list = file_list(dirname(target), start);
     free(start);
     free(target);

@@ -1,4 +1,5 @@
-/* Whole files in, and atomic replacement out. */
+/* Files, folders and paths. A result is written to a draft beside its place and then published, so
+ * that no reader sees half of it. Functions without an error leave the reason in errno. */
 #pragma once
 
 #include "base/error.h"
@@ -58,6 +59,7 @@ bool file_copy(const char *from, const char *to, struct error *err);
 /* Likewise, into an empty file that must still exist. */
 bool file_copy_into(const char *from, const char *to, struct error *err);
 
+/* With the folders above it. It may exist already. */
 bool file_make_folder(const char *path, struct error *err);
 
 /* `path` with symbolic links resolved, or as given if it does not exist. The caller frees it. */
@@ -66,7 +68,10 @@ char *file_resolve(const char *path);
 /* Likewise, but from the root even if it does not exist. */
 char *file_absolute(const char *path);
 
-/* Returned by value, for use within one call. */
+/* What follows the last slash, within `path` itself. */
+const char *file_name(const char *path);
+
+/* "FOLDER/NAME". Returned by value, for use within one call. */
 struct file_path {
     char text[PATH_MAX + NAME_MAX];
 };
@@ -81,6 +86,6 @@ struct file_list {
 /* The folder's entries whose names begin with `start`. */
 struct file_list file_list(const char *folder, const char *start);
 
-/* PATH.TAG-* */
+/* What file_create_beside may have made: PATH.TAG-* */
 struct file_list file_list_beside(const char *path, const char *tag);
 void file_list_free(struct file_list *list);

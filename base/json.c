@@ -148,11 +148,6 @@ void json_rename(json_t *object, const char *key, const char *new_key)
     json_decref(value);
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 const char **json_sorted_keys(const json_t *object)
 {
     const char **keys = NEW(const char *, json_object_size(object));
@@ -160,7 +155,7 @@ const char **json_sorted_keys(const json_t *object)
     for (void *at = json_object_iter((json_t *)object); at;
          at = json_object_iter_next((json_t *)object, at))
         keys[count++] = json_object_iter_key(at);
-    qsort(keys, count, sizeof *keys, by_text);
+    qsort(keys, count, sizeof *keys, text_compare);
     return keys;
 }
 

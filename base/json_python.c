@@ -7,17 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void put(struct text *out, const char *chars, size_t length)
-{
-    if (out->length + length + 1 > out->capacity) {
-        out->capacity = 2 * (out->length + length + 1);
-        out->chars = heap_resize(out->chars, out->capacity, 1);
-    }
-    memcpy(out->chars + out->length, chars, length);
-    out->length += length;
-    out->chars[out->length] = '\0';
-}
-
 static bool is_surrogate(const char *at, const char *second_digits)
 {
     return at[0] == '\\' && at[1] == 'u' && tolower((unsigned char)at[2]) == 'd' && at[3] &&
@@ -27,35 +16,35 @@ static bool is_surrogate(const char *at, const char *second_digits)
 static const char *copy_escape(const char *at, struct text *out)
 {
     if (is_surrogate(at, "89ab") && is_surrogate(at + 6, "cdef")) {
-        put(out, at, 12);
+        text_add(out, at, 12);
         return at + 12;
     }
     if (is_surrogate(at, "89abcdef")) {
-        put(out, "\\ufffd", 6);
+        text_add(out, "\\ufffd", 6);
         return at + 6;
     }
     if (at[1] == 'x')
-        put(out, "\\u00", 4);
+        text_add(out, "\\u00", 4);
     else
-        put(out, at[1] == '\'' ? at + 1 : at, at[1] == '\'' ? 1 : 2);
+        text_add(out, at[1] == '\'' ? at + 1 : at, at[1] == '\'' ? 1 : 2);
     return at + 2;
 }
 
 static const char *copy_string(const char *at, struct text *out)
 {
     char quote = *at++;
-    put(out, "\"", 1);
+    text_add(out, "\"", 1);
     while (*at && *at != quote) {
         if (*at == '\\' && at[1]) {
             at = copy_escape(at, out);
             continue;
         }
         if (*at == '"')
-            put(out, "\\", 1);
-        put(out, at++, 1);
+            text_add(out, "\\", 1);
+        text_add(out, at++, 1);
     }
     if (*at)
-        put(out, "\"", 1);
+        text_add(out, "\"", 1);
     return at + (*at != '\0');
 }
 
@@ -65,7 +54,7 @@ static const char *copy_number(const char *at, bool typed, struct text *out)
     char *end = NULL;
     double value = strtod(at, &end);
     if (end == at || isnan(value)) {
-        put(out, at, 1);
+        text_add(out, at, 1);
         return at + 1;
     }
     const char *slash = end + strspn(end, " ");
@@ -87,7 +76,7 @@ static const char *copy_word(const char *at, bool typed, struct text *out)
         length++;
     for (int i = 0; i < COUNT_OF(words); i++)
         if (strlen(words[i][0]) == length && strncmp(at, words[i][0], length) == 0) {
-            put(out, words[i][1], strlen(words[i][1]));
+            text_add(out, words[i][1], strlen(words[i][1]));
             return at + length;
         }
     bool prefixes_string = length == 1 && *at == 'u' && (at[1] == '\'' || at[1] == '"');
@@ -106,13 +95,13 @@ static bool starts_keyword(const char *at)
 char *json_from_python(const char *text, bool typed)
 {
     struct text out = {0};
-    put(&out, "", 0);
+    text_add(&out, "", 0);
     int depth = 0;
     int keyword_depth = -1; /* of the NAME=VALUE that is open */
     for (const char *at = text; *at;) {
         bool closes = strchr(")]}", *at) != NULL;
         if (depth == keyword_depth && (closes || *at == ',')) {
-            put(&out, "}", 1);
+            text_add(&out, "}", 1);
             keyword_depth = -1;
         }
         depth += (strchr("([{", *at) != NULL) - closes;
@@ -122,14 +111,19 @@ char *json_from_python(const char *text, bool typed)
             at = copy_number(at, typed, &out);
         } else if (isalpha((unsigned char)*at) || *at == '_') {
             if (typed && keyword_depth < 0 && starts_keyword(at)) {
-                put(&out, "{", 1);
+                text_add(&out, "{", 1);
                 keyword_depth = depth;
             }
             at = copy_word(at, typed, &out);
         } else {
             const char *next = *at == ',' ? at + 1 + strspn(at + 1, " \t\r\n") : "";
             if (!*next || !strchr(")]}", *next))
-                put(&out, *at == '(' ? "[" : *at == ')' ? "]" : typed && *at == '=' ? ":" : at, 1);
+                text_add(&out,
+                         *at == '('            ? "["
+                         : *at == ')'          ? "]"
+                         : typed && *at == '=' ? ":"
+                                               : at,
+                         1);
             at++;
         }
     }

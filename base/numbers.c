@@ -7,9 +7,7 @@
 
 static int compare_doubles(const void *a, const void *b)
 {
-    double x = *(const double *)a;
-    double y = *(const double *)b;
-    return (x > y) - (x < y);
+    return COMPARE(*(const double *)a, *(const double *)b);
 }
 
 double numbers_quantile(const double *values, int count, double q)
@@ -41,9 +39,7 @@ double numbers_spread(const double *values, int count)
 
 int numbers_compare_int64(const void *a, const void *b)
 {
-    int64_t left = *(const int64_t *)a;
-    int64_t right = *(const int64_t *)b;
-    return (left > right) - (left < right);
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
 }
 
 void numbers_insert(int **set, int *count, int value)

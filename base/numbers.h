@@ -1,11 +1,15 @@
 /* Small arithmetic and statistics. */
 #pragma once
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* -1, 0 or 1, as qsort wants. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
@@ -25,6 +29,19 @@ static inline size_t round_up(size_t a, size_t multiple)
 static inline int64_t share_begin(int64_t total, int64_t pieces, int64_t i)
 {
     return i * (total / pieces) + MIN(i, total % pieces);
+}
+
+/* IEEE half precision, which C11 lacks. */
+static inline float numbers_from_half(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31;
+    int fraction = bits & 1023;
+    float size = (float)fraction * 0x1p-24F;
+    if (exponent == 31)
+        size = fraction ? NAN : INFINITY;
+    else if (exponent > 0)
+        size = (float)(1024 + fraction) * 0x1p-25F * (float)(1 << exponent);
+    return bits >> 15 ? -size : size;
 }
 
 /* The quantile q in [0, 1], interpolated. Zero for no values. */

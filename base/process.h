@@ -7,9 +7,11 @@
 
 #define HPF_VERSION "0.1.0"
 
-/* Seconds on a clock that never steps. */
+/* Seconds on a clock that never steps, and since this program started. */
 double process_now_s(void);
 double process_age_s(void);
+
+/* A signal may end it early. */
 void process_sleep(double seconds);
 
 size_t process_resident_bytes(void);

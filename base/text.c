@@ -10,16 +10,29 @@
 #include <string.h>
 #include <strings.h>
 
+static void make_room(struct text *text, size_t added)
+{
+    if (text->chars && text->length + added < text->capacity)
+        return;
+    text->capacity = 2 * (text->length + added) + 1;
+    text->chars = heap_resize(text->chars, text->capacity, 1);
+}
+
+void text_add(struct text *text, const char *chars, size_t length)
+{
+    make_room(text, length);
+    memcpy(text->chars + text->length, chars, length);
+    text->length += length;
+    text->chars[text->length] = '\0';
+}
+
 static PRINTF_LIKE(2, 0) void append_list(struct text *text, const char *format, va_list args)
 {
     va_list measuring;
     va_copy(measuring, args);
     size_t added = (size_t)vsnprintf(NULL, 0, format, measuring);
     va_end(measuring);
-    if (!text->chars || text->length + added >= text->capacity) {
-        text->capacity = 2 * (text->length + added) + 1;
-        text->chars = heap_resize(text->chars, text->capacity, 1);
-    }
+    make_room(text, added);
     vsnprintf(text->chars + text->length, added + 1, format, args);
     text->length += added;
 }
@@ -52,6 +65,11 @@ void text_copy(char *to, size_t size, const char *from)
     size_t length = strnlen(from, size - 1);
     memcpy(to, from, length);
     to[length] = '\0';
+}
+
+int text_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 bool text_equal(const char *a, const char *b)
@@ -106,11 +124,12 @@ struct phrase text_seconds(double seconds)
 {
     if (seconds < 0.5e-6)
         return text_count(0, "s", "s");
-    if (seconds < 1e-3)
+    /* Each limit is where three digits would round up to a fourth. */
+    if (seconds < 0.9995e-3)
         return three_digits(seconds * 1e6, "us");
-    if (seconds < 1)
+    if (seconds < 0.9995)
         return three_digits(seconds * 1e3, "ms");
-    if (seconds < 100)
+    if (seconds < 100 || !isfinite(seconds))
         return three_digits(seconds, "s");
 
     struct phrase phrase;
@@ -163,14 +182,6 @@ bool text_parse_bytes(const char *text, int64_t *bytes)
     return true;
 }
 
-uint64_t text_hash(uint64_t hash, const char *text)
-{
-    do
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
-    while (*text++);
-    return hash;
-}
-
 bool text_parse_seconds(const char *text, double *seconds)
 {
     static const char units[] = "smhd";
@@ -192,4 +203,16 @@ bool text_parse_seconds(const char *text, double *seconds)
         }
     }
     return !*end && isfinite(*seconds);
+}
+
+uint64_t text_hash_bytes(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3U;
+    return hash;
+}
+
+uint64_t text_hash(uint64_t hash, const char *text)
+{
+    return text_hash_bytes(hash, text, strlen(text) + 1);
 }

@@ -1,22 +1,7 @@
 #include "data/element.h"
 
 #include "base/heap.h"
-
-#include <math.h>
-#include <stdint.h>
-
-/* IEEE half precision, which C11 lacks. */
-static float from_half(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31;
-    int fraction = bits & 1023;
-    float size = (float)fraction * 0x1p-24F;
-    if (exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    else if (exponent > 0)
-        size = (float)(1024 + fraction) * 0x1p-25F * (float)(1 << exponent);
-    return bits >> 15 ? -size : size;
-}
+#include "base/numbers.h"
 
 #define AS_IS(value) (value)
 #define AS_FLAG(value) ((value) != 0)
@@ -28,7 +13,7 @@ static float from_half(uint16_t bits)
     X('u', uint16_t, AS_IS, u16)     X('i', int16_t, AS_IS, i16)                                   \
     X('u', uint32_t, AS_IS, u32)     X('i', int32_t, AS_IS, i32)                                   \
     X('u', uint64_t, AS_IS, u64)     X('i', int64_t, AS_IS, i64)                                   \
-    X('f', uint16_t, from_half, f16) X('f', float, AS_IS, f32)                                     \
+    X('f', float, AS_IS, f32)        X('f', uint16_t, numbers_from_half, f16)                      \
     X('f', double, AS_IS, f64)       X('f', long double, AS_IS, extended)
 
 #define DEFINE_FUNCTIONS(kind, type, decode, name)                                                 \

@@ -1,5 +1,6 @@
 #include "data/image_index.h"
 
+#include "base/numbers.h"
 #include "data/image.h"
 #include "data/source.h"
 
@@ -67,9 +68,9 @@ static int compare_visits(const void *a, const void *b)
     const char *right = ((const struct visit *)b)->prefix;
     size_t left_length = strlen(left);
     size_t right_length = strlen(right);
-    size_t shorter = left_length < right_length ? left_length : right_length;
+    size_t shorter = MIN(left_length, right_length);
     int order = memcmp(left, right, shorter - (shorter > 0));
-    return order ? order : (left_length > right_length) - (left_length < right_length);
+    return order ? order : COMPARE(left_length, right_length);
 }
 
 static bool add_images(struct indexer *indexer, const struct visit *visit, enum split split,
@@ -123,11 +124,6 @@ static bool walk(struct indexer *indexer, const char *prefix, enum split split, 
     return ok;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void adopt_classes(struct indexer *indexer, const struct entries *entries)
 {
     for (int i = 0; i < entries->count; i++) {
@@ -142,7 +138,7 @@ static void adopt_classes(struct indexer *indexer, const struct entries *entries
 static int32_t find_class(const struct indexer *indexer, const char *name)
 {
     char **found = indexer->classes ? bsearch(&name, indexer->classes, (size_t)indexer->class_count,
-                                              sizeof(char *), compare_names)
+                                              sizeof(char *), text_compare)
                                     : NULL;
     return found ? (int32_t)(found - indexer->classes) : -1;
 }

@@ -1,5 +1,6 @@
 #include "tests/testing.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static void builds_and_cuts_text(void **state)
@@ -28,6 +29,8 @@ static void prints_quantities_with_units(void **state)
     assert_string_equal(text_seconds(0).text, "0 s");
     assert_string_equal(text_seconds(9.999e-6).text, "10.0 us");
     assert_string_equal(text_seconds(0.0123).text, "12.3 ms");
+    assert_string_equal(text_seconds(0.9999).text, "1.00 s");
+    assert_string_equal(text_seconds(INFINITY).text, "inf s");
     assert_string_equal(text_seconds(245).text, "4m05s");
     assert_string_equal(text_seconds(7380).text, "2h03m");
     assert_string_equal(text_count(1, "core", "cores").text, "1 core");
@@ -61,6 +64,21 @@ static void parses_sizes_in_powers_of_1024(void **state)
                  text_parse_bytes("1GG", &bytes));
 }
 
+static void parses_times_with_units_or_as_slurm_prints_them(void **state)
+{
+    (void)state;
+    static const char *const spellings[] = {"129600",  "2160m",    "1.5d",
+                                            "2160:00", "36:00:00", "1-12:00:00"};
+    static const char *const bad[] = {"", "-1", "h", "1hh", "1:", "1-12", "1:2:3:4", "1e999"};
+    double seconds = 0;
+    for (int i = 0; i < COUNT_OF(spellings); i++) {
+        assert_true(text_parse_seconds(spellings[i], &seconds));
+        assert_near(seconds, 129600, 0);
+    }
+    for (int i = 0; i < COUNT_OF(bad); i++)
+        assert_false(text_parse_seconds(bad[i], &seconds));
+}
+
 static void finds_only_whole_words(void **state)
 {
     (void)state;
@@ -72,6 +90,8 @@ static void finds_only_whole_words(void **state)
 static void a_chained_hash_sees_the_boundaries(void **state)
 {
     (void)state;
+    /* Stored digests depend on it. This is FNV-1a's published value. */
+    assert_int_equal(text_hash_bytes(TEXT_HASH_START, "a", 1), 0xaf63dc4c8601ec8cU);
     assert_int_not_equal(text_hash(text_hash(TEXT_HASH_START, "ab"), "c"),
                          text_hash(text_hash(TEXT_HASH_START, "a"), "bc"));
 }
@@ -83,6 +103,7 @@ int main(void)
         cmocka_unit_test(prints_quantities_with_units),
         cmocka_unit_test(parses_whole_strings_or_nothing),
         cmocka_unit_test(parses_sizes_in_powers_of_1024),
+        cmocka_unit_test(parses_times_with_units_or_as_slurm_prints_them),
         cmocka_unit_test(finds_only_whole_words),
         cmocka_unit_test(a_chained_hash_sees_the_boundaries),
     };
