@@ -36,7 +36,7 @@ bool dataset_reads_files(const struct dataset *dataset);
 bool dataset_decodes(const struct dataset *dataset);
 
 /* Memory for one thread to read with. Release it with free(). */
-struct workspace *dataset_workspace(const struct dataset *dataset);
+struct dataset_scratch *dataset_scratch_create(const struct dataset *dataset);
 
 struct pick {
     enum split split;
@@ -47,7 +47,7 @@ struct pick {
 
 /* Gives port_floats values. Only an image's decoder allocates. It fails only if a file has changed
  * or gone since it was checked. */
-bool dataset_read(const struct dataset *dataset, struct workspace *workspace, int port,
+bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch, int port,
                   const struct pick *pick, float *values, struct error *err);
 
 /* Brings a sample's needed ports into the page cache. Any thread may call it. */

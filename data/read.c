@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-struct workspace {
+struct dataset_scratch {
     void *stored;
     float *labels, *unmoved;
 };
@@ -70,7 +70,7 @@ bool dataset_reads_files(const struct dataset *dataset)
     return reads;
 }
 
-struct workspace *dataset_workspace(const struct dataset *dataset)
+struct dataset_scratch *dataset_scratch_create(const struct dataset *dataset)
 {
     size_t stored = 0;
     size_t labels = 0;
@@ -90,24 +90,24 @@ struct workspace *dataset_workspace(const struct dataset *dataset)
     /* The padding keeps the threads off each other's cache lines. */
     const size_t line = 64;
     size_t floats_at = line + round_up(stored, line);
-    struct workspace *workspace =
+    struct dataset_scratch *scratch =
         heap_zeroed(floats_at + (labels + unmoved) * sizeof(float) + line, 1);
-    workspace->stored = (char *)workspace + line;
-    workspace->labels = (float *)workspace + floats_at / sizeof(float);
-    workspace->unmoved = workspace->labels + labels;
-    return workspace;
+    scratch->stored = (char *)scratch + line;
+    scratch->labels = (float *)scratch + floats_at / sizeof(float);
+    scratch->unmoved = scratch->labels + labels;
+    return scratch;
 }
 
 /* Values are checked again, since a kernel would index with a token that has changed on disk. */
 static bool read_stored(const struct array *array, const struct data_port *port, int64_t sample,
-                        float divisor, struct workspace *workspace, float *values,
+                        float divisor, struct dataset_scratch *scratch, float *values,
                         struct error *err)
 {
     bool reforms = fit_reforms(array, port);
-    float *converted = reforms ? workspace->labels : values;
-    if (!array_read(array, sample, 1, workspace->stored, err))
+    float *converted = reforms ? scratch->labels : values;
+    if (!array_read(array, sample, 1, scratch->stored, err))
         return false;
-    array_convert(array, workspace->stored, divisor, converted);
+    array_convert(array, scratch->stored, divisor, converted);
     if (!fit_values(array, port, converted, err))
         return error_within(err, "sample %" PRId64 " has changed during the run", sample);
     if (reforms)
@@ -115,19 +115,19 @@ static bool read_stored(const struct array *array, const struct data_port *port,
     return true;
 }
 
-bool dataset_read(const struct dataset *dataset, struct workspace *workspace, int port,
+bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch, int port,
                   const struct pick *pick, float *values, struct error *err)
 {
     struct place place = locate(dataset, pick->split, pick->sample);
     const struct array *array = &place.arrays[port];
     const struct picture *picture = &dataset->pictures[port];
     bool moves = pick->augmented && picture->height;
-    float *unmoved = moves ? workspace->unmoved : values;
+    float *unmoved = moves ? scratch->unmoved : values;
     float divisor = dataset_scales(dataset, array, port) ? 255 : 1;
     bool ok = array->images
                   ? image_list_read(array->images, place.sample, divisor, unmoved, err)
                   : read_stored(array, &dataset->ports[port], place.sample % array->samples,
-                                divisor, workspace, unmoved, err);
+                                divisor, scratch, unmoved, err);
     if (!ok) {
         err->status = STATUS_FAILED;
         return error_within(err, "%s", array->name);

@@ -21,7 +21,7 @@ struct feed {
     bool shuffles, decodes;
     struct selection selection;
     struct ahead *ahead;
-    struct workspace **workspaces; /* for each thread */
+    struct dataset_scratch **workspaces; /* for each thread */
     int threads;
     bool failed;
     struct error failure;
@@ -171,9 +171,9 @@ struct feed *feed_open(const struct execution *execution, const struct data_opti
     feed->decodes = dataset_decodes(feed->data);
     feed->ahead = dataset_reads_files(feed->data) ? ahead_start(feed->data) : NULL;
     feed->threads = omp_get_max_threads();
-    feed->workspaces = NEW(struct workspace *, feed->threads);
+    feed->workspaces = NEW(struct dataset_scratch *, feed->threads);
     for (int thread = 0; thread < feed->threads; thread++)
-        feed->workspaces[thread] = dataset_workspace(feed->data);
+        feed->workspaces[thread] = dataset_scratch_create(feed->data);
     return feed;
 }
 

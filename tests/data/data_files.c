@@ -135,9 +135,9 @@ void assert_described(const struct dataset *dataset, const char *words)
 void read_sample(const struct dataset *dataset, int port, struct pick pick, float *values)
 {
     struct error err;
-    struct workspace *workspace = dataset_workspace(dataset);
-    assert_ok(dataset_read(dataset, workspace, port, &pick, values, &err), &err);
-    free(workspace);
+    struct dataset_scratch *scratch = dataset_scratch_create(dataset);
+    assert_ok(dataset_read(dataset, scratch, port, &pick, values, &err), &err);
+    free(scratch);
 }
 
 void assert_sample(const struct dataset *dataset, int port, struct pick pick, const float *expected,

@@ -201,12 +201,12 @@ static void a_file_that_goes_missing_is_an_error(void **state)
     unlink(scratch_path("gone/b/1.png"));
     float values[PIXELS * 3];
     struct error err;
-    struct workspace *workspace = dataset_workspace(dataset);
+    struct dataset_scratch *scratch = dataset_scratch_create(dataset);
     dataset_warm(dataset, SPLIT_TRAIN, 1);
-    assert_false(dataset_read(dataset, workspace, 0, &(struct pick){SPLIT_TRAIN, 1}, values, &err));
+    assert_false(dataset_read(dataset, scratch, 0, &(struct pick){SPLIT_TRAIN, 1}, values, &err));
     assert_contains(err.message, "b/1.png: No such file");
     assert_int_equal(err.status, STATUS_FAILED);
-    free(workspace);
+    free(scratch);
     dataset_close(dataset);
 }
 

@@ -32,16 +32,16 @@ static void a_large_array_takes_no_memory(void **state)
         try_open(scratch_path("large"), asking_for(SHAPE(WIDTH), SHAPE(3)), MIB, &err);
     assert_ok(dataset, &err);
     assert_true(dataset_reads_files(dataset));
-    struct workspace *workspace = dataset_workspace(dataset);
+    struct dataset_scratch *scratch = dataset_scratch_create(dataset);
     float *values = NEW(float, WIDTH);
     size_t before = process_resident_bytes();
     for (struct pick pick = {0}; pick.sample < SAMPLES; pick.sample += 2) {
         dataset_warm(dataset, SPLIT_TRAIN, pick.sample);
-        assert_ok(dataset_read(dataset, workspace, 0, &pick, values, &err), &err);
+        assert_ok(dataset_read(dataset, scratch, 0, &pick, values, &err), &err);
     }
     assert_true(process_resident_bytes() < before + 8 * MIB);
     free(values);
-    free(workspace);
+    free(scratch);
     dataset_close(dataset);
 }
 
@@ -137,15 +137,15 @@ static void a_file_that_changes_is_an_error(void **state)
     struct dataset *dataset = must_open(x, PAIRS);
     stored_npy("changing", &(struct stored){"y_train", "|u1", "2,", ELEMENTS(uint8_t, 2, 200)});
     assert_int_equal(truncate(x, (off_t)file_size(x) - 1), 0);
-    struct workspace *workspace = dataset_workspace(dataset);
+    struct dataset_scratch *scratch = dataset_scratch_create(dataset);
     for (int port = 0; port < 2; port++) {
         float values[2];
         struct error err;
         assert_false(
-            dataset_read(dataset, workspace, port, &(struct pick){SPLIT_TRAIN, 1}, values, &err));
+            dataset_read(dataset, scratch, port, &(struct pick){SPLIT_TRAIN, 1}, values, &err));
         assert_contains(err.message, port ? "sample 1 has changed" : "has become shorter");
     }
-    free(workspace);
+    free(scratch);
     dataset_close(dataset);
 }
 

@@ -101,7 +101,7 @@ static void describe_model(const uint8_t *choices, struct data_port ports[4],
 /* Whatever opens must read, and as finite values. */
 static void read_samples(const struct dataset *dataset, const struct dataset_request *request)
 {
-    struct workspace *workspace = dataset_workspace(dataset);
+    struct dataset_scratch *scratch = dataset_scratch_create(dataset);
     for (int port = 0; port < request_ports_read(request); port++) {
         size_t floats = port_floats(&request->ports[port]);
         float *values = NEW(float, floats);
@@ -113,13 +113,13 @@ static void read_samples(const struct dataset *dataset, const struct dataset_req
                 continue;
             dataset_warm(dataset, pick.split, pick.sample);
             dataset_file_name(dataset, pick.split, pick.sample);
-            if (!dataset_read(dataset, workspace, port, &pick, values, &err) ||
+            if (!dataset_read(dataset, scratch, port, &pick, values, &err) ||
                 !isfinite(values[floats - 1]))
                 abort();
         }
         free(values);
     }
-    free(workspace);
+    free(scratch);
 }
 
 static void open_data(const uint8_t *choices, const char *name)
