@@ -6,11 +6,10 @@ The model gets that cluster's osu_latency and osu_bw, and this host's shared-mem
 
 import argparse
 import json
-import sqlite3
 import tempfile
 from pathlib import Path
 
-from commands import print_table, tune
+from commands import print_table, query, tune
 from models import Network
 
 CLASSES = 16
@@ -25,9 +24,8 @@ def predict_s(size: int, machine: Path, args: argparse.Namespace) -> float:
     ranks = args.nodes * args.ranks_per_node
     pins = ["--replicas", ranks, "--partitions", 1, "--micro-batches", 1, "--batch", ranks]
     plan = tune(model, database, "--machine", machine, "--nodes", args.nodes, *pins)
-    with sqlite3.connect(database) as db:
-        query = "SELECT allreduce_s FROM partitions WHERE plan_id = ?"
-        return float(db.execute(query, [plan["plan_id"]]).fetchone()[0])
+    sql = "SELECT allreduce_s FROM partitions WHERE plan_id = ?"
+    return float(query(database, sql, plan["plan_id"])[0][0])
 
 
 def main() -> None:

@@ -10,10 +10,8 @@ The status is 1 if one of the first two fails.
 
 import argparse
 import math
-import sqlite3
 import sys
 import tempfile
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +19,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 import versus_keras
-from commands import BIN, Record, print_table, run_json, tune
+from commands import BIN, Record, print_table, query, run_json, tune
 
 # With the side of the small images that `agree` uses.
 MODELS = {
@@ -80,9 +78,8 @@ def difference(actual: Any, expected: Any) -> float:
 
 def reference_kernels(database: Path) -> int:
     """How many passes were timed on one of oneDNN's slow kernels of last resort."""
-    query = "SELECT count(*) FROM unit_costs WHERE implementation LIKE '%ref%'"
-    with closing(sqlite3.connect(database)) as db:
-        return int(db.execute(query).fetchone()[0])
+    sql = "SELECT count(*) FROM unit_costs WHERE implementation LIKE '%ref%'"
+    return int(query(database, sql)[0][0])
 
 
 def agree(name: str, folder: Path) -> tuple[list[object], bool]:

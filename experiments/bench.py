@@ -8,7 +8,6 @@ that is not installed is left out.
 import argparse
 import math
 import os
-import sqlite3
 import statistics
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import models
-from commands import Record, benchmark, layout, print_table, run_json, tune
+from commands import Record, benchmark, layout, print_table, query, run_json, tune
 
 PEERS = Path(__file__).resolve().parent / "peers"
 PEER_NAMES = ["torch", "horovod"]
@@ -53,28 +52,12 @@ def peers(
             (f"PyTorch, {cores} threads", 1),
             (f"PyTorch DDP, {cores} ranks", cores),
         ):
-            words: list[object] = [
-                python,
-                PEERS / "torch_steps.py",
-                model,
-                batch,
-                ranks,
-                cores // ranks,
-            ]
+            words = [python, PEERS / "torch_steps.py", model, batch, ranks, cores // ranks]
             found[name] = partial(run_peer, words, GLIBC_TUNABLES=KEEP_HEAP)
     if "horovod" in wanted and (python := interpreter("HOROVOD_PYTHON", "horovod")):
         path = f"{python.parent}:{os.environ['PATH']}"  # for the MPI that it was built with
-        words = [
-            "mpiexec",
-            "-n",
-            cores,
-            "--bind-to",
-            "core",
-            python,
-            PEERS / "horovod_steps.py",
-            model,
-            batch,
-        ]
+        launcher = ["mpiexec", "-n", cores, "--bind-to", "core"]
+        words = [*launcher, python, PEERS / "horovod_steps.py", model, batch]
         found[f"Horovod, {cores} ranks"] = partial(
             run_peer, words, PATH=path, OMP_NUM_THREADS="1", TF_ENABLE_ONEDNN_OPTS="1"
         )
@@ -83,9 +66,8 @@ def peers(
 
 def run_hpf(database: Path, plan: Record) -> Record:
     run = benchmark(database, plan, "--steps", 5)
-    with sqlite3.connect(database) as db:
-        query = "SELECT sum(peak_bytes) FROM ranks WHERE run_id = ?"
-        return run | {"total_bytes": db.execute(query, [run["run_id"]]).fetchone()[0]}
+    sql = "SELECT sum(peak_bytes) FROM ranks WHERE run_id = ?"
+    return run | {"total_bytes": query(database, sql, run["run_id"])[0][0]}
 
 
 def fma_peak_gflops(cores: int, folder: Path) -> float:
@@ -98,10 +80,9 @@ def fma_peak_gflops(cores: int, folder: Path) -> float:
 
 def flops_per_image(database: Path) -> int:
     """Of direct convolutions and products: two for each weight and pixel, in three passes."""
-    query = """SELECT unit.shape, weight.shape FROM unit
-               JOIN weight ON weight.position = first_weight WHERE op IN ('conv', 'dense')"""
-    with sqlite3.connect(database) as db:
-        shapes = db.execute(query).fetchall()
+    sql = """SELECT unit.shape, weight.shape FROM unit
+             JOIN weight ON weight.position = first_weight WHERE op IN ('conv', 'dense')"""
+    shapes = query(database, sql)
     return sum(6 * math.prod(map(int, y.split("x")[:-1] + w.split("x"))) for y, w in shapes)
 
 

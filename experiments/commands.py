@@ -2,9 +2,11 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +34,11 @@ def tune(model: Path, database: Path, *options: object) -> Record:
 def benchmark(database: Path, plan: Record, *options: object) -> Record:
     plan_options = ["--plan", plan["plan_id"], "--no-baselines", "--json"]
     return run_json([BIN / "hpf-run", database, *plan_options, *options])
+
+
+def query(database: Path, sql: str, *parameters: object) -> list[Any]:
+    with closing(sqlite3.connect(database)) as db:
+        return db.execute(sql, parameters).fetchall()
 
 
 def layout(plan: Record) -> str:

@@ -55,17 +55,8 @@ def main() -> None:
             compare(models.write(m, folder), folder / f"{i}.db", args)
             for i, m in enumerate(args.models)
         ]
-    print_table(
-        [
-            "model, batch",
-            "chosen",
-            "step (s)",
-            "over two replicas",
-            "over one core",
-            "over equal layers",
-        ],
-        rows,
-    )
+    gains = ["over two replicas", "over one core", "over equal layers"]
+    print_table(["model, batch", "chosen", "step (s)", *gains], rows)
 
 
 if __name__ == "__main__":

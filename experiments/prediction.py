@@ -19,8 +19,6 @@ from commands import Record, benchmark, layout, print_table, tune
 
 PIPELINE = "--partitions 2 --schedule"
 PINS = [
-    "",  # the planner's own choice
-    "--replicas 2",
     *(f"{PIPELINE} {name}" for name in ("gpipe", "1f1b", "interleaved", "zb-h1", "zb-v")),
     f"{PIPELINE} 1f1b --recompute all",
 ]
@@ -37,13 +35,17 @@ MIB = 1 << 20
 
 
 def predict(model: Path, database: Path, batch: int) -> list[Record]:
-    plans = [tune(model, database, "--batch", batch, "--cores", 2)]
-    one_host = tune(model, database, "--batch", batch, "--cores", 2, "--replicas", 2)["hosts"] == 1
-    for pins in PINS[1:] + (ONE_HOST_PINS if one_host else []):
-        plan = tune(model, database, "--batch", batch, "--cores", 2, *pins.split())
-        if all(layout(plan) != layout(other) for other in plans):
-            plans.append(plan)
-    return plans
+    """A plan for each distinct layout. The first is the planner's own choice."""
+
+    def pinned(pins: str) -> Record:
+        return tune(model, database, "--batch", batch, "--cores", 2, *pins.split())
+
+    chosen, replicated = pinned(""), pinned("--replicas 2")
+    others = PINS + (ONE_HOST_PINS if replicated["hosts"] == 1 else [])
+    plans: dict[str, Record] = {}
+    for plan in (chosen, replicated, *map(pinned, others)):
+        plans.setdefault(layout(plan), plan)
+    return list(plans.values())
 
 
 def measure(args: argparse.Namespace) -> None:
