@@ -185,10 +185,11 @@ static bool read_width(const char *text, double *width_pt, struct error *err)
         if (text_equal(unit, units[i].name))
             *width_pt = length * units[i].points;
     return (*width_pt >= 3 * 72 && *width_pt <= 20 * 72) ||
-           error_input(err,
-                       "--width takes one, two, or a length from 3in to 20in in in, cm, mm "
-                       "or pt, not '%s'",
-                       text);
+           error_input(
+               err,
+               "--width takes one, two, or a length from 3in to 20in with its unit (in, cm, "
+               "mm or pt), not '%s'",
+               text);
 }
 
 static void print_text(struct grid *rows, const char *caption)

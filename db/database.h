@@ -4,6 +4,8 @@
  * changes the file: a writer takes a lock of its own, changes a private copy, and renames that into
  * place. Readers need no lock, and see the file as it was when they opened it.
  *
+ * A file in an earlier format is upgraded: by a writer for good, and by a reader in memory.
+ *
  * A failure sticks. Later calls do nothing, and database_check or database_commit reports it. */
 #pragma once
 
@@ -33,9 +35,3 @@ bool database_commit(struct database *db, struct error *err);
 
 /* Discards what was not committed. Accepts NULL. */
 void database_close(struct database *db);
-
-/* Runs a query whose one parameter, if it has any, is `id`. A column that is NULL comes as NULL. */
-typedef void row_visitor(void *context, int columns, const char *const *names,
-                         const char *const *values);
-void database_visit(struct database *db, const char *query, int64_t id, row_visitor *visit,
-                    void *context);

@@ -135,9 +135,7 @@ static void copy_table(const struct merger *merger, const char *table)
 /* Only hpf's own: users may have added tables to either file. */
 static bool copy_tables(const struct merger *merger, struct error *err)
 {
-    struct database *blank = database_blank(err);
-    if (!blank)
-        return false;
+    struct database *blank = database_blank();
     sqlite3_stmt *tables =
         sql_start(blank, "SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY rowid", "");
     while (sql_next(blank, tables))

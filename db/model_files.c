@@ -29,7 +29,7 @@ static void insert_with_blob(struct database *db, sqlite3_stmt *statement, const
 static uint64_t visit_weights(struct database *db, int64_t id, const struct graph *graph,
                               struct weights_file *file, uint64_t hash)
 {
-    for (int w = 0; file && w < graph->weight_count && db->failure.status == STATUS_OK; w++) {
+    for (int w = 0; file && w < graph->weight_count && sql_healthy(db); w++) {
         size_t bytes = shape_elements(&graph->weights[w].shape) * sizeof(float);
         if (graph->weights[w].original != w)
             continue;

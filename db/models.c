@@ -1,3 +1,4 @@
+/* A model's graph. */
 #include "db/private.h"
 #include "db/store.h"
 
@@ -97,14 +98,21 @@ static void load_layers(struct database *db, int64_t id, struct graph *graph)
     }
 }
 
+/* The digest covers the rest of a unit. */
+static bool is_within(const struct unit *unit, const struct graph *graph)
+{
+    return unit->residual >= NO_UNIT && unit->residual < graph->unit_count &&
+           unit->first_weight >= 0 && unit->weight_count >= 0 &&
+           unit->weight_count <= graph->weight_count - unit->first_weight;
+}
+
 static void load_units(struct database *db, int64_t id, struct graph *graph)
 {
     sqlite3_stmt *rows = rows_select(db, &units, "WHERE model_id = ? ORDER BY position", "l", id);
     for (struct unit unit = {0}; rows_next(db, &units, rows, &unit);) {
         unit.op = op_find(sql_text(rows, 2));
         bool ok = unit.op && shape_parse(sql_text(rows, 3), &unit.shape) &&
-                  settings_parse(sql_text(rows, 4), &unit.settings) && unit.residual >= NO_UNIT &&
-                  unit.residual < graph->unit_count;
+                  settings_parse(sql_text(rows, 4), &unit.settings) && is_within(&unit, graph);
         if (sql_expect(db, ok, "a unit"))
             *APPEND(graph->units, graph->unit_count) = unit;
     }
@@ -120,7 +128,17 @@ static void load_units(struct database *db, int64_t id, struct graph *graph)
     rows =
         sql_start(db, "SELECT value FROM constant WHERE model_id = ? ORDER BY position", "l", id);
     while (sql_next(db, rows))
-        *APPEND(graph->constants, graph->constant_count) = (float)sqlite3_column_double(rows, 0);
+        *APPEND(graph->constants, graph->constant_count) = (float)sql_real(rows, 0);
+}
+
+/* Plans choose their kernels by the stored kinds, so those derived again must be the same. */
+static void finish_graph(struct database *db, int norm_group, struct graph *graph)
+{
+    struct unit *stored = COPY(graph->units, graph->unit_count);
+    graph_finish(graph, norm_group);
+    for (int u = 0; u < graph->unit_count; u++)
+        sql_expect(db, graph->units[u].kind == stored[u].kind, "a unit's kind");
+    free(stored);
 }
 
 void load_model(struct database *db, int64_t id, int norm_group, struct graph *graph)
@@ -134,5 +152,5 @@ void load_model(struct database *db, int64_t id, int norm_group, struct graph *g
     load_layers(db, id, graph);
     load_units(db, id, graph);
     if (sql_expect(db, digest_of(graph) == digest, "the model's rows have changed"))
-        graph_finish(graph, norm_group);
+        finish_graph(db, norm_group, graph);
 }

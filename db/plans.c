@@ -1,10 +1,13 @@
 /* Searches and their plans. */
+#include "base/process.h"
 #include "db/machines.h"
 #include "db/private.h"
 #include "db/store.h"
 #include "schedule/generator.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static const struct column search_columns[] = {
     COLUMN(struct search, model_id),
@@ -23,7 +26,8 @@ static const struct column search_columns[] = {
     COLUMN(struct search, hostfile),
     COLUMN(struct search, command),
 };
-static const struct table searches = TABLE("search", "machine_id, optimizer", search_columns);
+static const struct table searches =
+    TABLE("search", "machine_id, optimizer, hpf_version", search_columns);
 
 #define FIT_COLUMNS(type)                                                                          \
     COLUMN_AS("fixed_s", type, fit.fixed_s), COLUMN_AS("each_s", type, fit.each_s),                \
@@ -89,8 +93,16 @@ static const struct column kernel_columns[] = {
 static const struct table kernels =
     TABLE("plan_kernel", "plan_id, partition, kind", kernel_columns);
 
+/* A study of a cluster has millions of actions. The view named_action spells these out. */
+static const char *const action_letters[ACTION_TYPE_COUNT] = {
+    [ACTION_FORWARD] = "F",         [ACTION_BACKWARD] = "B",     [ACTION_INPUT_GRADIENT] = "I",
+    [ACTION_WEIGHT_GRADIENT] = "W", [ACTION_POST_RECEIVE] = "R", [ACTION_SEND] = "S",
+    [ACTION_WAIT_RECEIVE] = "r",    [ACTION_WAIT_SEND] = "s",    [ACTION_REDUCE] = "A",
+    [ACTION_UPDATE] = "U",
+};
+
 static const struct column action_columns[] = {
-    ENUM_COLUMN("action", struct action, type, action_names),
+    ENUM_COLUMN("letter", struct action, type, action_letters),
     COLUMN(struct action, chunk),
     COLUMN(struct action, micro),
     COLUMN(struct action, channel),
@@ -116,8 +128,12 @@ static void store_partition(struct database *db, const struct graph *graph, cons
     }
     free(stored);
     free(units);
-    for (int i = 0; i < plan->schedule.lists[p].count; i++)
-        rows_insert(db, &actions, &plan->schedule.lists[p].actions[i], "lii", plan->id, p, i);
+    for (int i = 0; i < plan->schedule.lists[p].count; i++) {
+        struct action action = plan->schedule.lists[p].actions[i];
+        if (action.end_s == action.start_s)
+            action.end_s = NAN;
+        rows_insert(db, &actions, &action, "lii", plan->id, p, i);
+    }
 }
 
 static void store_plan(struct database *db, const struct graph *graph, struct plan *plan)
@@ -138,7 +154,8 @@ void store_search(struct database *db, const struct graph *graph, struct search 
     machine_insert_links(db, machine_id, search->links, search->link_count);
     struct text optimizer = {0};
     optimizer_write(&search->recipe.optimizer, &optimizer);
-    search->id = rows_insert(db, &searches, search, "lt", machine_id, optimizer.chars + 1);
+    search->id =
+        rows_insert(db, &searches, search, "ltt", machine_id, optimizer.chars + 1, HPF_VERSION);
     free(optimizer.chars);
     if (!search->study_id)
         search->study_id = search->id;
@@ -167,14 +184,27 @@ void store_default_plan(struct database *db, const struct plan *plan)
             plan->search_id);
 }
 
+/* Without changing the format, a later release may add layers, functions and optimizers. This one
+ * would not know their names, and might compute something else. Patch releases add none. */
+static bool is_later_release(const char *version)
+{
+    const char *patch = strrchr(HPF_VERSION, '.') + 1;
+    return strverscmp(version, HPF_VERSION) > 0 &&
+           strncmp(version, HPF_VERSION, strlen(HPF_VERSION) - strlen(patch)) != 0;
+}
+
 void load_search(struct database *db, int64_t id, struct search *search)
 {
     *search = (struct search){.id = id};
     sqlite3_stmt *row = rows_select(db, &searches, "WHERE id = ?", "l", id);
-    bool found = rows_next(db, &searches, row, search) &&
-                 optimizer_parse(sql_text(row, 1), &search->recipe.optimizer);
-    if (!sql_expect(db, found && search->recipe.batch > 0 && search->recipe.norm_group > 0,
-                    "a search"))
+    bool found = rows_next(db, &searches, row, search);
+    if (found && is_later_release(sql_text(row, 2)))
+        error_set(&db->failure, STATUS_BAD_INPUT,
+                  "%s: hpf %s made the plan, and this is hpf %s; use a newer hpf, or tune again",
+                  db->path, sql_text(row, 2), HPF_VERSION);
+    bool sane = found && optimizer_parse(sql_text(row, 1), &search->recipe.optimizer) &&
+                search->recipe.batch > 0 && search->recipe.norm_group > 0;
+    if (!sql_expect(db, sane, "a search"))
         return;
     int64_t machine_id = sqlite3_column_int64(row, 0);
     machine_select(db, machine_id, &search->machine);
@@ -213,8 +243,11 @@ static void load_partition(struct database *db, const struct graph *graph, struc
     }
     struct action_list *list = &plan->schedule.lists[p];
     rows = rows_select(db, &actions, own, "li", plan->id, p);
-    for (struct action action = {0}; rows_next(db, &actions, rows, &action);)
+    for (struct action action = {0}; rows_next(db, &actions, rows, &action);) {
+        if (isnan(action.end_s))
+            action.end_s = action.start_s;
         *APPEND(list->actions, list->count) = action;
+    }
 }
 
 void load_plan(struct database *db, int64_t id, const struct graph *graph, struct plan *plan)

@@ -1,4 +1,4 @@
-/* Statements, and rows to and from structs. */
+/* What the files of db/ share: the handle, statements, and rows to and from structs. */
 #pragma once
 
 #include "base/field.h"
@@ -13,14 +13,28 @@ struct database {
     char *path;
     struct lock *lock; /* unless it is read, or private */
     bool writes;
+    bool is_upgraded_copy; /* in memory, of a file in an earlier format */
     struct error failure;
     struct names statement_index;
     sqlite3_stmt **statements;
     int statement_count;
 };
 
-/* This version's tables and views, with no rows, in memory. */
-struct database *database_blank(struct error *err);
+/* Never NULL. `name` is for messages. */
+struct database *database_in_memory(const char *name);
+
+/* Likewise, with this format's tables and views, and no rows. */
+struct database *database_blank(void);
+
+/* Replaces one of the schemas of `to`, which is in memory. */
+void database_copy_pages(struct database *to, const char *schema, const struct database *from);
+
+/* Whether nothing has failed yet. */
+bool sql_healthy(const struct database *db);
+
+/* Records the failure, if one of SQLite's result codes is one. Returns whether all is still well.
+ */
+bool sql_succeeded(struct database *db, int code);
 
 /* Records that the rows make no sense, unless `ok`. Returns whether all is still well. */
 bool sql_expect(struct database *db, bool ok, const char *what);
@@ -34,8 +48,14 @@ bool sql_next(struct database *db, sqlite3_stmt *statement);
 int64_t sql_result(struct database *db, sqlite3_stmt *statement);
 #define sql_run(db, ...) sql_result(db, sql_start(db, __VA_ARGS__))
 
+/* Statements with no parameters and no results. */
+void sql_script(struct database *db, const char *script);
+
 /* Never NULL. */
 const char *sql_text(sqlite3_stmt *statement, int column);
+
+/* SQLite stores NaN as NULL, and this gives it back. */
+double sql_real(sqlite3_stmt *statement, int column);
 
 /* A member of a struct. An enum is stored as one of `names`. */
 struct column {

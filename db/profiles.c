@@ -1,3 +1,4 @@
+/* A machine's measured costs. */
 #include "db/machines.h"
 #include "db/private.h"
 #include "db/store.h"
@@ -76,10 +77,11 @@ int64_t find_profile(struct database *db, const struct machine *machine,
 {
     sqlite3_stmt *rows =
         rows_select(db, &profiles,
-                    "ORDER BY (SELECT (network != 'none') * 65536 + cores FROM machine WHERE id = "
-                    "machine_id) DESC, "
-                    "(SELECT max(search.id) FROM search WHERE profile_id = profile.id) DESC",
-                    "");
+                    "WHERE ? OR id IN (SELECT profile_id FROM search) "
+                    "ORDER BY (SELECT network != 'none' FROM machine WHERE id = machine_id) DESC, "
+                    "  (SELECT cores FROM machine WHERE id = machine_id) DESC, "
+                    "  (SELECT max(search.id) FROM search WHERE profile_id = profile.id) DESC",
+                    "i", machine != NULL);
     for (struct profile profile = {0}; rows_next(db, &profiles, rows, &profile);) {
         machine_select(db, sqlite3_column_int64(rows, 0), &profile.machine);
         if (!machine || (machine_matches(machine, &profile.machine) &&

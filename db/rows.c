@@ -1,3 +1,4 @@
+/* Statements, and rows to and from structs. */
 #include "db/private.h"
 
 #include <math.h>
@@ -5,34 +6,40 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool healthy(const struct database *db)
+bool sql_healthy(const struct database *db)
 {
     return db->failure.status == STATUS_OK;
 }
 
 bool sql_expect(struct database *db, bool ok, const char *what)
 {
-    if (!ok && healthy(db))
+    if (!ok && sql_healthy(db))
         error_set(&db->failure, STATUS_BAD_INPUT,
                   "%s: the database is damaged (%s); tune into a new file", db->path, what);
-    return healthy(db);
+    return sql_healthy(db);
 }
 
-static bool succeeded(struct database *db, int code)
+bool sql_succeeded(struct database *db, int code)
 {
-    if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE || !healthy(db))
-        return healthy(db);
+    if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE || !sql_healthy(db))
+        return sql_healthy(db);
     if (db->writes && code != SQLITE_CORRUPT)
         return error_failed(&db->failure, "cannot write %s: %s", db->path,
                             sqlite3_errmsg(db->handle));
     return sql_expect(db, false, sqlite3_errmsg(db->handle));
 }
 
+void sql_script(struct database *db, const char *script)
+{
+    if (sql_healthy(db))
+        sql_succeeded(db, sqlite3_exec(db->handle, script, NULL, NULL, NULL));
+}
+
 /* The statement kept under `key`, ready for new parameters, or NULL. */
 static sqlite3_stmt *reuse(struct database *db, const char *key)
 {
     int index = names_find(&db->statement_index, key);
-    if (index < 0 || !healthy(db))
+    if (index < 0 || !sql_healthy(db))
         return NULL;
     sqlite3_reset(db->statements[index]);
     return db->statements[index];
@@ -41,8 +48,8 @@ static sqlite3_stmt *reuse(struct database *db, const char *key)
 static sqlite3_stmt *prepare(struct database *db, const char *key, const char *query)
 {
     sqlite3_stmt *statement = reuse(db, key);
-    if (statement || !healthy(db) ||
-        !succeeded(db, sqlite3_prepare_v2(db->handle, query, -1, &statement, NULL)))
+    if (statement || !sql_healthy(db) ||
+        !sql_succeeded(db, sqlite3_prepare_v2(db->handle, query, -1, &statement, NULL)))
         return statement;
     names_set(&db->statement_index, key, db->statement_count);
     return *APPEND(db->statements, db->statement_count) = statement;
@@ -75,10 +82,10 @@ sqlite3_stmt *sql_start(struct database *db, const char *query, const char *type
 
 bool sql_next(struct database *db, sqlite3_stmt *statement)
 {
-    if (!statement || !healthy(db))
+    if (!statement || !sql_healthy(db))
         return false;
     int code = sqlite3_step(statement);
-    return succeeded(db, code) && code == SQLITE_ROW;
+    return sql_succeeded(db, code) && code == SQLITE_ROW;
 }
 
 int64_t sql_result(struct database *db, sqlite3_stmt *statement)
@@ -92,6 +99,12 @@ const char *sql_text(sqlite3_stmt *statement, int column)
 {
     const char *text = (const char *)sqlite3_column_text(statement, column);
     return text ? text : "";
+}
+
+double sql_real(sqlite3_stmt *statement, int column)
+{
+    bool is_null = sqlite3_column_type(statement, column) == SQLITE_NULL;
+    return is_null ? NAN : sqlite3_column_double(statement, column);
 }
 
 static void append_columns(struct text *query, const struct table *table)
@@ -178,34 +191,15 @@ bool rows_next(struct database *db, const struct table *table, sqlite3_stmt *sta
     for (int i = 0; i < table->column_count; i++, at++) {
         const struct column *column = &table->columns[i];
         const struct field *field = &column->field;
-        bool is_null =
-            sqlite3_column_type(statement, at) == SQLITE_NULL; /* how SQLite stores NaN */
+
         if (column->names)
             field_set_integer(field, record, index_of_name(db, column, sql_text(statement, at)));
         else if (field->type == FIELD_TEXT)
             text_copy((char *)record + field->offset, field->size, sql_text(statement, at));
         else if (field->type == FIELD_REAL)
-            field_set_real(field, record, is_null ? NAN : sqlite3_column_double(statement, at));
+            field_set_real(field, record, sql_real(statement, at));
         else
             field_set_integer(field, record, sqlite3_column_int64(statement, at));
     }
-    return healthy(db);
-}
-
-void database_visit(struct database *db, const char *query, int64_t id, row_visitor *visit,
-                    void *context)
-{
-    sqlite3_stmt *statement = sql_start(db, query, "l", id);
-    int columns = sqlite3_column_count(statement);
-    const char **names = NEW(const char *, columns);
-    const char **values = NEW(const char *, columns);
-    while (sql_next(db, statement)) {
-        for (int i = 0; i < columns; i++) {
-            names[i] = sqlite3_column_name(statement, i);
-            values[i] = (const char *)sqlite3_column_text(statement, i);
-        }
-        visit(context, columns, names, values);
-    }
-    free(names);
-    free(values);
+    return sql_healthy(db);
 }

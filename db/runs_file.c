@@ -1,3 +1,4 @@
+/* Runs on their way into a database. */
 #include "base/file.h"
 #include "db/private.h"
 #include "db/runs.h"

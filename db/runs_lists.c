@@ -1,3 +1,4 @@
+/* Which plans there are to run, and which runs they have. */
 #include "db/private.h"
 #include "db/runs.h"
 
@@ -45,10 +46,10 @@ int64_t *list_benchmarks(struct database *db, int64_t plan_id, const struct run 
         db,
         "SELECT run_id FROM equal_plan JOIN runs ON runs.plan_id = other_id "
         "WHERE equal_plan.plan_id = ? AND kind = 'benchmark' AND status = 'done' AND timed = ? "
-        "AND cpu_model = ? AND hpf_version = ? AND onednn_version = ? AND mpi_version = ? "
-        "ORDER BY step_s",
-        "litttt", plan_id, timed, like->cpu_model, like->versions.hpf, like->versions.onednn,
-        like->versions.mpi);
+        "AND cpu_model = ? AND simd = ? AND hpf_version = ? AND onednn_version = ? "
+        "AND mpi_version = ? ORDER BY step_s",
+        "littttt", plan_id, timed, like->cpu_model, like->versions.simd, like->versions.hpf,
+        like->versions.onednn, like->versions.mpi);
     int64_t *ids = NULL;
     for (*count = 0; sql_next(db, rows);)
         *APPEND(ids, *count) = sqlite3_column_int64(rows, 0);

@@ -1,5 +1,6 @@
 -- Tables are singular and may change with user_version. Views are plural, and docs/database.md
 -- documents them. Names stand in for enums, so that rows outlive any library's numbering.
+-- Once a format is released, every change here or in runs.sql needs a script in migrations.c.
 
 CREATE TABLE model (
     id INTEGER PRIMARY KEY,
@@ -33,7 +34,7 @@ CREATE TABLE weight (
     model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL,
     shape TEXT NOT NULL, rules TEXT NOT NULL, name TEXT NOT NULL, store_key TEXT NOT NULL,
     layer INTEGER NOT NULL, original INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
-    distribution TEXT NOT NULL, a REAL NOT NULL, b REAL NOT NULL,
+    distribution TEXT NOT NULL, a, b, -- of no type, as in `constant`
     PRIMARY KEY (model_id, position)
 ) WITHOUT ROWID;
 
@@ -52,8 +53,9 @@ CREATE TABLE unit_input (
 ) WITHOUT ROWID;
 
 -- Arrays that the model's file spells out, end to end. A unit's settings say where its own begins.
+-- The value has no type, since a REAL column turns -0.0 into 0.0. NULL is NaN.
 CREATE TABLE constant (
-    model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL, value REAL NOT NULL,
+    model_id INTEGER NOT NULL REFERENCES model, position INTEGER NOT NULL, value,
     PRIMARY KEY (model_id, position)
 ) WITHOUT ROWID;
 
@@ -98,7 +100,7 @@ CREATE TABLE search (
     created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
     token INTEGER NOT NULL UNIQUE DEFAULT (random()), -- the same in every copy of the database
     study_id INTEGER REFERENCES search, -- the first search of the same command
-    strategy TEXT NOT NULL, scaling TEXT NOT NULL,
+    hpf_version TEXT NOT NULL, strategy TEXT NOT NULL, scaling TEXT NOT NULL,
     machine_id INTEGER NOT NULL REFERENCES machine,
     model_id INTEGER NOT NULL REFERENCES model,
     file_id INTEGER NOT NULL REFERENCES model_file,
@@ -163,16 +165,30 @@ CREATE TABLE plan_kernel (
     PRIMARY KEY (plan_id, partition, kind)
 ) WITHOUT ROWID;
 
--- The action lists that the executor runs, with their simulated times.
+-- The action lists that the executor runs, with their simulated times. These rows are most of a
+-- large file, so a letter stands for the action, and the half that take no time have no end.
 CREATE TABLE plan_action (
     plan_id INTEGER NOT NULL REFERENCES plan, partition INTEGER NOT NULL, position INTEGER NOT NULL,
-    action TEXT NOT NULL, chunk INTEGER NOT NULL, micro INTEGER NOT NULL, channel INTEGER NOT NULL,
-    start_s REAL NOT NULL, end_s REAL NOT NULL,
+    letter TEXT NOT NULL, chunk INTEGER NOT NULL, micro INTEGER NOT NULL, channel INTEGER NOT NULL,
+    start_s REAL NOT NULL, end_s REAL,
     PRIMARY KEY (plan_id, partition, position)
 ) WITHOUT ROWID;
 
+-- For the other views.
+CREATE VIEW named_action AS
+SELECT plan_id, partition, position,
+       CASE letter WHEN 'F' THEN 'forward' WHEN 'B' THEN 'backward'
+                   WHEN 'I' THEN 'input_gradient' WHEN 'W' THEN 'weight_gradient'
+                   WHEN 'R' THEN 'post_receive' WHEN 'r' THEN 'wait_receive'
+                   WHEN 'S' THEN 'send' WHEN 's' THEN 'wait_send'
+                   WHEN 'A' THEN 'reduce' WHEN 'U' THEN 'update' END AS action,
+       nullif(chunk, -1) AS chunk, nullif(micro, -1) AS micro_batch,
+       start_s, coalesce(end_s, start_s) AS end_s
+FROM plan_action;
+
 CREATE VIEW plans AS
-SELECT plan.id AS plan_id, search_id, study_id, model.name AS model, batch, norm_group, scaling,
+SELECT plan.id AS plan_id, search_id, study_id, profile_id,
+       model.name AS model, batch, norm_group, scaling,
        search.strategy AS searched_strategy, search.cores AS allowed_cores,
        search.hosts AS allowed_hosts,
        coalesce(nullif(machine.name, ''), machine.cpu_model) AS machine, extrapolated,
@@ -213,15 +229,15 @@ JOIN layer ON layer.model_id = search.model_id AND layer.position = unit.layer
 JOIN plan_kernel USING (plan_id, partition, kind);
 
 CREATE VIEW traces AS
-SELECT plan_id, NULL AS run_id, 'simulated' AS evidence, partition, position, action,
-       nullif(chunk, -1) AS chunk, nullif(micro, -1) AS micro_batch, start_s, end_s
-FROM plan_action
+SELECT plan_id, NULL AS run_id, 'simulated' AS evidence, partition, position, action, chunk,
+       micro_batch, start_s, end_s
+FROM named_action
 UNION ALL
-SELECT run.plan_id, run_id, 'measured', partition, position, action,
-       nullif(chunk, -1), nullif(micro, -1), run_action.start_s, run_action.end_s
+SELECT run.plan_id, run_id, 'measured', partition, position, action, chunk, micro_batch,
+       run_action.start_s, run_action.end_s
 FROM run_action
 JOIN run ON run.id = run_id
-JOIN plan_action USING (plan_id, partition, position);
+JOIN named_action USING (plan_id, partition, position);
 
 CREATE VIEW unit_costs AS
 SELECT profile_id, signature, phase, kernel, implementation, threads, samples,

@@ -25,7 +25,8 @@ void load_profile(struct database *db, int64_t id, const struct graph *graph,
                   struct profile *profile);
 
 /* The profile of this machine and these versions that was used last, or 0. With NULL for both, the
- * one that saw most: a network if any did, and then the most cores. */
+ * one that saw most: a network if any did, and then the most cores. That leaves out any that no
+ * search has used, since it was interrupted. */
 int64_t find_profile(struct database *db, const struct machine *machine,
                      const struct versions *versions);
 

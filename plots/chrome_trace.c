@@ -9,7 +9,7 @@ bool plot_chrome_trace(struct plotter *plotter, const char *path, struct error *
 {
     struct text query = {0};
     catalog_expand(&query, chrome_trace_sql, 0);
-    struct grid events = workspace_query(plotter->db, query.chars);
+    struct grid events = worksheet_query(plotter->db, query.chars);
     free(query.chars);
     struct text trace = {0};
     text_append(&trace, "{\"traceEvents\": [");

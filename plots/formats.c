@@ -22,7 +22,7 @@ static int decimals_of(const struct grid *grid, int column)
     double largest = 0;
     for (int row = 0; row < grid->rows; row++) {
         const struct cell *cell = grid_at(grid, row, column);
-        double size = cell->type == CELL_REAL ? fabs(strtod(cell->text, NULL)) : 0;
+        double size = cell->type == CELL_REAL ? fabs(cell->number) : 0;
         smallest = size > 0 ? fmin(smallest, size) : smallest;
         largest = fmax(largest, size);
     }
@@ -37,9 +37,9 @@ void format_round(struct grid *grid)
             struct cell *cell = &grid->cells[row * grid->columns + c];
             if (cell->type != CELL_REAL)
                 continue;
-            double value = strtod(cell->text, NULL);
+
             free(cell->text);
-            cell->text = text_format("%.*f", decimals, value);
+            cell->text = text_format("%.*f", decimals, cell->number);
         }
     }
 }

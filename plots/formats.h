@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "db/workspace.h"
+#include "db/worksheet.h"
 
 /* Numbers keep ten digits. */
 char *format_csv(const struct grid *grid);

@@ -105,7 +105,7 @@ static bool add_table(struct text *page, struct plotter *plotter, const struct e
 
 bool plot_page(struct plotter *plotter, const bool *drawn, struct error *err)
 {
-    struct grid facts = workspace_query(
+    struct grid facts = worksheet_query(
         plotter->db, "SELECT coalesce(nullif(title, ''), model || ' on ' || machine), "
                      "option.command FROM focus, option");
     if (!database_check(plotter->db, err)) {

@@ -127,7 +127,7 @@ static bool add_record(struct database *db, const char *name, const struct reade
         snprintf(numbers[q].text, sizeof numbers[q].text, "%.17g", values[q]);
         row[q + 1] = values[q] > 0 ? numbers[q].text : NULL;
     }
-    workspace_insert(db, "INSERT INTO peer VALUES (?, ?, ?, ?, ?, ?)", row, COUNT_OF(row));
+    worksheet_insert(db, "INSERT INTO peer VALUES (?, ?, ?, ?, ?, ?)", row, COUNT_OF(row));
     return true;
 }
 
@@ -148,7 +148,7 @@ bool peer_read(struct database *db, const struct plot_input *peer, struct error 
     for (; ok && take_record(&reader); rows++)
         ok = add_record(db, peer->name, &reader, columns, err);
     ok = ok && (rows || error_input(err, "it has a heading and no measurements"));
-    workspace_insert(db, "INSERT INTO peer_file VALUES (?, ?)",
+    worksheet_insert(db, "INSERT INTO peer_file VALUES (?, ?)",
                      (const char *[]){peer->name, peer->path}, 2);
     free(reader.fields);
     free(bytes.data);

@@ -4,7 +4,7 @@
 #include "base/names.h"
 #include "base/progress.h"
 #include "base/text.h"
-#include "db/workspace.h"
+#include "db/worksheet.h"
 
 /* A database, or a CSV file of a peer's measurements. */
 struct plot_input {
@@ -37,7 +37,7 @@ extern const struct exhibit plot_figures[], plot_tables[];
 struct plotter {
     const struct plot_request *request;
     struct progress *progress; /* for warnings */
-    struct database *db;       /* a workspace, with the first database attached */
+    struct database *db;       /* a worksheet, with the first database attached */
     struct names warned, glyphs;
     bool lacks_gnuplot;
     struct text written; /* the paths, a line each */

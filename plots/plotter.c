@@ -1,4 +1,4 @@
-/* Gathers the inputs in a workspace, and runs the exhibits' queries on it. */
+/* Gathers the inputs in a worksheet, and runs the exhibits' queries on it. */
 #include "db/store.h"
 #include "plots/private.h"
 
@@ -10,7 +10,7 @@ static struct grids run_source(struct database *db, const char *source)
 {
     struct text script = {0};
     catalog_expand(&script, source, 0);
-    struct grids grids = workspace_run(db, script.chars);
+    struct grids grids = worksheet_run(db, script.chars);
     free(script.chars);
     return grids;
 }
@@ -31,7 +31,7 @@ static void add_signatures(struct database *db, struct database *file, int64_t p
     if (database_check(file, &err))
         load_model(file, search.model_id, search.recipe.norm_group, &graph);
     for (int kind = 0; kind < graph.kind_count; kind++)
-        workspace_insert(db, "INSERT INTO signature SELECT count(*), ? FROM signature",
+        worksheet_insert(db, "INSERT INTO signature SELECT count(*), ? FROM signature",
                          (const char *[]){graph.kinds[kind].signature}, 1);
     graph_free(&graph);
     free(search.links);
@@ -53,7 +53,7 @@ static void add_source(struct database *db, int index, const struct plot_input *
                             bare,
                             plan,
                             input->plan_id ? "1" : "0"};
-    workspace_insert(db, "INSERT INTO source VALUES (?, ?, ?, ?, ?, ?, ?)", values,
+    worksheet_insert(db, "INSERT INTO source VALUES (?, ?, ?, ?, ?, ?, ?)", values,
                      COUNT_OF(values));
     free(bare);
     free(plan);
@@ -70,7 +70,7 @@ static bool gather(struct plotter *plotter, int index, struct error *err)
     bool ok = file && find_plan(file, input->plan_id, &plan_id, err);
     if (ok) {
         add_source(plotter->db, index, input, plan_id);
-        workspace_attach(plotter->db, input->path);
+        worksheet_attach(plotter->db, file);
         execute_source(plotter->db, ".read gather.sql");
         if (index == 0)
             add_signatures(plotter->db, file, plan_id);
@@ -83,7 +83,7 @@ static bool gather(struct plotter *plotter, int index, struct error *err)
 /* Fails with the first mistake that a query found in the request. */
 static bool check_request(struct plotter *plotter, struct error *err)
 {
-    struct grid mistakes = workspace_query(plotter->db, "SELECT text FROM mistake");
+    struct grid mistakes = worksheet_query(plotter->db, "SELECT text FROM mistake");
     bool ok = database_check(plotter->db, err) &&
               (mistakes.rows == 0 || error_input(err, "%s", mistakes.cells->text));
     grid_free(&mistakes);
@@ -93,13 +93,13 @@ static bool check_request(struct plotter *plotter, struct error *err)
 bool plotter_open(struct plotter *plotter, const struct plot_request *request,
                   struct progress *progress, struct error *err)
 {
-    *plotter = (struct plotter){request, progress, workspace_create()};
+    *plotter = (struct plotter){request, progress, worksheet_create()};
     execute_source(plotter->db, ".read setup.sql");
     char *width = text_format("%g", request->width_pt);
     const char *options[] = {
         request->axis,    request->baseline, request->evidence, request->strategies,
         request->version, request->title,    request->command,  width};
-    workspace_insert(plotter->db, "INSERT INTO option VALUES (?, ?, ?, ?, ?, ?, ?, ?)", options,
+    worksheet_insert(plotter->db, "INSERT INTO option VALUES (?, ?, ?, ?, ?, ?, ?, ?)", options,
                      COUNT_OF(options));
     free(width);
     bool ok = true;
@@ -124,7 +124,7 @@ void plotter_close(struct plotter *plotter)
 
 static void give_warnings(struct plotter *plotter, const struct exhibit *exhibit)
 {
-    struct grid warnings = workspace_query(plotter->db, "SELECT text FROM warning");
+    struct grid warnings = worksheet_query(plotter->db, "SELECT text FROM warning");
     for (int i = 0; i < warnings.rows; i++) {
         const char *text = warnings.cells[i].text;
         if (names_find(&plotter->warned, text) < 0)
@@ -137,10 +137,10 @@ static void give_warnings(struct plotter *plotter, const struct exhibit *exhibit
 /* Columns whose names begin with '_' only serve the queries. */
 static struct grid select_shown(struct database *db)
 {
-    struct grid query = workspace_query(
+    struct grid query = worksheet_query(
         db, "SELECT 'SELECT ' || group_concat(printf('\"%w\"', name)) || ' FROM shown' "
             "FROM pragma_table_info('shown') WHERE name NOT GLOB '_*'");
-    struct grid rows = workspace_query(db, query.rows ? query.cells->text : "");
+    struct grid rows = worksheet_query(db, query.rows ? query.cells->text : "");
     grid_free(&query);
     return rows;
 }
@@ -149,17 +149,17 @@ bool result_compute(struct plotter *plotter, const struct exhibit *exhibit, stru
                     struct error *err)
 {
     struct database *db = plotter->db;
-    workspace_execute(db, "BEGIN");
+    worksheet_execute(db, "BEGIN");
     result->variables = run_source(db, exhibit->query);
     execute_source(db, ".read finish.sql");
     result->rows = select_shown(db);
-    result->caption = workspace_query(db, "SELECT * FROM whole_caption");
-    result->legend = workspace_query(db, "SELECT label, colour, shape, line, mark FROM legend");
-    result->record = workspace_query(db, "SELECT text FROM record");
+    result->caption = worksheet_query(db, "SELECT * FROM whole_caption");
+    result->legend = worksheet_query(db, "SELECT label, colour, shape, line, mark FROM legend");
+    result->record = worksheet_query(db, "SELECT text FROM record");
     bool ok = check_request(plotter, err);
     if (ok && result->rows.rows)
         give_warnings(plotter, exhibit);
-    workspace_execute(db, "ROLLBACK");
+    worksheet_execute(db, "ROLLBACK");
     return ok;
 }
 

@@ -25,7 +25,7 @@ void catalog_expand(struct text *text, const char *source, int indent);
 char *script_compose(const struct plot_request *request, const struct exhibit *figure,
                      const struct result *result);
 
-/* Reads a peer's CSV file into the workspace. */
+/* Reads a peer's CSV file into the worksheet. */
 bool peer_read(struct database *db, const struct plot_input *peer, struct error *err);
 
 /* Fails if `path` cannot be written, or is an input or any other database. */

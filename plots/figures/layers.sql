@@ -17,10 +17,11 @@ INSERT INTO legend (label, colour, mark)
 VALUES ('forward', '#0072b2', 'box'), ('input gradient', '#e69f00', 'box'),
        ('weight gradient', '#f0e442', 'box');
 INSERT INTO legend (label, colour, line)
-SELECT 'cut', iif(max(chunk) < 16, '#000000', '#888888'), 'solid' FROM shown HAVING max(chunk) > 0;
+SELECT 'cut', iif(max(chunk) < 16, '#000000', '#888888'), 'solid' FROM shown
+GROUP BY NULL HAVING max(chunk) > 0;
 INSERT INTO caption
 SELECT 'note', printf('A bar is the mean of up to %d units.', max(units)) FROM shown
-HAVING max(units) > 1;
+GROUP BY NULL HAVING max(units) > 1;
 
 SELECT sum(units) AS units, max(forward_s + input_gradient_s + weight_gradient_s) AS most_s
 FROM shown;

@@ -26,9 +26,9 @@ VALUES ('exact', '#555555', 'solid', ''), ('within 10%', '#e4e4e4', '', 'box');
 INSERT INTO caption
 SELECT 'setting',
        printf('%d plan%s at batch %s. Error of the prediction: median %.1f%%, worst %.1f%%.',
-                         count(*), iif(count(*) = 1, '', 's'),
-                         min(batch) || iif(max(batch) > min(batch), ' to ' || max(batch), ''),
-                         quantile(abs(error_percent), 0.5), max(abs(error_percent)))
+              count(*), iif(count(*) = 1, '', 's'),
+              min(batch) || iif(max(batch) > min(batch), ' to ' || max(batch), ''),
+              quantile(abs(error_percent), 0.5), max(abs(error_percent)))
 FROM shown;
 INSERT INTO caption SELECT * FROM bars_note;
 

@@ -40,8 +40,7 @@ WITH variety AS (
     FROM curve)
 SELECT curve.*, curves, row_number() OVER (ORDER BY first) AS style,
        prefix || layout || iif(batches, ', batch ' || batch, '') ||
-       iif(seeds, ', seed ' || seed, '')
-           || iif(alike, ', run ' || run_id, '') AS label
+       iif(seeds, ', seed ' || seed, '') || iif(alike, ', run ' || run_id, '') AS label
 FROM curve JOIN prefix USING (source), variety;
 
 CREATE TABLE shown AS

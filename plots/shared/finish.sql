@@ -9,7 +9,7 @@ WITH versions AS (
     UNION SELECT hpf_version FROM cited JOIN design ON id = design WHERE trial IS NULL)
 SELECT printf('Mixes versions of hpf: %s.', group_concat(hpf_version, ', ')) AS text,
        'The script says which runs have which, and --hpf-version keeps the runs of one.' AS advice
-FROM versions HAVING count(*) > 1
+FROM versions GROUP BY NULL HAVING count(*) > 1
 UNION ALL
 SELECT DISTINCT 'Mixes runs with different libraries or processors.', 'The script lists them.'
 FROM cited_trial GROUP BY source HAVING count(DISTINCT platform) > 1;

@@ -1,4 +1,4 @@
--- Copies the attached database's plans, runs and epochs into the workspace.
+-- Copies the attached database's plans, runs and epochs into the worksheet.
 CREATE TABLE IF NOT EXISTS design AS SELECT * FROM attached_design LIMIT 0;
 CREATE UNIQUE INDEX IF NOT EXISTS design_by_id ON design (id);
 INSERT INTO design SELECT * FROM attached_design;

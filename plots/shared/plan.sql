@@ -2,10 +2,10 @@
 INSERT INTO caption
 SELECT 'setting',
        printf('%d partition%s × %d replica%s × %d thread%s%s, %d micro-batch%s%s, batch %d.',
-                         partitions, iif(partitions = 1, '', 's'), replicas,
-                         iif(replicas = 1, '', 's'), threads, iif(threads = 1, '', 's'),
-                         iif(used_nodes > 1, printf(' on %d nodes', used_nodes), ''), micro_batches,
-                         iif(micro_batches = 1, '', 'es'),
-                         iif(partitions > 1, ', ' || schedule, ''),
-                         batch)
+              partitions, iif(partitions = 1, '', 's'),
+              replicas, iif(replicas = 1, '', 's'),
+              threads, iif(threads = 1, '', 's'),
+              iif(used_nodes > 1, printf(' on %d nodes', used_nodes), ''),
+              micro_batches, iif(micro_batches = 1, '', 'es'),
+              iif(partitions > 1, ', ' || schedule, ''), batch)
 FROM focus;

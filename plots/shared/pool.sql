@@ -19,7 +19,7 @@ CREATE TABLE focus AS SELECT * FROM chosen WHERE source = 1;
 INSERT INTO mistake
 SELECT printf('--hpf-version: no run is of %s; %s', version,
               coalesce('there are runs of ' ||
-                  (SELECT group_concat(DISTINCT hpf_version) FROM trial),
+                           (SELECT group_concat(DISTINCT hpf_version) FROM trial),
                        'there are no runs'))
 FROM option WHERE version NOT IN (SELECT hpf_version FROM trial) AND version IS NOT NULL;
 DELETE FROM trial

@@ -10,8 +10,8 @@ SELECT id, 1, subject || workload, 0 FROM design WHERE roles GLOB '*one core*';
 CREATE TABLE axis AS
 WITH sizes AS (SELECT DISTINCT source, nodes, cores FROM offer JOIN design ON id = design WHERE own)
 SELECT coalesce(axis, iif(count(DISTINCT nodes) > 1 AND
-                          count(DISTINCT source || ' ' || nodes) = count(*), 'nodes', 'cores'))
-                              AS axis,
+                          count(DISTINCT source || ' ' || nodes) = count(*),
+                          'nodes', 'cores')) AS axis,
        (SELECT max(1.0 * cores / nodes) FROM sizes WHERE source = (SELECT min(source) FROM sizes))
            AS node_cores
 FROM option, sizes;

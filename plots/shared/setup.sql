@@ -1,4 +1,4 @@
--- The workspace. hpf-plot fills in the inputs, gather.sql and pool.sql add what the databases hold,
+-- The worksheet. hpf-plot fills in the inputs, gather.sql and pool.sql add what the databases hold,
 -- and then each figure's query runs in a transaction that is rolled back.
 
 -- Inputs.

@@ -81,8 +81,7 @@ WITH rates AS (SELECT DISTINCT _base_text, _base_evidence, _base_per_s FROM scal
 texts AS (
     SELECT printf('%s (%s)', _base_text,
                   group_concat(printf('%s %s samples/s', _base_evidence, digits(_base_per_s)),
-                      ', '))
-               AS text
+                               ', ')) AS text
     FROM rates GROUP BY _base_text)
 SELECT 'setting', printf('Baseline%s: %s.', iif(count(*) > 1, 's', ''),
                          group_concat(replace(text, ': ', ', '), '; '))

@@ -37,5 +37,5 @@ INSERT INTO cited SELECT id, 0 FROM focus;
 INSERT INTO caption
 SELECT 'note',
        printf('Profiled costs%s, for a micro-batch of %d. A unit is a layer with those fused '
-                      || 'into it.', iif(extrapolated, ', measured on another machine', ''), size)
+              || 'into it.', iif(extrapolated, ', measured on another machine', ''), size)
 FROM usage, focus;

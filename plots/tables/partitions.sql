@@ -11,9 +11,8 @@ spans AS (SELECT partition, group_concat(layers, ', ') AS layers
           FROM (SELECT DISTINCT * FROM ends ORDER BY chunk) GROUP BY partition)
 SELECT partition, 1e3 * compute_s AS compute, 1e3 * transfer_s AS transfers, 1e3 * bubble_s AS idle,
        1e3 * allreduce_s AS allreduce, 1e3 * update_s AS "update",
-       (weight_bytes + optimizer_bytes + activation_bytes + buffer_bytes +
-           process_bytes) / 1048576.0
-           AS "memory (MiB)",
+       (weight_bytes + optimizer_bytes + activation_bytes + buffer_bytes + process_bytes)
+           / 1048576.0 AS "memory (MiB)",
        layers
 FROM partitions JOIN spans USING (partition) WHERE plan_id = (SELECT plan_id FROM focus)
 ORDER BY partition;

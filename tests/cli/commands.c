@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/tools.h"
-#include "db/database.h"
+#include "db/worksheet.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -97,20 +97,12 @@ double number_in(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
-static void keep_first(void *number, int columns, const char *const *names,
-                       const char *const *values)
-{
-    (void)columns, (void)names;
-    if (isnan(*(double *)number) && values[0])
-        *(double *)number = strtod(values[0], NULL);
-}
-
 void change_database(const char *database, const char *sql)
 {
     struct error err;
     struct database *db = database_begin(scratch_path(database), &err);
     assert_ok(db, &err);
-    database_visit(db, sql, 0, NULL, NULL);
+    worksheet_execute(db, sql);
     assert_ok(database_commit(db, &err), &err);
     database_close(db);
 }
@@ -120,8 +112,9 @@ double query_number(const char *database, const char *sql)
     struct error err;
     struct database *db = database_open(scratch_path(database), true, &err);
     assert_ok(db, &err);
-    double number = NAN;
-    database_visit(db, sql, 0, keep_first, &number);
+    struct grid grid = worksheet_query(db, sql);
+    double number = grid.rows ? grid.cells->number : NAN;
+    grid_free(&grid);
     assert_ok(database_check(db, &err), &err);
     database_close(db);
     return number;

@@ -1,5 +1,8 @@
 #include "tests/db/stored.h"
 
+#include "base/file.h"
+#include "base/numbers.h"
+
 #include <stdlib.h>
 
 struct scenario *store_scenario(const char *path)
@@ -22,21 +25,47 @@ struct scenario *store_scenario(const char *path)
     return scenario;
 }
 
-static void keep_first(void *number, int columns, const char *const *names,
-                       const char *const *values)
-{
-    (void)columns, (void)names;
-    *(long *)number = strtol(values[0], NULL, 10);
-}
-
-long query(const char *path, const char *sql)
+char *query_text(const char *path, const char *script)
 {
     struct error err;
     struct database *db = database_open(path, true, &err);
     assert_ok(db, &err);
-    long number = -1;
-    database_visit(db, sql, 0, keep_first, &number);
+    struct grids grids = worksheet_run(db, script);
     assert_ok(database_check(db, &err), &err);
     database_close(db);
+    struct text text = {0};
+    text_append(&text, "%s", "");
+    for (const struct grid *grid = grids.items; grid < grids.items + grids.count; grid++)
+        for (int i = 0; i < grid->rows * grid->columns; i++)
+            text_append(&text, "%s%c", grid->cells[i].text, (i + 1) % grid->columns ? '|' : '\n');
+    grids_free(&grids);
+    return text.chars;
+}
+
+long query(const char *path, const char *sql)
+{
+    char *text = query_text(path, sql);
+    long number = *text ? strtol(text, NULL, 10) : -1;
+    free(text);
     return number;
+}
+
+void change(const char *path, const char *sql)
+{
+    struct error err;
+    struct database *db = database_begin(path, &err);
+    assert_ok(db, &err);
+    worksheet_execute(db, sql);
+    assert_ok(database_commit(db, &err), &err);
+    database_close(db);
+}
+
+const char *unpack_format1(const char *name)
+{
+    struct error err;
+    struct file_bytes bytes;
+    assert_ok(file_read("tests/fixtures/format1.db.gz", 16 * MIB, &bytes, &err), &err);
+    const char *path = scratch_write(name, bytes.data, bytes.size);
+    free(bytes.data);
+    return path;
 }

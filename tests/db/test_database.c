@@ -1,8 +1,10 @@
 #include "base/file.h"
+#include "base/process.h"
 #include "db/lock.h"
 #include "tests/db/stored.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -35,6 +37,9 @@ static void a_plan_comes_back_whole(void **state)
     assert_string_equal(layout_text(&plan.layout).text, layout_text(&stored->layout).text);
     assert_memory_equal(plan.chunks, stored->chunks, 4 * sizeof *plan.chunks);
     assert_memory_equal(plan.breakdowns, stored->breakdowns, 2 * sizeof *plan.breakdowns);
+    for (int p = 0; p < 2; p++)
+        assert_memory_equal(plan.schedule.lists[p].actions, stored->schedule.lists[p].actions,
+                            (size_t)stored->schedule.lists[p].count * sizeof(struct action));
     assert_int_equal(profile.cost_count, scenario->profile.cost_count);
     /* Simulating what was loaded needs every action, kernel, cost and link to have survived. */
     struct predictor predictor = predictor_create(&graph, &search, &profile);
@@ -45,6 +50,79 @@ static void a_plan_comes_back_whole(void **state)
     profile_free(&profile);
     graph_free(&graph);
     scenario_free(scenario);
+}
+
+static void the_traces_name_every_action(void **state)
+{
+    (void)state;
+    const char *path = scratch_path("actions.db");
+    struct scenario *scenario = store_scenario(path);
+    struct action_list *list = scenario->result.plans->schedule.lists;
+    assert_true(list->count >= ACTION_TYPE_COUNT);
+    for (enum action_type type = 0; type < ACTION_TYPE_COUNT; type++)
+        list->actions[type].type = type;
+    struct error err;
+    struct database *db = database_begin(path, &err);
+    assert_ok(db, &err);
+    store_search(db, &scenario->graph, &scenario->search, &scenario->result);
+    assert_ok(database_commit(db, &err), &err);
+    database_close(db);
+    for (int type = 0; type < ACTION_TYPE_COUNT; type++) {
+        char *sql = text_format("SELECT min(position) FROM traces "
+                                "WHERE plan_id = %d AND partition = 0 AND action = '%s'",
+                                (int)scenario->result.plans->id, action_names[type]);
+        assert_int_equal(query(path, sql), type);
+        free(sql);
+    }
+    scenario_free(scenario);
+}
+
+/* A causal mask, such as (1 - tril) * -1e9, is full of negative zeros. */
+static void constants_keep_every_value(void **state)
+{
+    (void)state;
+    static const float values[] = {-0.0F, 0, 3, 0.1F, -INFINITY, NAN};
+    struct scenario *scenario = scenario_create(1, 1, 1e8);
+    struct graph *stored = &scenario->graph;
+    stored->constant_count = COUNT_OF(values);
+    stored->constants = COPY(values, COUNT_OF(values));
+    stored->weights[0].initializer.a = -0.0;
+    struct error err;
+    struct database *db = database_begin(scratch_path("constants.db"), &err);
+    assert_ok(db, &err);
+    struct graph graph;
+    load_model(db, store_model(db, stored), stored->norm_group, &graph);
+    assert_ok(database_check(db, &err), &err);
+    assert_memory_equal(graph.constants, values, sizeof values);
+    database_close(db);
+    graph_free(&graph);
+    scenario_free(scenario);
+}
+
+static bool loads_search_of(const char *path, const char *version, struct error *err)
+{
+    char *sql = text_format("UPDATE search SET hpf_version = '%s'", version);
+    change(path, sql);
+    free(sql);
+    struct database *db = database_open(path, false, err);
+    assert_ok(db, err);
+    struct search search;
+    load_search(db, 1, &search);
+    bool ok = database_check(db, err);
+    free(search.links);
+    database_close(db);
+    return ok;
+}
+
+static void plans_of_a_later_release_are_refused(void **state)
+{
+    (void)state;
+    const char *path = scratch_path("later.db");
+    scenario_free(store_scenario(path));
+    struct error err;
+    assert_ok(loads_search_of(path, "0.0.9", &err), &err);
+    assert_ok(loads_search_of(path, HPF_VERSION "1", &err), &err); /* a later patch */
+    assert_refused(loads_search_of(path, "100.0.0", &err), &err, "hpf 100.0.0 made the plan");
 }
 
 static void a_second_search_adds_plans_and_repeats_nothing(void **state)
@@ -61,6 +139,23 @@ static void a_second_search_adds_plans_and_repeats_nothing(void **state)
     assert_int_equal(query(path, "SELECT count(*) FROM plan_units WHERE plan_id = 1"),
                      SCENARIO_LAYERS + 2);
     assert_int_equal(query(path, "SELECT count(*) FROM pragma_foreign_key_check"), 0);
+}
+
+static void an_interrupted_profile_serves_only_its_own_machine(void **state)
+{
+    (void)state;
+    struct scenario *scenario = scenario_create(2, 2, 1e8);
+    const struct profile *profile = &scenario->profile;
+    struct error err;
+    struct database *db = database_begin(scratch_path("interrupted.db"), &err);
+    assert_ok(db, &err);
+    store_profile(db, &scenario->graph, profile);
+    assert_int_equal(find_profile(db, &profile->machine, &profile->versions), profile->id);
+    assert_int_equal(find_profile(db, NULL, NULL), 0);
+    int64_t plan_id = 0;
+    assert_refused(find_plan(db, 0, &plan_id, &err), &err, "it holds no plan");
+    database_close(db);
+    scenario_free(scenario);
 }
 
 static void overwrite(const char *path, long offset, char byte)
@@ -130,7 +225,7 @@ static void a_silent_writer_elsewhere_loses_its_lock_and_its_commit(void **state
     struct error err;
     struct database *slow = database_begin(path, &err);
     assert_ok(slow, &err);
-    database_visit(slow, "UPDATE model SET name = 'slow'", 0, NULL, NULL);
+    worksheet_execute(slow, "UPDATE model SET name = 'slow'");
     assert_true(unlink(link) == 0 && symlink("7@elsewhere,1,2", link) == 0);
 
     age(link);
@@ -143,7 +238,7 @@ static void a_silent_writer_elsewhere_loses_its_lock_and_its_commit(void **state
 
     struct database *next = database_begin_within(path, 0, &err);
     assert_ok(next, &err);
-    database_visit(next, "UPDATE model SET name = 'next'", 0, NULL, NULL);
+    worksheet_execute(next, "UPDATE model SET name = 'next'");
     assert_false(database_commit(slow, &err));
     assert_contains(err.message, "took over its lock");
     database_close(slow);
@@ -156,7 +251,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plan_comes_back_whole),
+        cmocka_unit_test(the_traces_name_every_action),
+        cmocka_unit_test(constants_keep_every_value),
+        cmocka_unit_test(plans_of_a_later_release_are_refused),
         cmocka_unit_test(a_second_search_adds_plans_and_repeats_nothing),
+        cmocka_unit_test(an_interrupted_profile_serves_only_its_own_machine),
         cmocka_unit_test(foreign_newer_and_damaged_files_are_refused),
         cmocka_unit_test(a_lock_names_its_owner_and_dies_with_it),
         cmocka_unit_test(a_silent_writer_elsewhere_loses_its_lock_and_its_commit),

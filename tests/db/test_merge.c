@@ -56,35 +56,16 @@ static struct merged merge(const char *target, const char *source)
     return merged;
 }
 
-static void add_row(void *hash, int columns, const char *const *names, const char *const *values)
+static void assert_same_rows(const char *path, const char *other)
 {
-    (void)names;
-    for (int i = 0; i < columns; i++)
-        *(uint64_t *)hash = text_hash(*(uint64_t *)hash, values[i] ? values[i] : "null");
-}
-
-static void add_name(void *list, int columns, const char *const *names, const char *const *values)
-{
-    (void)columns, (void)names;
-    struct file_list *tables = list;
-    *APPEND(tables->paths, tables->count) = text_format("SELECT * FROM %s", values[0]);
-}
-
-static uint64_t digest_of_all_rows(const char *path)
-{
-    struct error err;
-    struct database *db = database_open(path, true, &err);
-    assert_ok(db, &err);
-    struct file_list queries = {0};
-    database_visit(db, "SELECT name FROM sqlite_master WHERE type = 'table'", 0, add_name,
-                   &queries);
-    uint64_t hash = TEXT_HASH_START;
-    for (int i = 0; i < queries.count; i++)
-        database_visit(db, queries.paths[i], 0, add_row, &hash);
-    assert_ok(database_check(db, &err), &err);
-    file_list_free(&queries);
-    database_close(db);
-    return hash;
+    char *script = query_text(
+        path, "SELECT 'SELECT * FROM ' || name || ';' FROM sqlite_master WHERE type = 'table'");
+    char *rows = query_text(path, script);
+    char *other_rows = query_text(other, script);
+    assert_true(*rows && text_equal(rows, other_rows));
+    free(other_rows);
+    free(rows);
+    free(script);
 }
 
 static void compare_all(const char *path)
@@ -107,10 +88,10 @@ static void a_merge_into_nothing_is_a_copy_and_a_second_adds_nothing(void **stat
     compare_all(source);
     struct merged merged = merge(target, source);
     assert_true(merged.searches == 1 && merged.runs == 1 && merged.updated_runs == 0);
-    assert_true(digest_of_all_rows(target) == digest_of_all_rows(source));
+    assert_same_rows(target, source);
     merged = merge(target, source);
     assert_int_equal(merged.searches + merged.plans + merged.runs + merged.updated_runs, 0);
-    assert_true(digest_of_all_rows(target) == digest_of_all_rows(source));
+    assert_same_rows(target, source);
 }
 
 static void copies_that_grew_apart_keep_each_run_with_its_plan(void **state)

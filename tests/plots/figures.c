@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "db/store.h"
-#include "db/workspace.h"
+#include "db/worksheet.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -25,13 +25,6 @@ static struct database *begin(const char *database)
     return db;
 }
 
-void study_change(const char *database, const char *sql)
-{
-    struct database *db = begin(database);
-    workspace_execute(db, sql);
-    commit(db);
-}
-
 int64_t study_plan(const char *database, const char *strategy, int cores)
 {
     char *query = text_format("SELECT max(plan_id) FROM plans WHERE is_default AND batch = 64 AND "
@@ -43,19 +36,27 @@ int64_t study_plan(const char *database, const char *strategy, int cores)
     return (int64_t)id;
 }
 
-static void add_action(void *context, int columns, const char *const *names,
-                       const char *const *values)
+static void add_trace(struct run *run, const char *database)
 {
-    (void)columns, (void)names;
-    struct run *run = context;
-    if (text_equal(values[0], "0")) {
-        *APPEND(run->ranks, run->rank_count) = (struct run_rank){
-            .partition = run->trace_count, .peak_bytes = 40 * MIB + (size_t)run->trace_count};
-        APPEND(run->trace, run->trace_count)->count = 0;
+    char *query = text_format("SELECT position, start_s, end_s FROM named_action "
+                              "WHERE plan_id = %d ORDER BY partition, position",
+                              (int)run->plan_id);
+    struct database *db = begin(database);
+    struct grid actions = worksheet_query(db, query);
+    commit(db);
+    for (int row = 0; row < actions.rows; row++) {
+        const struct cell *cells = grid_at(&actions, row, 0);
+        if (cells[0].number == 0) {
+            *APPEND(run->ranks, run->rank_count) = (struct run_rank){
+                .partition = run->trace_count, .peak_bytes = 40 * MIB + (size_t)run->trace_count};
+            APPEND(run->trace, run->trace_count)->count = 0;
+        }
+        struct action_list *list = &run->trace[run->trace_count - 1];
+        *APPEND(list->actions, list->count) =
+            (struct action){.start_s = 2 * cells[1].number, .end_s = 2 * cells[2].number};
     }
-    struct action_list *list = &run->trace[run->trace_count - 1];
-    *APPEND(list->actions, list->count) = (struct action){.start_s = 2 * strtod(values[1], NULL),
-                                                          .end_s = 2 * strtod(values[2], NULL)};
+    grid_free(&actions);
+    free(query);
 }
 
 struct run study_run(const char *database, int64_t plan_id, const char *kind, double step_s)
@@ -69,12 +70,7 @@ struct run study_run(const char *database, int64_t plan_id, const char *kind, do
     for (int i = 0; i < run.steps; i++)
         *APPEND(run.times_s, run.time_count) = step_s * (0.8 + 0.2 * i);
     run_summarize(&run, run.times_s, run.time_count, 64);
-    struct database *db = begin(database);
-    database_visit(db,
-                   "SELECT position, start_s, end_s FROM plan_action WHERE plan_id = ? "
-                   "ORDER BY partition, position",
-                   plan_id, add_action, &run);
-    commit(db);
+    add_trace(&run, database);
     return run;
 }
 
@@ -129,27 +125,17 @@ static struct grid query_figure(const char *database, const char *file, const ch
         text_append(&sql, ";");
     }
     text_append(&sql, "%s", query);
-    struct database *db = workspace_create();
-    workspace_attach(db, scratch_path(database));
-    struct grid grid = workspace_query(db, sql.chars);
+    struct database *db = worksheet_create();
     struct error err;
+    struct database *stored = database_open(scratch_path(database), false, &err);
+    assert_ok(stored, &err);
+    worksheet_attach(db, stored);
+    database_close(stored);
+    struct grid grid = worksheet_query(db, sql.chars);
     assert_ok(database_check(db, &err), &err);
     database_close(db);
     free(sql.chars);
     return grid;
-}
-
-static double number_of(const struct cell *cell)
-{
-    return cell->type == CELL_NULL ? NAN : strtod(cell->text, NULL);
-}
-
-double figure_number(const char *database, const char *csv, const char *query)
-{
-    struct grid grid = query_figure(database, csv, query);
-    double number = grid.rows ? number_of(grid.cells) : NAN;
-    grid_free(&grid);
-    return number;
 }
 
 void figure_agrees(const char *database, const char *csv, const char *query)
@@ -158,8 +144,8 @@ void figure_agrees(const char *database, const char *csv, const char *query)
     if (grid.rows == 0)
         fail_msg("%s has no rows for %s", csv, query);
     for (int row = 0; row < grid.rows; row++) {
-        double drawn = number_of(grid_at(&grid, row, 0));
-        double stored = number_of(grid_at(&grid, row, 1));
+        double drawn = grid_at(&grid, row, 0)->number;
+        double stored = grid_at(&grid, row, 1)->number;
         if (!(fabs(drawn - stored) <= 1e-7 * fabs(stored) + 1e-13))
             fail_msg("%s has %.10g for %.10g in %s", csv, drawn, stored, query);
     }

@@ -5,9 +5,6 @@
 #include "schedule/run.h"
 #include "tests/cli/commands.h"
 
-/* Changes a database with one statement. */
-void study_change(const char *database, const char *sql);
-
 /* The default plan of the latest search for this strategy and these cores, at batch 64. */
 int64_t study_plan(const char *database, const char *strategy, int cores);
 
@@ -18,10 +15,8 @@ struct run study_run(const char *database, int64_t plan_id, const char *kind, do
 /* It frees the run. */
 void study_store(const char *database, struct run run);
 
-/* The first value of a query, or NAN. The file is the table `csv`, beside the database's views. */
-double figure_number(const char *database, const char *csv, const char *query);
-
-/* The query must give rows, and each must have two numbers that agree. */
+/* The file is the table `csv`, beside the database's views. The query must give rows, and each must
+ * have two numbers that agree. */
 void figure_agrees(const char *database, const char *csv, const char *query);
 
 /* It lasts until the next call. */

@@ -34,7 +34,7 @@ static int make_studies(void **state)
     (void)state;
     /* With costs that are given, the searches choose the same plans however busy the machine is. */
     command_ok(TUNE "--cores 1,2,4 --batch 64 -o given.db");
-    study_change(
+    change_database(
         "given.db",
         "UPDATE unit_cost SET seconds = iif(phase = 'update', 1e-6, 1e-4 * samples);"
         "UPDATE unit_cost SET split_s = seconds, accumulate_s = 0, each_step_s = 0, spread = 0;"
@@ -43,7 +43,7 @@ static int make_studies(void **state)
     command_ok(TUNE
                "--from given.db --cores 1,2,4 --strategy data,model --batch 64 -o bare.db && " TUNE
                "--from bare.db --nodes 1,2,32 --batch-per-node 256 --threads 1 -o weak.db");
-    study_change("bare.db", "UPDATE search SET extrapolated = 0");
+    change_database("bare.db", "UPDATE search SET extrapolated = 0");
     command_ok("cp bare.db plan.db");
     add_benchmark("plan.db", "data", 1, 8e-3);
     add_benchmark("plan.db", "data", 2, 5e-3);
@@ -103,12 +103,11 @@ static const struct {
     {"all/prediction.csv", "SELECT count(*), 5 FROM csv"},
     {"all/layouts.csv", "SELECT samples_per_s, 64 / 2.5e-3 FROM csv WHERE partitions = 1 AND "
                         "replicas > 1 AND runs = 3"},
-
     {"all/timeline.csv",
-     "SELECT total(start_s + 2 * end_s), (SELECT total(start_s + 2 * end_s) FROM traces WHERE "
-     "plan_id = "
-     "csv.plan_id AND run_id IS csv.run_id AND partition = csv.partition AND action = part) FROM "
-     "csv WHERE part IN ('forward', 'backward', 'update') GROUP BY evidence, partition, part"},
+     "SELECT total(start_s + 2 * end_s), "
+     "  (SELECT total(start_s + 2 * end_s) FROM traces WHERE plan_id = csv.plan_id "
+     "   AND run_id IS csv.run_id AND partition = csv.partition AND action = part) "
+     "FROM csv WHERE part IN ('forward', 'backward', 'update') GROUP BY evidence, partition, part"},
     {"all/timeline.csv", "SELECT DISTINCT run_id, 7 FROM csv WHERE evidence = 'measured'"},
     {"all/time.csv", "SELECT seconds, compute_s * iif(run_id, 2, 1) FROM csv JOIN partitions USING "
                      "(plan_id, partition) WHERE part = 'compute'"},
@@ -145,9 +144,9 @@ static void layer_costs_follow_the_profile(void **state)
 {
     (void)state;
     command_ok("cp bare.db costs.db");
-    study_change("costs.db",
-                 "UPDATE unit_cost SET seconds = samples * iif(phase = 'forward', 1e-6, "
-                 "2e-6) * iif(signature LIKE 'conv %', 10, 1)");
+    change_database("costs.db",
+                    "UPDATE unit_cost SET seconds = samples * iif(phase = 'forward', 1e-6, "
+                    "2e-6) * iif(signature LIKE 'conv %', 10, 1)");
     command_ok(PLOT "costs.db -o costs -f layers");
     figure_agrees("costs.db", "costs/layers.csv",
                   "SELECT forward_s, 1e-6 * iif(op = 'conv', 10, 1) * 4 * "
@@ -231,7 +230,7 @@ static void only_timed_runs_are_speed(void **state)
     command_ok("hpf-plot crowd.db --table runs --format csv > runs.csv");
     expect("runs.csv", "count(*) - count(\"samples/s\")", "run > 9", 3);
 
-    study_change("crowd.db", "UPDATE plan SET oversubscribed = 1 WHERE replicas > 1");
+    change_database("crowd.db", "UPDATE plan SET oversubscribed = 1 WHERE replicas > 1");
     command_ok(PLOT "crowd.db -o crowd -f speedup,layouts,prediction --evidence both");
     expect("crowd/speedup.csv", "max(replicas)", "1", 1);
     expect("crowd/layouts.csv", "max(replicas)", "1", 1);
@@ -295,9 +294,9 @@ static void names_stay_text(void **state)
     command_ok("sed -f odd.sed \"$F/resnet.json\" > odd.json && hpf-tune odd.json --norm-group 4 "
                "--machine frontera --from bare.db --cores 2 --batch 64 -o \"./$ODD?.db\" && "
                "printf 'cores,samples_per_s\\n2,100\\n' > \"$ODD\"");
-    study_change(ODD "?.db",
-                 "UPDATE search SET command = 'x' || char(10) || 'system \"touch ran\"' "
-                 "|| CAST(x'ff' AS TEXT) || '\\'");
+    change_database(ODD "?.db",
+                    "UPDATE search SET command = 'x' || char(10) || 'system \"touch ran\"' "
+                    "|| CAST(x'ff' AS TEXT) || '\\'");
     command_ok("%s", "mkdir odd && cd odd && " PLOT
                      "\"../$ODD?.db\" --series \"$ODD=../$ODD\" -o \"$ODD\" "
                      "--width two && mv ./*/* . && test ! -e ran");

@@ -10,8 +10,8 @@
 
 static struct grid sample(void)
 {
-    struct database *db = workspace_create();
-    struct grid grid = workspace_query(
+    struct database *db = worksheet_create();
+    struct grid grid = worksheet_query(
         db, "SELECT '[a_b]--<i>&\"`''%|' AS \"name (%)\", -1234.5678 AS x, 1 AS n "
             "UNION ALL SELECT ' =1+1', 2.5, NULL UNION ALL SELECT '-x,y', NULL, 20");
     database_close(db);

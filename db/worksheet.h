@@ -2,7 +2,9 @@
  * for reading only. Check it with database_check, and end it with database_close.
  *
  * Its SQL has two more functions: the aggregate quantile(value, q), and digits(value), which is
- * the value as text with at least three significant digits and no exponent. */
+ * the value as text with at least three significant digits and no exponent.
+ *
+ * The functions that run SQL also serve any other database. */
 #pragma once
 
 #include "db/database.h"
@@ -13,6 +15,7 @@ enum cell_type { CELL_NULL, CELL_INTEGER, CELL_REAL, CELL_TEXT };
 struct cell {
     enum cell_type type;
     char *text;
+    double number; /* NAN for NULL */
 };
 
 /* The result of one query. */
@@ -27,22 +30,23 @@ struct grids {
     int count;
 };
 
-struct database *workspace_create(void);
+struct database *worksheet_create(void);
 
-/* Puts a plan database's tables and views in reach, in place of the last one's. */
-void workspace_attach(struct database *db, const char *path);
+/* Puts an open plan database's tables and views in reach, in place of the last one's. They stay
+ * when it is closed. */
+void worksheet_attach(struct database *db, const struct database *file);
 
 /* Runs one statement with these parameters, any of which may be NULL. */
-void workspace_insert(struct database *db, const char *statement, const char *const *values,
+void worksheet_insert(struct database *db, const char *statement, const char *const *values,
                       int count);
 
 /* Runs statements, and gives a grid for each query among them. */
-struct grids workspace_run(struct database *db, const char *script);
+struct grids worksheet_run(struct database *db, const char *script);
 
 /* Likewise, for the last query alone. It has no columns if there is none. */
-struct grid workspace_query(struct database *db, const char *script);
+struct grid worksheet_query(struct database *db, const char *script);
 
-void workspace_execute(struct database *db, const char *script);
+void worksheet_execute(struct database *db, const char *script);
 
 static inline const struct cell *grid_at(const struct grid *grid, int row, int column)
 {

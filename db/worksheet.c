@@ -1,4 +1,4 @@
-#include "db/workspace.h"
+#include "db/worksheet.h"
 
 #include "base/file.h"
 #include "base/numbers.h"
@@ -43,27 +43,19 @@ static void digits(sqlite3_context *context, int count, sqlite3_value **argument
                             free);
 }
 
-static bool expect_ok(struct database *db, int code)
+struct database *worksheet_create(void)
 {
-    return sql_expect(db, code == SQLITE_OK, sqlite3_errmsg(db->handle));
-}
-
-struct database *workspace_create(void)
-{
-    struct database *db = NEW(struct database, 1);
-    db->path = heap_string("the workspace");
-    int code = sqlite3_open_v2(":memory:", &db->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_URI,
-                               "unix-none");
-    if (expect_ok(db, code)) {
+    struct database *db = database_in_memory("the worksheet");
+    if (sql_healthy(db)) {
         sqlite3_create_function(db->handle, "quantile", 2, SQLITE_UTF8, NULL, NULL, quantile_step,
                                 quantile_finish);
         sqlite3_create_function(db->handle, "digits", 1, SQLITE_UTF8, NULL, digits, NULL, NULL);
     }
-    workspace_execute(db, "PRAGMA temp_store = MEMORY; ATTACH ':memory:' AS stored");
+    sql_script(db, "PRAGMA temp_store = MEMORY; ATTACH ':memory:' AS stored");
     return db;
 }
 
-void workspace_attach(struct database *db, const char *path)
+static char *reading_uri(const char *path)
 {
     char *absolute = file_resolve(path);
     struct text uri = {0};
@@ -71,15 +63,23 @@ void workspace_attach(struct database *db, const char *path)
     for (const unsigned char *at = (const unsigned char *)absolute; *at; at++)
         text_append(&uri, isalnum(*at) || *at == '/' ? "%c" : "%%%02x", *at);
     text_append(&uri, "?mode=ro&immutable=1");
-    free(db->path);
-    db->path = heap_string(path);
-    workspace_execute(db, "DETACH stored");
-    sql_run(db, "ATTACH ? AS stored", "t", uri.chars);
-    free(uri.chars);
     free(absolute);
+    return uri.chars;
 }
 
-void workspace_insert(struct database *db, const char *statement, const char *const *values,
+void worksheet_attach(struct database *db, const struct database *file)
+{
+    free(db->path);
+    db->path = heap_string(file->path);
+    char *uri = file->is_upgraded_copy ? heap_string(":memory:") : reading_uri(file->path);
+    sql_script(db, "DETACH stored");
+    sql_run(db, "ATTACH ? AS stored", "t", uri);
+    free(uri);
+    if (file->is_upgraded_copy && sql_healthy(db))
+        database_copy_pages(db, "stored", file);
+}
+
+void worksheet_insert(struct database *db, const char *statement, const char *const *values,
                       int count)
 {
     sqlite3_stmt *prepared = sql_start(db, statement, "");
@@ -91,14 +91,14 @@ void workspace_insert(struct database *db, const char *statement, const char *co
 static struct cell read_cell(sqlite3_stmt *statement, int column)
 {
     int type = sqlite3_column_type(statement, column);
+    double value = sql_real(statement, column);
     if (type == SQLITE_TEXT || type == SQLITE_BLOB)
-        return (struct cell){CELL_TEXT, printable_text(sql_text(statement, column))};
+        return (struct cell){CELL_TEXT, printable_text(sql_text(statement, column)), value};
     if (type == SQLITE_INTEGER)
-        return (struct cell){CELL_INTEGER, heap_string(sql_text(statement, column))};
-    double value = sqlite3_column_double(statement, column);
-    if (type == SQLITE_FLOAT && isfinite(value))
-        return (struct cell){CELL_REAL, text_format("%.10g", value)};
-    return (struct cell){CELL_NULL, heap_string("")};
+        return (struct cell){CELL_INTEGER, heap_string(sql_text(statement, column)), value};
+    if (isfinite(value))
+        return (struct cell){CELL_REAL, text_format("%.10g", value), value};
+    return (struct cell){CELL_NULL, heap_string(""), value};
 }
 
 static struct grid read_grid(struct database *db, sqlite3_stmt *statement)
@@ -113,12 +113,12 @@ static struct grid read_grid(struct database *db, sqlite3_stmt *statement)
     return grid;
 }
 
-struct grids workspace_run(struct database *db, const char *script)
+struct grids worksheet_run(struct database *db, const char *script)
 {
     struct grids grids = {0};
     sqlite3_stmt *statement = NULL;
-    while (*script && db->failure.status == STATUS_OK &&
-           expect_ok(db, sqlite3_prepare_v2(db->handle, script, -1, &statement, &script))) {
+    while (*script && sql_healthy(db) &&
+           sql_succeeded(db, sqlite3_prepare_v2(db->handle, script, -1, &statement, &script))) {
         if (sqlite3_column_count(statement))
             *APPEND(grids.items, grids.count) = read_grid(db, statement);
         else
@@ -128,18 +128,17 @@ struct grids workspace_run(struct database *db, const char *script)
     return grids;
 }
 
-struct grid workspace_query(struct database *db, const char *script)
+struct grid worksheet_query(struct database *db, const char *script)
 {
-    struct grids grids = workspace_run(db, script);
+    struct grids grids = worksheet_run(db, script);
     struct grid last = grids.count ? grids.items[--grids.count] : (struct grid){0};
     grids_free(&grids);
     return last;
 }
 
-void workspace_execute(struct database *db, const char *script)
+void worksheet_execute(struct database *db, const char *script)
 {
-    struct grids grids = workspace_run(db, script);
-    grids_free(&grids);
+    sql_script(db, script);
 }
 
 void grid_free(struct grid *grid)
