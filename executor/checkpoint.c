@@ -33,8 +33,8 @@ static bool open_latest(struct checkpoints *checkpoints, struct standing *standi
     checkpoints->origin->checkpoint = file;
     if (!file)
         return false;
-    if (!checkpoint_state_read(checkpoint_file_state(file), &checkpoints->identity, standing,
-                               checkpoints->run, err)) {
+    const json_t *state = checkpoint_file_state(file);
+    if (!checkpoint_state_read(state, &checkpoints->identity, standing, checkpoints->run, err)) {
         struct error reason = *err;
         return error_input(err,
                            "cannot resume from %s: %s. Use the same settings, or start a new run "
@@ -43,6 +43,12 @@ static bool open_latest(struct checkpoints *checkpoints, struct standing *standi
     }
     if (!checkpoint_file_match(file, execution->graph, err))
         return false;
+    const char *version = checkpoint_state_doubt(state, &checkpoints->identity);
+    if (version)
+        progress_note(execution->progress,
+                      "Warning: hpf %s wrote %s, and this version cannot confirm that the layers' "
+                      "settings and the loss are still the same; its weights fit the model",
+                      version, checkpoint_file_path(file));
     progress_note(execution->progress, "Initial weights: %s; resuming after step %" PRId64,
                   checkpoint_file_path(file), standing->step);
     return true;

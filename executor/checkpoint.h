@@ -22,9 +22,8 @@ struct checkpoints {
     struct checkpoint_lock *lock;
 };
 
-/* Takes the folder that was asked for, if any, and finds where the run stands: at zero, unless
- * there is something to resume. A dry run only looks. Call checkpoints_close whatever the result.
- */
+/* Takes the folder that was asked for, if any, and finds where the run stands: at zero, unless it
+ * resumes. A dry run only looks. Call checkpoints_close whatever the result. */
 bool checkpoints_open(struct checkpoints *checkpoints, struct standing *standing,
                       struct error *err);
 

@@ -203,7 +203,7 @@ static bool check_version(struct checkpoint_file *file, bool *damaged, struct er
     int64_t version = 0;
     if (!text_starts_with(line, magic) || !text_parse_integer(line + strlen(magic), &version) ||
         version < 1)
-        return error_input(err, "it does not begin as a checkpoint does");
+        return error_input(err, "it does not begin as hpf's checkpoints do");
     if (version <= FORMAT_VERSION)
         return true;
     *damaged = false;

@@ -1,10 +1,10 @@
 #include "executor/checkpoint_folder.h"
 
+#include "base/file.h"
 #include "base/numbers.h"
-
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,11 +17,10 @@ char *checkpoint_folder_path(const char *folder, int64_t step)
     return text_format("%s/" NAME_FORMAT, folder, step);
 }
 
-/* What follows a checkpoint's name in `name`, or NULL if it begins with none. */
-static const char *parse_name(const char *name, int64_t *step)
+/* What follows a checkpoint's name in a listed path, or NULL if its name begins with none. */
+static const char *parse_name(const char *path, int64_t *step)
 {
-    if (!text_starts_with(name, NAME_START))
-        return NULL;
+    const char *name = strrchr(path, '/') + 1;
     *step = strtoll(name + strlen(NAME_START), NULL, 10);
     char expected[64];
     snprintf(expected, sizeof expected, NAME_FORMAT, *step);
@@ -31,15 +30,14 @@ static const char *parse_name(const char *name, int64_t *step)
 static int64_t latest_before(const char *folder, int64_t limit)
 {
     int64_t latest = -1;
-    DIR *listing = opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+    struct file_list files = file_list(folder, NAME_START);
+    for (int i = 0; i < files.count; i++) {
         int64_t step = 0;
-        const char *rest = parse_name(entry->d_name, &step);
+        const char *rest = parse_name(files.paths[i], &step);
         if (rest && !*rest && step < limit)
             latest = MAX(latest, step);
     }
-    if (listing)
-        closedir(listing);
+    file_list_free(&files);
     return latest;
 }
 
@@ -77,20 +75,19 @@ struct checkpoint_file *checkpoint_folder_open(const char *folder, struct progre
 
 void checkpoint_folder_tidy(const char *folder, int64_t step)
 {
-    DIR *listing = opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+    struct file_list files = file_list(folder, NAME_START);
+    for (int i = 0; i < files.count; i++) {
         int64_t found = 0;
-        const char *rest = parse_name(entry->d_name, &found);
+        const char *rest = parse_name(files.paths[i], &found);
         if (rest && text_starts_with(rest, ".draft-")) {
-            unlinkat(dirfd(listing), entry->d_name, 0);
+            unlink(files.paths[i]);
         } else if (rest && !*rest && found > step) {
-            char *aside = text_format("%s.damaged", entry->d_name);
-            renameat(dirfd(listing), entry->d_name, dirfd(listing), aside);
+            char *aside = text_format("%s.damaged", files.paths[i]);
+            rename(files.paths[i], aside);
             free(aside);
         }
     }
-    if (listing)
-        closedir(listing);
+    file_list_free(&files);
 }
 
 void checkpoint_folder_prune(const char *folder, int kept)

@@ -8,30 +8,40 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const struct {
-    struct field field;
+/* The keys here and in history_fields are the file's format. */
+static const struct mark {
+    const char *key;
+    size_t offset;
     const char *words;
     bool is_digest;
 } marks[] = {
-    {FIELD(struct identity, model), "another model or loss", true},
-    {FIELD(struct identity, seed), "seed"},
-    {FIELD(struct identity, batch), "batch"},
-    {FIELD(struct identity, norm_group), "norm group"},
-    {FIELD(struct identity, optimizer), "optimizer"},
-    {FIELD(struct identity, data), "another data set, or other data options", true},
+    {"model", offsetof(struct identity, model), "another model or loss", true},
+    {"seed", offsetof(struct identity, seed), "seed"},
+    {"batch", offsetof(struct identity, batch), "batch"},
+    {"norm_group", offsetof(struct identity, norm_group), "norm group"},
+    {"optimizer", offsetof(struct identity, optimizer), "optimizer"},
+    {"data", offsetof(struct identity, data), "another data set, or other data options", true},
 };
 
 static const struct field standing_fields[] = {
-    FIELD(struct standing, step),
-    FIELD(struct standing, epoch),
-    FIELD(struct standing, position),
+    FIELD_AS("step", struct standing, step),
+    FIELD_AS("epoch", struct standing, epoch),
+    FIELD_AS("position", struct standing, position),
     FIELD_AS("loss_sum", struct standing, sums.loss),
     FIELD_AS("correct", struct standing, sums.correct),
     FIELD_AS("judged", struct standing, sums.judged),
-    FIELD(struct standing, seconds),
-    FIELD(struct standing, loss),
+    FIELD_AS("seconds", struct standing, seconds),
+    FIELD_AS("loss", struct standing, loss),
     {0},
 };
+
+static void describe_optimizer(const struct optimizer *optimizer, struct identity *identity)
+{
+    struct text text = {0};
+    optimizer_write(optimizer, &text);
+    TEXT_SET(identity->optimizer, text.chars ? text.chars + 1 : "");
+    free(text.chars);
+}
 
 void identity_find(const struct execution *execution, const struct feed *feed,
                    struct identity *identity)
@@ -45,15 +55,12 @@ void identity_find(const struct execution *execution, const struct feed *feed,
     /* Groups that hold the whole batch are all the same, and so are any without batch norm. */
     snprintf(identity->norm_group, sizeof identity->norm_group, "%d",
              MIN(graph_grain(execution->graph), recipe->batch));
-    struct text optimizer = {0};
-    optimizer_write(&recipe->optimizer, &optimizer);
-    TEXT_SET(identity->optimizer, optimizer.chars + 1);
-    free(optimizer.chars);
+    describe_optimizer(&recipe->optimizer, identity);
 }
 
-static const char *mark_of(const struct identity *identity, int m)
+static const char *value_of(const struct identity *identity, const struct mark *mark)
 {
-    return (const char *)identity + marks[m].field.offset;
+    return (const char *)identity + mark->offset;
 }
 
 static void read_numbers(const struct field *fields, const json_t *object, void *record)
@@ -73,25 +80,50 @@ json_t *checkpoint_state_write(const struct identity *identity, const struct sta
     json_t *state = history_record_json(standing_fields, standing);
     json_object_set_new(state, "hpf", json_string(HPF_VERSION));
     for (int m = 0; m < COUNT_OF(marks); m++)
-        json_object_set_new(state, marks[m].field.name, json_string(mark_of(identity, m)));
+        json_object_set_new(state, marks[m].key, json_string(value_of(identity, &marks[m])));
     json_object_set_new(state, "epochs", history_json(epochs, (int)standing->epoch));
     return state;
 }
 
+const char *checkpoint_state_doubt(const json_t *state, const struct identity *identity)
+{
+    const char *version = json_text(state, "hpf", HPF_VERSION);
+    bool same_model = text_equal(json_text(state, "model", ""), identity->model);
+    return same_model || text_equal(version, HPF_VERSION) ? NULL : version;
+}
+
+/* Another version may have listed the same settings in another order. */
+static bool same_optimizer(const char *text, const struct identity *identity)
+{
+    struct optimizer optimizer;
+    struct identity rewritten;
+    if (!optimizer_parse(text, &optimizer))
+        return false;
+    describe_optimizer(&optimizer, &rewritten);
+    return text_equal(rewritten.optimizer, identity->optimizer);
+}
+
+/* A mark that the file lacks is newer than the file, and cannot tell against it. */
+static bool mark_agrees(const json_t *state, const struct identity *identity,
+                        const struct mark *mark)
+{
+    const char *found = json_text(state, mark->key, NULL);
+    if (!found || text_equal(found, value_of(identity, mark)))
+        return true;
+    if (text_equal(mark->key, "model"))
+        return checkpoint_state_doubt(state, identity) != NULL;
+    return text_equal(mark->key, "optimizer") && same_optimizer(found, identity);
+}
+
 static bool check_identity(const json_t *state, const struct identity *identity, struct error *err)
 {
-    for (int m = 0; m < COUNT_OF(marks); m++) {
-        const char *found = json_text(state, marks[m].field.name, "");
-        if (text_equal(found, mark_of(identity, m)))
+    for (const struct mark *mark = marks; mark < marks + COUNT_OF(marks); mark++) {
+        if (mark_agrees(state, identity, mark))
             continue;
-        if (!marks[m].is_digest)
-            return error_input(err, "it was trained with %s %s, and this run has %s",
-                               marks[m].words, found, mark_of(identity, m));
-        const char *version = json_text(state, "hpf", "");
-        if (text_equal(version, HPF_VERSION))
-            return error_input(err, "it was trained with %s", marks[m].words);
-        return error_input(err, "it was trained with %s, or hpf %s read that differently",
-                           marks[m].words, version);
+        if (mark->is_digest)
+            return error_input(err, "it was trained with %s", mark->words);
+        return error_input(err, "it was trained with %s %s, and this run has %s", mark->words,
+                           json_text(state, mark->key, ""), value_of(identity, mark));
     }
     return true;
 }

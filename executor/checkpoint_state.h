@@ -31,3 +31,8 @@ json_t *checkpoint_state_write(const struct identity *identity, const struct sta
 /* Fails, naming the difference, unless it is the same run. Appends the epochs to `run`. */
 bool checkpoint_state_read(const json_t *state, const struct identity *identity,
                            struct standing *standing, struct run *run, struct error *err);
+
+/* The model's digest is of its units, which another version of hpf may form differently. So a
+ * difference then proves nothing, and checkpoint_state_read lets it pass. This gives that version,
+ * for a warning, or else NULL. */
+const char *checkpoint_state_doubt(const json_t *state, const struct identity *identity);

@@ -134,6 +134,24 @@ static void another_run_cannot_use_the_folder(void **state)
     free(before);
 }
 
+/* Users have such files. "Another data set" here means that dataset_digest has changed, which it
+ * must not. "Another model" means that cnn.json now gives other units, so raise HPF_VERSION. */
+static void a_checkpoint_of_format_1_resumes(void **state)
+{
+    (void)state;
+    const char *run = "hpf-run cnn.db --data \"$F/cnn.npz\" --no-shuffle --epochs 2 --json";
+    command_ok("hpf-tune \"$F/cnn.json\" -o cnn.db --batch 8 --cores 1 && mkdir stored && "
+               "cp \"$F/cnn.format1.ckpt\" stored/step-0000000003.ckpt");
+    command_ok("%s --weights \"$F/cnn.initial.weights.h5\" --save whole.weights.h5", run);
+    const json_t *resumed =
+        command_json("%s --checkpoint stored --resume --save rest.weights.h5", run);
+    assert_near(number_in(resumed, "resumed_at"), 3, 0);
+    assert_int_equal(json_array_size(json_object_get(resumed, "epochs")), 2);
+    assert_near(largest_difference("cnn", scratch_path("rest.weights.h5"),
+                                   scratch_path("whole.weights.h5")),
+                0, rounding);
+}
+
 static void divergence_spares_the_last_good_checkpoint(void **state)
 {
     (void)state;
@@ -164,6 +182,7 @@ int main(void)
         cmocka_unit_test(another_layout_resumes_and_damage_falls_back),
         cmocka_unit_test(large_weights_travel_in_pieces),
         cmocka_unit_test(another_run_cannot_use_the_folder),
+        cmocka_unit_test(a_checkpoint_of_format_1_resumes),
         cmocka_unit_test(divergence_spares_the_last_good_checkpoint),
         cmocka_unit_test(checkpoints_that_nobody_asked_for_go_when_the_run_is_done),
     };

@@ -1,11 +1,11 @@
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/process.h"
 #include "executor/checkpoint_folder.h"
 #include "executor/checkpoint_lock.h"
 #include "executor/checkpoint_state.h"
 #include "tests/testing.h"
 
-#include <dirent.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -71,12 +71,9 @@ static int sound_step(const char *folder)
 
 static int count_files(const char *folder)
 {
-    int count = 0;
-    DIR *listing = opendir(scratch_path(folder));
-    for (struct dirent *entry; listing && (entry = readdir(listing));)
-        count += *entry->d_name != '.';
-    if (listing)
-        closedir(listing);
+    struct file_list files = file_list(scratch_path(folder), "");
+    int count = files.count;
+    file_list_free(&files);
     return count;
 }
 
@@ -160,21 +157,30 @@ static void a_newer_format_is_refused_and_not_passed_over(void **state)
     assert_refused(checkpoint_folder_open(scratch_path("newer"), &silent, &err), &err, "newer hpf");
 }
 
-/* Digests change with what hpf reads from a model, so the file's own are taken for this run's. */
-static void the_state_of_format_1_is_still_read(void **state)
+static struct checkpoint_file *open_format_1(struct identity *identity)
 {
-    (void)state;
     struct error err;
     bool damaged = false;
     struct checkpoint_file *file =
         checkpoint_file_open("tests/fixtures/cnn.format1.ckpt", &damaged, &err);
     assert_ok(file, &err);
     const json_t *saved = checkpoint_file_state(file);
-    struct identity identity = {.seed = "0", .batch = "8", .norm_group = "1"};
-    TEXT_SET(identity.model, json_text(saved, "model", "none"));
-    TEXT_SET(identity.data, json_text(saved, "data", "none"));
-    TEXT_SET(identity.optimizer, json_text(saved, "optimizer", "none"));
-    assert_contains(identity.optimizer, "momentum=0.9");
+    *identity = (struct identity){.seed = "0", .batch = "8", .norm_group = "1"};
+    TEXT_SET(identity->model, json_text(saved, "model", "none"));
+    TEXT_SET(identity->data, json_text(saved, "data", "none"));
+    TEXT_SET(identity->optimizer, json_text(saved, "optimizer", "none"));
+    assert_contains(identity->optimizer, "momentum=0.9");
+    return file;
+}
+
+/* tests/cli/test_resume.c goes on from the same file. */
+static void the_state_of_format_1_is_still_read(void **state)
+{
+    (void)state;
+    struct error err;
+    struct identity identity;
+    struct checkpoint_file *file = open_format_1(&identity);
+    const json_t *saved = checkpoint_file_state(file);
 
     struct standing standing;
     struct run run = {0};
@@ -189,6 +195,48 @@ static void the_state_of_format_1_is_still_read(void **state)
                 1e-5);
     json_decref(expected);
     run_free(&run);
+    checkpoint_file_close(file);
+}
+
+static void only_real_differences_refuse_another_versions_state(void **state)
+{
+    (void)state;
+    const struct {
+        const char *version, *key, *value; /* no value drops the key */
+        const char *refusal;
+        bool doubted;
+    } cases[] = {
+        {HPF_VERSION, "model", "0123456789abcdef", "another model"},
+        {"0.0.1", "model", "0123456789abcdef", NULL, true},
+        {"0.0.1", "data", "0123456789abcdef", "another data set"},
+        {"0.0.1", "seed", "1", "seed 1, and this run has 0"},
+        {"0.0.1", "batch", "9", "batch 9"},
+        {"0.0.1", "norm_group", "2", "norm group 2"},
+        {"0.0.1", "optimizer", "name=sgd learning_rate=0.5 momentum=0.9", "learning_rate=0.5"},
+        {"0.0.1", "optimizer", "momentum=0.9 name=sgd learning_rate=0.029999999329447746"},
+        {"0.0.1", "norm_group", NULL},
+        {"99.0.0", "unknown", "1"},
+    };
+    struct identity identity;
+    struct checkpoint_file *file = open_format_1(&identity);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        json_t *saved = json_deep_copy(checkpoint_file_state(file));
+        json_object_set_new(saved, "hpf", json_string(cases[i].version));
+        json_object_del(saved, cases[i].key);
+        if (cases[i].value)
+            json_object_set_new(saved, cases[i].key, json_string(cases[i].value));
+        struct error err;
+        struct standing standing;
+        struct run run = {0};
+        bool ok = checkpoint_state_read(saved, &identity, &standing, &run, &err);
+        if (cases[i].refusal)
+            assert_refused(ok, &err, cases[i].refusal);
+        else
+            assert_ok(ok, &err);
+        assert_int_equal(checkpoint_state_doubt(saved, &identity) != NULL, cases[i].doubted);
+        run_free(&run);
+        json_decref(saved);
+    }
     checkpoint_file_close(file);
 }
 
@@ -291,6 +339,7 @@ int main(void)
         cmocka_unit_test(any_cut_or_changed_byte_falls_back_to_the_previous),
         cmocka_unit_test(a_newer_format_is_refused_and_not_passed_over),
         cmocka_unit_test(the_state_of_format_1_is_still_read),
+        cmocka_unit_test(only_real_differences_refuse_another_versions_state),
         cmocka_unit_test(only_its_own_files_are_cleared_away),
         cmocka_unit_test(a_failed_write_leaves_the_folder_as_it_was),
         cmocka_unit_test(a_folder_has_one_writer),
