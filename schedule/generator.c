@@ -4,8 +4,6 @@
 
 #include "base/numbers.h"
 
-enum { MAX_CHUNKS_PER_PARTITION = 2 };
-
 /* Micro-batches go through each pass of each chunk in order, so counting them is enough. Those
  * past the last are dropped. That lets a generator round their number up to what its pattern
  * needs, since removing actions from a schedule cannot make it deadlock. */
@@ -16,6 +14,7 @@ struct emitter {
     int emitted[MAX_CHUNKS_PER_PARTITION][ACTION_WEIGHT_GRADIENT + 1];
 };
 
+/* That pass of the partition's first or second chunk, for the next micro-batch. */
 static void emit(struct emitter *emitter, enum action_type type, int which)
 {
     int micro = emitter->emitted[which][type]++;
@@ -116,7 +115,7 @@ static void zb_v(struct emitter *emitter, int partition, int partitions, int mic
         emit(emitter, ACTION_WEIGHT_GRADIENT, i < partition ? UP : DOWN);
 }
 
-/* Simpler ones first: they win ties. */
+/* Simpler ones first: they win ties, and the first serves wherever there is no pipeline. */
 static const struct generator generators[] = {
     {"1f1b", 1, .generate = one_f_one_b},
     {"gpipe", 1, .generate = gpipe},

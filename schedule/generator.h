@@ -3,12 +3,14 @@
 
 #include "schedule/action.h"
 
+enum { MAX_CHUNKS_PER_PARTITION = 2 };
+
 struct emitter;
 
 struct generator {
-    const char *name;
+    const char *name; /* databases store it */
     int chunks_per_partition;
-    bool split;
+    bool split; /* it emits input and weight gradients in place of backward passes */
     bool folds; /* the second chunks run back down the partitions, in a V */
     void (*generate)(struct emitter *emitter, int partition, int partitions, int micro_batches);
 };

@@ -3,6 +3,17 @@
 
 #include <string.h>
 
+static void every_row_is_within_what_plans_can_hold(void **state)
+{
+    (void)state;
+    for (int g = 0; generator_at(g); g++) {
+        const struct generator *generator = generator_at(g);
+        assert_ptr_equal(generator_find(generator->name), generator);
+        assert_in_range(strlen(generator->name), 1, sizeof(struct layout){0}.schedule - 1);
+        assert_in_range(generator->chunks_per_partition, 1, MAX_CHUNKS_PER_PARTITION);
+    }
+}
+
 static void every_schedule_verifies_on_random_graphs(void **state)
 {
     (void)state;
@@ -64,6 +75,7 @@ static void a_deadlock_names_each_blocked_action(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_row_is_within_what_plans_can_hold),
         cmocka_unit_test(every_schedule_verifies_on_random_graphs),
         cmocka_unit_test(a_list_that_lacks_any_action_is_refused),
         cmocka_unit_test(a_deadlock_names_each_blocked_action),
