@@ -37,8 +37,9 @@ static bool check_keys(json_t *object, const char *const known[], struct error *
 static bool read_size(const json_t *object, const char *key, size_t *bytes, struct error *err)
 {
     const json_t *value = json_member(object, key);
-    int64_t parsed = (int64_t)MIN(json_number_value(value), 0x1p62);
-    if (json_is_string(value) ? !text_parse_bytes(json_string_value(value), &parsed) : parsed < 1)
+    int64_t parsed = (int64_t)MIN(MAX(json_number_value(value), 0), 0x1p62);
+    if ((json_is_string(value) && !text_parse_bytes(json_string_value(value), &parsed)) ||
+        parsed < 1)
         return error_input(err, "'%s' must be a size, such as \"32M\" or \"192G\"", key);
     *bytes = (size_t)parsed;
     return true;
@@ -69,7 +70,7 @@ static bool read_osu(const char *path, enum tier tier, enum link_operation opera
         return false;
     const char *heading = operation == LINK_TRANSFER ? "Latency" : "Bandwidth";
     bool ok = strstr(file.data, heading) && !strstr(file.data, "Allreduce") &&
-              !strstr(file.data, "Multiple");
+              !strstr(file.data, "Multiple") && !strstr(file.data, "Bi-Directional");
     double previous = 0;
     int rows = 0;
     for (char *rest = file.data; ok && rest;) {

@@ -63,6 +63,14 @@ static void links_come_from_osu_output_beside_the_file(void **state)
             "\"links\": {\"network\": {\"osu_latency\": \"bw.txt\", \"osu_bw\": \"lat.txt\"}}",
             &described, &err),
         &err, "not the output of one run of osu_latency");
+
+    /* osu_bibw counts both directions, which would pass for a link twice as fast. */
+    write_text("bw.txt", "# OSU MPI Bi-Directional Bandwidth Test\n1000 1000.0\n4000 2000.0\n");
+    assert_refused(
+        read_with(
+            "\"links\": {\"network\": {\"osu_latency\": \"lat.txt\", \"osu_bw\": \"bw.txt\"}}",
+            &described, &err),
+        &err, "not the output of one run of osu_bw");
 }
 
 static void mistakes_are_named(void **state)
