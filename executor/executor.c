@@ -29,7 +29,13 @@ static bool infer(struct stage *stage, struct feed *feed, const struct training 
 {
     enum split split = feed_scored_split(feed);
     run->loss = NAN;
-    struct weights_origin origin = {&stage->execution};
+    const struct execution *execution = &stage->execution;
+    bool has_room = !*training->predict || comm_rank(execution->world) != 0 ||
+                    outputs_check_predictions(execution->graph, training->predict,
+                                              feed_samples(feed, split), err);
+    if (!comm_agree(execution->world, has_room, err))
+        return false;
+    struct weights_origin origin = {execution};
     bool ok = weights_start(stage, &origin, training->weights, false, err);
     bool diverged = false;
     if (ok && *training->save && !training->dry_run) {
@@ -45,7 +51,7 @@ static bool infer(struct stage *stage, struct feed *feed, const struct training 
         return true;
     if (!predict_split(stage, feed, split, training->predict, err))
         return false;
-    char *first = predict_files_name(training->predict, stage->execution.graph, 0);
+    char *first = predict_files_name(training->predict, execution->graph, 0);
     TEXT_SET(run->output, first);
     free(first);
     return true;

@@ -67,16 +67,31 @@ bool outputs_check(const struct execution *execution, const struct training *tra
                   check_folder(training, weights_bytes(graph, &execution->recipe->optimizer), err));
 }
 
+bool outputs_check_predictions(const struct graph *graph, const char *path, int64_t samples,
+                               struct error *err)
+{
+    size_t floats = 0;
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
+        floats += unit->op->is_loss ? shape_elements(&unit->shape) : 0;
+    return check_room(path, (size_t)samples * floats * sizeof(float), err);
+}
+
+static bool create_new(const char *path, bool folder)
+{
+    if (folder)
+        return mkdir(path, 0777) == 0;
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file >= 0 && close(file) == 0;
+}
+
 static bool claim(const char *stem, bool folder, char *path, struct error *err)
 {
     for (int number = 1;; number++) {
         snprintf(path, PATH_MAX, "%s-%d%s", stem, number, folder ? ".checkpoints" : weights_ending);
-        if (folder ? mkdir(path, 0777) == 0
-                   : close(open(path, O_WRONLY | O_CREAT | O_EXCL, 0666)) == 0)
+        if (create_new(path, folder))
             return true;
-        struct stat info;
-        if (lstat(path, &info) != 0)
-            return error_failed(err, "cannot create %s; check the free space and your quota", path);
+        if (errno != EEXIST)
+            return error_failed(err, "cannot create %s: %s", path, strerror(errno));
     }
 }
 

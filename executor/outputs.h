@@ -3,10 +3,12 @@
 
 #include "executor/executor.h"
 
-/* Fails, with the reason, unless each can be written from this host and has room. Changes nothing.
- */
+/* Fails, with the reason, unless each can be written from this host and has room. Neither changes
+ * anything. The room for predictions is checked apart, once the samples have been counted. */
 bool outputs_check(const struct execution *execution, const struct training *training,
                    struct error *err);
+bool outputs_check_predictions(const struct graph *graph, const char *path, int64_t samples,
+                               struct error *err);
 
 /* Each finds a new name, "STEM-N" and an ending, and claims it by creating it, so that two runs at
  * once cannot pick the same. `path` has room for PATH_MAX. */
