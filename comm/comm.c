@@ -1,3 +1,5 @@
+#include "comm/comm.h"
+
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/process.h"
@@ -5,7 +7,6 @@
 
 #include <linux/tcp.h>
 #include <netinet/in.h>
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -152,9 +153,11 @@ bool comm_agree(const struct comm *comm, bool ok, struct error *err)
     return false;
 }
 
+/* MPI counts are ints, so long messages go in parts, here and between two ranks. */
 void comm_broadcast(const struct comm *comm, void *data, size_t bytes)
 {
-    WAITING(MPI_Bcast(data, (int)bytes, MPI_BYTE, 0, comm->handle));
+    for (size_t at = 0; at < bytes; at += GIB)
+        WAITING(MPI_Bcast((char *)data + at, (int)MIN(bytes - at, GIB), MPI_BYTE, 0, comm->handle));
 }
 
 void *comm_gather(const struct comm *comm, const void *data, size_t bytes)
@@ -175,7 +178,6 @@ double comm_max(const struct comm *comm, double value)
     return value;
 }
 
-/* MPI counts are ints, so long messages go in parts. */
 void comm_send(const struct comm *comm, int to, const void *data, size_t bytes)
 {
     for (size_t at = 0; at < bytes; at += GIB)

@@ -1,3 +1,4 @@
+/* What the files of comm/ share. No other folder may see MPI. */
 #pragma once
 
 #include "comm/comm.h"

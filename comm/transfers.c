@@ -44,14 +44,6 @@ void transfers_receive(struct transfers *transfers, int slot, int from, int tag,
     transfers->busy++;
 }
 
-void transfers_wait(struct transfers *transfers, int slot)
-{
-    watch_waiting(true);
-    while (!transfers_test(transfers, slot))
-        continue;
-    watch_waiting(false);
-}
-
 bool transfers_test(struct transfers *transfers, int slot)
 {
     if (transfers->requests[slot] == MPI_REQUEST_NULL)

@@ -17,8 +17,7 @@ void transfers_send(struct transfers *transfers, int slot, int to, int tag, cons
 void transfers_receive(struct transfers *transfers, int slot, int from, int tag, float *values,
                        size_t count);
 
-/* Each frees the slot once its message is complete. A free slot counts as complete. */
-void transfers_wait(struct transfers *transfers, int slot);
+/* Whether the slot's message is complete, which frees the slot. A free slot counts as complete. */
 bool transfers_test(struct transfers *transfers, int slot);
 
 /* MPI moves messages only while it is being called. */

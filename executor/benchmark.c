@@ -73,7 +73,7 @@ bool executor_benchmark(const struct execution *execution, int steps, struct run
                         double *probe_s, struct error *err)
 {
     int batch = execution->recipe->batch;
-    struct feed *feed = feed_open(execution, NULL, false, err);
+    struct feed *feed = feed_open(execution, NULL, USE_TRAIN, err);
     if (!feed)
         return false;
     struct selection all = {SPLIT_TRAIN, 0, batch, .training = true};

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>

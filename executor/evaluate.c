@@ -18,6 +18,13 @@ bool news_share(const struct execution *execution, const struct feed *feed, stru
     return votes[0] == 0 || comm_agree(execution->world, ok, err);
 }
 
+void totals_add(struct totals *sums, struct totals more)
+{
+    sums->loss += more.loss;
+    sums->correct += more.correct;
+    sums->judged += more.judged;
+}
+
 struct score score_of(struct totals sums, int64_t samples)
 {
     return (struct score){samples ? sums.loss / (double)samples : NAN,
@@ -47,9 +54,7 @@ bool evaluate_split(struct stage *stage, struct feed *feed, enum split split, st
         struct totals totals = step_run(stage, &spec);
         if (!news_share(execution, feed, &news, err))
             return false;
-        sums.loss += totals.loss;
-        sums.correct += totals.correct;
-        sums.judged += totals.judged;
+        totals_add(&sums, totals);
         progress_update(execution->progress, "%" PRId64 "/%" PRId64 " %s samples",
                         first + selection.samples, samples, split_words(split));
     }

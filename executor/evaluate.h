@@ -14,6 +14,8 @@ struct news {
 bool news_share(const struct execution *execution, const struct feed *feed, struct news *news,
                 struct error *err);
 
+void totals_add(struct totals *sums, struct totals more);
+
 /* NAN where there are no samples, or no output classifies. */
 struct score {
     double loss, accuracy;

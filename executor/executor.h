@@ -29,6 +29,6 @@ struct execution {
 bool executor_train(const struct execution *execution, const struct training *training,
                     struct run *run, struct error *err);
 
-/* With zero `steps` it picks a length. `probe_s` receives this rank's mean probe time. */
+/* With zero `steps` it picks a length. `probe_s` receives this rank's median probe time. */
 bool executor_benchmark(const struct execution *execution, int steps, struct run *run,
                         double *probe_s, struct error *err);

@@ -82,15 +82,13 @@ static struct data_port *find_ports(struct feed *feed, int *count)
         *count += graph->units[u].op->is_input || graph->units[u].op->is_loss;
     }
     int partition = layout_partition_of(&plan->layout, comm_rank(feed->execution->world));
-    int *chunk_of = plan_chunk_map(plan, graph->unit_count);
     struct data_port *ports = NEW(struct data_port, *count);
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
         if (unit->op->is_input || unit->op->is_loss)
             ports[port_index(feed, unit)] =
-                port_of(graph, u, plan->schedule.partition_of[chunk_of[u]] == partition);
+                port_of(graph, u, plan_partition_of(plan, u) == partition);
     }
-    free(chunk_of);
     return ports;
 }
 
@@ -104,8 +102,7 @@ static void tick(void)
     WATCH("opening the data");
 }
 
-/* Data that opens quickly leaves a request to stop to the training loop, which writes a checkpoint.
- */
+/* Unless opening is slow, a request to stop is left to training, which writes a checkpoint. */
 static bool agree(const void *context, bool ok, struct error *err)
 {
     const struct opening *opening = context;

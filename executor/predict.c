@@ -57,20 +57,18 @@ static void find_outputs(struct predictor *predictor)
     const struct graph *graph = execution->graph;
     const struct plan *plan = execution->plan;
     size_t micro_samples = (size_t)span_of(stage, execution->recipe->batch, 0, 0).samples;
-    int *chunk_of = plan_chunk_map(plan, graph->unit_count);
+    size_t share = micro_samples * (size_t)plan->layout.micro_batches;
     size_t widest = 0;
     for (int u; (u = graph_port_unit(graph, true, predictor->output_count)) != NO_UNIT;) {
         struct output *output = APPEND(predictor->outputs, predictor->output_count);
-        output->partition = plan->schedule.partition_of[chunk_of[u]];
+        output->partition = plan_partition_of(plan, u);
         output->floats = shape_elements(&graph->units[u].shape);
         if (output->partition == stage->partition)
-            output->own =
-                NEW(float, micro_samples *(size_t)plan->layout.micro_batches * output->floats);
+            output->own = heap_zeroed(share * output->floats, sizeof(float));
         widest = MAX(widest, output->floats);
     }
     if (comm_rank(execution->world) == 0)
-        predictor->foreign = NEW(float, micro_samples *widest);
-    free(chunk_of);
+        predictor->foreign = heap_zeroed(micro_samples * widest, sizeof(float));
 }
 
 /* Spans follow each other by replica and then by micro-batch, so the samples stay in order. */

@@ -99,8 +99,7 @@ static bool add_names(struct predict_files *files, const char *stem, const struc
     int count = 0;
     while (feed_class_name(files->feed, count))
         count++;
-    /* One output stands for two classes. Other data's folders say nothing of the model's classes.
-     */
+    /* One output stands for two classes. Names of another count are not the model's classes. */
     files->classes = MAX(shape_channels(&loss->shape), 2);
     files->named = count == files->classes;
     if (loss->settings.loss.classifies && shape_pixels(&loss->shape) == 1)

@@ -95,9 +95,7 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     /* Tensors cross hosts in their own layout, so all must use the narrowest one's. */
     stage->simd = simd_select((int)-comm_max(world, -simd_select(0)->lanes));
 
-    int *chunk_of = plan_chunk_map(plan, execution->graph->unit_count);
-    stage->wiring = wiring_find(execution->graph, chunk_of, plan->schedule.chunks);
-    free(chunk_of);
+    stage->wiring = plan_wiring(plan, execution->graph);
     const struct action_list *list = &plan->schedule.lists[stage->partition];
     stage->actions = (struct action_list){COPY(list->actions, list->count), list->count};
 

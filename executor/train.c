@@ -115,9 +115,7 @@ static bool take_step(struct trainer *trainer, struct error *err)
     at->step++;
     at->position += samples;
     at->loss = totals.loss / samples;
-    at->sums.loss += totals.loss;
-    at->sums.correct += totals.correct;
-    at->sums.judged += totals.judged;
+    totals_add(&at->sums, totals);
     time_step(trainer, samples, process_now_s() - start_s);
     if (!isfinite(at->loss)) {
         error_set(err, STATUS_FAILED, "the loss is not finite");

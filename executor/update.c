@@ -81,7 +81,7 @@ static double row_scale(const struct stage *stage, const struct step_spec *spec,
     return counted > 0 ? spec->samples / counted : 0;
 }
 
-static void move_weights(const struct stage *stage, int64_t step, double scale)
+static void apply_gradients(const struct stage *stage, int64_t step, double scale)
 {
     const struct optimizer *optimizer = &stage->execution.recipe->optimizer;
     for (int t = 0; t < stage->ties.count; t++)
@@ -115,5 +115,5 @@ void update_run(const struct stage *stage, const struct step_spec *spec, struct 
     for (int i = 0; stage->replica == 0 && i < stage->unit_count; i++)
         totals->loss += spec->samples * engine_penalty(stage->engine, stage->units[i]);
     if (spec->training)
-        move_weights(stage, spec->step, scale);
+        apply_gradients(stage, spec->step, scale);
 }

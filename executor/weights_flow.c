@@ -94,8 +94,8 @@ static void scatter_piece(struct flow *flow, const struct parcel *parcel, struct
         comm_send(world, owner, values, bytes);
     if (owner != 0 && rank == owner)
         comm_receive(world, 0, values, bytes);
-    for (size_t at = 0; parcel->partition == stage->partition && at < bytes; at += GIB)
-        comm_broadcast(stage->replicas, (char *)values + at, MIN(bytes - at, GIB));
+    if (parcel->partition == stage->partition)
+        comm_broadcast(stage->replicas, values, bytes);
 }
 
 static void gather_piece(struct flow *flow, const struct parcel *parcel, struct weight_piece piece,
@@ -127,9 +127,15 @@ static void move_parcel(struct flow *flow, const struct parcel *parcel, struct e
         return;
     float *values = mine ? engine_lend(stage->engine, parcel->unit, parcel->index, parcel->array)
                          : NEW(float, piece_at(flow, parcel, 0).count);
-    for (size_t at = 0; at < parcel->floats; at += piece_at(flow, parcel, at).count)
-        (flow->sink ? gather_piece : scatter_piece)(flow, parcel, piece_at(flow, parcel, at),
-                                                    mine ? values + at : values, err);
+    for (size_t at = 0; at < parcel->floats;) {
+        struct weight_piece piece = piece_at(flow, parcel, at);
+        float *place = mine ? values + at : values;
+        if (flow->sink)
+            gather_piece(flow, parcel, piece, place, err);
+        else
+            scatter_piece(flow, parcel, piece, place, err);
+        at += piece.count;
+    }
     if (mine)
         engine_take_back(stage->engine, parcel->unit, parcel->index, parcel->array, values);
     else
@@ -142,7 +148,6 @@ static bool move_weights(struct flow *flow, struct error *err)
     const struct graph *graph = execution->graph;
     struct home *homes =
         find_homes(graph, flow->is_checkpoint ? &execution->recipe->optimizer : NULL);
-    int *chunk_of = plan_chunk_map(execution->plan, graph->unit_count);
     size_t moved = 0;
     bool going = true;
     for (int w = 0; going && w < graph->weight_count; w++) {
@@ -155,7 +160,7 @@ static bool move_weights(struct flow *flow, struct error *err)
                                 .floats = shape_elements(&graph->weights[w].shape)};
         if (parcel.unit != NO_UNIT) {
             parcel.index = copy - graph->units[parcel.unit].first_weight;
-            parcel.partition = execution->plan->schedule.partition_of[chunk_of[parcel.unit]];
+            parcel.partition = plan_partition_of(execution->plan, parcel.unit);
         }
         for (; parcel.array < MIN(homes[copy].arrays, homes[keeper].arrays); parcel.array++) {
             move_parcel(flow, &parcel, err);
@@ -166,7 +171,6 @@ static bool move_weights(struct flow *flow, struct error *err)
             moved = 0;
         }
     }
-    free(chunk_of);
     free(homes);
     return going && comm_agree(execution->world, flow->ok, err);
 }

@@ -13,10 +13,8 @@
 /* The first number in a file, over the second if there is one. Infinite for "max" or -1. */
 static double read_limit(const char *folder, const char *name)
 {
-    char *path = text_format("%s/%s", folder, name);
     char line[128] = "";
-    file_first_line(path, line, sizeof line);
-    free(path);
+    file_first_line(file_within(folder, name).text, line, sizeof line);
     char *end = NULL;
     double value = strtod(line, &end);
     double period = strtod(end, NULL);
@@ -76,7 +74,7 @@ size_t limits_memory_bytes(void)
     FILE *info = fopen("/proc/meminfo", "r");
     char line[128];
     while (info && fgets(line, sizeof line, info))
-        if (strncmp(line, key, strlen(key)) == 0)
+        if (text_starts_with(line, key))
             bytes = fmin(bytes, strtod(line + strlen(key), NULL) * KIB);
     if (info)
         fclose(info);

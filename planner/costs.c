@@ -5,9 +5,9 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-static struct option *find_option(const struct options *options, const char *kernel, int threads)
+static struct kernel_option *find_option(const struct kernel_options *options, const char *kernel,
+                                         int threads)
 {
     for (int i = 0; i < options->count; i++)
         if (options->items[i].threads == threads && text_equal(options->items[i].kernel, kernel))
@@ -15,9 +15,9 @@ static struct option *find_option(const struct options *options, const char *ker
     return NULL;
 }
 
-static void add_cost(struct options *options, const struct unit_cost *cost)
+static void add_cost(struct kernel_options *options, const struct unit_cost *cost)
 {
-    struct option *option = find_option(options, cost->kernel, cost->threads);
+    struct kernel_option *option = find_option(options, cost->kernel, cost->threads);
     if (!option) {
         option = APPEND(options->items, options->count);
         TEXT_SET(option->kernel, cost->kernel);
@@ -36,7 +36,7 @@ static void add_cost(struct options *options, const struct unit_cost *cost)
     curve_add(&option->scratch_bytes, cost->samples, (double)cost->needs.scratch_bytes);
 }
 
-static void for_each_option(const struct costs *costs, void (*visit)(struct option *option))
+static void for_each_option(const struct costs *costs, void (*visit)(struct kernel_option *option))
 {
     for (int kind = 0; kind < costs->graph->kind_count; kind++)
         for (int phase = 0; phase < PHASE_COUNT; phase++)
@@ -44,7 +44,7 @@ static void for_each_option(const struct costs *costs, void (*visit)(struct opti
                 visit(&costs->options[kind][phase].items[i]);
 }
 
-static void fit_option(struct option *option)
+static void fit_option(struct kernel_option *option)
 {
     curve_fit(&option->seconds[0], true);
     curve_fit(&option->seconds[1], true);
@@ -52,7 +52,7 @@ static void fit_option(struct option *option)
     curve_fit(&option->scratch_bytes, false);
 }
 
-static void free_option(struct option *option)
+static void free_option(struct kernel_option *option)
 {
     curve_free(&option->seconds[0]);
     curve_free(&option->seconds[1]);
@@ -82,7 +82,7 @@ void costs_free(struct costs *costs)
     *costs = (struct costs){0};
 }
 
-static const struct option *update_option(const struct costs *costs, int kind, int threads)
+static const struct kernel_option *update_option(const struct costs *costs, int kind, int threads)
 {
     return find_option(&costs->options[kind][PHASE_UPDATE], costs->update_name.text, threads);
 }
@@ -91,18 +91,17 @@ int costs_largest_size(const struct costs *costs, int threads)
 {
     int largest = INT_MAX;
     for (int kind = 0; kind < costs->graph->kind_count; kind++) {
-        const struct option *update = update_option(costs, kind, threads);
+        const struct kernel_option *update = update_option(costs, kind, threads);
         largest = MIN(largest, update ? (int)curve_largest(&update->seconds[0]) : 0);
     }
     return largest;
 }
 
 /* What rules an option out, unless all are: the weightier reasons in the higher bits. */
-static int objections(const struct option *option, const struct usage *usage,
+static int objections(const struct kernel_option *option, const struct usage *usage,
                       struct kernel_policy policy, size_t weight_bytes)
 {
-    bool foreign =
-        policy.family && strncmp(option->kernel, policy.family, strlen(policy.family)) != 0;
+    bool foreign = policy.family && !text_starts_with(option->kernel, policy.family);
 
     bool heavy = policy.lean && option->cache_bytes > weight_bytes;
     bool lost_earlier = curve_largest(&option->seconds[0]) < usage->samples;
@@ -117,11 +116,11 @@ struct kernel_choice costs_choose(const struct costs *costs, int kind, const str
         sizeof(float);
     struct kernel_choice choice = {0};
     for (int pass = 0; pass < PASS_COUNT; pass++) {
-        const struct options *options = &costs->options[kind][pass];
+        const struct kernel_options *options = &costs->options[kind][pass];
         int fewest = INT_MAX;
         double best_s = INFINITY;
-        for (const struct option *option = options->items; option < options->items + options->count;
-             option++) {
+        for (const struct kernel_option *option = options->items;
+             option < options->items + options->count; option++) {
             if (option->threads != usage->threads)
                 continue;
             int against = objections(option, usage, policy, weight_bytes);
@@ -164,11 +163,11 @@ struct rates costs_rates(const struct costs *costs, int kind, const struct usage
     int u = graph->kinds[kind].first_unit;
     size_t weight_floats = graph_unit_weight_floats(graph, u);
     size_t floats = tensor_floats(graph, &graph->units[u]) * (size_t)usage->samples + weight_floats;
-    const struct option *update = update_option(costs, kind, usage->threads);
+    const struct kernel_option *update = update_option(costs, kind, usage->threads);
     struct rates rates = {.update_s = update ? update->each_step_s : 0};
     double total_s = 0;
     for (int pass = 0; pass < PASS_COUNT; pass++) {
-        const struct option *option =
+        const struct kernel_option *option =
             find_option(&costs->options[kind][pass], choice->name[pass], usage->threads);
         if (!option)
             continue;
@@ -198,7 +197,7 @@ struct unit_fit *costs_fits(const struct costs *costs, int *count)
     for (int kind = 0; kind < costs->graph->kind_count; kind++)
         for (int phase = 0; phase < PHASE_COUNT; phase++)
             for (int i = 0; i < costs->options[kind][phase].count; i++) {
-                const struct option *option = &costs->options[kind][phase].items[i];
+                const struct kernel_option *option = &costs->options[kind][phase].items[i];
                 struct unit_fit *fit = APPEND(fits, *count);
                 *fit = (struct unit_fit){kind, phase, "", option->threads, option->seconds[0].fit};
                 TEXT_SET(fit->kernel, option->kernel);

@@ -5,7 +5,7 @@
 #include "planner/curve.h"
 
 /* One kernel of one phase, at one thread count. */
-struct option {
+struct kernel_option {
     char kernel[24];
     int threads;
     struct curve seconds[2]; /* with weight gradients fused, and split; accumulation included */
@@ -14,15 +14,15 @@ struct option {
     size_t cache_bytes;
 };
 
-struct options {
-    struct option *items;
+struct kernel_options {
+    struct kernel_option *items;
     int count;
 };
 
 struct costs {
     const struct graph *graph;
     const struct search *search;
-    struct options (*options)[PHASE_COUNT]; /* for each kind */
+    struct kernel_options (*options)[PHASE_COUNT]; /* for each kind */
     struct phrase update_name;
 };
 

@@ -14,8 +14,7 @@ struct curve {
 /* Zero-initialize, add points in any order, and fit. A repeated size replaces the earlier one. */
 void curve_add(struct curve *curve, double size, double value);
 
-/* With `relative`, each point weighs in the fit by 1 / value. Otherwise the large ones decide it.
- */
+/* With `relative`, each point weighs in the fit by 1 / value. Otherwise the large ones decide. */
 void curve_fit(struct curve *curve, bool relative);
 
 /* Zero for a curve with no points. */

@@ -26,7 +26,7 @@ struct prospect {
 };
 
 /* The whole model's time for one micro-batch, with the kernels that are fastest per call. */
-struct totals {
+struct model_time {
     int samples, busy_cores;
     double forward_s, backward_s, each_step_s;
 };
@@ -35,7 +35,7 @@ struct ranking {
     struct builder builder;
     const struct space *space;
     double gradient_bytes;
-    struct totals *totals; /* for the current thread count */
+    struct model_time *totals; /* for the current thread count */
     int total_count;
     struct prospect *prospects;
     int prospect_count;
@@ -44,8 +44,7 @@ struct ranking {
     int plan_count;
 };
 
-/* Plans this close in time count as equal: 1%, or up to 3% if the profile cannot tell that apart.
- */
+/* Plans this close in time count as equal: 1%, or up to 3% where the profile is that noisy. */
 static double tie_of(const struct ranking *ranking)
 {
     return 1 + fmin(fmax(ranking->builder.predictor->profile->round_spread, 0.01), 0.03);
@@ -56,7 +55,7 @@ static int strategy_of(const struct layout *layout)
     return (layout->partitions > 1) * 2 + (layout->replicas > 1);
 }
 
-static struct totals totals_for(struct ranking *ranking, struct usage usage)
+static struct model_time totals_for(struct ranking *ranking, struct usage usage)
 {
     const struct predictor *predictor = ranking->builder.predictor;
     usage.busy_cores = MIN(usage.busy_cores, predictor->search->machine.cores_per_socket);
@@ -64,7 +63,7 @@ static struct totals totals_for(struct ranking *ranking, struct usage usage)
         if (ranking->totals[i].samples == usage.samples &&
             ranking->totals[i].busy_cores == usage.busy_cores)
             return ranking->totals[i];
-    struct totals totals = {.samples = usage.samples, .busy_cores = usage.busy_cores};
+    struct model_time totals = {.samples = usage.samples, .busy_cores = usage.busy_cores};
     struct kernel_policy policy = {ranking->space->pins.kernels, false};
     usage.split = false;
     for (int kind = 0; kind < predictor->graph->kind_count; kind++) {
@@ -90,7 +89,7 @@ static void add_prospect(void *context, const struct layout *layout)
     const struct predictor *predictor = ranking->builder.predictor;
     const struct generator *generator = generator_find(layout->schedule);
     struct usage usage = predict_usage(predictor, layout);
-    struct totals totals = totals_for(ranking, usage);
+    struct model_time totals = totals_for(ranking, usage);
     struct layout whole = *layout;
     whole.micro_batches = 1;
     double passes = (double)predict_usage(predictor, &whole).samples / usage.samples;
@@ -294,29 +293,39 @@ static size_t least_bytes_on(const struct predictor *predictor, const struct spa
     return bytes;
 }
 
+/* The fewest hosts on which some plan fits, or 0 if that takes hundreds. */
+static int hosts_enough(const struct predictor *predictor, const struct space *space)
+{
+    const int most_hosts = 256;
+    size_t limit = space->search->machine.memory_bytes;
+    int too_few = space->search->hosts;
+    while (too_few < most_hosts && least_bytes_on(predictor, space, 2 * too_few) > limit)
+        too_few *= 2;
+    if (too_few >= most_hosts)
+        return 0;
+    int enough = 2 * too_few;
+    while (enough - too_few > 1) {
+        int middle = (too_few + enough) / 2;
+        if (least_bytes_on(predictor, space, middle) > limit)
+            too_few = middle;
+        else
+            enough = middle;
+    }
+    return enough;
+}
+
 static bool explain_no_fit(const struct predictor *predictor, const struct space *space,
                            struct error *err)
 {
-    const int most_hosts = 256;
     const struct search *search = space->search;
     size_t limit = search->machine.memory_bytes;
     size_t least = least_bytes_on(predictor, space, search->hosts);
     if (least == SIZE_MAX)
         return error_input(err,
                            "no layout meets the pins with the thread counts that were measured");
-    int too_few = search->hosts;
-    int enough = too_few;
-    do {
-        too_few = enough;
-        enough *= 2;
-    } while (too_few < most_hosts && least_bytes_on(predictor, space, enough) > limit);
-    while (too_few < most_hosts && enough - too_few > 1) {
-        int middle = (too_few + enough) / 2;
-        *(least_bytes_on(predictor, space, middle) > limit ? &too_few : &enough) = middle;
-    }
+    int enough = hosts_enough(predictor, space);
     size_t advised = least + least / 50 + 2 * MIB; /* a new profile may find a little more */
-    char *hosts =
-        too_few < most_hosts ? text_format(", or %d hosts of this size", enough) : heap_string("");
+    char *hosts = enough ? text_format(", or %d hosts of this size", enough) : heap_string("");
     error_set(err, STATUS_BAD_INPUT,
               "no plan fits in %s of memory on %s; it takes %s a host (--memory %zuM)%s",
               text_bytes((double)limit).text, text_count(search->hosts, "host", "hosts").text,

@@ -79,9 +79,7 @@ struct estimate {
 static struct estimate estimate_start(const struct predictor *predictor, const struct plan *plan)
 {
     struct estimate estimate = {.predictor = predictor, .plan = plan};
-    int *chunk_of = plan_chunk_map(plan, predictor->graph->unit_count);
-    estimate.wiring = wiring_find(predictor->graph, chunk_of, plan->schedule.chunks);
-    free(chunk_of);
+    estimate.wiring = plan_wiring(plan, predictor->graph);
     estimate.known = NEW(struct known, predictor->graph->kind_count);
     estimate.unit_s = NEW(double, plan->schedule.chunks);
     estimate.timings = timings_create(&plan->schedule, estimate.wiring.channel_count, MAX_CLASSES);
@@ -323,11 +321,7 @@ double predict_adjusted(const struct predictor *predictor, const struct plan *pl
         /* The usual allowance for the slowest core stands, unless the probe saw worse. */
         slowest[p] = fmax(slowest[p], mean * usual_slowdown(predictor, layout));
     }
-    struct schedule copy = plan->schedule;
-    copy.partition_of = COPY(copy.partition_of, copy.chunks);
-    copy.lists = COPY(copy.lists, copy.partitions);
-    for (int p = 0; p < copy.partitions; p++)
-        copy.lists[p].actions = COPY(copy.lists[p].actions, copy.lists[p].count);
+    struct schedule copy = schedule_copy(&plan->schedule);
     struct breakdown *breakdowns = NEW(struct breakdown, layout->partitions);
 
     struct estimate estimate = estimate_start(predictor, plan);
@@ -345,13 +339,12 @@ static void size_partition(const struct estimate *estimate, int partition,
 {
     const struct predictor *predictor = estimate->predictor;
     const struct plan *plan = estimate->plan;
+    int count = 0;
+    int *units = plan_units(plan, partition, &count);
+    for (const int *u = units; u < units + count; u++)
+        needs[predictor->graph->units[*u].kind] = rates_of(estimate, partition, *u)->needs;
+    free(units);
     size_t action_bytes = 0;
-    for (int c = 0; c < plan->schedule.chunks; c++)
-        for (int i = 0;
-             plan->schedule.partition_of[c] == partition && i < plan->chunks[c].unit_count; i++) {
-            int u = plan->chunks[c].first_unit + i;
-            needs[predictor->graph->units[u].kind] = rates_of(estimate, partition, u)->needs;
-        }
     for (int p = 0; p < plan->layout.partitions; p++)
         action_bytes += (size_t)plan->schedule.lists[p].count * sizeof(struct action);
 

@@ -52,7 +52,8 @@ static struct range partition_range(const struct space *space)
     if (pins->cut_count) {
         int chunks = pins->cut_count + 1;
         int most = chunks / (generator ? generator->chunks_per_partition : 1);
-        return (struct range){generator || chunks % 2 || chunks == 2 ? most : chunks / 2, most};
+        bool may_pair = !generator && chunks % 2 == 0 && chunks > 2;
+        return (struct range){may_pair ? chunks / 2 : most, most};
     }
     if (pins->strategy == STRATEGY_DATA)
         return (struct range){1, 1};
@@ -245,24 +246,26 @@ static void add_sizes(const struct space *space, int threads, int **sizes, int *
     while (!pinned && size < useful && 4 * size <= limit)
         size *= 4;
     /* One size cannot tell a fixed cost from a cost for each sample, so there are two if any. */
-    if (size > limit / 4 && (largest > limit || largest == size))
-        numbers_insert(sizes, count,
-                       size > smallest ? size / 4
-                                       : (int)MIN(4 * (int64_t)size, MIN(largest, MAX(size, 4))));
-    for (numbers_insert(sizes, count, size); size <= limit / 4;)
-        numbers_insert(sizes, count, size *= 4);
+    if (size > limit / 4 && (largest > limit || largest == size)) {
+        int larger = (int)MIN(4 * (int64_t)size, MIN(largest, MAX(size, 4)));
+        numbers_insert(sizes, count, size > smallest ? size / 4 : larger);
+    }
+    numbers_insert(sizes, count, size);
+    while (size <= limit / 4) {
+        size *= 4;
+        numbers_insert(sizes, count, size);
+    }
     if (largest <= limit)
         numbers_insert(sizes, count, largest);
 }
 
 struct profile_point *space_points(const struct space *space, int *count)
 {
-
     struct profile_point *points = NULL;
     *count = 0;
     int thread_count = 0;
     int *threads = space_threads(space, &thread_count);
-    int *all = NULL;
+    int *all = NULL; /* with the baselines' */
     int all_count = 0;
     for (int t = 0; t < thread_count; t++)
         numbers_insert(&all, &all_count, threads[t]);

@@ -71,6 +71,16 @@ bool schedule_walk(const struct schedule *schedule,
     return finished;
 }
 
+struct schedule schedule_copy(const struct schedule *schedule)
+{
+    struct schedule copy = *schedule;
+    copy.partition_of = COPY(copy.partition_of, copy.chunks);
+    copy.lists = COPY(copy.lists, copy.partitions);
+    for (int p = 0; p < copy.partitions; p++)
+        copy.lists[p].actions = COPY(copy.lists[p].actions, copy.lists[p].count);
+    return copy;
+}
+
 void schedule_free(struct schedule *schedule)
 {
     for (int p = 0; schedule->lists && p < schedule->partitions; p++)

@@ -62,4 +62,5 @@ bool schedule_walk(const struct schedule *schedule,
                    bool (*attempt)(void *context, int partition, struct action *action),
                    void *context, int *positions);
 
+struct schedule schedule_copy(const struct schedule *schedule);
 void schedule_free(struct schedule *schedule);

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-unsigned memory_regions_of(const struct action *action, const struct wiring *wiring)
+/* The regions of its chunk and micro-batch that an action touches, as bits. */
+static unsigned regions_of(const struct action *action, const struct wiring *wiring)
 {
     const unsigned forward = 1U << REGION_INBOX | 1U << REGION_STASH;
     const unsigned weight = forward | 1U << REGION_GRADIENT_IN | 1U << REGION_DEFERRED;
@@ -46,6 +47,12 @@ struct weight_memory memory_reserve_weights(size_t *arena_bytes, const struct gr
     return memory;
 }
 
+static bool touches(const struct memory_spec *spec, const struct action *action, int chunk,
+                    enum region region)
+{
+    return action->chunk == chunk && (regions_of(action, spec->wiring) >> region & 1);
+}
+
 /* A slot is live from the first action that touches it to the last. The one freed last is taken
  * first, since it may still be in cache. Returns the bytes reserved. */
 static size_t assign_slots(const struct memory_spec *spec, struct placed_chunk *placed,
@@ -57,28 +64,27 @@ static size_t assign_slots(const struct memory_spec *spec, struct placed_chunk *
     size_t before = *arena_bytes;
     if (slot_bytes == 0)
         return 0;
-    int *touches = NEW(int, micro_batches);
+    int *last_touch = NEW(int, micro_batches);
+    for (int i = 0; i < list->count; i++)
+        if (touches(spec, &list->actions[i], placed->index, region))
+            last_touch[list->actions[i].micro] = i;
+
     bool *live = NEW(bool, micro_batches);
     size_t *unused = NEW(size_t, micro_batches);
     int unused_count = 0;
-    for (int counting = 1; counting >= 0; counting--)
-        for (const struct action *action = list->actions; action < list->actions + list->count;
-             action++) {
-            if (action->chunk != placed->index ||
-                !(memory_regions_of(action, spec->wiring) >> region & 1))
-                continue;
-            touches[action->micro] += counting ? 1 : -1;
-            if (counting)
-                continue;
-            size_t *offset = &placed->offsets[action->micro][region];
-            if (!live[action->micro])
-                *offset =
-                    unused_count ? unused[--unused_count] : arena_reserve(arena_bytes, slot_bytes);
-            live[action->micro] = true;
-            if (touches[action->micro] == 0)
-                unused[unused_count++] = *offset;
-        }
-    free(touches);
+    for (int i = 0; i < list->count; i++) {
+        if (!touches(spec, &list->actions[i], placed->index, region))
+            continue;
+        int micro = list->actions[i].micro;
+        size_t *offset = &placed->offsets[micro][region];
+        if (!live[micro])
+            *offset =
+                unused_count ? unused[--unused_count] : arena_reserve(arena_bytes, slot_bytes);
+        live[micro] = true;
+        if (i == last_touch[micro])
+            unused[unused_count++] = *offset;
+    }
+    free(last_touch);
     free(live);
     free(unused);
     return *arena_bytes - before;

@@ -40,9 +40,6 @@ void memory_free(struct memory *memory);
 /* NULL if the chunk is another partition's. */
 const struct placed_chunk *memory_chunk(const struct memory *memory, int chunk);
 
-/* The regions of its chunk and micro-batch that an action touches, as bits. */
-unsigned memory_regions_of(const struct action *action, const struct wiring *wiring);
-
 /* Reserves what lasts from step to step for some units, and their scratch. */
 struct weight_memory memory_reserve_weights(size_t *arena_bytes, const struct graph *graph,
                                             const int *units, int count,

@@ -14,7 +14,7 @@ struct port messages_needed(const struct wiring *wiring, const struct action *ac
     return wiring->inputs[action->chunk][action->type != ACTION_FORWARD];
 }
 
-struct port messages_produced(const struct wiring *wiring, const struct action *action)
+static struct port messages_produced(const struct wiring *wiring, const struct action *action)
 {
     if (action->type == ACTION_WEIGHT_GRADIENT)
         return (struct port){0};

@@ -4,9 +4,8 @@
 #include "schedule/action.h"
 #include "schedule/wiring.h"
 
-/* The channels that a compute action receives before it starts, and sends when it ends. */
+/* The channels that a compute action receives before it starts. */
 struct port messages_needed(const struct wiring *wiring, const struct action *action);
-struct port messages_produced(const struct wiring *wiring, const struct action *action);
 
 /* The index of an action's message in an array of channels by micro-batches. */
 static inline size_t message_index(const struct schedule *schedule, int channel, int micro)

@@ -1,3 +1,4 @@
+/* Places a compiled program's buffers. */
 #pragma once
 
 #include "model/program.h"

@@ -24,23 +24,35 @@ const char *plan_recompute(const struct plan *plan)
     return recomputing == plan->schedule.chunks ? "all" : "some";
 }
 
-int *plan_chunk_map(const struct plan *plan, int unit_count)
+int plan_partition_of(const struct plan *plan, int unit)
 {
-    int *chunk_of = NEW(int, unit_count);
+    int chunk = plan->schedule.chunks - 1;
+    while (plan->chunks[chunk].first_unit > unit)
+        chunk--;
+    return plan->schedule.partition_of[chunk];
+}
+
+struct wiring plan_wiring(const struct plan *plan, const struct graph *graph)
+{
+    int *chunk_of = NEW(int, graph->unit_count);
     for (int c = 0; c < plan->schedule.chunks; c++)
         for (int i = 0; i < plan->chunks[c].unit_count; i++)
             chunk_of[plan->chunks[c].first_unit + i] = c;
-    return chunk_of;
+    struct wiring wiring = wiring_find(graph, chunk_of, plan->schedule.chunks);
+    free(chunk_of);
+    return wiring;
 }
 
 int *plan_units(const struct plan *plan, int partition, int *count)
 {
     int *units = NULL;
     *count = 0;
-    for (int c = 0; c < plan->schedule.chunks; c++)
-        for (int i = 0;
-             plan->schedule.partition_of[c] == partition && i < plan->chunks[c].unit_count; i++)
+    for (int c = 0; c < plan->schedule.chunks; c++) {
+        if (plan->schedule.partition_of[c] != partition)
+            continue;
+        for (int i = 0; i < plan->chunks[c].unit_count; i++)
             *APPEND(units, *count) = plan->chunks[c].first_unit + i;
+    }
     return units;
 }
 
@@ -102,7 +114,7 @@ const char *layout_strategy(const struct layout *layout)
 struct phrase layout_text(const struct layout *layout)
 {
     struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.17s x %.16s x %.12s, %.21s, %.11s",
+    snprintf(phrase.text, sizeof phrase.text, "%.17s x %.16s x %.12s, %.21s, %s",
              text_count(layout->partitions, "partition", "partitions").text,
              text_count(layout->replicas, "replica", "replicas").text,
              text_count(layout->threads, "thread", "threads").text,

@@ -5,6 +5,7 @@
 #include "model/graph.h"
 #include "model/program.h"
 #include "schedule/action.h"
+#include "schedule/wiring.h"
 
 /* The ring allreduce moves gradients in pieces of this size, with so many buckets under way. */
 enum { REDUCE_PIECE_FLOATS = 128 * 1024, REDUCE_BUCKETS_IN_FLIGHT = 8 };
@@ -49,8 +50,11 @@ void plan_free(struct plan *plan);
 /* "none", "all" or "some" */
 const char *plan_recompute(const struct plan *plan);
 
-/* The chunk of each unit. The caller frees it. */
-int *plan_chunk_map(const struct plan *plan, int unit_count);
+/* The partition that runs a unit. */
+int plan_partition_of(const struct plan *plan, int unit);
+
+/* What crosses between its chunks. The caller frees it. */
+struct wiring plan_wiring(const struct plan *plan, const struct graph *graph);
 
 /* A partition's units, ascending. The caller frees them. */
 int *plan_units(const struct plan *plan, int partition, int *count);

@@ -17,8 +17,7 @@ struct unit_cost {
     char kernel[24]; /* "none" for a pass that calls no kernel; for an update, the optimizer */
     int threads, samples;
     double seconds;
-    double
-        split_s; /* the same when weight gradients are put off, and so find their operands cold */
+    double split_s;      /* the same when weight gradients are put off, and find operands cold */
     double accumulate_s; /* after each weight pass */
     double each_step_s;  /* preparing weights or collecting gradients */
     double spread;       /* of `seconds` between rounds, relative */

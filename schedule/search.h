@@ -8,8 +8,7 @@
 
 struct search {
     int64_t id, model_id, file_id, profile_id;
-    int64_t
-        study_id; /* the first search of the same command, or 0 in that one until it is stored */
+    int64_t study_id;        /* the same command's first search; 0 in that one until it is stored */
     char strategy[8];        /* that it was limited to, or "auto" */
     char scaling[16];        /* how the batch was given: "strong", "per node" or "per core" */
     struct machine machine;  /* planned for; its memory is the limit for each host */
@@ -48,8 +47,7 @@ enum baseline { BASELINE_ONE_CORE, BASELINE_ONE_PROCESS, BASELINE_DATA_PARALLEL,
 extern const char *const baseline_names[BASELINE_COUNT];
 
 struct search_result {
-    /* The chosen plan, then the other candidates, fastest first, then baselines that are neither.
-     */
+    /* The chosen plan, the other candidates, fastest first, and baselines that are neither. */
     struct plan *plans;
     int plan_count, candidate_count;
     int baselines[BASELINE_COUNT]; /* indices of plans, or -1 where none fits */

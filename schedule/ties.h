@@ -7,11 +7,13 @@
 /* Gradients travel in pieces of this size. */
 enum { TIE_PIECE_FLOATS = 16 * 1024 };
 
+struct tied_copy {
+    int unit, index, partition;
+};
+
 struct tie {
     const struct weight *weight;
-    struct tied_copy {
-        int unit, index, partition;
-    } * copies; /* in the order of the calls */
+    struct tied_copy *copies; /* that train, in the order of the calls */
     int copy_count;
     int *partitions, partition_count; /* ascending */
 };
@@ -21,6 +23,6 @@ struct ties {
     int count;
 };
 
-/* Those that train, in an order that is the same on every rank. */
+/* In an order that is the same on every rank. */
 struct ties ties_find(const struct graph *graph, const struct plan *plan);
 void ties_free(struct ties *ties);

@@ -1,3 +1,4 @@
+/* Checks action lists without trusting whatever made them, since they come from a database. */
 #pragma once
 
 #include "schedule/action.h"

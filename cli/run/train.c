@@ -37,11 +37,9 @@ static struct training complete(const struct runner *runner)
 
 static bool verify_plan(const struct graph *graph, const struct plan *plan, struct error *err)
 {
-    int *chunk_of = plan_chunk_map(plan, graph->unit_count);
-    struct wiring wiring = wiring_find(graph, chunk_of, plan->schedule.chunks);
+    struct wiring wiring = plan_wiring(plan, graph);
     bool ok = schedule_verify(&plan->schedule, &wiring, err);
     wiring_free(&wiring);
-    free(chunk_of);
     return ok;
 }
 

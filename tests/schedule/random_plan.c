@@ -2,8 +2,6 @@
 
 #include "schedule/messages.h"
 
-#include <stdlib.h>
-
 static void add_random_unit(struct graph *graph, struct dice *dice)
 {
     static const char *const ops[] = {"dense",   "dense",    "batch_norm", "dropout",
@@ -68,11 +66,10 @@ struct random_plan random_plan(uint64_t seed, const struct generator *generator)
         plan->chunks[c] = (struct plan_chunk){first, plan->chunks[c].unit_count + 1,
                                               dice_roll(&dice, 0, 1) * dice_roll(&dice, 1, 4)};
 
-    int *chunk_of = plan_chunk_map(plan, random.graph.unit_count);
-    random.wiring = wiring_find(&random.graph, chunk_of, chunks);
-    free(chunk_of);
-    assert_true(messages_insert(&plan->schedule, &random.wiring,
-                                (struct durations){random_duration, &seed}));
+    random.wiring = plan_wiring(plan, &random.graph);
+    if (!messages_insert(&plan->schedule, &random.wiring,
+                         (struct durations){random_duration, &seed}))
+        fail_msg("partitions wait for each other's passes in %s", layout_text(&plan->layout).text);
     return random;
 }
 
