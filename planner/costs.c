@@ -102,7 +102,6 @@ static int objections(const struct kernel_option *option, const struct usage *us
                       struct kernel_policy policy, size_t weight_bytes)
 {
     bool foreign = policy.family && !text_starts_with(option->kernel, policy.family);
-
     bool heavy = policy.lean && option->cache_bytes > weight_bytes;
     bool lost_earlier = curve_largest(&option->seconds[0]) < usage->samples;
     return foreign << 2 | heavy << 1 | lost_earlier;

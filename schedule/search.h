@@ -17,7 +17,7 @@ struct search {
     struct link_cost *links; /* of a described machine; whoever made the search frees them */
     int link_count;
     struct recipe recipe;
-    char loss[48];
+    char loss[256];
     double profile_s, search_s;
     char hostfile[1024];
     char command[1024];
