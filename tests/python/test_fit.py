@@ -84,9 +84,13 @@ class Fit(unittest.TestCase):
         self.assertIn("epoch 2: loss", shown.getvalue())
 
     def test_ctrl_c_leaves_the_weights_so_far_and_a_checkpoint(self):
+        # A shell starts background jobs with SIGINT ignored, and Python leaves it so.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGINT, before)
         model, folder = Model(), self.folder / "interrupted"
+        endless = {"epochs": 10**7, "run_options": ["--time-limit", "2m"]}
         with contextlib.redirect_stderr(Interrupter()), self.assertRaises(KeyboardInterrupt):
-            hpf.fit(model, *TRAIN, epochs=10**7, checkpoint=folder, **self.settings)
+            hpf.fit(model, *TRAIN, checkpoint=folder, **endless, **self.settings)
         self.assertTrue(model.loaded.startswith(b"\x89HDF"))
         self.assertEqual([path.suffix for path in folder.iterdir()], [".ckpt"])
 
