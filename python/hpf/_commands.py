@@ -23,11 +23,15 @@ KEPT_CHARACTERS = 2000  # of the messages, for a failure that has none of its ow
 
 
 class Error(RuntimeError):
-    """A command failed. The text is its own message."""
+    """hpf.fit failed. Where a command did, the text is its own message."""
 
 
 class InputError(Error, ValueError):
     """The model, the data or an option was refused."""
+
+
+# Tracebacks and pickles then have the public names.
+Error.__module__ = InputError.__module__ = "hpf"
 
 
 @dataclass
@@ -38,13 +42,14 @@ class Outcome:
 
 
 def find(program: str) -> str:
-    built_here = Path(__file__).resolve().parents[2] / "build" / "bin"
+    built_here = Path(__file__).resolve().parent.parent.parent / "build" / "bin"
     folders = os.environ.get("HPF_BIN") or os.pathsep.join([*os.get_exec_path(), str(built_here)])
     path = shutil.which(program, path=folders)
     if not path:
         raise Error(
-            f"cannot find {program}; run make in hpf's source, and put its build/bin on PATH or "
-            "name that folder in HPF_BIN"
+            f"cannot find {program} in {'HPF_BIN' if os.environ.get('HPF_BIN') else 'PATH'}; pip "
+            "installs only the Python module, so build or install hpf's commands, and put their "
+            "folder on PATH or name it in HPF_BIN"
         )
     return path
 
@@ -125,6 +130,8 @@ def run(program: str, words: Sequence[str], stop: signal.Signals, verbose: bool)
             process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=results, stderr=messages.writer
             )
+        except OSError as error:
+            raise Error(f"cannot start {command[0]}: {error.strerror}") from error
         finally:
             os.close(messages.writer)
         interrupted = wait(process, messages, stop)

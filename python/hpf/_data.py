@@ -1,4 +1,7 @@
-"""Arrays as Keras takes them, in the model's order and then as files."""
+"""Arrays as Keras takes them, in the model's order and then as files.
+
+NumPy comes with Keras and not with this module, so it is imported only once there are arrays.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from ._commands import InputError
 
@@ -39,6 +40,8 @@ class Samples:
         return Samples([array[rows] for array in self.x], [array[rows] for array in self.y])
 
     def write(self, folder: Path, split: str) -> None:
+        import numpy as np
+
         for role, arrays in (("x", self.x), ("y", self.y)):
             for place, array in enumerate(arrays):
                 suffix = f"_{place}" if len(arrays) > 1 else ""
@@ -46,10 +49,14 @@ class Samples:
 
 
 def to_array(value: Any, role: str) -> Any:
+    import numpy as np
+
+    if value is None:
+        raise InputError(f"{role} is missing; pass arrays as x and y, or a data set's path as x")
     streams = isinstance(value, Iterator) or any(
         hasattr(value, name) for name in ("element_spec", "on_epoch_end", "batch_sampler")
     )
-    if streams or value is None:
+    if streams:
         raise InputError(
             f"{role} must be arrays, not {type(value).__name__}; for data larger than memory pass "
             "a numpy.memmap, or the path of a data set as x"

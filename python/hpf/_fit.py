@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import numbers
 import os
 import shutil
 import signal
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from . import _commands, _keras
-from ._commands import InputError, options
+from ._commands import Error, InputError, options
 from ._data import Samples, arrange
 
 PREFIXES = {"": "", "validation_": "val_", "test_": "test_"}
@@ -40,6 +42,9 @@ class History(dict[str, list[float]]):
     @property
     def history(self) -> dict[str, list[float]]:
         return dict(self)
+
+
+History.__module__ = "hpf"  # for pickles
 
 
 def gather(model: Any, x: Any, y: Any, prefix: str = "") -> Samples:
@@ -70,9 +75,32 @@ def write_data(
 def scratch_parent(workdir: str | os.PathLike[str] | None, words: Sequence[str]) -> str | None:
     """Other hosts do not see this one's temporary folder, but do see the working folder."""
     if workdir is not None:
+        if not os.path.isdir(workdir):
+            raise InputError(f"workdir {os.fspath(workdir)!r} is not a folder; create it")
         return os.path.abspath(workdir)
     in_job = any(name in os.environ for name in ("SLURM_JOB_ID", "PBS_NODEFILE", "LSB_HOSTS"))
     return os.getcwd() if in_job or any(word.startswith("--hostfile") for word in words) else None
+
+
+@contextlib.contextmanager
+def writing_in(parent: str | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(
+            f"cannot copy the model and data into {parent or tempfile.gettempdir()}: {error}; "
+            "pass a folder with room as workdir"
+        ) from error
+
+
+def check_arguments(epochs: object, resume: bool, checkpoint: object, *words: object) -> None:
+    """What hpf-run would refuse only after the tuning, or could not make sense of."""
+    if any(isinstance(given, str) for given in words):
+        raise InputError('options are a list of words, such as ["--cores", "8"]')
+    if not isinstance(epochs, numbers.Integral) or epochs < 1:
+        raise InputError(f"epochs must be a whole number from 1, not {epochs!r}")
+    if resume and not checkpoint:
+        raise InputError("resume=True needs the folder to go on from, as checkpoint")
 
 
 def rescue(results: list[Path]) -> None:
@@ -88,12 +116,12 @@ def fit(
     model: Any,
     x: Any,
     y: Any = None,
+    *,
+    batch_size: int | None = None,
+    epochs: int = 1,
     partitions: int | None = None,
     replicas: int | None = None,
     strategy: Literal["auto", "data", "model", "hybrid"] = "auto",
-    batch_size: int | None = None,
-    epochs: int = 1,
-    *,
     validation_data: tuple[Any, Any] | None = None,
     validation_split: float = 0.0,
     shuffle: bool = True,
@@ -126,15 +154,16 @@ def fit(
     from_path = isinstance(x, (str, os.PathLike))
     if from_path and (y is not None or validation_data is not None):
         raise InputError("a data set's path stands for y and validation_data too")
-    if isinstance(tune_options, str) or isinstance(run_options, str):
-        raise InputError('options are a list of words, such as ["--cores", "8"]')
-    if epochs < 1 or (resume and checkpoint is None):
-        raise InputError("epochs must be 1 or more" if epochs < 1 else "resume needs checkpoint")
+    if from_path and not os.path.exists(x):
+        raise InputError(f"there is no data set at {os.fspath(x)!r}")
+    check_arguments(epochs, resume, checkpoint, tune_options, run_options)
     _keras.build(model, None if from_path else x)
 
-    parent = scratch_parent(workdir, tune_options)
-    with tempfile.TemporaryDirectory(prefix="hpf-", dir=parent) as scratch:
-        folder = Path(scratch)
+    parent = scratch_parent(workdir, [*map(str, tune_options), *map(str, run_options)])
+    with writing_in(parent):
+        scratch = tempfile.TemporaryDirectory(prefix="hpf-", dir=parent)
+    with scratch:
+        folder = Path(scratch.name)
         tuning = options(
             batch=batch_size,
             norm_group=norm_group,
@@ -142,13 +171,16 @@ def fit(
             replicas=replicas,
             strategy=strategy,
         )
-        if from_path:
-            running = options(data=os.fspath(x), validation_split=validation_split or None)
-        else:
-            tuning += write_data(model, x, y, validation_data, validation_split, folder / "data")
-            running = options(data=folder / "data", no_scale=True)
+        with writing_in(parent):
+            if from_path:
+                running = options(data=os.fspath(x), validation_split=validation_split or None)
+            else:
+                data = folder / "data"
+                tuning += write_data(model, x, y, validation_data, validation_split, data)
+                running = options(data=data, no_scale=True)
+            saved = _keras.save(model, folder)
         plans = os.path.abspath(database or folder / "plan.db")
-        tuning += [str(_keras.save(model, folder)), "-o", plans, *map(str, tune_options)]
+        tuning += [str(saved), "-o", plans, *map(str, tune_options)]
         tuned = _commands.run("hpf-tune", tuning, signal.SIGTERM, bool(verbose))
         if tuned.interrupted:
             raise KeyboardInterrupt

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from ._commands import InputError
-from ._data import to_array
+from ._data import arrange
 
 
 def is_keras_2(model: Any) -> bool:
@@ -23,7 +24,7 @@ def build(model: Any, x: Any) -> None:
     if is_sequential and not model.built:
         if x is None:
             raise InputError("the model has no input shape; begin it with keras.Input(shape)")
-        model.build((None, *to_array(x, "x").shape[1:]))
+        model.build((None, *arrange(x, ["x"], "x")[0].shape[1:]))
     if not getattr(model, "inputs", None):
         raise InputError(
             "a subclassed model is Python code, which hpf does not run; pass "
@@ -47,9 +48,10 @@ def input_shapes(model: Any, arrays: list[Any]) -> str | None:
         return None
     shapes = []
     for tensor, array in zip(model.inputs, arrays):
-        rank = len(tensor.shape) - 1
-        shapes.append(",".join(map(str, (*array.shape[1:], 1)[:rank])))
-    return ";".join(shapes)
+        # What the model fixes stays, so that data of another shape is refused as such.
+        sizes = zip(tuple(tensor.shape)[1:], chain(array.shape[1:], repeat(1)))
+        shapes.append(",".join(str(fixed or found) for fixed, found in sizes))
+    return ":".join(shapes)
 
 
 def save(model: Any, folder: Path) -> Path:

@@ -127,7 +127,11 @@ class Fit(unittest.TestCase):
         for words, arguments, more in (
             ("one number of samples", (Model(), x, y[1:]), {}),
             ("must be arrays", (Model(), iter(x), y), {}),
-            ("must be arrays", (Model(), x), {}),
+            ("y is missing", (Model(), x), {}),
+            ("no data set at", (Model(), "absent.npz"), {}),
+            ("whole number", (Model(), x, y), {"epochs": 2.5}),
+            ("as checkpoint", (Model(), x, y), {"resume": True}),
+            ("not a folder", (Model(), x, y), {"workdir": self.folder / "absent"}),
             ("real numbers", (Model(), [["a"]], y), {}),
             ("lacks the keys", (Model(), {"other": x}, y), {}),
             ("a pair", (Model(), x, y), {"validation_data": (x, y, y)}),
@@ -137,6 +141,12 @@ class Fit(unittest.TestCase):
         ):
             with self.subTest(words), self.assertRaisesRegex(hpf.InputError, words):
                 hpf.fit(*arguments, **more)
+
+    def test_a_full_disk_is_explained(self):
+        model = Model()
+        model.save = mock.Mock(side_effect=OSError("No space left"))
+        with self.assertRaisesRegex(hpf.Error, "No space left; pass a folder with room"):
+            hpf.fit(model, *TRAIN, **self.settings)
 
     def test_its_surroundings_are_checked(self):
         for words, name in (("cannot find hpf-run", "HPF_BIN"), ("without mpirun", "PMIX_RANK")):
@@ -163,8 +173,8 @@ class Arrays(unittest.TestCase):
     def test_open_dimensions_come_from_the_data(self):
         shapes = ((None, None, None, 1), (None, 3))
         model = SimpleNamespace(inputs=[SimpleNamespace(shape=shape) for shape in shapes])
-        arrays = [np.zeros((2, 5, 6)), np.zeros((2, 3))]
-        self.assertEqual(_keras.input_shapes(model, arrays), "5,6,1;3")
+        arrays = [np.zeros((2, 5, 6)), np.zeros((2, 4))]
+        self.assertEqual(_keras.input_shapes(model, arrays), "5,6,1:3")
         self.assertIsNone(_keras.input_shapes(Model(), arrays))
 
 
