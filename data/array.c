@@ -1,7 +1,7 @@
 #include "data/array.h"
 
 #include "base/numbers.h"
-#include "data/image_list.h"
+#include "data/images/list.h"
 
 #include <stdlib.h>
 #include <string.h>

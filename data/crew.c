@@ -6,8 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-const struct crew crew_of_one = {.size = 1};
-
 bool crew_agree(const struct crew *crew, bool ok, struct error *err)
 {
     return crew->agree ? crew->agree(crew->context, ok, err) && ok : ok;

@@ -20,8 +20,6 @@ struct crew {
     void *(*gather)(const void *context, const void *data, size_t bytes);
 };
 
-extern const struct crew crew_of_one;
-
 /* A process's part among those that read an array. */
 struct duty {
     bool reads;

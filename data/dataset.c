@@ -91,6 +91,17 @@ static enum split split_to_score(const struct dataset *dataset)
     return dataset->samples[SPLIT_VALIDATION] ? SPLIT_VALIDATION : SPLIT_TRAIN;
 }
 
+static bool refuse_empty(const struct dataset_request *request, enum split split, struct error *err)
+{
+    /* Readers pass over a test set that has inputs alone. */
+    bool may_lack_targets = request->use == USE_EVALUATE && split == SPLIT_TEST;
+    return error_input(err, "%s: it has no samples in a %s set%s; %s", request->options.path,
+                       split_names[split], may_lack_targets ? ", or no targets for them" : "",
+                       request->options.split ? "choose another --split"
+                       : may_lack_targets     ? "add those, or use --predict"
+                                              : "save at least one");
+}
+
 /* Counts the samples, and lets go of the arrays that will not be read. */
 static bool choose_splits(struct dataset *dataset, struct error *err)
 {
@@ -101,9 +112,7 @@ static bool choose_splits(struct dataset *dataset, struct error *err)
         return false;
     enum split main = request->use == USE_TRAIN ? SPLIT_TRAIN : split_to_score(dataset);
     if (dataset->samples[main] == 0)
-        return error_input(
-            err, "%s: it has no samples in a %s set%s", request->options.path, split_names[main],
-            request->options.split ? "; choose another --split" : "; save at least one");
+        return refuse_empty(request, main, err);
     enum split stored = main == SPLIT_VALIDATION && dataset->held_out ? SPLIT_TRAIN : main;
     for (enum split split = 0; request->use != USE_TRAIN && split < SPLIT_COUNT; split++) {
         if (split != main)
@@ -159,6 +168,8 @@ static bool prepare_arrays(struct dataset *dataset, struct error *err)
                 !prepare_array(dataset, split, port, err))
                 return false;
     const struct data_options *options = &dataset->request.options;
+    /* Checkpoints store the digest, so it must never change: mix in a new choice only where it is
+     * in use. */
     const int64_t choices[] = {dataset->held_out_count, options->no_shuffle, options->flip,
                                options->shift};
     for (int i = 0; i < COUNT_OF(choices); i++)

@@ -26,17 +26,19 @@ static void describe_counts(const struct dataset *dataset, struct text *text)
     static const enum split order[] = {SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST};
     static const char *const adjectives[SPLIT_COUNT] = {"training", "test", "validation"};
     int left = 0;
-    for (int split = 0; split < SPLIT_COUNT; split++)
+    int64_t total = 0;
+    for (int split = 0; split < SPLIT_COUNT; split++) {
         left += dataset->samples[split] > 0;
+        total += dataset->samples[split];
+    }
     for (int i = 0; i < SPLIT_COUNT; i++) {
         if (!dataset->samples[order[i]])
             continue;
-        left--;
-        text_append(text, "%" PRId64 " %s%s", dataset->samples[order[i]], adjectives[order[i]],
-                    left > 1 ? ", "
-                    : left   ? " and "
-                             : " samples");
+        text_append(text, "%" PRId64 " %s", dataset->samples[order[i]], adjectives[order[i]]);
+        if (--left)
+            text_append(text, left > 1 ? ", " : " and ");
     }
+    text_append(text, total == 1 ? " sample" : " samples");
     if (dataset_class_name(dataset, 0))
         text_append(text, " in %s",
                     text_count(dataset->source.class_count, "class", "classes").text);

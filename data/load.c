@@ -62,8 +62,8 @@ static bool transpose_round(const struct array *array, const struct blob *to, si
 {
     size_t size = array->type->size;
     size_t width = dims_elements(&array->dims);
-    char *column = NEW(char, count *size);
-    char *rows = NEW(char, count *size *width);
+    char *column = heap_zeroed(count, size);
+    char *rows = heap_zeroed(count * width, size);
     bool ok = true;
     for (size_t index = 0; ok && index < width; index++) {
         ok = blob_read(&array->pieces[0].blob, (index * (size_t)array->samples + first) * size,

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "data/augment.h"
 #include "data/fit.h"
-#include "data/image_list.h"
+#include "data/images/list.h"
 #include "data/private.h"
 
 #include <inttypes.h>

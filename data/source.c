@@ -1,14 +1,11 @@
 #include "data/source.h"
 
 #include "base/file.h"
-#include "data/image.h"
+#include "data/entries.h"
+#include "data/images/image.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum format { FORMAT_NPZ, FORMAT_NPY, FORMAT_CIFAR, FORMAT_IDX, FORMAT_IMAGES, FORMAT_COUNT };
 
@@ -17,11 +14,13 @@ enum format { FORMAT_NPZ, FORMAT_NPY, FORMAT_CIFAR, FORMAT_IDX, FORMAT_IMAGES, F
 static const struct {
     bool (*open)(const char *path, struct source *source, struct error *err);
     bool (*recognizes)(const char *name);
-} formats[FORMAT_COUNT] = {{numpy_open_archive},
-                           {numpy_open_files, numpy_recognizes},
-                           {cifar_open, cifar_recognizes},
-                           {idx_open, idx_recognizes},
-                           {image_folder_open}};
+} formats[FORMAT_COUNT] = {
+    [FORMAT_NPZ] = {numpy_open_archive},
+    [FORMAT_NPY] = {numpy_open_files, numpy_recognizes},
+    [FORMAT_CIFAR] = {cifar_open, cifar_recognizes},
+    [FORMAT_IDX] = {idx_open, idx_recognizes},
+    [FORMAT_IMAGES] = {image_folder_open},
+};
 
 void source_start(struct source *source, const struct dataset_request *request,
                   const struct crew *crew)
@@ -58,60 +57,13 @@ bool source_check_one_pair(const struct source *source, const char *format, stru
         text_count(request->port_count - request->input_count, "output", "outputs").text);
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
-}
-
-/* The listing itself usually tells the type, which spares a file server a question a file. */
-static struct entry describe_entry(DIR *folder, const struct dirent *found)
-{
-    struct entry entry = {heap_string(found->d_name), found->d_type == DT_DIR,
-                          found->d_type == DT_LNK};
-    struct stat info;
-    if (found->d_type == DT_UNKNOWN)
-        entry.is_link = fstatat(dirfd(folder), entry.name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-                        S_ISLNK(info.st_mode);
-    if (found->d_type == DT_UNKNOWN || entry.is_link)
-        entry.is_folder =
-            fstatat(dirfd(folder), entry.name, &info, 0) == 0 && S_ISDIR(info.st_mode);
-    return entry;
-}
-
-bool entries_read(struct entries *entries, const char *folder, struct error *err)
-{
-    *entries = (struct entries){0};
-    DIR *opened = opendir(folder);
-    if (!opened)
-        return error_input(err, "%s: %s", folder, strerror(errno));
-    errno = 0;
-    for (const struct dirent *found; (found = readdir(opened)); errno = 0)
-        if (!text_equal(found->d_name, ".") && !text_equal(found->d_name, ".."))
-            *APPEND(entries->items, entries->count) = describe_entry(opened, found);
-    bool ok = errno == 0 || error_input(err, "%s: %s", folder, strerror(errno));
-    closedir(opened);
-    if (entries->count)
-        qsort(entries->items, (size_t)entries->count, sizeof *entries->items, compare_entries);
-    return ok;
-}
-
-void entries_free(struct entries *entries)
-{
-    for (int i = 0; i < entries->count; i++)
-        free(entries->items[i].name);
-    free(entries->items);
-    *entries = (struct entries){0};
-}
-
 char *source_folder(const char *path, const char **name)
 {
-    const char *slash = strrchr(path, '/');
-    *name = NULL;
-    if (file_is_folder(path))
-        return heap_string(path);
-    *name = slash ? slash + 1 : path;
-    return slash ? text_format("%.*s", (int)(slash - path) + (slash == path), path)
-                 : heap_string(".");
+    *name = file_is_folder(path) ? NULL : file_name(path);
+    int length = (int)(*name ? (size_t)(*name - path) : strlen(path));
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    return length ? text_format("%.*s", length, path) : heap_string(".");
 }
 
 static enum format format_of_name(const char *name)
@@ -166,8 +118,7 @@ static bool detect_file(const char *path, enum format *format, struct error *err
     if (!ok)
         return error_within(err, "%s", path);
 
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = file_name(path);
     *format = format_of_name(name);
     if (*format != FORMAT_CIFAR && text_starts_with(magic, "PK"))
         *format = FORMAT_NPZ;
@@ -189,8 +140,10 @@ bool source_open(struct source *source, struct error *err)
     const struct crew *crew = source->crew;
     const char *path = source->request->options.path;
     enum format format = FORMAT_IMAGES;
-    bool ok =
-        crew->rank != 0 || (file_is_folder(path) ? detect_folder : detect_file)(path, &format, err);
+    bool ok = true;
+    if (crew->rank == 0)
+        ok = file_is_folder(path) ? detect_folder(path, &format, err)
+                                  : detect_file(path, &format, err);
     if (!crew_agree(crew, ok, err))
         return false;
     crew_broadcast(crew, &format, sizeof format);

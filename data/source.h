@@ -28,22 +28,11 @@ bool source_open(struct source *source, struct error *err);
 /* Fails unless the model has one input and one output, which is all that `format` can feed. */
 bool source_check_one_pair(const struct source *source, const char *format, struct error *err);
 
-/* A folder's entries in byte order, without "." and "..". */
-struct entries {
-    struct entry {
-        char *name;
-        bool is_folder, is_link;
-    } * items;
-    int count;
-};
-
-bool entries_read(struct entries *entries, const char *folder, struct error *err);
-void entries_free(struct entries *entries);
-
 /* The folder that `path` is or lies in, which the caller frees. `*name` is NULL for a folder. */
 char *source_folder(const char *path, const char **name);
 
-/* The readers. A path is a folder, or a file in it that singles out a set or a split. */
+/* The readers, in formats/ and images/. A path is a folder, or a file in it that singles out a set
+ * or a split. */
 bool idx_recognizes(const char *name);
 bool idx_open(const char *path, struct source *source, struct error *err);
 

@@ -4,7 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "data/fit.h"
-#include "data/image_list.h"
+#include "data/images/list.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

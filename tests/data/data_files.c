@@ -100,7 +100,7 @@ struct dataset *try_open(const char *path, struct asking asking, size_t held_byt
     asking.request.ports = asking.ports;
     asking.request.held_bytes = held_bytes;
     TEXT_SET(asking.request.options.path, path);
-    return dataset_open(&asking.request, &crew_of_one, err);
+    return dataset_open(&asking.request, &(struct crew){.size = 1}, err);
 }
 
 struct dataset *must_open(const char *path, struct asking asking)

@@ -159,6 +159,10 @@ static void says_what_a_foreign_path_is(void **state)
     assert_data_refused(scratch_write("all.npy", "\x93NUMPY\1", 7), PAIRS, "single .npy array");
     assert_data_refused(scratch_write("x.csv", "1,2\n", 4), PAIRS, "load it in Python");
     assert_data_refused("tests/data", PAIRS, "has no data");
+    stored_npy("half", &bytes);
+    assert_data_refused(scratch_path("half"), PAIRS, "no y_train");
+    struct error err;
+    assert_refused(try_open(scratch_path("half/"), PAIRS, 0, &err), &err, "half: it has no");
 }
 
 static void synthetic_samples_are_valid_and_vary(void **state)

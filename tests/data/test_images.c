@@ -1,4 +1,4 @@
-#include "data/image.h"
+#include "data/images/image.h"
 #include "executor/feed_ahead.h"
 #include "tests/data/data_files.h"
 

@@ -105,10 +105,12 @@ static void scoring_takes_one_split(void **state)
         for (enum split split = 0; split < SPLIT_COUNT; split++)
             assert_int_equal(dataset_samples(dataset, split), split == cases[i].split);
         assert_input(dataset, cases[i].split, 0, cases[i].input);
+        assert_described(dataset, " sample\n");
         dataset_close(dataset);
     }
     asking.request.options.split = 1 + SPLIT_TEST;
-    assert_data_refused(stored_npz(arrays, false), asking, "no samples in a test set");
+    assert_data_refused(stored_npz(arrays, false), asking,
+                        "no samples in a test set, or no targets for them");
 }
 
 static void any_lone_array_can_be_predicted(void **state)

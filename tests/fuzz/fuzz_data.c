@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "data/dataset.h"
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include <ftw.h>
 #include <math.h>
@@ -129,7 +129,7 @@ static void open_data(const uint8_t *choices, const char *name)
     struct error err = {0};
     describe_model(choices, ports, &request);
     snprintf(request.options.path, sizeof request.options.path, "%s/%s", folder, name);
-    struct dataset *dataset = dataset_open(&request, &crew_of_one, &err);
+    struct dataset *dataset = dataset_open(&request, &(struct crew){.size = 1}, &err);
     if (dataset) {
         struct text text = {0};
         dataset_describe(dataset, &text);

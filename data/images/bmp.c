@@ -1,5 +1,5 @@
 /* Uncompressed Windows bitmaps: a palette for 1, 4 or 8 bits a pixel, or BGR in 24 or 32. */
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include <stdlib.h>
 #include <string.h>

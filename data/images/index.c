@@ -1,7 +1,8 @@
-#include "data/image_index.h"
+#include "data/images/index.h"
 
 #include "base/numbers.h"
-#include "data/image.h"
+#include "data/entries.h"
+#include "data/images/image.h"
 #include "data/source.h"
 
 #include <stdlib.h>
@@ -25,8 +26,7 @@ static void strings_add(struct strings *strings, const char *prefix, const char 
     strings->count++;
 }
 
-/* macOS leaves a ._NAME beside each file, or under __MACOSX in a zip archive. Keras fails on them.
- */
+/* macOS leaves a ._NAME beside each file, or under __MACOSX. Keras fails on them. */
 static bool is_image(const struct entry *entry)
 {
     return !entry->is_folder && image_has_ending(entry->name) &&

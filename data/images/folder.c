@@ -1,6 +1,6 @@
 /* A folder of images as arrays. Only rank 0 lists it, to spare the file server. */
-#include "data/image_index.h"
-#include "data/image_list.h"
+#include "data/images/index.h"
+#include "data/images/list.h"
 #include "data/source.h"
 
 #include <stdlib.h>

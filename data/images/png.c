@@ -1,4 +1,4 @@
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include <png.h>
 #include <string.h>

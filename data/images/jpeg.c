@@ -1,4 +1,4 @@
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -11,8 +11,7 @@
 /* Each scan of a progressive file visits the whole image, however few bytes it takes. */
 enum { MOST_SCANS = 256 };
 
-/* A block of 64 pixels takes a bit at least. libjpeg would invent those that a header only claims.
- */
+/* A block of 64 pixels takes a bit at least. libjpeg would invent what a header only claims. */
 static const size_t most_pixels_a_byte = 1024;
 
 struct decoder {
@@ -32,8 +31,7 @@ static void fail(j_common_ptr jpeg)
     longjmp(decoder->escape, 1);
 }
 
-/* Like TensorFlow, this refuses a file that is cut off and takes what libjpeg makes of other flaws.
- */
+/* Like TensorFlow, refuses a file that is cut off, and takes what libjpeg makes of other flaws. */
 static void warn(j_common_ptr jpeg, int level)
 {
     if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF)

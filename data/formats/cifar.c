@@ -2,6 +2,7 @@
  * the red, green and blue planes of a 32x32 image. */
 #include "base/file.h"
 #include "base/numbers.h"
+#include "data/entries.h"
 #include "data/source.h"
 
 #include <stdlib.h>
@@ -138,46 +139,48 @@ static bool open_edition(const char *folder, const struct edition *edition, stru
            open_split(folder, edition, SPLIT_TEST, label, source, err);
 }
 
-/* The entry that tells the edition: one of its files, or its folder. */
-static const char *find_entry(const char *folder, const struct entries *entries, struct error *err)
+/* The entry that tells the edition: one of its files, or its folder. NULL if there is none. */
+static bool find_entry(const char *folder, const struct entries *entries, const char **found,
+                       struct error *err)
 {
-    const char *found = NULL;
     for (int i = 0; i < entries->count; i++) {
         const char *name = entries->items[i].name;
-        if (found && edition_of(name) && edition_of(name) != edition_of(found)) {
-            error_set(err, STATUS_BAD_INPUT, "%s: it holds both %s and %s; give the path of one",
-                      folder, found, name);
-            return NULL;
-        }
-        if (edition_of(name))
-            found = name;
+        if (!edition_of(name))
+            continue;
+        if (*found && edition_of(name) != edition_of(*found))
+            return error_input(err, "%s: it holds both %s and %s; give the path of one", folder,
+                               *found, name);
+        *found = name;
     }
-    return found ? found : "";
+    return true;
+}
+
+static bool open_entry(const char *folder, const char *entry, struct source *source,
+                       struct error *err)
+{
+    const struct edition *edition = edition_of(entry);
+    if (!edition)
+        return error_input(err,
+                           "%s: this is CIFAR's Python version; download the binary version, or "
+                           "save keras.datasets.cifar10.load_data() with numpy.savez",
+                           source->request->options.path);
+    if (text_equal(entry, edition->folder))
+        return open_edition(file_within(folder, entry).text, edition, source, err);
+    return open_edition(folder, edition, source, err);
 }
 
 bool cifar_open(const char *path, struct source *source, struct error *err)
 {
     const char *name = NULL;
     char *folder = source_folder(path, &name);
+    if (edition_of(name))
+        source->named = split_of_file(edition_of(name), name);
     struct entries entries = {0};
-    bool ok = source_check_one_pair(source, "CIFAR's files", err) &&
-              (name || entries_read(&entries, folder, err));
-    const char *entry = !ok || name ? name : find_entry(folder, &entries, err);
-    const struct edition *edition = ok && entry ? edition_of(entry) : NULL;
-    if (ok && entry && !edition)
-        error_set(err, STATUS_BAD_INPUT,
-                  "%s: this is CIFAR's Python version; download the binary version, or save "
-                  "keras.datasets.cifar10.load_data() with numpy.savez",
-                  path);
-    if (edition) {
-        char *inner = text_format("%s/%s", folder, entry);
-        if (name)
-            source->named = split_of_file(edition, name);
-        ok =
-            open_edition(text_equal(entry, edition->folder) ? inner : folder, edition, source, err);
-        free(inner);
-    }
+    bool ok = source_check_one_pair(source, "CIFAR's files", err);
+    if (ok && !name)
+        ok = entries_read(&entries, folder, err) && find_entry(folder, &entries, &name, err);
+    ok = ok && open_entry(folder, name, source, err);
     entries_free(&entries);
     free(folder);
-    return ok && edition;
+    return ok;
 }

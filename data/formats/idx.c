@@ -1,4 +1,5 @@
 /* Folders of IDX files, as MNIST and its relatives are published. */
+#include "data/entries.h"
 #include "data/source.h"
 
 #include <regex.h>

@@ -1,9 +1,9 @@
-#include "data/image_list.h"
+#include "data/images/list.h"
 
 #include "base/numbers.h"
 #include "base/text.h"
 #include "data/blob.h"
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include "base/heap.h"
 #include "base/numbers.h"

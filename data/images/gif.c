@@ -2,7 +2,7 @@
  * black. */
 #include "base/heap.h"
 #include "base/numbers.h"
-#include "data/image.h"
+#include "data/images/image.h"
 
 #include <gif_lib.h>
 #include <stdlib.h>

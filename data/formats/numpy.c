@@ -1,4 +1,5 @@
 /* NumPy arrays found by key: the members of an .npz archive, or the .npy files of a folder. */
+#include "data/entries.h"
 #include "data/source.h"
 
 #include <ctype.h>

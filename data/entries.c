@@ -1,0 +1,55 @@
+#include "data/entries.h"
+
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static int compare_entries(const void *a, const void *b)
+{
+    return strcmp(((const struct entry *)a)->name, ((const struct entry *)b)->name);
+}
+
+/* The listing itself usually tells the type, which spares a file server a question a file. */
+static struct entry describe_entry(DIR *folder, const struct dirent *found)
+{
+    struct entry entry = {heap_string(found->d_name), found->d_type == DT_DIR,
+                          found->d_type == DT_LNK};
+    struct stat info;
+    if (found->d_type == DT_UNKNOWN)
+        entry.is_link = fstatat(dirfd(folder), entry.name, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
+                        S_ISLNK(info.st_mode);
+    if (found->d_type == DT_UNKNOWN || entry.is_link)
+        entry.is_folder =
+            fstatat(dirfd(folder), entry.name, &info, 0) == 0 && S_ISDIR(info.st_mode);
+    return entry;
+}
+
+bool entries_read(struct entries *entries, const char *folder, struct error *err)
+{
+    *entries = (struct entries){0};
+    DIR *opened = opendir(folder);
+    if (!opened)
+        return error_input(err, "%s: %s", folder, strerror(errno));
+    errno = 0;
+    for (const struct dirent *found; (found = readdir(opened)); errno = 0)
+        if (!text_equal(found->d_name, ".") && !text_equal(found->d_name, ".."))
+            *APPEND(entries->items, entries->count) = describe_entry(opened, found);
+    bool ok = errno == 0 || error_input(err, "%s: %s", folder, strerror(errno));
+    closedir(opened);
+    if (entries->count)
+        qsort(entries->items, (size_t)entries->count, sizeof *entries->items, compare_entries);
+    return ok;
+}
+
+void entries_free(struct entries *entries)
+{
+    for (int i = 0; i < entries->count; i++)
+        free(entries->items[i].name);
+    free(entries->items);
+    *entries = (struct entries){0};
+}

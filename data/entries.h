@@ -1,0 +1,18 @@
+/* A folder's entries in byte order, without "." and "..". */
+#pragma once
+
+#include "base/error.h"
+
+struct entry {
+    char *name;
+    bool is_folder, is_link; /* a link to a folder is both */
+};
+
+struct entries {
+    struct entry *items;
+    int count;
+};
+
+/* Call entries_free whatever the result. */
+bool entries_read(struct entries *entries, const char *folder, struct error *err);
+void entries_free(struct entries *entries);
