@@ -21,6 +21,7 @@ static bool read_stream(gzFile file, size_t limit, struct file_bytes *bytes, str
 {
     size_t capacity = 0;
     int got = 0;
+    int code = Z_OK;
     do {
         if (bytes->size == capacity) {
             capacity = MAX(2 * capacity, 64 * KIB);
@@ -30,15 +31,13 @@ static bool read_stream(gzFile file, size_t limit, struct file_bytes *bytes, str
             bytes->data = larger;
         }
         got = gzread(file, bytes->data + bytes->size, (unsigned)MIN(capacity - bytes->size, GIB));
+        gzerror(file, &code); /* at once, since from zlib 1.3.2 on the next read clears it */
         bytes->size += (size_t)MAX(got, 0);
         if (bytes->size > limit)
             return error_input(err, "is larger than the limit of %s",
                                text_bytes((double)limit).text);
-    } while (got > 0);
+    } while (got > 0 && code == Z_OK);
     bytes->data[bytes->size] = '\0';
-
-    int code = Z_OK;
-    gzerror(file, &code);
     if (code == Z_ERRNO)
         return error_input(err, "%s", strerror(errno));
     if (code != Z_OK)

@@ -133,7 +133,8 @@ static int64_t read_some(struct stream *stream, void *bytes, size_t size, struct
     int got = gzread(stream->file, bytes, (unsigned)size);
     int code = Z_OK;
     gzerror(stream->file, &code);
-    if (got > 0 || code == Z_OK)
+    /* Even if bytes arrived, since from zlib 1.3.2 on the next read clears the error. */
+    if (code == Z_OK)
         return got;
     if (code == Z_ERRNO)
         error_set(err, STATUS_BAD_INPUT, "%s", strerror(errno));
