@@ -3,6 +3,7 @@
 #include "base/random.h"
 
 #include <ftw.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +33,13 @@ void assert_near(double actual, double expected, double tolerance)
 {
     if (!(fabs(actual - expected) <= tolerance))
         fail_msg("%.9g is not within %g of %.9g", actual, tolerance, expected);
+}
+
+void assert_between_at(int64_t value, int64_t least, int64_t most, const char *file, int line)
+{
+    if (value < least || value > most)
+        fail_msg("%s:%d: %" PRId64 " is not from %" PRId64 " to %" PRId64, file, line, value, least,
+                 most);
 }
 
 static char *folder;

@@ -20,6 +20,11 @@ void assert_refused(bool ok, const struct error *err, const char *words);
 void assert_contains(const char *text, const char *words);
 void assert_near(double actual, double expected, double tolerance);
 
+/* Both ends count. cmocka 1 and 2 have no such check in common. */
+#define assert_between(value, least, most)                                                         \
+    assert_between_at((int64_t)(value), (int64_t)(least), (int64_t)(most), __FILE__, __LINE__)
+void assert_between_at(int64_t value, int64_t least, int64_t most, const char *file, int line);
+
 /* A path in a folder that is removed when the program ends. The text lasts as long. */
 const char *scratch_path(const char *name);
 const char *scratch_write(const char *name, const void *bytes, size_t size);

@@ -39,14 +39,14 @@ static void a_permutation_takes_each_index_once(void **state)
         bool *seen = NEW(bool, counts[c]);
         for (int64_t i = 0; i < counts[c]; i++) {
             int64_t place = random_permuted((uint64_t)c, i, counts[c]);
-            assert_in_range(place, 0, (uint64_t)counts[c] - 1);
+            assert_between(place, 0, counts[c] - 1);
             assert_false(seen[place]);
             seen[place] = true;
         }
         free(seen);
     }
     const int64_t huge = (int64_t)1 << 40;
-    assert_in_range(random_permuted(1, huge - 1, huge), 0, huge - 1);
+    assert_between(random_permuted(1, huge - 1, huge), 0, huge - 1);
 }
 
 static void neighbours_land_anywhere_alike(void **state)

@@ -14,7 +14,7 @@ static void ranks_stay_within_a_cache_when_all_can(void **state)
         for (int ranks = 1; ranks * threads <= 16; ranks++)
             for (int local = 0, free_from = 0; local < ranks; local++) {
                 int first = machine_first_core(&machine, threads, ranks, local);
-                assert_in_range(first, free_from, 16 - threads);
+                assert_between(first, free_from, 16 - threads);
                 free_from = first + threads;
             }
 }
@@ -49,7 +49,7 @@ static void a_mask_selects_cores_and_threads_count_once(void **state)
     unsetenv("HWLOC_SYNTHETIC");
     assert_ok(topology, &err);
     struct machine machine = topology_describe(topology);
-    assert_in_range(machine.cores, 1, 2); /* a CPU quota may leave one */
+    assert_between(machine.cores, 1, 2); /* a CPU quota may leave one */
     assert_int_equal(machine.cores_per_cache, machine.cores);
     assert_int_equal(machine.l3_bytes, 8388608);
     assert_int_equal(machine.l2_bytes, 524288);

@@ -53,7 +53,7 @@ static double evaluate(const struct graph *graph)
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
         for (int i = 0; i < unit_operand_count(unit); i++)
-            assert_in_range(unit_operand(unit, i), 0, u - 1);
+            assert_between(unit_operand(unit, i), 0, u - 1);
         double value = unit->input_count ? values[unit->inputs[0]] : 1;
         if (unit->op != op_find("identity") && unit->op != op_find("activation"))
             value = sin(value + unit->settings.rate);

@@ -72,7 +72,7 @@ static void cuts_equal_brute_force(void **state)
             assert_near(slowest_stage(&problem, cuts), best, 1e-8 * best);
         }
     }
-    assert_in_range(infeasible, 100, 1400);
+    assert_between(infeasible, 100, 1400);
 }
 
 int main(void)

@@ -129,7 +129,7 @@ static void when_nothing_fits_the_advice_works(void **state)
     struct error err;
     assert_refused(scenario_plan(scenario, &err), &err, "or 4 hosts of this size");
     size_t needed = strtoul(strstr(err.message, "--memory ") + strlen("--memory "), NULL, 10);
-    assert_in_range(needed, 12 * SCENARIO_LAYERS, 12 * SCENARIO_LAYERS + 12);
+    assert_between(needed, 12 * SCENARIO_LAYERS, 12 * SCENARIO_LAYERS + 12);
     scenario->search.machine.memory_bytes = needed * MIB;
     best_plan(scenario);
     scenario->search.machine.memory_bytes = 12 * SCENARIO_LAYERS * MIB;

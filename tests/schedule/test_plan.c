@@ -18,7 +18,7 @@ static void spans_tile_the_batch_in_whole_groups(void **state)
                 assert_int_equal(span.first, next);
                 next += span.samples;
                 assert_true(next % grain == 0 || next == samples);
-                assert_in_range(span.samples, 0, largest);
+                assert_between(span.samples, 0, largest);
                 assert_true(largest - span.samples < 2 * grain);
             }
         assert_int_equal(next, samples);

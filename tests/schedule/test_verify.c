@@ -9,8 +9,8 @@ static void every_row_is_within_what_plans_can_hold(void **state)
     for (int g = 0; generator_at(g); g++) {
         const struct generator *generator = generator_at(g);
         assert_ptr_equal(generator_find(generator->name), generator);
-        assert_in_range(strlen(generator->name), 1, sizeof(struct layout){0}.schedule - 1);
-        assert_in_range(generator->chunks_per_partition, 1, MAX_CHUNKS_PER_PARTITION);
+        assert_between(strlen(generator->name), 1, sizeof(struct layout){0}.schedule - 1);
+        assert_between(generator->chunks_per_partition, 1, MAX_CHUNKS_PER_PARTITION);
     }
 }
 
