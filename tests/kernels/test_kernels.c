@@ -1,7 +1,7 @@
 /* Every kernel of every op, through the engine, against the reference. */
 #include "tests/kernels/cases.h"
+#include "tests/kernels/harness.h"
 #include "tests/kernels/problem.h"
-#include "tests/kernels/rig.h"
 
 extern const struct simd simd_base, simd_portable8, simd_portable16;
 
@@ -34,16 +34,17 @@ static void draw_trial(struct trial *trial, const struct op_case *op_case, struc
 /* Returns the passes that the kernel took, as bits. */
 static int check_kernel(const struct trial *trial, const struct kernel *kernel)
 {
-    struct rig *rig = rig_create(&trial->graph, kernel, trial->simd, trial->threads, trial->sizes);
+    struct harness *harness =
+        harness_create(&trial->graph, kernel, trial->simd, trial->threads, trial->sizes);
     int passes = 0;
     for (enum pass pass = 0; pass < PASS_COUNT; pass++)
-        passes |= rig_uses_kernel(rig, pass) << pass;
+        passes |= harness_uses_kernel(harness, pass) << pass;
     if (passes) {
-        uint64_t bits = rig_check_step(rig, trial->problems, 2, trial->adds);
-        rig_check_step(rig, trial->problems + 2, 2, ~trial->adds);
-        assert_int_equal(rig_check_step(rig, trial->problems, 2, trial->adds), bits);
+        uint64_t bits = harness_check_step(harness, trial->problems, 2, trial->adds);
+        harness_check_step(harness, trial->problems + 2, 2, ~trial->adds);
+        assert_int_equal(harness_check_step(harness, trial->problems, 2, trial->adds), bits);
     }
-    rig_destroy(rig);
+    harness_destroy(harness);
     return passes;
 }
 

@@ -6,16 +6,17 @@
 #include "kernels/engine.h"
 #include "tests/kernels/reference.h"
 
-struct rig;
+struct harness;
 
 /* Asks for `kernel` in every pass. `sizes` are two ascending sample counts. */
-struct rig *rig_create(const struct graph *graph, const struct kernel *kernel,
-                       const struct simd *simd, int threads, const int sizes[2]);
-void rig_destroy(struct rig *rig);
+struct harness *harness_create(const struct graph *graph, const struct kernel *kernel,
+                               const struct simd *simd, int threads, const int sizes[2]);
+void harness_destroy(struct harness *harness);
 
 /* False where the kernel declined the pass, and another took its place. */
-bool rig_uses_kernel(const struct rig *rig, enum pass pass);
+bool harness_uses_kernel(const struct harness *harness, enum pass pass);
 
 /* One step over solved problems that have the same weights. Bit i of `adds` makes operand i's
  * gradient hold other terms. Returns a hash of every bit computed. */
-uint64_t rig_check_step(struct rig *rig, struct problem *const problems[], int count, int adds);
+uint64_t harness_check_step(struct harness *harness, struct problem *const problems[], int count,
+                            int adds);
