@@ -15,6 +15,7 @@ struct entrant {
     bool entered, retired;
     struct series seconds[2]; /* fused and split */
     struct series accumulate_s, each_step_s;
+    struct series final_s; /* only of a winner that had rivals */
 };
 
 struct contest {
@@ -33,8 +34,23 @@ struct contest *contest_create(const struct graph *graph, const struct recipe *r
     return contest;
 }
 
+static void forget_times(struct entrant *entrants)
+{
+    for (struct entrant *entrant = entrants; entrant < entrants + MAX_ENTRANTS; entrant++) {
+        free(entrant->seconds[0].values);
+        free(entrant->seconds[1].values);
+        free(entrant->accumulate_s.values);
+        free(entrant->each_step_s.values);
+        free(entrant->final_s.values);
+        *entrant = (struct entrant){.retired = entrant->retired};
+    }
+}
+
 void contest_destroy(struct contest *contest)
 {
+    for (int kind = 0; kind < contest->graph->kind_count; kind++)
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            forget_times(contest->entrants[kind][phase]);
     free(contest->entrants);
     free(contest);
 }
@@ -100,30 +116,74 @@ static int pick(const struct contest *contest, const struct entrant *entrants, b
     return MAX(chosen, 0);
 }
 
-bool contest_pick(struct contest *contest, bool split, int (*picks)[PHASE_COUNT])
+/* By the medians, which are what the planner will see. */
+static int winner_of(const struct entrant *entrants)
+{
+    int winner = 0;
+    double best_s = INFINITY;
+    for (int e = 0; e < MAX_ENTRANTS; e++) {
+        double seconds = series_median(entrants[e].seconds[0]) +
+                         series_median(entrants[e].accumulate_s) +
+                         series_median(entrants[e].each_step_s);
+        if (entrants[e].entered && seconds < best_s) {
+            winner = e;
+            best_s = seconds;
+        }
+    }
+    return winner;
+}
+
+static bool is_contested(const struct entrant *entrants)
+{
+    int entered = 0;
+    for (int e = 0; e < MAX_ENTRANTS; e++)
+        entered += entrants[e].entered;
+    return entered > 1;
+}
+
+static bool splits(enum round_type type, int phase)
+{
+    return type == ROUND_SPLIT && (phase == PASS_BACKWARD || phase == PASS_WEIGHT);
+}
+
+bool contest_pick(const struct contest *contest, enum round_type type, int (*picks)[PHASE_COUNT])
 {
     bool untried = false;
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; phase < PHASE_COUNT; phase++) {
             const struct entrant *entrants = contest->entrants[kind][phase];
-            bool backward = phase == PASS_BACKWARD || phase == PASS_WEIGHT;
-            int e = picks[kind][phase] = pick(contest, entrants, split && backward);
+            int e = type == ROUND_FINAL ? winner_of(entrants)
+                                        : pick(contest, entrants, splits(type, phase));
+            picks[kind][phase] = e;
             untried |= entrants[e].entered && entrants[e].seconds[0].count == 0;
         }
     return untried;
 }
 
-void contest_record(struct contest *contest, bool split, const int (*picks)[PHASE_COUNT],
+void contest_record(struct contest *contest, enum round_type type, const int (*picks)[PHASE_COUNT],
                     const struct reading (*readings)[PHASE_COUNT])
 {
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; contest->rig->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
-            struct entrant *entrant = &contest->entrants[kind][phase][picks[kind][phase]];
-            bool backward = phase == PASS_BACKWARD || phase == PASS_WEIGHT;
-            series_add(&entrant->seconds[split && backward], readings[kind][phase].seconds);
-            series_add(&entrant->accumulate_s, readings[kind][phase].accumulate_s);
-            series_add(&entrant->each_step_s, readings[kind][phase].each_step_s);
+            struct entrant *entrants = contest->entrants[kind][phase];
+            struct entrant *entrant = &entrants[picks[kind][phase]];
+            const struct reading *reading = &readings[kind][phase];
+            if (type == ROUND_FINAL && is_contested(entrants)) {
+                series_add(&entrant->final_s, reading->seconds);
+                continue;
+            }
+            series_add(&entrant->seconds[splits(type, phase)], reading->seconds);
+            series_add(&entrant->accumulate_s, reading->accumulate_s);
+            series_add(&entrant->each_step_s, reading->each_step_s);
         }
+}
+
+/* How much longer the winner took in the final rounds than in those that it won. */
+static double final_ratio(const struct entrant *entrants)
+{
+    const struct entrant *winner = &entrants[winner_of(entrants)];
+    double won_s = series_median(winner->seconds[0]);
+    return winner->final_s.count && won_s > 0 ? series_median(winner->final_s) / won_s : 1;
 }
 
 /* How much longer a pass takes when split, by whichever kernel was timed that way. */
@@ -131,21 +191,23 @@ static double split_ratio(const struct entrant *entrants, int own)
 {
     for (int i = 0; i < MAX_ENTRANTS; i++) {
         const struct entrant *entrant = &entrants[(own + i) % MAX_ENTRANTS];
-        if (entrant->seconds[1].count && series_median(entrant->seconds[0]) > 0)
-            return series_median(entrant->seconds[1]) / series_median(entrant->seconds[0]);
+        double fused_s = series_median(entrant->seconds[0]) * final_ratio(entrants);
+        if (entrant->seconds[1].count && fused_s > 0)
+            return series_median(entrant->seconds[1]) / fused_s;
     }
     return 1;
 }
 
 static struct unit_cost cost_of(const struct contest *contest, int kind, int phase, int e)
 {
-    const struct entrant *entrant = &contest->entrants[kind][phase][e];
+    const struct entrant *entrants = contest->entrants[kind][phase];
+    const struct entrant *entrant = &entrants[e];
     struct unit_cost cost = {.kind = kind,
                              .phase = phase,
                              .threads = contest->point.threads,
                              .samples = contest->point.samples};
-    cost.seconds = series_median(entrant->seconds[0]);
-    cost.split_s = cost.seconds * split_ratio(contest->entrants[kind][phase], e);
+    cost.seconds = series_median(entrant->seconds[0]) * final_ratio(entrants);
+    cost.split_s = cost.seconds * split_ratio(entrants, e);
     cost.accumulate_s = series_median(entrant->accumulate_s);
     cost.each_step_s = series_median(entrant->each_step_s);
     cost.spread = numbers_spread(entrant->seconds[0].values, entrant->seconds[0].count);
@@ -173,13 +235,7 @@ static void finish_phase(struct contest *contest, int kind, int phase, struct pr
             *APPEND(profile->costs, profile->cost_count) = cost;
             entrants[e].retired = lag(entrants, e, 0) > limit;
         }
-    for (struct entrant *entrant = entrants; entrant < entrants + MAX_ENTRANTS; entrant++) {
-        free(entrant->seconds[0].values);
-        free(entrant->seconds[1].values);
-        free(entrant->accumulate_s.values);
-        free(entrant->each_step_s.values);
-        *entrant = (struct entrant){.retired = entrant->retired};
-    }
+    forget_times(entrants);
 }
 
 void contest_finish(struct contest *contest, struct profile *profile)

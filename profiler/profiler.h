@@ -20,7 +20,8 @@ struct profiling {
     size_t memory_bytes; /* of a host */
 };
 
-/* Appends to the profile's costs. A profile that has a reference speed keeps it. */
+/* Appends to the profile's costs. A profile that has a reference speed keeps it. After a failure or
+ * a stop the profile is still sound, and has the costs that were finished. */
 bool profiler_time_units(const struct profiling *profiling, struct profile *profile,
                          struct error *err);
 

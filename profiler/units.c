@@ -11,9 +11,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Rounds after every kernel has had one. Between the two limits, a point gets `point_s`. */
-enum { LEAST_ROUNDS = 2, MOST_ROUNDS = 24 };
-static const double point_s = 1.2;
+/* Rounds after every kernel has had one. Between the two limits, a heat lasts so many seconds. */
+struct heat {
+    bool final;
+    int least_rounds, most_rounds;
+    double seconds;
+};
+static const struct heat heats[] = {{false, 2, 16, 0.8}, {true, 2, 8, 0.4}};
 
 struct timer {
     const struct profiling *profiling;
@@ -60,47 +64,76 @@ static void note_rank_spread(struct timer *timer, double busy)
     }
 }
 
+/* The rounds on one rig. */
+struct rounds {
+    struct rig *rig;
+    int (*picks)[PHASE_COUNT];
+    struct reading (*readings)[PHASE_COUNT];
+    struct series fused_s;
+    double busy; /* in probes */
+};
+
+/* Returns the slowest rank's time. */
+static double run_round(struct timer *timer, struct rounds *rounds, enum round_type type)
+{
+    const int(*picks)[PHASE_COUNT] = (const int(*)[PHASE_COUNT])rounds->picks;
+    double start_s = process_now_s();
+    double probe_s =
+        rig_run(rounds->rig, timer->probe, picks, type == ROUND_SPLIT, rounds->readings);
+    double round_s = process_now_s() - start_s;
+    rounds->busy += round_s / probe_s;
+
+    share_readings(timer, rounds->readings, probe_s);
+    contest_record(timer->contest, type, picks,
+                   (const struct reading(*)[PHASE_COUNT])rounds->readings);
+    probe_s /= comm_size(timer->team);
+    comm_sum(timer->team, &probe_s, 1);
+    series_add(&timer->probes_s, probe_s);
+    return comm_max(timer->team, round_s);
+}
+
+static bool run_heat(struct timer *timer, struct rounds *rounds, const struct heat *heat,
+                     struct error *err)
+{
+    int settled = 0;
+    double spent_s = 0;
+    while (settled < heat->least_rounds ||
+           (settled < heat->most_rounds && spent_s < heat->seconds)) {
+        WATCH("timing layers");
+        if (!watch_check(timer->team, err))
+            return false;
+        enum round_type type = settled % 3 == 1 ? ROUND_SPLIT : ROUND_FUSED;
+        if (heat->final)
+            type = ROUND_FINAL;
+        bool untried = contest_pick(timer->contest, type, rounds->picks);
+        double round_s = run_round(timer, rounds, type);
+        if (untried)
+            continue;
+        settled++;
+        spent_s += round_s;
+        if (type != ROUND_SPLIT)
+            series_add(&rounds->fused_s, round_s);
+    }
+    return true;
+}
+
 static bool run_rounds(struct timer *timer, struct rig *rig, struct error *err)
 {
-    bool ok = true;
     size_t kinds = (size_t)rig->graph->kind_count;
-    int(*picks)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *picks);
-    struct reading(*readings)[PHASE_COUNT] = heap_zeroed(kinds, sizeof *readings);
-    struct series fused_s = {0};
-    double busy = 0; /* in probes */
-    double spent_s = 0;
-
-    for (int settled = 0; settled < LEAST_ROUNDS || (settled < MOST_ROUNDS && spent_s < point_s);) {
-        WATCH("timing layers");
-        ok = watch_check(timer->team, err);
-        if (!ok)
-            break;
-        bool split = settled % 3 == 1;
-        bool untried = contest_pick(timer->contest, split, picks);
-        double start_s = process_now_s();
-        double probe_s =
-            rig_run(rig, timer->probe, (const int(*)[PHASE_COUNT])picks, split, readings);
-        double round_s = process_now_s() - start_s;
-        busy += round_s / probe_s;
-
-        share_readings(timer, readings, probe_s);
-        contest_record(timer->contest, split, (const int(*)[PHASE_COUNT])picks,
-                       (const struct reading(*)[PHASE_COUNT])readings);
-        probe_s /= comm_size(timer->team);
-        comm_sum(timer->team, &probe_s, 1);
-        series_add(&timer->probes_s, probe_s);
-
-        round_s = comm_max(timer->team, round_s);
-        spent_s += untried ? 0 : round_s;
-        settled += !untried;
-        if (!untried && !split)
-            series_add(&fused_s, round_s);
+    struct rounds rounds = {rig};
+    rounds.picks = heap_zeroed(kinds, sizeof *rounds.picks);
+    rounds.readings = heap_zeroed(kinds, sizeof *rounds.readings);
+    bool ok = true;
+    for (int i = 0; ok && i < COUNT_OF(heats); i++)
+        ok = run_heat(timer, &rounds, &heats[i], err);
+    if (ok) {
+        series_add(&timer->round_spreads,
+                   numbers_spread(rounds.fused_s.values, rounds.fused_s.count));
+        note_rank_spread(timer, rounds.busy);
     }
-    series_add(&timer->round_spreads, numbers_spread(fused_s.values, fused_s.count));
-    note_rank_spread(timer, busy);
-    free(fused_s.values);
-    free(picks);
-    free(readings);
+    free(rounds.fused_s.values);
+    free(rounds.picks);
+    free(rounds.readings);
     return ok;
 }
 

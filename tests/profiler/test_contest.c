@@ -1,0 +1,124 @@
+/* The contest between a convolution's kernels, on made-up times. */
+#include "base/random.h"
+#include "kernels/threads.h"
+#include "profiler/contest.h"
+#include "tests/testing.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { KINDS = 2, CONV = 1, ROUNDS = 2 };
+
+struct fixture {
+    struct graph graph;
+    struct recipe recipe;
+    struct sample sample;
+    struct rig rig;
+};
+
+static const struct profile_point point = {1, 1};
+
+static int set_up(void **state)
+{
+    struct fixture *fixture = *state = NEW(struct fixture, 1);
+    struct graph *graph = &fixture->graph;
+    graph_add_unit(graph, "input", NULL, 0)->shape = (struct shape){3, {4, 4, 16}};
+    struct unit *conv = graph_add_unit(graph, "conv", (int[]){0}, 1);
+    conv->settings.window[0] = conv->settings.window[1] = (struct window_axis){3, 1, 1, 1, 1};
+    graph_add_weight(graph, "kernel", (struct shape){4, {3, 3, 16, 16}});
+    graph_finish(graph, 1);
+    fixture->recipe = (struct recipe){.batch = 1, .optimizer = {.name = "sgd"}};
+    fixture->sample = sample_choose(graph, 0, point.samples, SIZE_MAX);
+    threads_start(point.threads, NULL, NULL);
+    struct error err;
+    assert_ok(rig_create(&fixture->rig, graph, &fixture->sample, point, &fixture->recipe.optimizer,
+                         0, &err),
+              &err);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *fixture = *state;
+    rig_destroy(&fixture->rig);
+    sample_free(&fixture->sample);
+    graph_free(&fixture->graph);
+    free(fixture);
+    return 0;
+}
+
+/* Engine e takes 1 + e * gap seconds, and up to `noise` more or less. */
+struct clock {
+    double gap, noise;
+    uint64_t draws;
+};
+
+static bool play(struct contest *contest, enum round_type type, struct clock *clock)
+{
+    int picks[KINDS][PHASE_COUNT];
+    struct reading readings[KINDS][PHASE_COUNT] = {0};
+    bool untried = contest_pick(contest, type, picks);
+    readings[CONV][PASS_FORWARD].seconds =
+        1 + picks[CONV][PASS_FORWARD] * clock->gap +
+        clock->noise * (2 * random_uniform(1, clock->draws++) - 1);
+    contest_record(contest, type, (const int(*)[PHASE_COUNT])picks,
+                   (const struct reading(*)[PHASE_COUNT])readings);
+    return untried;
+}
+
+struct extremes {
+    double least_s, most_s;
+};
+
+static struct extremes forward_costs(struct fixture *fixture, struct clock *clock, int finals)
+{
+    struct contest *contest = contest_create(&fixture->graph, &fixture->recipe);
+    contest_begin(contest, &fixture->rig, point);
+    for (int settled = 0; settled < ROUNDS;)
+        settled += !play(contest, ROUND_FUSED, clock);
+    for (int i = 0; i < finals; i++)
+        play(contest, ROUND_FINAL, clock);
+    struct profile profile = {0};
+    contest_finish(contest, &profile);
+    struct extremes costs = {INFINITY, 0};
+    for (int i = 0; i < profile.cost_count; i++)
+        if (profile.costs[i].kind == CONV && profile.costs[i].phase == PASS_FORWARD) {
+            costs.least_s = fmin(costs.least_s, profile.costs[i].seconds);
+            costs.most_s = fmax(costs.most_s, profile.costs[i].seconds);
+        }
+    profile_free(&profile);
+    contest_destroy(contest);
+    return costs;
+}
+
+static double mean_least_s(struct fixture *fixture, int finals)
+{
+    const int contests = 400;
+    struct clock clock = {.noise = 0.3};
+    double sum_s = 0;
+    for (int i = 0; i < contests; i++)
+        sum_s += forward_costs(fixture, &clock, finals).least_s;
+    return sum_s / contests;
+}
+
+static void test_luck_does_not_lower_the_winner(void **state)
+{
+    assert_true(mean_least_s(*state, 0) < 0.95);
+    assert_near(mean_least_s(*state, ROUNDS), 1, 0.02);
+}
+
+static void test_exact_times_are_kept(void **state)
+{
+    struct extremes before = forward_costs(*state, &(struct clock){.gap = 1}, 0);
+    struct extremes after = forward_costs(*state, &(struct clock){.gap = 1}, ROUNDS);
+    assert_near(after.least_s, 1, 1e-12);
+    assert_true(after.most_s >= 2);
+    assert_near(after.most_s, before.most_s, 1e-12);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_luck_does_not_lower_the_winner),
+                                       cmocka_unit_test(test_exact_times_are_kept)};
+    return cmocka_run_group_tests_name("contest", tests, set_up, tear_down);
+}
