@@ -63,18 +63,12 @@ static void cut_weights(struct tiled_plan *plan, size_t lanes)
     plan->slice = piece_length(plan->in_blocks, plan->mirrored ? slice : MIN(slice, most_rows));
 }
 
-/* Strides of an odd number of lines spread the positions and blocks over all sets of a cache. */
-static size_t odd_lines(size_t floats)
-{
-    return (round_up(floats, LINE_FLOATS) / LINE_FLOATS | 1) * LINE_FLOATS;
-}
-
 /* Places planes at `*end`. */
 static struct tiled_planes place(size_t *end, int blocks, int positions, int items, int lanes)
 {
-    size_t position_stride = odd_lines((size_t)items * (size_t)lanes);
+    size_t position_stride = caches_odd_lines((size_t)items * (size_t)lanes);
     struct tiled_planes planes = {*end, position_stride,
-                                  odd_lines((size_t)positions * position_stride)};
+                                  caches_odd_lines((size_t)positions * position_stride)};
     *end += (size_t)blocks * planes.block_stride;
     return planes;
 }
@@ -99,7 +93,7 @@ static void lay_out(struct tiled_plan *plan, int lanes)
     else
         plan->weights = place(&end, plan->panel, plan->positions, plan->slice * lanes, lanes);
     plan->bias_offset = end;
-    plan->thread_floats = end + odd_lines((size_t)plan->out_blocks * (size_t)lanes);
+    plan->thread_floats = end + caches_odd_lines((size_t)plan->out_blocks * (size_t)lanes);
 }
 
 void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)

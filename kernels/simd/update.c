@@ -1,26 +1,6 @@
 /* Keras's optimizers. */
 #include "kernels/update.h"
-#include "kernels/simd/vector.h"
-
-INLINE vec root(vec x)
-{
-    vec result = {0};
-    UNROLLED
-    for (int i = 0; i < LANES; i++)
-        result[i] = __builtin_sqrtf(x[i]);
-    return result;
-}
-
-/* `a` where the test holds, else `b`. */
-INLINE vec either(vec_bits test, vec a, vec b)
-{
-    return (vec)(((vec_bits)a & test) | ((vec_bits)b & ~test));
-}
-
-INLINE vec size_of(vec x)
-{
-    return (vec)((vec_bits)x & INT32_MAX);
-}
+#include "kernels/simd/functions.h"
 
 /* A vector's place in the optimizer's arrays, which rules take one after another. */
 struct slots {
@@ -49,7 +29,7 @@ INLINE vec moving_mean(struct slots *slots, float share, vec value)
 INLINE vec moving_most(struct slots *slots, float keep, vec value)
 {
     vec kept = peek(slots) * keep;
-    return put(slots, either(kept > value, kept, value));
+    return put(slots, vec_select(kept > value, kept, value));
 }
 
 /* Each returns what to take from the weights. */
@@ -67,13 +47,14 @@ INLINE vec adam(const struct update *u, struct slots *slots, vec g)
     vec second = moving_mean(slots, u->second_share, g * g);
     if (u->amsgrad)
         second = moving_most(slots, 1, second);
-    return (first * u->rate + g * u->fresh_rate) / (root(second * u->second_scale) + u->epsilon);
+    return (first * u->rate + g * u->fresh_rate) /
+           (vec_sqrt(second * u->second_scale) + u->epsilon);
 }
 
 INLINE vec adamax(const struct update *u, struct slots *slots, vec g)
 {
     vec first = moving_mean(slots, u->first_share, g);
-    return first * u->rate / (moving_most(slots, 1 - u->second_share, size_of(g)) + u->epsilon);
+    return first * u->rate / (moving_most(slots, 1 - u->second_share, vec_abs(g)) + u->epsilon);
 }
 
 INLINE vec rmsprop(const struct update *u, struct slots *slots, vec g)
@@ -83,20 +64,20 @@ INLINE vec rmsprop(const struct update *u, struct slots *slots, vec g)
         vec first = moving_mean(slots, u->second_share, g);
         second -= first * first;
     }
-    vec change = g * u->rate / root(second + u->epsilon);
+    vec change = g * u->rate / vec_sqrt(second + u->epsilon);
     return u->momentum == 0 ? change : put(slots, peek(slots) * u->momentum + change);
 }
 
 /* The sum starts at zero like all state, so its initial value is part of epsilon. */
 INLINE vec adagrad(const struct update *u, struct slots *slots, vec g)
 {
-    return g * u->rate / root(put(slots, peek(slots) + g * g) + u->epsilon);
+    return g * u->rate / vec_sqrt(put(slots, peek(slots) + g * g) + u->epsilon);
 }
 
 INLINE vec adadelta(const struct update *u, struct slots *slots, vec g)
 {
     vec second = moving_mean(slots, u->second_share, g * g);
-    vec change = g * root(peek(slots) + u->epsilon) / root(second + u->epsilon);
+    vec change = g * vec_sqrt(peek(slots) + u->epsilon) / vec_sqrt(second + u->epsilon);
     moving_mean(slots, u->second_share, change * change);
     return change * u->rate;
 }
@@ -124,7 +105,7 @@ INLINE void step_at(const struct update *u, float *values, float *gradient, stru
     vec g = vec_load(gradient, slots.width) * u->scale;
     if (u->clip_value > 0) {
         vec limit = vec_all(u->clip_value);
-        g = either(g > limit, limit, either(g < -limit, -limit, g));
+        g = vec_select(g > limit, limit, vec_select(g < -limit, -limit, g));
     }
     vec old = vec_load(values, slots.width);
     vec_store(values, old - old * u->shrink - change_of(u, slots, g), slots.width);
@@ -148,7 +129,7 @@ INLINE void regularize_at(const float *values, float *gradient, float scale, flo
                           size_t width)
 {
     vec w = vec_load(values, width);
-    vec pull = either(w > 0, vec_all(l1), either(w < 0, vec_all(-l1), (vec){0}));
+    vec pull = vec_select(w > 0, vec_all(l1), vec_select(w < 0, vec_all(-l1), (vec){0}));
     vec_store(gradient, vec_load(gradient, width) * scale + pull + w * (2 * l2), width);
 }
 
@@ -173,7 +154,7 @@ static double measure_piece(const float *values, double l1, double l2, size_t co
         vec squares = {0};
         for (size_t i = first; i < end; i += LANES) {
             vec w = i + LANES <= end ? vec_load(values + i, LANES) : vec_load(values + i, end - i);
-            sizes += size_of(w);
+            sizes += vec_abs(w);
             squares += w * w;
         }
         for (int lane = 0; lane < LANES; lane++)
