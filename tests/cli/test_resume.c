@@ -48,7 +48,7 @@ static void a_signal_stops_a_run_that_then_resumes_exactly(void **state)
         ": >log; hpf-run data.db" DATA "--epochs 1000000 --json 2>log & "
         "until grep -q 'epoch 2:' log || ! kill -0 $!; do sleep 0.01; done; kill $!; wait $!; "
         "status=$?; tail -n 3 log >&2; exit $status");
-    expect(outcome, 75, "data-1.checkpoints --resume");
+    expect(outcome, 75, "data-1.checkpoints' --resume");
     const json_t *stopped = command_parse(outcome.out);
     int step = (int)number_in(stopped, "steps");
     assert_contains(json_text(stopped, "checkpoint", ""), "/data-1.checkpoints");
