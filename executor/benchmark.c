@@ -51,17 +51,14 @@ static bool measure(struct bench *bench, int steps, double *probe_s, struct erro
     int burst = (int)fmin(ceil(0.1 / step_s), steps);
     double span_s = probe_share * burst * step_s;
     struct series probes_s = {0};
-    double before_s = probe_measure(bench->probe, span_s);
+    series_add(&probes_s, probe_measure(bench->probe, span_s));
     for (int i = 1; i <= steps && watch_check(world, err); i++) {
         step_s = time_step(bench);
         *APPEND(run->times_s, run->time_count) = step_s;
         progress_update(bench->stage.execution.progress, "benchmark step %d/%d: %s", i, steps,
                         text_seconds(step_s).text);
-        if (i % burst == 0 || i == steps) {
-            double after_s = probe_measure(bench->probe, span_s);
-            series_add(&probes_s, (before_s + after_s) / 2);
-            before_s = after_s;
-        }
+        if (i % burst == 0 || i == steps)
+            series_add(&probes_s, probe_measure(bench->probe, span_s));
     }
     run->steps = run->time_count;
     *probe_s = series_median(probes_s);
