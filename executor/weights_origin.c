@@ -56,6 +56,8 @@ bool weights_origin_open(struct weights_origin *origin, const char *path, struct
         path = checkpoint_file_path(origin->checkpoint);
     } else {
         origin->keras = weights_file_open(path, execution->graph, err);
+        if (!origin->keras && file_is_folder(path))
+            error_prefix(err, "the folder has no checkpoint, so it was read as a Keras model");
         if (!origin->keras)
             return false;
     }
