@@ -79,7 +79,7 @@ size_t comm_tcp_bytes(void)
     size_t bytes = 0;
     struct file_list files = file_list("/proc/self/fd", "");
     for (int i = 0; i < files.count; i++) {
-        int file = (int)strtol(strrchr(files.paths[i], '/') + 1, NULL, 10);
+        int file = (int)strtol(file_name(files.paths[i]), NULL, 10);
         struct tcp_info info = {0};
         socklen_t size = sizeof info;
         if (getsockopt(file, IPPROTO_TCP, TCP_INFO, &info, &size) == 0)

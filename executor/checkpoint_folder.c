@@ -21,7 +21,7 @@ char *checkpoint_folder_path(const char *folder, int64_t step)
 /* What follows a checkpoint's name in a listed path, or NULL if its name begins with none. */
 static const char *parse_name(const char *path, int64_t *step)
 {
-    const char *name = strrchr(path, '/') + 1;
+    const char *name = file_name(path);
     *step = strtoll(name + strlen(NAME_START), NULL, 10);
     char expected[64];
     snprintf(expected, sizeof expected, NAME_FORMAT, *step);
