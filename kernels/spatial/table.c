@@ -4,9 +4,10 @@ extern const struct kernel conv_blocked_kernel, conv_nhwc_kernel, conv_gemm_kern
     winograd_uncached_kernel, winograd_2x2_kernel, grouped_blocked_kernel, grouped_nhwc_kernel,
     transposed_blocked_kernel, transposed_nhwc_kernel, grouped_gemm_kernel, transposed_gemm_kernel,
     depthwise_kernel, repeat_channels_kernel, dense_kernel, dense_tiled_kernel, max_pool_kernel,
-    average_pool_kernel, average_pool_onednn_kernel, zero_pad_kernel, crop_kernel, resize_kernel,
-    random_crop_kernel, random_flip_kernel, random_translation_kernel, random_rotation_kernel,
-    random_zoom_kernel, random_brightness_kernel, random_contrast_kernel;
+    average_pool_kernel, average_pool_onednn_kernel, adaptive_max_pool_kernel,
+    adaptive_average_pool_kernel, zero_pad_kernel, crop_kernel, resize_kernel, random_crop_kernel,
+    random_flip_kernel, random_translation_kernel, random_rotation_kernel, random_zoom_kernel,
+    random_brightness_kernel, random_contrast_kernel;
 
 const struct kernel *const spatial_kernels[] = {
     &conv_blocked_kernel,
@@ -28,6 +29,8 @@ const struct kernel *const spatial_kernels[] = {
     &max_pool_kernel,
     &average_pool_onednn_kernel,
     &average_pool_kernel,
+    &adaptive_max_pool_kernel,
+    &adaptive_average_pool_kernel,
     &zero_pad_kernel,
     &crop_kernel,
     &resize_kernel,

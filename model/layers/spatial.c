@@ -19,6 +19,9 @@
                                                      .takes_steps = true, .settings = (keys)       \
     }
 
+#define ADAPTIVE(name, store_name, op, axes)                                                       \
+    CLASS(name, store_name, adaptive_pool, op, axes, "output_size")
+
 const struct keras_class spatial_classes[] = {
     {"Dense", "dense", spatial_read_dense, .passes_mask = true, .takes_steps = true,
      .settings = "units use_bias activation"},
@@ -48,6 +51,13 @@ const struct keras_class spatial_classes[] = {
           "keepdims"),
     CLASS("GlobalAveragePooling3D", "global_average_pooling3d", global_pool, "average_pool", 3,
           "keepdims"),
+
+    ADAPTIVE("AdaptiveMaxPooling1D", "adaptive_max_pooling1d", "max_pool", 1),
+    ADAPTIVE("AdaptiveMaxPooling2D", "adaptive_max_pooling2d", "max_pool", 2),
+    ADAPTIVE("AdaptiveMaxPooling3D", "adaptive_max_pooling3d", "max_pool", 3),
+    ADAPTIVE("AdaptiveAveragePooling1D", "adaptive_average_pooling1d", "average_pool", 1),
+    ADAPTIVE("AdaptiveAveragePooling2D", "adaptive_average_pooling2d", "average_pool", 2),
+    ADAPTIVE("AdaptiveAveragePooling3D", "adaptive_average_pooling3d", "average_pool", 3),
 
     CLASS("ZeroPadding1D", "zero_padding1d", padding, NULL, 1, "padding"),
     CLASS("ZeroPadding2D", "zero_padding2d", padding, NULL, 2, "padding"),

@@ -27,7 +27,7 @@ spatial_reader spatial_read_dense, spatial_read_conv, spatial_read_depthwise,
     spatial_read_separable, spatial_read_transposed;
 
 /* These take the op from the class's row. */
-spatial_reader spatial_read_pool, spatial_read_global_pool;
+spatial_reader spatial_read_pool, spatial_read_global_pool, spatial_read_adaptive_pool;
 
 spatial_reader spatial_read_padding, spatial_read_cropping, spatial_read_up_sampling,
     spatial_read_resizing, spatial_read_center_crop, spatial_read_random_crop;

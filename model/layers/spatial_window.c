@@ -173,3 +173,24 @@ bool spatial_read_global_pool(const struct keras_call *call, struct error *err)
     }
     return true;
 }
+
+/* Where every size divides its side, the windows are those of ordinary pooling, which is faster. */
+bool spatial_read_adaptive_pool(const struct keras_call *call, struct error *err)
+{
+    int sizes[3] = {0};
+    if (!spatial_read_axes(call, "output_size", 1, sizes, err))
+        return false;
+    const int *sides = call->shape.dims + call->step_axes;
+    bool divides = true;
+    for (int i = 0; i < spatial_axes(call); i++)
+        divides &= sides[i] % sizes[i] == 0;
+    const char *adaptive =
+        text_equal(call->op, "max_pool") ? "adaptive_max_pool" : "adaptive_average_pool";
+    struct unit *unit = keras_add_unit(call, divides ? call->op : adaptive);
+    for (int i = 0; i < spatial_axes(call); i++) {
+        int size = divides ? sides[i] / sizes[i] : 1;
+        unit->settings.window[i] = (struct window_axis){size, size, 1, 0, 0};
+        unit->shape.dims[call->step_axes + i] = sizes[i];
+    }
+    return true;
+}

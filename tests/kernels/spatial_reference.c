@@ -118,25 +118,30 @@ void reference_repeat_channels(struct problem *p)
         add_term(p, i, &p->in[0], i / (p->out.count / p->in[0].count), 1);
 }
 
+/* Output `to` is the mean of these inputs, or the first of their largest. */
+static void pool_terms(struct problem *p, size_t to, const size_t *terms, int count,
+                       bool takes_largest)
+{
+    const double *x = p->in[0].values;
+    int best = 0;
+    for (int t = 0; t < count; t++)
+        if (x[terms[t]] > x[terms[best]])
+            best = t;
+    for (int t = 0; t < count; t++)
+        add_term(p, to, &p->in[0], terms[t], takes_largest ? t == best : 1.0 / count);
+}
+
 static void pool(struct problem *p, bool takes_largest)
 {
     size_t channels = (size_t)shape_channels(&p->unit->shape);
-    const double *x = p->in[0].values;
     for (size_t i = 0; i < p->out.count; i++) {
         size_t terms[MAX(tap_count(p), 1)];
         int count = 0;
-        for (int tap = 0; tap < tap_count(p); tap++) {
-            size_t under = 0;
-            if (!pixel_under(p, input_shape(p, 0), &p->unit->shape, i / channels, tap, &under))
-                continue;
-            size_t at = under * channels + i % channels;
-            if (!takes_largest || count == 0)
-                terms[count++] = at;
-            else if (x[at] > x[terms[0]])
-                terms[0] = at;
-        }
-        for (int t = 0; t < count; t++)
-            add_term(p, i, &p->in[0], terms[t], 1.0 / count);
+        size_t under = 0;
+        for (int tap = 0; tap < tap_count(p); tap++)
+            if (pixel_under(p, input_shape(p, 0), &p->unit->shape, i / channels, tap, &under))
+                terms[count++] = under * channels + i % channels;
+        pool_terms(p, i, terms, count, takes_largest);
     }
 }
 
@@ -148,4 +153,40 @@ void reference_max_pool(struct problem *p)
 void reference_average_pool(struct problem *p)
 {
     pool(p, false);
+}
+
+/* Whether two pixels of a sample would overlap, were input and output drawn at one size. */
+static bool pixels_overlap(const struct shape *in, size_t from, const struct shape *out, size_t to)
+{
+    for (int axis = in->rank - 2; axis >= 0; axis--) {
+        size_t ins = (size_t)in->dims[axis];
+        size_t outs = (size_t)out->dims[axis];
+        if ((from % ins + 1) * outs <= to % outs * ins ||
+            (to % outs + 1) * ins <= from % ins * outs)
+            return false;
+        from /= ins;
+        to /= outs;
+    }
+    return true;
+}
+
+void reference_adaptive_pool(struct problem *p)
+{
+    const struct shape *in = input_shape(p, 0);
+    size_t channels = (size_t)shape_channels(in);
+    size_t pixels = shape_pixels(in);
+    bool takes_largest = text_equal(p->unit->op->name, "adaptive_max_pool");
+    for (size_t to = 0; to < output_pixels(p); to++) {
+        size_t first = to / shape_pixels(&p->unit->shape) * pixels;
+        size_t terms[pixels];
+        int count = 0;
+        for (size_t from = first; from < first + pixels; from++)
+            if (pixels_overlap(in, from, &p->unit->shape, to))
+                terms[count++] = from * channels;
+        for (size_t c = 0; c < channels; c++) {
+            pool_terms(p, to * channels + c, terms, count, takes_largest);
+            for (int t = 0; t < count; t++)
+                terms[t]++;
+        }
+    }
 }

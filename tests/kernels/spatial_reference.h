@@ -3,7 +3,7 @@
 #include "tests/kernels/reference.h"
 
 reference_op reference_conv, reference_depthwise, reference_transposed, reference_dense,
-    reference_repeat_channels, reference_max_pool, reference_average_pool;
+    reference_repeat_channels, reference_max_pool, reference_average_pool, reference_adaptive_pool;
 
 /* In spatial_image_reference.c. */
 reference_op reference_resize, reference_random_crop, reference_random_warp, reference_random_tone;
