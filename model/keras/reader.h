@@ -45,7 +45,6 @@ struct keras_call {
 
 struct keras_class {
     const char *name;
-    const char *store_name; /* in .weights.h5 files */
     bool (*read)(const struct keras_call *call, struct error *err);
     const char *op;
     int input_rank;   /* without the batch and step axes; 0 for any */

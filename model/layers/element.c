@@ -2,57 +2,54 @@
 #include "model/layers/element.h"
 
 /* A layer that leaves its input's steps and mask as they are. */
-#define STEPWISE(class, store, reader, function, own_settings, ...)                                \
+#define STEPWISE(class, reader, function, own_settings, ...)                                       \
     {                                                                                              \
-        class, store, reader, function, .passes_mask = true, .takes_steps = true,                  \
-                                        .settings = own_settings, __VA_ARGS__                      \
+        class, element_read_##reader, function, .passes_mask = true, .takes_steps = true,          \
+                                                .settings = own_settings, __VA_ARGS__              \
     }
 
-#define RESHAPING(class, store, reader, own_settings, ...)                                         \
+#define RESHAPING(class, reader, own_settings, ...)                                                \
     {                                                                                              \
-        class, store, reader, .takes_steps = true, .settings = own_settings, __VA_ARGS__           \
+        class, element_read_##reader, .takes_steps = true, .settings = own_settings, __VA_ARGS__   \
     }
 
-#define MERGE(class, function) STEPWISE(class, function, read_merge, function, "", .merges = true)
+#define MERGE(class, function) STEPWISE(class, merge, function, "", .merges = true)
 
 #define SPATIAL_DROPOUT(axes)                                                                      \
-    STEPWISE("SpatialDropout" #axes "D", "spatial_dropout" #axes "d", read_spatial_dropout,        \
-             "dropout", "rate noise_shape", .input_rank = (axes) + 1)
+    STEPWISE("SpatialDropout" #axes "D", spatial_dropout, "dropout", "rate noise_shape",           \
+             .input_rank = (axes) + 1)
 
 #define OP(class, reader, function, own_settings, ...)                                             \
     {                                                                                              \
-        "ops." class, "", reader, function, .takes_steps = true, .settings = own_settings,         \
-                                            __VA_ARGS__                                            \
+        "ops." class, element_read_##reader, function, .takes_steps = true,                        \
+                                                       .settings = own_settings, __VA_ARGS__       \
     }
 
-#define FUNCTION(class, function, parameters) OP(class, read_function, function, parameters, )
+#define FUNCTION(class, op, parameters) OP(class, function, op, parameters, )
 #define BINARY(class, reader, function) OP(class, reader, function, "", .merges = true)
-#define REDUCTION(class, function) OP(class, read_reduction, function, "axis keepdims", )
+#define REDUCTION(class, function) OP(class, reduction, function, "axis keepdims", )
 
 /* With a constant, this is how a model rescales its input. */
 #define ARITHMETIC(class, function)                                                                \
-    OP(class, read_arithmetic, function, "", .merges = true, .rescales = true)
+    OP(class, arithmetic, function, "", .merges = true, .rescales = true)
 
 const struct keras_class element_classes[] = {
-    STEPWISE("Activation", "activation", read_activation, NULL, "activation", ),
-    STEPWISE("ReLU", "re_lu", read_relu, NULL, "max_value negative_slope threshold", ),
-    STEPWISE("LeakyReLU", "leaky_re_lu", read_function, "LeakyReLU", "negative_slope alpha", ),
-    STEPWISE("ELU", "elu", read_function, "elu", "alpha", ),
-    STEPWISE("ThresholdedReLU", "thresholded_re_lu", read_function, "threshold", "theta", ),
-    STEPWISE("PReLU", "p_re_lu", read_prelu, NULL, "shared_axes", ),
-    STEPWISE("Softmax", "softmax", read_softmax, NULL, "axis", ),
+    STEPWISE("Activation", activation, NULL, "activation", ),
+    STEPWISE("ReLU", relu, NULL, "max_value negative_slope threshold", ),
+    STEPWISE("LeakyReLU", function, "LeakyReLU", "negative_slope alpha", ),
+    STEPWISE("ELU", function, "elu", "alpha", ),
+    STEPWISE("ThresholdedReLU", function, "threshold", "theta", ),
+    STEPWISE("PReLU", prelu, NULL, "shared_axes", ),
+    STEPWISE("Softmax", softmax, NULL, "axis", ),
 
-    STEPWISE("BatchNormalization", "batch_normalization", read_batch_norm, NULL,
+    STEPWISE("BatchNormalization", batch_norm, NULL,
              "axis momentum epsilon center scale synchronized fused renorm_momentum", ),
-    STEPWISE("LayerNormalization", "layer_normalization", read_layer_norm, "layer",
-             "axis epsilon center scale rms_scaling", ),
-    STEPWISE("RMSNormalization", "rms_normalization", read_layer_norm, "rms", "axis epsilon", ),
-    STEPWISE("GroupNormalization", "group_normalization", read_group_norm, NULL,
-             "groups axis epsilon center scale", ),
-    STEPWISE("UnitNormalization", "unit_normalization", read_unit_norm, NULL, "axis", ),
-    STEPWISE("Rescaling", "rescaling", read_rescaling, NULL, "scale offset", .rescales = true),
-    STEPWISE("Normalization", "normalization", read_normalization, NULL,
-             "axis mean variance invert", .rescales = true),
+    STEPWISE("LayerNormalization", layer_norm, "layer", "axis epsilon center scale rms_scaling", ),
+    STEPWISE("RMSNormalization", layer_norm, "rms", "axis epsilon", ),
+    STEPWISE("GroupNormalization", group_norm, NULL, "groups axis epsilon center scale", ),
+    STEPWISE("UnitNormalization", unit_norm, NULL, "axis", ),
+    STEPWISE("Rescaling", rescaling, NULL, "scale offset", .rescales = true),
+    STEPWISE("Normalization", normalization, NULL, "axis mean variance invert", .rescales = true),
 
     MERGE("Add", "add"),
     MERGE("Subtract", "subtract"),
@@ -60,47 +57,45 @@ const struct keras_class element_classes[] = {
     MERGE("Average", "average"),
     MERGE("Maximum", "maximum"),
     MERGE("Minimum", "minimum"),
-    STEPWISE("Concatenate", "concatenate", read_concatenate, NULL, "axis", .merges = true),
+    STEPWISE("Concatenate", concatenate, NULL, "axis", .merges = true),
 
-    RESHAPING("Dot", "dot", read_dot, "axes normalize", .merges = true),
-    RESHAPING("EinsumDense", "einsum_dense", read_einsum_dense,
-              "equation output_shape activation bias_axes", ),
+    RESHAPING("Dot", dot, "axes normalize", .merges = true),
+    RESHAPING("EinsumDense", einsum_dense, "equation output_shape activation bias_axes", ),
 
-    STEPWISE("Identity", "identity", read_identity, NULL, "", ),
-    RESHAPING("Flatten", "flatten", read_flatten, "", ),
-    RESHAPING("Reshape", "reshape", read_reshape, "target_shape", ),
-    RESHAPING("Permute", "permute", read_permute, "dims", ),
-    RESHAPING("RepeatVector", "repeat_vector", read_repeat_vector, "n", .input_rank = 1),
+    STEPWISE("Identity", identity, NULL, "", ),
+    RESHAPING("Flatten", flatten, "", ),
+    RESHAPING("Reshape", reshape, "target_shape", ),
+    RESHAPING("Permute", permute, "dims", ),
+    RESHAPING("RepeatVector", repeat_vector, "n", .input_rank = 1),
 
-    STEPWISE("Dropout", "dropout", read_noise, "dropout", "rate noise_shape", ),
+    STEPWISE("Dropout", noise, "dropout", "rate noise_shape", ),
     SPATIAL_DROPOUT(1),
     SPATIAL_DROPOUT(2),
     SPATIAL_DROPOUT(3),
-    STEPWISE("AlphaDropout", "alpha_dropout", read_noise, "alpha_dropout", "rate noise_shape", ),
-    STEPWISE("GaussianDropout", "gaussian_dropout", read_noise, "gaussian_dropout", "rate", ),
-    STEPWISE("GaussianNoise", "gaussian_noise", read_noise, "gaussian_noise", "stddev", ),
-    STEPWISE("ActivityRegularization", "activity_regularization", read_activity_regularization,
-             NULL, "l1 l2", ),
+    STEPWISE("AlphaDropout", noise, "alpha_dropout", "rate noise_shape", ),
+    STEPWISE("GaussianDropout", noise, "gaussian_dropout", "rate", ),
+    STEPWISE("GaussianNoise", noise, "gaussian_noise", "stddev", ),
+    STEPWISE("ActivityRegularization", activity_regularization, NULL, "l1 l2", ),
     ARITHMETIC("Add", "add"),
     ARITHMETIC("Subtract", "subtract"),
     ARITHMETIC("Multiply", "multiply"),
     ARITHMETIC("Divide", "divide"),
     ARITHMETIC("TrueDivide", "divide"),
-    BINARY("Maximum", read_arithmetic, "maximum"),
-    BINARY("Minimum", read_arithmetic, "minimum"),
-    BINARY("Power", read_power, NULL),
-    BINARY("SquaredDifference", read_difference, "square"),
-    BINARY("Equal", read_difference, "equal"),
-    BINARY("NotEqual", read_difference, "not_equal"),
-    BINARY("Greater", read_difference, "greater"),
-    BINARY("GreaterEqual", read_difference, "greater_equal"),
-    BINARY("Less", read_difference, "less"),
-    BINARY("LessEqual", read_difference, "less_equal"),
-    BINARY("LogicalAnd", read_logical, "minimum"),
-    BINARY("LogicalOr", read_logical, "maximum"),
-    BINARY("Where", read_where, NULL),
-    OP("Matmul", read_einsum, "matmul", "transpose_a transpose_b", .merges = true),
-    OP("Einsum", read_einsum, NULL, "subscripts", .merges = true),
+    BINARY("Maximum", arithmetic, "maximum"),
+    BINARY("Minimum", arithmetic, "minimum"),
+    BINARY("Power", power, NULL),
+    BINARY("SquaredDifference", difference, "square"),
+    BINARY("Equal", difference, "equal"),
+    BINARY("NotEqual", difference, "not_equal"),
+    BINARY("Greater", difference, "greater"),
+    BINARY("GreaterEqual", difference, "greater_equal"),
+    BINARY("Less", difference, "less"),
+    BINARY("LessEqual", difference, "less_equal"),
+    BINARY("LogicalAnd", logical, "minimum"),
+    BINARY("LogicalOr", logical, "maximum"),
+    BINARY("Where", where, NULL),
+    OP("Matmul", einsum, "matmul", "transpose_a transpose_b", .merges = true),
+    OP("Einsum", einsum, NULL, "subscripts", .merges = true),
 
     FUNCTION("Negative", "negative", ""),
     FUNCTION("Absolute", "abs", ""),
@@ -125,11 +120,11 @@ const struct keras_class element_classes[] = {
     FUNCTION("OnesLike", "ones", "dtype"),
     FUNCTION("ZerosLike", "zeros", "dtype"),
     FUNCTION("StopGradient", "stop_gradient", ""),
-    OP("Clip", read_clip, NULL, "x_min x_max", ),
-    OP("Cast", read_cast, NULL, "dtype", ),
-    OP("ConvertToTensor", read_cast, NULL, "dtype", ),
-    OP("Identity", read_identity, NULL, "", ),
-    OP("Copy", read_identity, NULL, "", ),
+    OP("Clip", clip, NULL, "x_min x_max", ),
+    OP("Cast", cast, NULL, "dtype", ),
+    OP("ConvertToTensor", cast, NULL, "dtype", ),
+    OP("Identity", identity, NULL, "", ),
+    OP("Copy", identity, NULL, "", ),
 
     FUNCTION("Relu", "relu", ""),
     FUNCTION("Relu6", "relu6", ""),
@@ -155,12 +150,12 @@ const struct keras_class element_classes[] = {
     FUNCTION("HardShrink", "hard_shrink", "threshold"),
     FUNCTION("SoftShrink", "soft_shrink", "threshold"),
     FUNCTION("Threshold", "threshold", "threshold default_value"),
-    OP("ReLU", read_relu, NULL, "max_value negative_slope threshold", ),
-    OP("Softmax", read_softmax, "softmax", "axis", ),
-    OP("LogSoftmax", read_softmax, "log_softmax", "axis", ),
-    OP("Sparsemax", read_softmax, "sparsemax", "axis", ),
-    OP("Glu", read_softmax, "glu", "axis", ),
-    OP("Normalize", read_unit_norm, "unit", "axis order epsilon", ),
+    OP("ReLU", relu, NULL, "max_value negative_slope threshold", ),
+    OP("Softmax", softmax, "softmax", "axis", ),
+    OP("LogSoftmax", softmax, "log_softmax", "axis", ),
+    OP("Sparsemax", softmax, "sparsemax", "axis", ),
+    OP("Glu", softmax, "glu", "axis", ),
+    OP("Normalize", unit_norm, "unit", "axis order epsilon", ),
 
     REDUCTION("Sum", "sum"),
     REDUCTION("Mean", "mean"),
@@ -173,22 +168,22 @@ const struct keras_class element_classes[] = {
     REDUCTION("Any", "any"),
     REDUCTION("All", "all"),
     REDUCTION("Logsumexp", "logsumexp"),
-    OP("Norm", read_reduction, "norm", "ord axis keepdims", ),
+    OP("Norm", reduction, "norm", "ord axis keepdims", ),
 
-    OP("GetItem", read_get_item, NULL, "key", .merges = true),
-    OP("Reshape", read_reshape_op, NULL, "newshape", ),
-    OP("Transpose", read_transpose, NULL, "axes", ),
-    OP("Swapaxes", read_two_axes, "swap", "axis1 axis2", ),
-    OP("Moveaxis", read_two_axes, "move", "source destination", ),
-    OP("ExpandDims", read_stack, NULL, "axis", ),
-    OP("Squeeze", read_squeeze, NULL, "axis", ),
-    OP("Flip", read_flip, NULL, "axis", ),
-    OP("Repeat", read_repeat, NULL, "repeats axis", ),
-    OP("Tile", read_tile, NULL, "repeats", ),
-    OP("BroadcastTo", read_broadcast_to, NULL, "shape", ),
-    OP("Concatenate", read_concatenate, "concatenate", "axis", .merges = true),
-    OP("Stack", read_stack, NULL, "axis", .merges = true),
-    OP("Split", read_split, NULL, "indices_or_sections axis", ),
-    OP("Unstack", read_split, "unstack", "num axis", ),
+    OP("GetItem", get_item, NULL, "key", .merges = true),
+    OP("Reshape", reshape_op, NULL, "newshape", ),
+    OP("Transpose", transpose, NULL, "axes", ),
+    OP("Swapaxes", two_axes, "swap", "axis1 axis2", ),
+    OP("Moveaxis", two_axes, "move", "source destination", ),
+    OP("ExpandDims", stack, NULL, "axis", ),
+    OP("Squeeze", squeeze, NULL, "axis", ),
+    OP("Flip", flip, NULL, "axis", ),
+    OP("Repeat", repeat, NULL, "repeats axis", ),
+    OP("Tile", tile, NULL, "repeats", ),
+    OP("BroadcastTo", broadcast_to, NULL, "shape", ),
+    OP("Concatenate", concatenate, "concatenate", "axis", .merges = true),
+    OP("Stack", stack, NULL, "axis", .merges = true),
+    OP("Split", split, NULL, "indices_or_sections axis", ),
+    OP("Unstack", split, "unstack", "num axis", ),
     {0},
 };

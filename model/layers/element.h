@@ -2,34 +2,26 @@
  * and each `element_add` appends units and returns the result's. */
 #pragma once
 
-#include "model/keras/reader.h"
+#include "model/layers/common.h"
 
-typedef bool element_reader(const struct keras_call *call, struct error *err);
+layer_reader element_read_activation, element_read_function, element_read_relu,
+    element_read_softmax, element_read_prelu;
+layer_reader element_read_batch_norm, element_read_layer_norm, element_read_unit_norm,
+    element_read_group_norm, element_read_rescaling, element_read_normalization;
+layer_reader element_read_merge, element_read_concatenate;
+layer_reader element_read_identity, element_read_flatten, element_read_reshape,
+    element_read_permute, element_read_repeat_vector;
+layer_reader element_read_noise, element_read_spatial_dropout, element_read_activity_regularization;
 
-element_reader read_activation, read_function, read_relu, read_softmax, read_prelu;
-element_reader read_batch_norm, read_layer_norm, read_unit_norm, read_group_norm, read_rescaling,
-    read_normalization;
-element_reader read_merge, read_concatenate;
-element_reader read_identity, read_flatten, read_reshape, read_permute, read_repeat_vector;
-element_reader read_noise, read_spatial_dropout, read_activity_regularization;
-
-element_reader read_dot, read_einsum, read_einsum_dense;
-element_reader read_arithmetic, read_difference, read_logical, read_power, read_where, read_clip,
-    read_cast, read_reduction;
-element_reader read_reshape_op, read_transpose, read_two_axes, read_stack, read_squeeze, read_flip,
-    read_repeat, read_tile, read_broadcast_to, read_split, read_get_item;
+layer_reader element_read_dot, element_read_einsum, element_read_einsum_dense;
+layer_reader element_read_arithmetic, element_read_difference, element_read_logical,
+    element_read_power, element_read_where, element_read_clip, element_read_cast,
+    element_read_reduction;
+layer_reader element_read_reshape_op, element_read_transpose, element_read_two_axes,
+    element_read_stack, element_read_squeeze, element_read_flip, element_read_repeat,
+    element_read_tile, element_read_broadcast_to, element_read_split, element_read_get_item;
 
 /* element_units.c */
-
-static inline struct shape element_shape(const struct graph *graph, int unit)
-{
-    return graph->units[unit].shape;
-}
-
-static inline int element_newest(const struct graph *graph)
-{
-    return graph->unit_count - 1;
-}
 
 /* The axes from `first` up to, and without, `end`. */
 static inline int element_axis_range(int first, int end)

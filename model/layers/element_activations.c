@@ -3,7 +3,6 @@
 #include "model/ops/element_activation.h"
 
 #include <math.h>
-#include <stdio.h>
 
 static bool acts_along_axes(const char *name)
 {
@@ -14,13 +13,13 @@ static bool acts_along_axes(const char *name)
 /* The first half of the last axis, gated by the second. */
 static bool add_glu(struct graph *graph, int input, struct error *err)
 {
-    struct shape shape = element_shape(graph, input);
+    struct shape shape = tensor_shape(graph, input);
     int half = shape_channels(&shape) / 2;
     if (shape_channels(&shape) % 2)
         return error_input(err, "glu halves an axis, and gets one of %d", shape_channels(&shape));
     element_add_function(graph, keras_add_slice(graph, input, shape.rank - 1, half, half, 1),
                          "sigmoid");
-    int gate = element_newest(graph);
+    int gate = tensor_newest(graph);
     keras_add_merge(graph, "multiply", keras_add_slice(graph, input, shape.rank - 1, 0, half, 1),
                     gate);
     return true;
@@ -33,7 +32,7 @@ static bool add_along_axes(struct graph *graph, const char *name, int input, int
     if (count == 0 || (count > 1 && text_equal(name, "glu")))
         return error_input(err, "%s needs one axis to act along", name);
     input = element_add_move_last(graph, input, axes);
-    struct shape moved = element_shape(graph, input);
+    struct shape moved = tensor_shape(graph, input);
     struct shape rows = moved;
     for (int i = 1; i < count; i++, rows.rank--)
         rows.dims[rows.rank - 2] *= rows.dims[rows.rank - 1];
@@ -42,12 +41,12 @@ static bool add_along_axes(struct graph *graph, const char *name, int input, int
             return false;
     } else if (count > 1) {
         graph_add_unit(graph, name, &(int){keras_add_reshape(graph, input, rows)}, 1);
-        keras_add_reshape(graph, element_newest(graph), moved);
+        keras_add_reshape(graph, tensor_newest(graph), moved);
     } else {
         graph_add_unit(graph, name, &input, 1);
     }
     if (axes != element_axis_range(moved.rank - count, moved.rank))
-        element_add_move_back(graph, element_newest(graph), axes);
+        element_add_move_back(graph, tensor_newest(graph), axes);
     return true;
 }
 
@@ -56,7 +55,7 @@ static bool add_named(struct graph *graph, const char *name, int input, struct e
     /* TensorFlow's own functions are saved under these names. */
     if (text_equal(name, "softmax_v2") || text_equal(name, "log_softmax_v2"))
         name = text_equal(name, "softmax_v2") ? "softmax" : "log_softmax";
-    int rank = element_shape(graph, input).rank;
+    int rank = tensor_shape(graph, input).rank;
     if (acts_along_axes(name))
         return add_along_axes(graph, name, input, (1 << rank) >> 1, err);
     struct activation activation;
@@ -69,29 +68,14 @@ static bool add_named(struct graph *graph, const char *name, int input, struct e
     return true;
 }
 
-static bool add_activation_layer(const struct keras_call *call, const json_t *layer, int input,
-                                 struct error *err)
-{
-    char group[96];
-    snprintf(group, sizeof group, "%sactivation/", call->store_group);
-    struct keras_call inner = *call;
-    inner.inputs = &input;
-    inner.input_count = 1;
-    inner.keywords = (const char *const[]){NULL};
-    inner.masks = (const int[]){NO_UNIT};
-    inner.arguments = inner.constants = NULL;
-    inner.results = &(struct keras_results){0};
-    inner.store_group = group;
-    return keras_read_inner(&inner, layer, err) || error_within(err, "its activation");
-}
-
 bool keras_add_activation(const struct keras_call *call, int input, struct error *err)
 {
     const json_t *setting = json_member(call->config, "activation");
     if (!setting || json_is_string(setting))
         return add_named(call->graph, setting ? json_string_value(setting) : "linear", input, err);
     if (!json_is_string(json_member(setting, "config")))
-        return add_activation_layer(call, setting, input, err);
+        return inner_apply(call, "activation/", setting, &input, 1, err) ||
+               error_within(err, "its activation");
     const char *name = json_text(setting, "config", "");
     const char *module = json_text(setting, "module", "");
     if (text_starts_with(module, "keras.") || text_starts_with(module, "tf_keras.") ||
@@ -100,7 +84,7 @@ bool keras_add_activation(const struct keras_call *call, int input, struct error
     return error_input(err, "its activation is a custom function (%s); name one of Keras's", name);
 }
 
-bool read_activation(const struct keras_call *call, struct error *err)
+bool element_read_activation(const struct keras_call *call, struct error *err)
 {
     return keras_add_activation(call, call->inputs[0], err);
 }
@@ -121,7 +105,7 @@ static const struct {
 };
 
 /* One with its parameters. The layer LeakyReLU has another slope than the function. */
-bool read_function(const struct keras_call *call, struct error *err)
+bool element_read_function(const struct keras_call *call, struct error *err)
 {
     bool is_layer = text_equal(call->op, "LeakyReLU");
     const char *name = is_layer ? "leaky_relu" : call->op;
@@ -147,7 +131,7 @@ bool read_function(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_relu(const struct keras_call *call, struct error *err)
+bool element_read_relu(const struct keras_call *call, struct error *err)
 {
     double slope = 0;
     double threshold = 0;
@@ -171,7 +155,7 @@ bool read_relu(const struct keras_call *call, struct error *err)
 }
 
 /* The layer, whose row names no op, takes a mask that broadcasts against its input. */
-bool read_softmax(const struct keras_call *call, struct error *err)
+bool element_read_softmax(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     int input = call->inputs[0];
@@ -181,7 +165,7 @@ bool read_softmax(const struct keras_call *call, struct error *err)
     if (!element_parse_axes(call, call->legacy && json_is_null(given) ? NULL : given, &axes, err))
         return false;
     if (mask != NO_UNIT) {
-        struct shape shape = element_shape(graph, mask);
+        struct shape shape = tensor_shape(graph, mask);
         struct shape both;
         if (shape.rank != call->shape.rank ||
             !element_broadcast_shapes(&shape, &call->shape, &both) ||
@@ -193,11 +177,11 @@ bool read_softmax(const struct keras_call *call, struct error *err)
     if (!add_along_axes(graph, call->op ? call->op : "softmax", input, axes, err))
         return false;
     if (mask != NO_UNIT && !call->legacy)
-        keras_add_merge(graph, "multiply", element_newest(graph), mask);
+        keras_add_merge(graph, "multiply", tensor_newest(graph), mask);
     return true;
 }
 
-bool read_prelu(const struct keras_call *call, struct error *err)
+bool element_read_prelu(const struct keras_call *call, struct error *err)
 {
     json_t *given = element_argument(call, "shared_axes", -1);
     int shared = 0;
@@ -209,6 +193,6 @@ bool read_prelu(const struct keras_call *call, struct error *err)
     graph_add_unit(call->graph, "parameter", NULL, 0)->shape = shape;
     if (!keras_add_weight(call, "alpha", shape, "Zeros", err))
         return false;
-    keras_add_merge(call->graph, "prelu", call->inputs[0], element_newest(call->graph));
+    keras_add_merge(call->graph, "prelu", call->inputs[0], tensor_newest(call->graph));
     return true;
 }

@@ -43,7 +43,7 @@ bool element_parse_axis(const struct keras_call *call, const json_t *value, int 
     int given = -1;
     bool whole = !value || json_whole(value, -own - 1, &given);
     if (json_is_null(value) || (whole && (given == 0 || given == -own - 1)))
-        return error_input(err, "it acts along the batch's axis, which is not supported");
+        return tensor_refuse_batch(err);
     if (!whole || given > own)
         return error_input(err, "its axis must be a whole number from %d to %d", -own, own);
     *axis = given < 0 ? rank + given : call->step_axes + given - 1;

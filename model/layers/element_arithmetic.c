@@ -23,20 +23,20 @@ static bool read_operands(const struct keras_call *call, int count,
     for (int i = 0; i < count; i++) {
         if (operands[i].unit == NO_UNIT)
             continue;
-        struct shape own = element_shape(call->graph, operands[i].unit);
+        struct shape own = tensor_shape(call->graph, operands[i].unit);
         struct shape before = all;
         if (!element_broadcast_shapes(&before, &own, &all))
             return error_input(err, "it cannot broadcast %s with %s", shape_text(&before).text,
                                shape_text(&own).text);
     }
     for (int i = 1; i < call->input_count; i++)
-        if (element_shape(call->graph, call->inputs[i]).rank != call->shape.rank)
+        if (tensor_shape(call->graph, call->inputs[i]).rank != call->shape.rank)
             return error_input(err,
                                "its tensors have unequal ranks, so their batches do not match");
     return true;
 }
 
-bool read_arithmetic(const struct keras_call *call, struct error *err)
+bool element_read_arithmetic(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[2];
     return read_operands(call, 2, operands, err) &&
@@ -44,17 +44,17 @@ bool read_arithmetic(const struct keras_call *call, struct error *err)
 }
 
 /* The row's op is a function of the difference. */
-bool read_difference(const struct keras_call *call, struct error *err)
+bool element_read_difference(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[2];
     if (!read_operands(call, 2, operands, err) ||
         !element_combine(call->graph, "subtract", operands[0], operands[1], err))
         return false;
-    element_add_function(call->graph, element_newest(call->graph), call->op);
+    element_add_function(call->graph, tensor_newest(call->graph), call->op);
     return true;
 }
 
-bool read_logical(const struct keras_call *call, struct error *err)
+bool element_read_logical(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[2];
     if (!read_operands(call, 2, operands, err))
@@ -62,12 +62,12 @@ bool read_logical(const struct keras_call *call, struct error *err)
     for (int i = 0; i < 2; i++) {
         element_add_function(call->graph, element_operand_unit(call->graph, operands[i]),
                              "not_equal");
-        operands[i].unit = element_newest(call->graph);
+        operands[i].unit = tensor_newest(call->graph);
     }
     return element_combine(call->graph, call->op, operands[0], operands[1], err);
 }
 
-bool read_power(const struct keras_call *call, struct error *err)
+bool element_read_power(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     struct element_operand operands[2];
@@ -85,7 +85,7 @@ bool read_power(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_where(const struct keras_call *call, struct error *err)
+bool element_read_where(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[3];
     int units[3];
@@ -97,7 +97,7 @@ bool read_where(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_clip(const struct keras_call *call, struct error *err)
+bool element_read_clip(const struct keras_call *call, struct error *err)
 {
     struct element_settings *clip = element_add_function(call->graph, call->inputs[0], "clip");
     return element_read_real(call, "x_min", 1, &clip->c, err) &&
@@ -105,7 +105,7 @@ bool read_clip(const struct keras_call *call, struct error *err)
 }
 
 /* Every tensor stays float32, and takes the values that the type would give it. */
-bool read_cast(const struct keras_call *call, struct error *err)
+bool element_read_cast(const struct keras_call *call, struct error *err)
 {
     const char *type = json_string_value(element_argument(call, "dtype", 1));
     if (!type || text_has_word("float32 float64", type))
@@ -121,7 +121,7 @@ bool read_cast(const struct keras_call *call, struct error *err)
 static int add_applied(struct graph *graph, const char *function, int input)
 {
     element_add_function(graph, input, function);
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 /* The largest is taken out first, so that nothing overflows. */
@@ -135,7 +135,7 @@ static void add_log_sum_exp(struct graph *graph, int x, int axes, bool keeps_axe
                       shape);
 }
 
-bool read_reduction(const struct keras_call *call, struct error *err)
+bool element_read_reduction(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     const char *name = call->op;

@@ -5,17 +5,12 @@
 #include <limits.h>
 #include <stdlib.h>
 
-static bool refuse_batch(struct error *err)
-{
-    return error_input(err, "it acts along the batch's axis, which is not supported");
-}
-
 static bool is_whole(const json_t *value, int wanted)
 {
     return json_is_number(value) && json_number_value(value) == wanted;
 }
 
-bool read_reshape_op(const struct keras_call *call, struct error *err)
+bool element_read_reshape_op(const struct keras_call *call, struct error *err)
 {
     const json_t *list = element_argument(call, "newshape", 1);
     const json_t *batch = json_array_get(list, 0);
@@ -24,16 +19,16 @@ bool read_reshape_op(const struct keras_call *call, struct error *err)
     return element_reshape(call, list, 1, err);
 }
 
-bool read_transpose(const struct keras_call *call, struct error *err)
+bool element_read_transpose(const struct keras_call *call, struct error *err)
 {
     const json_t *list = element_argument(call, "axes", 1);
     if (!is_whole(json_array_get(list, 0), 0))
-        return refuse_batch(err);
+        return tensor_refuse_batch(err);
     return element_permute(call, list, 1, err);
 }
 
 /* The row's op is "swap" or "move". */
-bool read_two_axes(const struct keras_call *call, struct error *err)
+bool element_read_two_axes(const struct keras_call *call, struct error *err)
 {
     bool swaps = text_equal(call->op, "swap");
     int from = 0;
@@ -53,7 +48,7 @@ bool read_two_axes(const struct keras_call *call, struct error *err)
 }
 
 /* ExpandDims, or Stack, which is the same for each of several tensors and then joins them. */
-bool read_stack(const struct keras_call *call, struct error *err)
+bool element_read_stack(const struct keras_call *call, struct error *err)
 {
     json_t *given = keras_sole_value(element_argument(call, "axis", 1));
     int axis = 0;
@@ -67,7 +62,7 @@ bool read_stack(const struct keras_call *call, struct error *err)
         ok = (shape_equal(&call->graph->units[call->inputs[i]].shape, &call->shape) ||
               error_input(err, "its tensors must have one shape")) &&
              element_insert_axis(call->graph, call->inputs[i], axis, 1, err);
-        parts[i] = element_newest(call->graph);
+        parts[i] = tensor_newest(call->graph);
     }
     ok = ok && element_concatenate(call->graph, parts, call->input_count, axis, err);
     free(parts);
@@ -80,7 +75,7 @@ static int add_without_axes(struct graph *graph, int input, int axes)
                              element_pick_axes(&graph->units[input].shape, ~axes, false));
 }
 
-bool read_squeeze(const struct keras_call *call, struct error *err)
+bool element_read_squeeze(const struct keras_call *call, struct error *err)
 {
     json_t *given = element_argument(call, "axis", 1);
     bool all = !given || json_is_null(given);
@@ -96,7 +91,7 @@ bool read_squeeze(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_flip(const struct keras_call *call, struct error *err)
+bool element_read_flip(const struct keras_call *call, struct error *err)
 {
     json_t *given = element_argument(call, "axis", 1);
     int axes = 0;
@@ -113,7 +108,7 @@ bool read_flip(const struct keras_call *call, struct error *err)
 static bool repeat(struct graph *graph, int *x, int axis, const json_t *times, bool each,
                    struct error *err)
 {
-    struct shape shape = element_shape(graph, *x);
+    struct shape shape = tensor_shape(graph, *x);
     int count = 0;
     if (!json_whole(times, 1, &count) || (double)shape_elements(&shape) * count > INT_MAX)
         return error_input(err, "it must repeat a whole number of times, to under 2^31 elements");
@@ -129,7 +124,7 @@ static bool repeat(struct graph *graph, int *x, int axis, const json_t *times, b
     return true;
 }
 
-bool read_repeat(const struct keras_call *call, struct error *err)
+bool element_read_repeat(const struct keras_call *call, struct error *err)
 {
     json_t *given = element_argument(call, "axis", 2);
     int axis = 0;
@@ -138,7 +133,7 @@ bool read_repeat(const struct keras_call *call, struct error *err)
                   keras_sole_value(element_argument(call, "repeats", 1)), true, err);
 }
 
-bool read_tile(const struct keras_call *call, struct error *err)
+bool element_read_tile(const struct keras_call *call, struct error *err)
 {
     json_t *list = element_argument(call, "repeats", 1);
     int count = json_is_array(list) ? (int)json_array_size(list) : 1;
@@ -147,14 +142,14 @@ bool read_tile(const struct keras_call *call, struct error *err)
         const json_t *times = json_is_array(list) ? json_array_get(list, (size_t)i) : list;
         int axis = call->shape.rank - count + i;
         if (axis < call->step_axes - 1 || (axis < call->step_axes && !is_whole(times, 1)))
-            return refuse_batch(err);
+            return tensor_refuse_batch(err);
         if (axis >= call->step_axes && !repeat(call->graph, &x, axis, times, false, err))
             return false;
     }
     return true;
 }
 
-bool read_broadcast_to(const struct keras_call *call, struct error *err)
+bool element_read_broadcast_to(const struct keras_call *call, struct error *err)
 {
     const json_t *list = element_argument(call, "shape", 1);
     struct shape shape = call->shape;
@@ -183,7 +178,7 @@ static bool parse_bound(const json_t *value, int length, int least, int most, in
 }
 
 /* The row's op is "unstack" for pieces of one item, which lose the axis. */
-bool read_split(const struct keras_call *call, struct error *err)
+bool element_read_split(const struct keras_call *call, struct error *err)
 {
     bool unstacks = call->op != NULL;
     json_t *given = element_argument(call, "axis", 2);
@@ -275,7 +270,7 @@ static void take_all(const struct keras_call *call, struct indexing *at, int end
         at->dims[at->rank++] = call->shape.dims[at->axis];
 }
 
-bool read_get_item(const struct keras_call *call, struct error *err)
+bool element_read_get_item(const struct keras_call *call, struct error *err)
 {
     json_t *key = element_argument(call, "key", 1);
     size_t count = json_is_array(key) ? json_array_size(key) : 1;
@@ -300,7 +295,7 @@ bool read_get_item(const struct keras_call *call, struct error *err)
             continue;
         }
         if (at.axis < 0 && !takes_all(slice_of(item)))
-            return refuse_batch(err);
+            return tensor_refuse_batch(err);
         left -= !json_is_null(item);
         if (at.axis < 0)
             take_all(call, &at, call->step_axes);
@@ -310,8 +305,8 @@ bool read_get_item(const struct keras_call *call, struct error *err)
             return false;
     }
     take_all(call, &at, rank);
-    if (at.rank > SHAPE_MAX_RANK)
-        return error_input(err, "its samples would have more than %d axes", SHAPE_MAX_RANK);
+    if (!tensor_check_rank((size_t)at.rank, err))
+        return false;
     struct shape shape = {at.rank};
     for (int i = 0; i < at.rank; i++)
         shape.dims[i] = at.dims[i];

@@ -33,8 +33,8 @@ bool element_combine(struct graph *graph, const char *function, struct element_o
                             number_first ? first.number : second.number, number_first);
         return true;
     }
-    struct shape a = element_shape(graph, first.unit);
-    struct shape b = element_shape(graph, second.unit);
+    struct shape a = tensor_shape(graph, first.unit);
+    struct shape b = tensor_shape(graph, second.unit);
     if (!element_broadcast_shapes(&a, &b, &(struct shape){0}))
         return error_input(err, "it cannot broadcast %s with %s", shape_text(&a).text,
                            shape_text(&b).text);
@@ -75,7 +75,7 @@ static bool merge_terms(const struct keras_call *call, struct term *total, struc
                          (struct element_operand){total->unit}, (struct element_operand){term.unit},
                          err))
         return false;
-    int merged = element_newest(graph);
+    int merged = tensor_newest(graph);
     if (is_extreme && total->mask != NO_UNIT)
         merged = element_add_where(graph, total->mask, merged, term.unit);
     if (is_extreme && term.mask != NO_UNIT)
@@ -91,7 +91,7 @@ static bool masks_fit(const struct keras_call *call, struct error *err)
     for (int i = 0; i < call->input_count; i++) {
         if (call->masks[i] == NO_UNIT)
             continue;
-        struct shape shape = element_shape(call->graph, call->inputs[i]);
+        struct shape shape = tensor_shape(call->graph, call->inputs[i]);
         shape.rank--;
         if (!shape_equal(&shape, &call->graph->units[call->masks[i]].shape))
             return error_input(err, "the mask of its input %d does not fit that input", i + 1);
@@ -99,7 +99,7 @@ static bool masks_fit(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_merge(const struct keras_call *call, struct error *err)
+bool element_read_merge(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     if (text_equal(call->op, "subtract") && call->input_count != 2)
@@ -114,7 +114,7 @@ bool read_merge(const struct keras_call *call, struct error *err)
         keras_add_merge(graph, "multiply", total.unit, total.mask);
     else if (text_equal(call->op, "average"))
         element_add_affine(graph, total.unit, 1.0 / call->input_count, 0);
-    else if (total.unit != element_newest(graph))
+    else if (total.unit != tensor_newest(graph))
         graph_add_unit(graph, "identity", &total.unit, 1);
     return true;
 }
@@ -122,11 +122,11 @@ bool read_merge(const struct keras_call *call, struct error *err)
 bool element_concatenate(struct graph *graph, const int *parts, int count, int axis,
                          struct error *err)
 {
-    struct shape first = element_shape(graph, parts[0]);
+    struct shape first = tensor_shape(graph, parts[0]);
     struct unit *unit = graph_add_unit(graph, count > 1 ? "concatenate" : "identity", parts, count);
     unit->settings.axis = count > 1 ? axis : 0;
     for (int i = 1; i < count; i++) {
-        struct shape part = element_shape(graph, parts[i]);
+        struct shape part = tensor_shape(graph, parts[i]);
         struct shape expected = first;
         expected.dims[axis] = part.dims[axis];
         if (!shape_equal(&part, &expected) ||
@@ -144,20 +144,20 @@ static bool join_masks(const struct keras_call *call, int axis, struct error *er
     struct graph *graph = call->graph;
     int *masks = COPY(call->masks, call->input_count);
     for (int i = 0; i < call->input_count; i++) {
-        struct shape steps = element_shape(graph, call->inputs[i]);
+        struct shape steps = tensor_shape(graph, call->inputs[i]);
         steps.rank = call->shape.rank - 1;
         if (masks[i] == NO_UNIT)
             masks[i] = element_add_broadcast(graph, element_add_scalar(graph, 1), steps);
     }
     bool ok = element_concatenate(graph, masks, call->input_count, axis, err);
     call->results->sets_mask = true;
-    call->results->mask = element_newest(graph);
+    call->results->mask = tensor_newest(graph);
     free(masks);
     return ok;
 }
 
 /* The row of the op, unlike the layer's, names one. */
-bool read_concatenate(const struct keras_call *call, struct error *err)
+bool element_read_concatenate(const struct keras_call *call, struct error *err)
 {
     int axis = 0;
     if (!element_read_axis(call, 1, &axis, err))

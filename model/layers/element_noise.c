@@ -3,14 +3,12 @@
 
 static bool read_rate(const struct keras_call *call, double *rate, struct error *err)
 {
-    bool is_deviation = text_equal(call->op, "gaussian_noise");
+    if (!text_equal(call->op, "gaussian_noise"))
+        return (json_member(call->config, "rate") || error_input(err, "'rate' is missing")) &&
+               setting_read_rate(call->config, "rate", rate, err);
     *rate = -1;
-    if (!element_read_real(call, is_deviation ? "stddev" : "rate", -1, rate, err))
-        return false;
-    if (is_deviation)
-        return *rate >= 0 || error_input(err, "'stddev' must not be negative");
-    return (*rate >= 0 && *rate < 1) ||
-           error_input(err, "'rate' must be at least 0 and less than 1");
+    return json_read_real(call->config, "stddev", rate, err) &&
+           (*rate >= 0 || error_input(err, "'stddev' must be a number from 0 up"));
 }
 
 /* It is matched from the last axis. Axes that it lacks share their draws, as do those of 1. */
@@ -41,7 +39,7 @@ static bool read_noise_shape(const struct keras_call *call, struct element_setti
                                shape_text(&call->shape).text);
 }
 
-bool read_noise(const struct keras_call *call, struct error *err)
+bool element_read_noise(const struct keras_call *call, struct error *err)
 {
     struct settings settings = {0};
     if (!read_rate(call, &settings.rate, err) || !read_noise_shape(call, &settings.element, err))
@@ -53,7 +51,7 @@ bool read_noise(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_spatial_dropout(const struct keras_call *call, struct error *err)
+bool element_read_spatial_dropout(const struct keras_call *call, struct error *err)
 {
     double rate = 0;
     if (!read_rate(call, &rate, err))
@@ -63,7 +61,7 @@ bool read_spatial_dropout(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_activity_regularization(const struct keras_call *call, struct error *err)
+bool element_read_activity_regularization(const struct keras_call *call, struct error *err)
 {
     double l1 = 0;
     double l2 = 0;

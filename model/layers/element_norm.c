@@ -33,7 +33,7 @@ static void set_steps(const struct keras_call *call, struct settings *settings)
     settings->momentum = pow(settings->momentum, (double)shape_elements(&steps));
 }
 
-bool read_batch_norm(const struct keras_call *call, struct error *err)
+bool element_read_batch_norm(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     struct settings settings = {.bias = true, .scale = true, .epsilon = 1e-3, .momentum = 0.99};
@@ -67,7 +67,7 @@ bool read_batch_norm(const struct keras_call *call, struct error *err)
     for (int back = 1; back <= 2; back++)
         graph->weights[graph->weight_count - back].is_statistic = true;
     if (moves)
-        element_add_move_back(graph, element_newest(graph), 1 << axis);
+        element_add_move_back(graph, tensor_newest(graph), 1 << axis);
     return true;
 }
 
@@ -81,7 +81,7 @@ static void add_row_norm(struct graph *graph, int input, int axes, const char *k
 }
 
 /* The row's op is "layer" or "rms". */
-bool read_layer_norm(const struct keras_call *call, struct error *err)
+bool element_read_layer_norm(const struct keras_call *call, struct error *err)
 {
     bool rms = text_equal(call->op, "rms");
     struct settings settings = {.bias = !rms, .scale = true, .epsilon = rms ? 1e-6 : 1e-3};
@@ -102,18 +102,18 @@ bool read_layer_norm(const struct keras_call *call, struct error *err)
     if (rms ? !keras_add_weight(call, "scale", shape, "Ones", err)
             : !add_gamma_and_beta(call, &settings, axes, err))
         return false;
-    element_add_move_back(call->graph, element_newest(call->graph), axes);
+    element_add_move_back(call->graph, tensor_newest(call->graph), axes);
     return true;
 }
 
 int element_add_unit_norm(struct graph *graph, int input, int axes, double least)
 {
     add_row_norm(graph, input, axes, "unit", (struct settings){.epsilon = least});
-    return element_add_move_back(graph, element_newest(graph), axes);
+    return element_add_move_back(graph, tensor_newest(graph), axes);
 }
 
 /* The row of the op, unlike the layer's, names one. Keras 2 limits the square of the length. */
-bool read_unit_norm(const struct keras_call *call, struct error *err)
+bool element_read_unit_norm(const struct keras_call *call, struct error *err)
 {
     double least = call->op && !call->legacy ? 1e-7 : 1e-12;
     double order = 2;
@@ -128,7 +128,7 @@ bool read_unit_norm(const struct keras_call *call, struct error *err)
     return true;
 }
 
-bool read_group_norm(const struct keras_call *call, struct error *err)
+bool element_read_group_norm(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     struct settings settings = {
@@ -148,7 +148,7 @@ bool read_group_norm(const struct keras_call *call, struct error *err)
     graph_add_unit(graph, "group_norm", &input, 1)->settings = settings;
     if (!add_gamma_and_beta(call, &settings, 1 << axis, err))
         return false;
-    element_add_move_back(graph, element_newest(graph), 1 << axis);
+    element_add_move_back(graph, tensor_newest(graph), 1 << axis);
     return true;
 }
 
@@ -163,11 +163,11 @@ static bool apply_setting(const struct keras_call *call, const char *name, const
            error_within(err, "'%s'", name);
 }
 
-bool read_rescaling(const struct keras_call *call, struct error *err)
+bool element_read_rescaling(const struct keras_call *call, struct error *err)
 {
     return apply_setting(call, "scale", "multiply", call->inputs[0], err) &&
            (!json_member(call->config, "offset") ||
-            apply_setting(call, "offset", "add", element_newest(call->graph), err));
+            apply_setting(call, "offset", "add", tensor_newest(call->graph), err));
 }
 
 /* Keras matches the array's axes to the last of those that have statistics. */
@@ -208,7 +208,7 @@ static bool add_statistic(const struct keras_call *call, const char *name, int a
            keras_add_weight(call, "count", (struct shape){0}, "Zeros", err);
 }
 
-bool read_normalization(const struct keras_call *call, struct error *err)
+bool element_read_normalization(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     json_t *given = element_argument(call, "axis", -1);
@@ -218,12 +218,12 @@ bool read_normalization(const struct keras_call *call, struct error *err)
         !json_read_flag(call->config, "invert", &inverts, err) ||
         !add_statistic(call, "mean", axes, err))
         return false;
-    int mean = element_newest(graph);
+    int mean = tensor_newest(graph);
     if (!add_statistic(call, "variance", axes, err))
         return false;
-    element_add_function(graph, element_newest(graph), "sqrt");
-    element_add_function(graph, element_newest(graph), "clip")->c = 1e-7;
-    int deviation = element_newest(graph);
+    element_add_function(graph, tensor_newest(graph), "sqrt");
+    element_add_function(graph, tensor_newest(graph), "clip")->c = 1e-7;
+    int deviation = tensor_newest(graph);
     int x = call->inputs[0];
     if (inverts)
         keras_add_merge(graph, "add", keras_add_merge(graph, "multiply", x, deviation), mean);

@@ -106,7 +106,7 @@ static void drop_lone_axes(struct graph *graph, struct factor *factor, const str
 static bool match_lengths(struct graph *graph, struct factor *factor, const struct factor *other,
                           struct error *err)
 {
-    struct shape shape = element_shape(graph, factor->unit);
+    struct shape shape = tensor_shape(graph, factor->unit);
     for (int i = 0; i < shape.rank; i++) {
         char label = factor->labels.text[i];
         int length = place_of(&other->labels, label) < 0 ? 1 : length_of(graph, other, label);
@@ -121,8 +121,8 @@ static bool match_lengths(struct graph *graph, struct factor *factor, const stru
 static bool contract(struct graph *graph, struct factor a, struct factor b, struct labels result,
                      struct error *err)
 {
-    if (count_of(&result) > SHAPE_MAX_RANK)
-        return error_input(err, "its samples would have more than %d axes", SHAPE_MAX_RANK);
+    if (!tensor_check_rank((size_t)count_of(&result), err))
+        return false;
     if (*chosen(chosen(result, false, &a.labels), false, &b.labels).text)
         return error_input(err, "its result has an axis that no operand has");
     drop_lone_axes(graph, &a, &b.labels, &result);
@@ -149,7 +149,7 @@ static bool contract(struct graph *graph, struct factor a, struct factor b, stru
         inputs[1] = add_matrices(graph, &b, &stack, &inner, &columns);
         graph_add_unit(graph, "matmul", inputs, 2)->shape.dims[2] = width;
     }
-    product.unit = keras_add_reshape(graph, element_newest(graph), shape);
+    product.unit = keras_add_reshape(graph, tensor_newest(graph), shape);
     add_ordered(graph, &product, result);
     return true;
 }
@@ -161,7 +161,7 @@ static struct labels step_labels(const struct keras_call *call)
     return labels;
 }
 
-bool read_dot(const struct keras_call *call, struct error *err)
+bool element_read_dot(const struct keras_call *call, struct error *err)
 {
     static const char *const letters[] = {"abcde", "fghij"};
     struct graph *graph = call->graph;
@@ -176,7 +176,7 @@ bool read_dot(const struct keras_call *call, struct error *err)
     struct factor factors[2];
     struct labels result = step_labels(call);
     for (int i = 0; i < 2; i++) {
-        int rank = element_shape(graph, call->inputs[i]).rank;
+        int rank = tensor_shape(graph, call->inputs[i]).rank;
         int axis = 0;
         if (!element_parse_axis(call, json_is_array(axes) ? json_array_get(axes, (size_t)i) : axes,
                                 rank, &axis, err))
@@ -196,7 +196,7 @@ bool read_dot(const struct keras_call *call, struct error *err)
     if (!contract(graph, factors[0], factors[1], result, err))
         return false;
     if (count_of(&result) == call->step_axes)
-        element_add_last_axis(graph, element_newest(graph));
+        element_add_last_axis(graph, tensor_newest(graph));
     return true;
 }
 
@@ -253,7 +253,7 @@ static bool parse_equation(const struct keras_call *call, const char *equation, 
     for (int i = 0; i < 3; i++) {
         bool has_batch = i == 2 || batched[i];
         if (place_of(&terms[i], batch) != (has_batch ? 0 : -1))
-            return error_input(err, "it acts along the batch's axis, which is not supported");
+            return tensor_refuse_batch(err);
         struct labels own = step_labels(call);
         append(&own, terms[i].text + 1, MAX_LABELS);
         terms[i] = has_batch ? own : terms[i];
@@ -272,7 +272,7 @@ static const char *matmul_equation(const struct keras_call *call, int second_ran
 }
 
 /* Einsum, or Matmul, whose row names an op. */
-bool read_einsum(const struct keras_call *call, struct error *err)
+bool element_read_einsum(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     size_t first = json_is_string(json_array_get(call->constants, 0));
@@ -385,7 +385,7 @@ static bool find_bias_shape(const struct keras_call *call, const struct einsum_d
     return true;
 }
 
-bool read_einsum_dense(const struct keras_call *call, struct error *err)
+bool element_read_einsum_dense(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     const char *equation = json_text(call->config, "equation", "");
@@ -401,7 +401,7 @@ bool read_einsum_dense(const struct keras_call *call, struct error *err)
     bool is_dense = add_as_dense(call, &dense);
     if (!is_dense)
         graph_add_unit(graph, "parameter", NULL, 0)->shape = kernel;
-    struct unit *unit = &graph->units[element_newest(graph)];
+    struct unit *unit = &graph->units[tensor_newest(graph)];
     bool has_own_bias = is_dense && bias.rank > 0 &&
                         bias.rank == dense.output.rank - unit->shape.rank + 1 &&
                         shape_elements(&bias) == (size_t)shape_channels(&unit->shape);
@@ -410,16 +410,16 @@ bool read_einsum_dense(const struct keras_call *call, struct error *err)
         (has_own_bias && !keras_add_weight(call, "bias", bias, "Zeros", err)))
         return false;
     if (is_dense)
-        keras_add_reshape(graph, element_newest(graph), dense.output);
+        keras_add_reshape(graph, tensor_newest(graph), dense.output);
     else if (!contract(graph, (struct factor){call->inputs[0], dense.terms[0]},
-                       (struct factor){element_newest(graph), dense.terms[1]}, dense.terms[2], err))
+                       (struct factor){tensor_newest(graph), dense.terms[1]}, dense.terms[2], err))
         return false;
     if (bias.rank > 0 && !has_own_bias) {
-        int product = element_newest(graph);
+        int product = tensor_newest(graph);
         graph_add_unit(graph, "parameter", NULL, 0)->shape = bias;
         if (!keras_add_weight(call, "bias", bias, "Zeros", err))
             return false;
-        keras_add_merge(graph, "add", product, element_newest(graph));
+        keras_add_merge(graph, "add", product, tensor_newest(graph));
     }
-    return keras_add_activation(call, element_newest(graph), err);
+    return keras_add_activation(call, tensor_newest(graph), err);
 }

@@ -8,23 +8,17 @@ static struct shape step_shape(const struct keras_call *call)
     return element_pick_axes(&call->shape, element_axis_range(0, call->step_axes), false);
 }
 
-static bool check_rank(size_t rank, struct error *err)
-{
-    return rank <= SHAPE_MAX_RANK ||
-           error_input(err, "its samples would have more than %d axes", SHAPE_MAX_RANK);
-}
-
-bool read_identity(const struct keras_call *call, struct error *err)
+bool element_read_identity(const struct keras_call *call, struct error *err)
 {
     (void)err;
     keras_add_unit(call, "identity");
     return true;
 }
 
-bool read_flatten(const struct keras_call *call, struct error *err)
+bool element_read_flatten(const struct keras_call *call, struct error *err)
 {
     struct shape shape = step_shape(call);
-    if (!check_rank((size_t)shape.rank + 1, err))
+    if (!tensor_check_rank((size_t)shape.rank + 1, err))
         return false;
     int length = (int)(shape_elements(&call->shape) / shape_elements(&shape));
     shape.dims[shape.rank++] = length;
@@ -38,7 +32,7 @@ bool element_reshape(const struct keras_call *call, const json_t *list, size_t f
     struct shape shape = step_shape(call);
     if (!json_is_array(list))
         return error_input(err, "its new shape must be a list");
-    if (!check_rank((size_t)shape.rank + json_array_size(list) - first, err))
+    if (!tensor_check_rank((size_t)shape.rank + json_array_size(list) - first, err))
         return false;
     int *unknown = NULL;
     for (size_t i = first; i < json_array_size(list); i++) {
@@ -58,7 +52,7 @@ bool element_reshape(const struct keras_call *call, const json_t *list, size_t f
     return true;
 }
 
-bool read_reshape(const struct keras_call *call, struct error *err)
+bool element_read_reshape(const struct keras_call *call, struct error *err)
 {
     return element_reshape(call, element_argument(call, "target_shape", -1), 0, err);
 }
@@ -82,15 +76,15 @@ bool element_permute(const struct keras_call *call, const json_t *list, size_t f
     return true;
 }
 
-bool read_permute(const struct keras_call *call, struct error *err)
+bool element_read_permute(const struct keras_call *call, struct error *err)
 {
     return element_permute(call, element_argument(call, "dims", -1), 0, err);
 }
 
 bool element_insert_axis(struct graph *graph, int input, int axis, int repeats, struct error *err)
 {
-    struct shape shape = element_shape(graph, input);
-    if (!check_rank((size_t)shape.rank + 1, err))
+    struct shape shape = tensor_shape(graph, input);
+    if (!tensor_check_rank((size_t)shape.rank + 1, err))
         return false;
     memmove(&shape.dims[axis + 1], &shape.dims[axis], (size_t)(shape.rank++ - axis) * sizeof(int));
     shape.dims[axis] = 1;
@@ -102,9 +96,9 @@ bool element_insert_axis(struct graph *graph, int input, int axis, int repeats, 
     return keras_check_shape("output", &shape, err);
 }
 
-bool read_repeat_vector(const struct keras_call *call, struct error *err)
+bool element_read_repeat_vector(const struct keras_call *call, struct error *err)
 {
     int repeats = 0;
-    return json_read_int(call->config, "n", 1, &repeats, err) &&
+    return setting_read_size(call->config, "n", &repeats, err) &&
            element_insert_axis(call->graph, call->inputs[0], call->step_axes, repeats, err);
 }

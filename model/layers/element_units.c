@@ -6,7 +6,7 @@
 static int add_identity(struct graph *graph, int input)
 {
     graph_add_unit(graph, "identity", &input, 1);
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 static int add_reshaping(struct graph *graph, const char *op, int input, struct shape shape)
@@ -14,7 +14,7 @@ static int add_reshaping(struct graph *graph, const char *op, int input, struct 
     if (shape_equal(&shape, &graph->units[input].shape))
         return add_identity(graph, input);
     graph_add_unit(graph, op, &input, 1)->shape = shape;
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 int keras_add_reshape(struct graph *graph, int input, struct shape shape)
@@ -55,7 +55,7 @@ int keras_add_permute(struct graph *graph, int input, const int *order)
     struct unit *unit = graph_add_unit(graph, "permute", &input, 1);
     unit->shape = shape;
     unit->settings.element = settings;
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 int keras_add_slice(struct graph *graph, int input, int axis, int first, int count, int stride)
@@ -67,7 +67,7 @@ int keras_add_slice(struct graph *graph, int input, int axis, int first, int cou
     unit->settings.axis = axis;
     unit->settings.element.slice_first = first;
     unit->settings.element.slice_stride = count > 1 ? stride : 1;
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 bool element_broadcast_shapes(const struct shape *a, const struct shape *b, struct shape *both)
@@ -89,7 +89,7 @@ static int add_broadcasting(struct graph *graph, const char *op, const int *inpu
     struct unit *unit = graph_add_unit(graph, op, inputs, count);
     for (int i = 1; i < count; i++)
         element_broadcast_shapes(&unit->shape, &graph->units[inputs[i]].shape, &unit->shape);
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 /* What `unit` applies that function to. NULL if it does something else, or is NULL. */
@@ -120,14 +120,14 @@ int keras_add_merge(struct graph *graph, const char *function, int first, int se
             gated_function(graph, swapped ? second : first, swapped ? first : second);
         if (gated) {
             element_add_function(graph, swapped ? second : first, gated);
-            return element_newest(graph);
+            return tensor_newest(graph);
         }
     }
     if (!text_equal(function, "add") ||
         !shape_equal(&graph->units[first].shape, &graph->units[second].shape))
         return add_broadcasting(graph, function, (int[]){first, second}, 2);
     graph_add_unit(graph, "identity", &first, 1)->residual = second;
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 int element_add_where(struct graph *graph, int condition, int yes, int no)
@@ -141,7 +141,7 @@ int keras_add_dropout(struct graph *graph, int input, double rate, int shared_ax
         return add_identity(graph, input);
     graph_add_unit(graph, "dropout", &input, 1)->settings =
         (struct settings){.rate = rate, .element.axes = shared_axes_as_bits};
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 int keras_add_activity_penalty(struct graph *graph, int input, double l1, double l2,
@@ -151,7 +151,7 @@ int keras_add_activity_penalty(struct graph *graph, int input, double l1, double
         return add_identity(graph, input);
     graph_add_unit(graph, "activity_penalty", &input, 1)->settings.element =
         (struct element_settings){.a = l1, .b = l2, .whole_batch = !per_sample};
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 struct element_settings *element_add_function(struct graph *graph, int input, const char *name)
@@ -175,7 +175,7 @@ int element_add_affine(struct graph *graph, int input, double scale, double offs
     struct element_settings *settings = element_add_function(graph, input, "linear");
     settings->a = scale;
     settings->b = offset;
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 int element_add_constant(struct graph *graph, struct shape shape, const float *values)
@@ -185,7 +185,7 @@ int element_add_constant(struct graph *graph, struct shape shape, const float *v
     unit->settings.element.constant_at = graph->constant_count;
     for (size_t i = 0; i < shape_elements(&shape); i++)
         *APPEND(graph->constants, graph->constant_count) = values[i] == 0 ? 0 : values[i]; /* -0 */
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 int element_add_scalar(struct graph *graph, double value)
@@ -215,7 +215,7 @@ int element_add_reduction(struct graph *graph, int input, const char *function, 
         unit->settings.element.a = is_mean ? 1 / (double)shape_elements(&reduced) : 1;
     else
         TEXT_SET(unit->settings.element.function, function);
-    return element_newest(graph);
+    return tensor_newest(graph);
 }
 
 static int add_move(struct graph *graph, int input, int axes, bool back)
@@ -244,7 +244,7 @@ int element_add_move_back(struct graph *graph, int input, int axes)
 
 int element_add_last_axis(struct graph *graph, int input)
 {
-    struct shape shape = element_shape(graph, input);
+    struct shape shape = tensor_shape(graph, input);
     if (shape.rank < SHAPE_MAX_RANK)
         shape.dims[shape.rank++] = 1;
     return keras_add_reshape(graph, input, shape);

@@ -1,8 +1,6 @@
 /* Embeddings, masks and TimeDistributed, and the table of all sequence layers. */
 #include "model/layers/sequence.h"
 
-#include <stdio.h>
-
 int sequence_find_input(const struct keras_call *call, const char *keyword, int index)
 {
     for (int i = 0; i < call->input_count; i++) {
@@ -19,89 +17,21 @@ static int add_mask(struct graph *graph, int tensor, struct shape shape, double 
     struct unit *unit = graph_add_unit(graph, "mask", &tensor, 1);
     unit->shape = shape;
     unit->settings.sequence.hidden_value = hidden_value;
-    return sequence_newest(graph);
+    return tensor_newest(graph);
 }
 
 int sequence_as_mask(struct graph *graph, int tensor)
 {
     if (graph->units[tensor].op == op_find("mask"))
         return tensor;
-    return add_mask(graph, tensor, sequence_shape(graph, tensor), 0);
-}
-
-static struct shape without_channels(struct shape shape)
-{
-    shape.dims[--shape.rank] = 0;
-    return shape;
-}
-
-bool sequence_check_mask(const struct graph *graph, int mask, int tensor, struct error *err)
-{
-    if (mask == NO_UNIT)
-        return true;
-    const struct shape *given = &graph->units[mask].shape;
-    struct shape wanted = without_channels(sequence_shape(graph, tensor));
-    struct shape but_last = given->rank ? without_channels(*given) : *given;
-    return shape_equal(given, &wanted) ||
-           (shape_channels(given) == 1 && shape_equal(&but_last, &wanted)) ||
-           error_input(err, "its mask is %s, and samples of %s need one of %s",
-                       shape_text(given).text, shape_text(&graph->units[tensor].shape).text,
-                       shape_text(&wanted).text);
+    return add_mask(graph, tensor, tensor_shape(graph, tensor), 0);
 }
 
 int sequence_apply_mask(struct graph *graph, int tensor, int mask)
 {
-    struct shape column = sequence_shape(graph, tensor);
+    struct shape column = tensor_shape(graph, tensor);
     column.dims[column.rank - 1] = 1;
     return keras_add_merge(graph, "multiply", tensor, keras_add_reshape(graph, mask, column));
-}
-
-bool sequence_read_rate(const json_t *config, const char *key, double *rate, struct error *err)
-{
-    *rate = 0;
-    return json_read_real(config, key, rate, err) &&
-           ((*rate >= 0 && *rate < 1) ||
-            error_input(err, "'%s' must be at least 0 and less than 1", key));
-}
-
-const struct keras_call *sequence_enter(struct inner_call *inner, const struct keras_call *call,
-                                        const char *group)
-{
-    *inner = (struct inner_call){*call};
-    snprintf(inner->group, sizeof inner->group, "%s%s", call->store_group, group);
-    inner->call.store_group = inner->group;
-    inner->call.results = &inner->results;
-    return &inner->call;
-}
-
-bool sequence_read_inner(struct inner_call *inner, const json_t *layer, struct error *err)
-{
-    if (!json_is_object(layer))
-        return error_input(err, "it holds no layer");
-    if (!keras_read_inner(&inner->call, layer, err))
-        return false;
-    if (!inner->results.count)
-        inner->results.outputs[inner->results.count++] = sequence_newest(inner->call.graph);
-    return true;
-}
-
-bool sequence_apply_layer(const struct keras_call *call, const char *class_name, json_t *config,
-                          int *tensors, int count, struct error *err)
-{
-    static const char *const no_keywords[2];
-    static const int no_masks[] = {NO_UNIT, NO_UNIT};
-    struct inner_call inner;
-    sequence_enter(&inner, call, "");
-    inner.call.inputs = tensors;
-    inner.call.input_count = count;
-    inner.call.keywords = no_keywords;
-    inner.call.masks = no_masks;
-    inner.call.arguments = inner.call.constants = NULL;
-    json_t *layer = json_pack("{ssso}", "class_name", class_name, "config", config);
-    bool ok = sequence_read_inner(&inner, layer, err);
-    json_decref(layer);
-    tensors[0] = inner.results.outputs[0];
-    return ok;
 }
 
 void sequence_set_results(const struct keras_call *call, int output, int mask)
@@ -144,22 +74,19 @@ static bool read_embedding(const struct keras_call *call, struct error *err)
     struct graph *graph = call->graph;
     struct shape table = {.rank = 2};
     bool masks = false;
-    if (!json_read_int(call->config, "input_dim", 1, &table.dims[0], err) ||
-        !json_read_int(call->config, "output_dim", 1, &table.dims[1], err) ||
-        !json_read_flag(call->config, "mask_zero", &masks, err))
+    if (!setting_read_size(call->config, "input_dim", &table.dims[0], err) ||
+        !setting_read_size(call->config, "output_dim", &table.dims[1], err) ||
+        !json_read_flag(call->config, "mask_zero", &masks, err) ||
+        !tensor_check_rank((size_t)call->shape.rank + 1, err))
         return false;
-    if (!table.dims[0] || !table.dims[1])
-        return error_input(err, "it needs 'input_dim' and 'output_dim'");
     if (table.dims[0] > EXACT_IDS)
         return error_input(err, "'input_dim' may be at most %d, since ids are held as float32",
                            EXACT_IDS);
-    if (call->shape.rank == SHAPE_MAX_RANK)
-        return error_input(err, "its output would have more than %d dimensions", SHAPE_MAX_RANK);
     mark_ids(graph, call->inputs[0], table.dims[0]);
     int mask = masks ? add_mask(graph, call->inputs[0], call->shape, 0) : NO_UNIT;
     struct shape *shape = &graph_add_unit(graph, "embedding", call->inputs, 1)->shape;
     shape->dims[shape->rank++] = table.dims[1];
-    sequence_set_results(call, sequence_newest(graph), mask);
+    sequence_set_results(call, tensor_newest(graph), mask);
     return keras_add_weight(call, "embeddings", table, "RandomUniform", err);
 }
 
@@ -168,22 +95,22 @@ static bool read_masking(const struct keras_call *call, struct error *err)
     double hidden = 0;
     if (!json_read_real(call->config, "mask_value", &hidden, err))
         return false;
-    int mask = add_mask(call->graph, call->inputs[0], without_channels(call->shape), hidden);
+    int mask = add_mask(call->graph, call->inputs[0], tensor_row_shape(call->shape), hidden);
     sequence_set_results(call, sequence_apply_mask(call->graph, call->inputs[0], mask), mask);
     return true;
 }
 
-bool keras_read_masked_average(const struct keras_call *call, struct error *err)
+bool sequence_read_masked_average(const struct keras_call *call, struct error *err)
 {
     int inputs[] = {call->inputs[0], sequence_as_mask(call->graph, call->masks[0])};
     bool keeps = false;
     if (!json_read_flag(call->config, "keepdims", &keeps, err) ||
-        !sequence_check_mask(call->graph, inputs[1], inputs[0], err))
+        !tensor_check_mask(call->graph, inputs[1], inputs[0], err))
         return false;
     struct unit *unit = graph_add_unit(call->graph, "masked_average", inputs, 2);
     unit->settings.axis = call->step_axes;
     if (!keeps)
-        unit->shape = without_channels(unit->shape);
+        unit->shape = tensor_row_shape(unit->shape);
     unit->shape.dims[call->step_axes] = keeps ? 1 : shape_channels(&call->shape);
     return true;
 }
@@ -191,7 +118,7 @@ bool keras_read_masked_average(const struct keras_call *call, struct error *err)
 /* Where the wrapped layer has used up axes of the mask, a step is shown if any part of it was. */
 static int mask_for_output(struct graph *graph, int mask, int output, int step_axes)
 {
-    struct shape wanted = without_channels(sequence_shape(graph, output));
+    struct shape wanted = tensor_row_shape(tensor_shape(graph, output));
     if (mask == NO_UNIT || shape_equal(&graph->units[mask].shape, &wanted))
         return mask;
     bool reduces = wanted.rank == step_axes && graph->units[mask].shape.rank > step_axes;
@@ -201,7 +128,7 @@ static int mask_for_output(struct graph *graph, int mask, int output, int step_a
 static bool read_time_distributed(const struct keras_call *call, struct error *err)
 {
     struct inner_call inner;
-    sequence_enter(&inner, call, "layer/");
+    inner_enter(&inner, call, "layer/");
     if (call->shape.rank < ++inner.call.step_axes + 1)
         return error_input(
             err, "it needs samples with an axis of steps and at least one more, and gets %s",
@@ -211,7 +138,7 @@ static bool read_time_distributed(const struct keras_call *call, struct error *e
     json_t *layer = json_deep_copy(json_member(call->config, "layer"));
     if (!call->legacy)
         json_object_del(json_member(layer, "config"), "activity_regularizer");
-    bool ok = sequence_read_inner(&inner, layer, err);
+    bool ok = inner_read(&inner, layer, err);
     json_decref(layer);
     if (!ok)
         return false;
@@ -237,41 +164,37 @@ static bool read_time_distributed(const struct keras_call *call, struct error *e
 #define SEVERAL .merges = true, .takes_steps = true
 
 const struct keras_class sequence_classes[] = {
-    {"Embedding", "embedding", read_embedding, .takes_steps = true, .rescales = true,
+    {"Embedding", read_embedding, .takes_steps = true, .rescales = true,
      .settings = "input_dim output_dim mask_zero input_length sparse"},
-    {"Masking", "masking", read_masking, .takes_steps = true, .settings = "mask_value"},
-    {"TimeDistributed", "time_distributed", read_time_distributed, .takes_steps = true,
-     .settings = "layer"},
+    {"Masking", read_masking, .takes_steps = true, .settings = "mask_value"},
+    {"TimeDistributed", read_time_distributed, .takes_steps = true, .settings = "layer"},
 
-    {"MultiHeadAttention", "multi_head_attention", sequence_read_multi_head, SEVERAL,
+    {"MultiHeadAttention", sequence_read_multi_head, SEVERAL,
      .settings = HEAD_SETTINGS "num_heads key_dim value_dim output_shape attention_axes "
                                "query_shape key_shape value_shape"},
-    {"GroupedQueryAttention", "grouped_query_attention", sequence_read_multi_head, "grouped",
-     SEVERAL, .settings = HEAD_SETTINGS "head_dim num_query_heads num_key_value_heads"},
+    {"GroupedQueryAttention", sequence_read_multi_head, "grouped", SEVERAL,
+     .settings = HEAD_SETTINGS "head_dim num_query_heads num_key_value_heads"},
 
-    {"Attention", "attention", sequence_read_attention, SEVERAL,
+    {"Attention", sequence_read_attention, SEVERAL,
      .settings = ATTENTION_SETTINGS "use_scale score_mode causal"},
-    {"AdditiveAttention", "additive_attention", sequence_read_attention, "additive", SEVERAL,
+    {"AdditiveAttention", sequence_read_attention, "additive", SEVERAL,
      .settings = ATTENTION_SETTINGS "use_scale score_mode causal"},
 
-    {"SimpleRNN", "simple_rnn", sequence_read_recurrent, "SimpleRNN", SEVERAL,
+    {"SimpleRNN", sequence_read_recurrent, "SimpleRNN", SEVERAL,
      .settings = CELL_SETTINGS "implementation"},
-    {"GRU", "gru", sequence_read_recurrent, "GRU", SEVERAL,
-     .settings = GATED_SETTINGS "reset_after"},
-    {"LSTM", "lstm", sequence_read_recurrent, "LSTM", SEVERAL,
+    {"GRU", sequence_read_recurrent, "GRU", SEVERAL, .settings = GATED_SETTINGS "reset_after"},
+    {"LSTM", sequence_read_recurrent, "LSTM", SEVERAL,
      .settings = GATED_SETTINGS "unit_forget_bias"},
-    {"SimpleRNNCell", "simple_rnn_cell", sequence_read_recurrent, "SimpleRNNCell", SEVERAL,
-     .settings = CELL_SETTINGS},
-    {"GRUCell", "gru_cell", sequence_read_recurrent, "GRUCell", SEVERAL,
+    {"SimpleRNNCell", sequence_read_recurrent, "SimpleRNNCell", SEVERAL, .settings = CELL_SETTINGS},
+    {"GRUCell", sequence_read_recurrent, "GRUCell", SEVERAL,
      .settings = GATED_SETTINGS "reset_after"},
-    {"LSTMCell", "lstm_cell", sequence_read_recurrent, "LSTMCell", SEVERAL,
+    {"LSTMCell", sequence_read_recurrent, "LSTMCell", SEVERAL,
      .settings = GATED_SETTINGS "unit_forget_bias"},
-    {"CuDNNGRU", "cu_dnngru", sequence_read_recurrent, "CuDNNGRU", SEVERAL,
-     .settings = RNN_SETTINGS "units"},
-    {"CuDNNLSTM", "cu_dnnlstm", sequence_read_recurrent, "CuDNNLSTM", SEVERAL,
+    {"CuDNNGRU", sequence_read_recurrent, "CuDNNGRU", SEVERAL, .settings = RNN_SETTINGS "units"},
+    {"CuDNNLSTM", sequence_read_recurrent, "CuDNNLSTM", SEVERAL,
      .settings = RNN_SETTINGS "units unit_forget_bias"},
-    {"RNN", "rnn", sequence_read_rnn, SEVERAL, .settings = RNN_SETTINGS "cell"},
-    {"Bidirectional", "bidirectional", sequence_read_bidirectional, SEVERAL,
+    {"RNN", sequence_read_rnn, SEVERAL, .settings = RNN_SETTINGS "cell"},
+    {"Bidirectional", sequence_read_bidirectional, SEVERAL,
      .settings = "layer backward_layer merge_mode initial_state sequences"},
     {0},
 };

@@ -27,12 +27,12 @@ static bool find_tensors(const struct keras_call *call, struct attention *a, str
             return error_input(err, "it is given no %s", keywords[role]);
         a->tensors[role] = input < 0 ? a->tensors[VALUE] : call->inputs[input];
         a->masks[role] = input < 0 ? NO_UNIT : call->masks[input];
-        if (!sequence_check_mask(a->graph, a->masks[role], a->tensors[role], err))
+        if (!tensor_check_mask(a->graph, a->masks[role], a->tensors[role], err))
             return false;
     }
-    struct shape query = sequence_shape(a->graph, a->tensors[QUERY]);
-    struct shape value = sequence_shape(a->graph, a->tensors[VALUE]);
-    struct shape key = sequence_shape(a->graph, a->tensors[KEY]);
+    struct shape query = tensor_shape(a->graph, a->tensors[QUERY]);
+    struct shape value = tensor_shape(a->graph, a->tensors[VALUE]);
+    struct shape key = tensor_shape(a->graph, a->tensors[KEY]);
     if (query.rank < call->step_axes + 2 || query.rank != value.rank)
         return error_input(err, "it needs sequences as queries and values, and gets %s and %s",
                            shape_text(&query).text, shape_text(&value).text);
@@ -49,7 +49,7 @@ static bool begin(const struct keras_call *call, struct attention *a, struct err
     bool always_causal = false;
     bool ok =
         find_tensors(call, a, err) &&
-        sequence_read_rate(call->config, "dropout", &a->settings.rate, err) &&
+        setting_read_rate(call->config, "dropout", &a->settings.rate, err) &&
         json_read_flag(call->config, "causal", &always_causal, err) &&
         json_read_flag(call->arguments, "use_causal_mask", &a->settings.sequence.causal, err) &&
         json_read_flag(call->arguments, "return_attention_scores", &a->returns_scores, err);
@@ -63,8 +63,8 @@ static bool begin(const struct keras_call *call, struct attention *a, struct err
 
 static bool check_sequences(const struct attention *a, struct error *err)
 {
-    struct shape query = sequence_shape(a->graph, a->tensors[QUERY]);
-    struct shape key = sequence_shape(a->graph, a->tensors[KEY]);
+    struct shape query = tensor_shape(a->graph, a->tensors[QUERY]);
+    struct shape key = tensor_shape(a->graph, a->tensors[KEY]);
     for (int axis = 0; axis < a->settings.axis; axis++)
         if (query.dims[axis] != key.dims[axis])
             return error_input(
@@ -127,7 +127,7 @@ static int add_attention(const struct attention *a, bool scores)
         unit->shape.dims[unit->shape.rank - 1] =
             shape_channels(&a->graph->units[a->tensors[VALUE]].shape) * sharers;
     }
-    return sequence_newest(a->graph);
+    return tensor_newest(a->graph);
 }
 
 static bool add_scores(const struct keras_call *call, const struct attention *a, bool shows_heads,
@@ -160,16 +160,14 @@ static bool read_sizes(const struct keras_call *call, struct sequence_settings *
     const char *heads_key = grouped ? "num_query_heads" : "num_heads";
     const char *width_key = grouped ? "head_dim" : "key_dim";
     *h = (struct heads){.bias = true};
-    if (!json_read_int(config, heads_key, 1, &settings->heads, err) ||
+    if (!setting_read_size(config, heads_key, &settings->heads, err) ||
         !json_read_int(config, "num_key_value_heads", 1, &settings->key_heads, err) ||
-        !json_read_int(config, width_key, 1, &h->key_width, err) ||
+        !setting_read_size(config, width_key, &h->key_width, err) ||
         !json_read_int(config, "value_dim", 1, &h->value_width, err) ||
         !json_read_int(config, "sliding_window", 1, &settings->reach, err) ||
         !json_read_flag(config, "use_bias", &h->bias, err) ||
         !json_read_flag(config, "use_gate", &h->gated, err))
         return false;
-    if (!settings->heads || !h->key_width)
-        return error_input(err, "it needs '%s' and '%s'", heads_key, width_key);
     settings->key_heads = settings->key_heads ? settings->key_heads : settings->heads;
     h->value_width = h->value_width ? h->value_width : h->key_width;
     settings->gain = 1 / sqrt(h->key_width);
@@ -196,7 +194,7 @@ static bool read_numbers(const json_t *config, const char *key, int least, int m
 static bool read_axes(const struct keras_call *call, struct attention *a, struct heads *h,
                       struct error *err)
 {
-    int rank = sequence_shape(a->graph, a->tensors[QUERY]).rank;
+    int rank = tensor_shape(a->graph, a->tensors[QUERY]).rank;
     int own_rank = rank - call->step_axes;
     struct shape axes;
     if (!read_numbers(call->config, "attention_axes", -own_rank, own_rank - 1, &axes, err))
@@ -236,13 +234,13 @@ static bool project(const struct keras_call *call, const char *group, const stru
                     struct shape in, struct shape out, int *tensor, struct error *err)
 {
     struct inner_call inner;
-    const struct keras_call *dense = sequence_enter(&inner, call, group);
+    const struct keras_call *dense = inner_enter(&inner, call, group);
     struct graph *graph = call->graph;
     struct shape kernel = in;
     extend(&kernel, out.dims, out.rank);
     struct unit *unit = graph_add_unit(graph, "dense", tensor, 1);
     unit->settings.bias = h->bias;
-    *tensor = sequence_newest(graph);
+    *tensor = tensor_newest(graph);
     if (!keras_add_weight(dense, "kernel", kernel, "GlorotUniform", err))
         return false;
     unit->shape.dims[unit->shape.rank - 1] = (int)shape_elements(&out);
@@ -263,7 +261,7 @@ static bool project_heads(const struct keras_call *call, const char *group, cons
     struct shape in = {1, {shape_channels(&call->graph->units[*tensor].shape)}};
     json_t *regularizer = json_member(call->config, "activity_regularizer");
     return project(call, group, h, in, out, tensor, err) &&
-           sequence_apply_layer(
+           inner_apply_class(
                call, "Activation",
                json_pack("{sssO?}", "activation", activation, "activity_regularizer", regularizer),
                tensor, 1, err);
@@ -295,7 +293,7 @@ static bool add_masks(const struct keras_call *call, struct attention *a, struct
 {
     int of_keys = a->masks[VALUE] == NO_UNIT ? a->masks[KEY] : a->masks[VALUE];
     if (a->masks[KEY] != NO_UNIT && a->masks[KEY] != of_keys) {
-        int other = keras_add_reshape(a->graph, a->masks[KEY], sequence_shape(a->graph, of_keys));
+        int other = keras_add_reshape(a->graph, a->masks[KEY], tensor_shape(a->graph, of_keys));
         of_keys = keras_add_merge(a->graph, "multiply", of_keys, other);
     }
     hide_by(a, a->masks[QUERY], MASK_QUERIES);
@@ -304,7 +302,7 @@ static bool add_masks(const struct keras_call *call, struct attention *a, struct
     input = input < 0 ? sequence_find_input(call, NULL, ROLE_COUNT) : input;
     if (input < 0)
         return true;
-    struct shape given = sequence_shape(a->graph, call->inputs[input]);
+    struct shape given = tensor_shape(a->graph, call->inputs[input]);
     for (int axes = 0; axes <= ALL_AXES; axes++) {
         struct shape with_heads = pair_shape(a, axes, true);
         struct shape without = pair_shape(a, axes, false);
@@ -332,8 +330,7 @@ static bool project_output(const struct keras_call *call, const struct attention
                            const struct heads *h, int *tensor, struct error *err)
 {
     struct shape in = {2, {a->settings.sequence.heads, h->value_width}};
-    struct shape shape = sequence_shape(a->graph, *tensor);
-    shape.dims[--shape.rank] = 0;
+    struct shape shape = tensor_row_shape(tensor_shape(a->graph, *tensor));
     extend(&shape, h->output.dims, h->output.rank);
     if (!project(call, "output_dense/", h, in, h->output, tensor, err))
         return false;
@@ -350,7 +347,7 @@ bool sequence_read_multi_head(const struct keras_call *call, struct error *err)
         !read_axes(call, &a, &h, err))
         return false;
     int query = a.tensors[QUERY];
-    struct shape shape = sequence_shape(a.graph, query);
+    struct shape shape = tensor_shape(a.graph, query);
     int room = MIN(SHAPE_MAX_RANK - shape.rank + 1, SHAPE_MAX_RANK - 2);
     if (!read_numbers(call->config, "output_shape", 1, room, &h.output, err))
         return false;
@@ -385,13 +382,13 @@ static bool add_learned(const struct keras_call *call, const struct attention *a
                         struct shape shape, int width, int *tensor, struct error *err)
 {
     struct shape repeated = {0};
-    extend(&repeated, sequence_shape(a->graph, a->tensors[QUERY]).dims, a->settings.axis);
+    extend(&repeated, tensor_shape(a->graph, a->tensors[QUERY]).dims, a->settings.axis);
     extend(&repeated, (int[]){1, width}, 2);
     graph_add_unit(a->graph, "parameter", NULL, 0)->shape =
         shape.rank ? shape : (struct shape){1, {1}};
     if (!keras_add_weight(call, name, shape, shape.rank ? "GlorotUniform" : "Ones", err))
         return false;
-    *tensor = element_add_broadcast(a->graph, sequence_newest(a->graph), repeated);
+    *tensor = element_add_broadcast(a->graph, tensor_newest(a->graph), repeated);
     return true;
 }
 
@@ -420,13 +417,18 @@ static bool add_score_weights(const struct keras_call *call, struct attention *a
            add_learned(call, a, "concat_score_weight", scalar, width, &a->factors, err);
 }
 
-static bool read_sequences(const struct keras_call *call, struct error *err)
+bool sequence_read_attention(const struct keras_call *call, struct error *err)
 {
+    if (call->shape.rank == call->step_axes + 1)
+        return error_input(err,
+                           "its queries have no axis of steps, so Keras would attend across the "
+                           "samples of a batch; reshape them to 1x%d first",
+                           shape_channels(&call->shape));
     struct attention a;
     if (!begin(call, &a, err))
         return false;
-    struct shape query = sequence_shape(a.graph, a.tensors[QUERY]);
-    struct shape key = sequence_shape(a.graph, a.tensors[KEY]);
+    struct shape query = tensor_shape(a.graph, a.tensors[QUERY]);
+    struct shape key = tensor_shape(a.graph, a.tensors[KEY]);
     if (shape_channels(&query) != shape_channels(&key))
         return error_input(err, "its queries have %d channels and its keys %d",
                            shape_channels(&query), shape_channels(&key));
@@ -449,14 +451,4 @@ static bool read_sequences(const struct keras_call *call, struct error *err)
         call->results->outputs[1] =
             keras_add_dropout(a.graph, call->results->outputs[1], a.settings.rate, 0);
     return true;
-}
-
-bool sequence_read_attention(const struct keras_call *call, struct error *err)
-{
-    if (call->shape.rank == call->step_axes + 1)
-        return error_input(err,
-                           "its queries have no axis of steps, so Keras would attend across the "
-                           "samples of a batch; reshape them to 1x%d first",
-                           shape_channels(&call->shape));
-    return read_sequences(call, err);
 }

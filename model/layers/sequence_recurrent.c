@@ -98,7 +98,7 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
     own->gates = r->class->gates;
     own->cudnn = text_starts_with(call->op, "CuDNN");
     own->resets_after = own->cudnn && text_equal(r->class->op, "gru");
-    if (!json_read_int(config, "units", 1, &r->units, err) ||
+    if (!setting_read_size(config, "units", &r->units, err) ||
         !json_read_int(config, "implementation", 0, &implementation, err) ||
         !json_read_flag(config, "stateful", &stateful, err) ||
         !json_read_flag(config, "use_bias", &r->settings.bias, err) ||
@@ -108,8 +108,8 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
         !json_read_flag(config, "return_state", &own->returns_states, err) ||
         !json_read_flag(config, "go_backwards", &own->backwards, err) ||
         !json_read_flag(config, "zero_output_for_mask", &own->zeroes_masked, err) ||
-        !sequence_read_rate(config, "dropout", &r->input_rate, err) ||
-        !sequence_read_rate(config, "recurrent_dropout", &r->settings.rate, err) ||
+        !setting_read_rate(config, "dropout", &r->input_rate, err) ||
+        !setting_read_rate(config, "recurrent_dropout", &r->settings.rate, err) ||
         !read_activation_name(config, "activation", "tanh", own->activation, err) ||
         !read_activation_name(config, "recurrent_activation", "sigmoid", own->gate_activation, err))
         return false;
@@ -120,8 +120,6 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
     own->zeroes_masked &= own->masked;
     r->drops_by_gate =
         r->input_rate > 0 && own->gates > 1 && (implementation < 2 || r->settings.rate > 0);
-    if (!r->units)
-        return error_input(err, "'units' is missing");
     if (stateful)
         return error_input(err,
                            "stateful=True is not supported, since hpf treats each batch on its "
@@ -131,8 +129,7 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
 
 static struct shape state_shape(const struct graph *graph, const struct recurrence *r)
 {
-    struct shape shape = sequence_shape(graph, r->operands.inputs[0]);
-    shape.dims[--shape.rank] = 0;
+    struct shape shape = tensor_row_shape(tensor_shape(graph, r->operands.inputs[0]));
     shape.dims[shape.rank - 1] = r->units;
     return shape;
 }
@@ -141,7 +138,7 @@ static bool check_operands(const struct keras_call *call, const struct recurrenc
                            struct error *err)
 {
     const struct operands *operands = &r->operands;
-    struct shape input = sequence_shape(call->graph, operands->inputs[0]);
+    struct shape input = tensor_shape(call->graph, operands->inputs[0]);
     if (input.rank != call->step_axes + 2)
         return error_input(err, "it needs samples of %d dimensions, and gets %s",
                            call->step_axes + 2, shape_text(&input).text);
@@ -151,12 +148,12 @@ static bool check_operands(const struct keras_call *call, const struct recurrenc
                            operands->state_count);
     struct shape wanted = state_shape(call->graph, r);
     for (int i = 1; i <= operands->state_count; i++) {
-        struct shape given = sequence_shape(call->graph, operands->inputs[i]);
+        struct shape given = tensor_shape(call->graph, operands->inputs[i]);
         if (!shape_equal(&given, &wanted))
             return error_input(err, "its states are %s, and it is given one of %s",
                                shape_text(&wanted).text, shape_text(&given).text);
     }
-    return sequence_check_mask(call->graph, operands->masks[0], operands->inputs[0], err);
+    return tensor_check_mask(call->graph, operands->masks[0], operands->inputs[0], err);
 }
 
 static bool add_projection(const struct keras_call *cell, const struct recurrence *r,
@@ -200,7 +197,7 @@ static bool add_recurrence(const struct keras_call *cell, const struct recurrenc
                            struct error *err)
 {
     const struct sequence_settings *own = &r->settings.sequence;
-    int inputs[2 + MAX_STATES] = {sequence_newest(cell->graph)};
+    int inputs[2 + MAX_STATES] = {tensor_newest(cell->graph)};
     int count = 1;
     if (own->masked)
         inputs[count++] = sequence_as_mask(cell->graph, r->operands.masks[0]);
@@ -222,7 +219,7 @@ static void split_results(const struct keras_call *call, const struct recurrence
 {
     struct graph *graph = call->graph;
     const struct sequence_settings *own = &r->settings.sequence;
-    int all = sequence_newest(graph);
+    int all = tensor_newest(graph);
     sequence_set_results(call, all, own->returns_steps ? r->operands.masks[0] : NO_UNIT);
     if (!own->returns_states)
         return;
@@ -248,7 +245,7 @@ bool sequence_read_recurrent(const struct keras_call *call, struct error *err)
         return false;
     struct inner_call inner;
     const struct keras_call *cell =
-        sequence_enter(&inner, call, is_cell || r.settings.sequence.cudnn ? "" : "cell/");
+        inner_enter(&inner, call, is_cell || r.settings.sequence.cudnn ? "" : "cell/");
     if (!add_projection(cell, &r, err) || !add_recurrence(cell, &r, err))
         return false;
     split_results(call, &r);
@@ -258,7 +255,7 @@ bool sequence_read_recurrent(const struct keras_call *call, struct error *err)
 /* Has the newest recurrence write its results in the opposite order. */
 static void flip_newest(struct graph *graph)
 {
-    int u = sequence_newest(graph);
+    int u = tensor_newest(graph);
     while (u > 0 && !graph->units[u].settings.sequence.activation[0])
         u--;
     struct sequence_settings *own = &graph->units[u].settings.sequence;
@@ -293,7 +290,7 @@ static bool read_cell(struct inner_call *inner, const json_t *cell, bool last, s
                             json_boolean(flag_of(inner->call.config, from_rnn[i])));
     if (!last)
         json_object_set_new(config, "return_sequences", json_true());
-    bool ok = sequence_read_inner(inner, layer, err);
+    bool ok = inner_read(inner, layer, err);
     if (ok && !last && flag_of(config, "go_backwards"))
         flip_newest(inner->call.graph);
     json_decref(layer);
@@ -334,8 +331,7 @@ bool sequence_read_rnn(const struct keras_call *call, struct error *err)
             return error_input(err, "it is given too few initial states");
         struct inner_call inner;
         struct operands own;
-        sequence_enter(&inner, call,
-                       cell_group(stacked, class, numbers[class - cell_classes]++).text);
+        inner_enter(&inner, call, cell_group(stacked, class, numbers[class - cell_classes]++).text);
         pass_operands(&inner, &all, states, all.state_count ? class->states : 0, &own);
         states += class->states;
         if (!read_cell(&inner, layer, i + 1 == count, err) ||
@@ -368,9 +364,9 @@ static bool read_direction(const struct keras_call *call, const struct operands 
     struct inner_call inner;
     struct operands own;
     int half = all->state_count / 2;
-    sequence_enter(&inner, call, back ? "backward_layer/" : "forward_layer/");
+    inner_enter(&inner, call, back ? "backward_layer/" : "forward_layer/");
     pass_operands(&inner, all, back ? half : 0, back ? all->state_count - half : half, &own);
-    bool ok = sequence_read_inner(&inner, layer, err);
+    bool ok = inner_read(&inner, layer, err);
     if (ok && back)
         flip_newest(call->graph);
     *results = inner.results;
@@ -385,7 +381,7 @@ static bool merge_directions(const struct keras_call *call, const char *mode, in
         {"concat", "Concatenate"}, {"sum", "Add"}, {"ave", "Average"}, {"mul", "Multiply"}};
     for (int i = 0; i < COUNT_OF(classes); i++)
         if (text_equal(mode, classes[i][0]))
-            return sequence_apply_layer(call, classes[i][1], json_object(), outputs, 2, err);
+            return inner_apply_class(call, classes[i][1], json_object(), outputs, 2, err);
     return error_input(err, "'merge_mode' must be concat, sum, ave, mul or None");
 }
 

@@ -1,11 +1,6 @@
 /* Dense layers, and convolutions of every kind. */
 #include "model/layers/spatial.h"
 
-static struct unit *newest(const struct keras_call *call)
-{
-    return &call->graph->units[call->graph->unit_count - 1];
-}
-
 static struct unit *add_after(const struct keras_call *call, const char *op, int input)
 {
     return graph_add_unit(call->graph, op, &input, 1);
@@ -15,7 +10,7 @@ static struct unit *add_after(const struct keras_call *call, const char *op, int
 static bool add_kernel(const struct keras_call *call, const char *name, int rows, int columns,
                        int channels, struct error *err)
 {
-    struct unit *unit = newest(call);
+    struct unit *unit = &call->graph->units[tensor_newest(call->graph)];
     struct shape kernel = {0};
     for (int i = 0; i < COUNT_OF(unit->settings.window) && unit->settings.window[i].size; i++)
         kernel.dims[kernel.rank++] = unit->settings.window[i].size;
@@ -27,19 +22,12 @@ static bool add_kernel(const struct keras_call *call, const char *name, int rows
 
 static bool add_bias_and_activation(const struct keras_call *call, struct error *err)
 {
-    struct unit *unit = newest(call);
+    struct unit *unit = &call->graph->units[tensor_newest(call->graph)];
     struct shape shape = {1, {shape_channels(&unit->shape)}};
     unit->settings.bias = true;
     return json_read_flag(call->config, "use_bias", &unit->settings.bias, err) &&
            (!unit->settings.bias || keras_add_weight(call, "bias", shape, "Zeros", err)) &&
-           keras_add_activation(call, call->graph->unit_count - 1, err);
-}
-
-static bool read_width(const struct keras_call *call, const char *key, int *width,
-                       struct error *err)
-{
-    return json_read_int(call->config, key, 1, width, err) &&
-           (*width > 0 || error_input(err, "'%s' is missing", key));
+           keras_add_activation(call, tensor_newest(call->graph), err);
 }
 
 static bool require_one_group(const struct keras_call *call, struct error *err)
@@ -63,7 +51,7 @@ static bool add_depthwise(const struct keras_call *call, int multiplier, struct 
         if (__builtin_mul_overflow(*channels, multiplier, channels) || !shape_is_valid(shape))
             return error_input(err, "%d copies of its input would have 2^31 elements or more",
                                multiplier);
-        input = call->graph->unit_count - 1;
+        input = tensor_newest(call->graph);
     }
     return spatial_read_window(call, false, add_after(call, "depthwise_conv", input), err);
 }
@@ -91,7 +79,7 @@ bool spatial_read_dense(const struct keras_call *call, struct error *err)
 {
     int units = 0;
     add_after(call, "dense", call->inputs[0]);
-    return read_width(call, "units", &units, err) &&
+    return setting_read_size(call->config, "units", &units, err) &&
            add_kernel(call, "kernel", shape_channels(&call->shape), units, units, err) &&
            add_bias_and_activation(call, err);
 }
@@ -101,7 +89,7 @@ bool spatial_read_conv(const struct keras_call *call, struct error *err)
     int channels = shape_channels(&call->shape);
     int filters = 0;
     int groups = 1;
-    if (!read_width(call, "filters", &filters, err) ||
+    if (!setting_read_size(call->config, "filters", &filters, err) ||
         !json_read_int(call->config, "groups", 1, &groups, err))
         return false;
     if (channels % groups || filters % groups)
@@ -120,9 +108,10 @@ bool spatial_read_depthwise(const struct keras_call *call, struct error *err)
 bool spatial_read_separable(const struct keras_call *call, struct error *err)
 {
     int filters = 0;
-    if (!read_width(call, "filters", &filters, err) || !add_depthwise_kernel(call, err))
+    if (!setting_read_size(call->config, "filters", &filters, err) ||
+        !add_depthwise_kernel(call, err))
         return false;
-    struct unit *unit = add_after(call, "conv", call->graph->unit_count - 1);
+    struct unit *unit = add_after(call, "conv", tensor_newest(call->graph));
     for (int i = 0; i < spatial_axes(call); i++)
         unit->settings.window[i] = (struct window_axis){1, 1, 1, 0, 0};
     return add_kernel(call, "pointwise_kernel", shape_channels(&unit->shape), filters, filters,
@@ -134,8 +123,8 @@ bool spatial_read_transposed(const struct keras_call *call, struct error *err)
 {
     int filters = 0;
     struct unit *unit = add_after(call, "transposed_conv", call->inputs[0]);
-    return read_width(call, "filters", &filters, err) && require_one_group(call, err) &&
-           spatial_read_transposed_window(call, unit, err) &&
+    return setting_read_size(call->config, "filters", &filters, err) &&
+           require_one_group(call, err) && spatial_read_transposed_window(call, unit, err) &&
            add_kernel(call, "kernel", filters, shape_channels(&call->shape), filters, err) &&
            add_bias_and_activation(call, err);
 }

@@ -35,7 +35,7 @@ bool spatial_read_flip(const struct keras_call *call, struct error *err)
 {
     static const char *const modes[] = {"horizontal_and_vertical", "horizontal", "vertical", NULL};
     const char *mode = NULL;
-    if (!spatial_read_choice(call, "mode", modes, &mode, err))
+    if (!setting_read_choice(call->config, "mode", modes, &mode, err))
         return false;
     struct spatial_settings *settings = &keras_add_unit(call, "random_flip")->settings.spatial;
     for (int i = 0; i < 2; i++)
@@ -53,8 +53,8 @@ static struct spatial_settings *add_warp(const struct keras_call *call, const ch
     struct spatial_settings *settings = &keras_add_unit(call, op)->settings.spatial;
     const char *mode = NULL;
     const char *method = NULL;
-    if (!spatial_read_choice(call, "fill_mode", modes, &mode, err) ||
-        !spatial_read_choice(call, "interpolation", methods, &method, err) ||
+    if (!setting_read_choice(call->config, "fill_mode", modes, &mode, err) ||
+        !setting_read_choice(call->config, "interpolation", methods, &method, err) ||
         !json_read_real(call->config, "fill_value", &settings->fill_value, err))
         return NULL;
     TEXT_SET(settings->fill_mode, mode);

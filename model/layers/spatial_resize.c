@@ -61,7 +61,7 @@ static bool read_interpolation(const struct keras_call *call, struct unit *unit,
                                           "lanczos3",      "lanczos5", "gaussian",
                                           "mitchellcubic", "area",     NULL};
     const char *method = NULL;
-    if (!spatial_read_choice(call, "interpolation", methods, &method, err))
+    if (!setting_read_choice(call->config, "interpolation", methods, &method, err))
         return false;
     if (!text_equal(method, "nearest"))
         TEXT_SET(unit->settings.spatial.interpolation, method);
@@ -83,11 +83,8 @@ bool spatial_read_up_sampling(const struct keras_call *call, struct error *err)
 
 static bool read_sides(const struct keras_call *call, int sides[2], struct error *err)
 {
-    sides[0] = sides[1] = 0;
-    if (!json_read_int(call->config, "height", 1, &sides[0], err) ||
-        !json_read_int(call->config, "width", 1, &sides[1], err))
-        return false;
-    return (sides[0] && sides[1]) || error_input(err, "'height' or 'width' is missing");
+    return setting_read_size(call->config, "height", &sides[0], err) &&
+           setting_read_size(call->config, "width", &sides[1], err);
 }
 
 /* Crops or pads the input about its centre, to the proportions of the output. */

@@ -3,9 +3,6 @@
 #include "model/layers/sequence.h"
 #include "model/layers/spatial.h"
 
-#include <stdlib.h>
-#include <strings.h>
-
 enum { MAX_REACH = 1 << 20 };
 
 int spatial_axes(const struct keras_call *call)
@@ -24,24 +21,6 @@ bool spatial_read_axes(const struct keras_call *call, const char *key, int least
         ok = json_whole(listed ? json_array_get(value, (size_t)i) : value, least, &values[i]);
     return ok || error_input(err, "'%s' must be a whole number from %d up, or a list of %d", key,
                              least, axes);
-}
-
-bool spatial_read_choice(const struct keras_call *call, const char *key, const char *const *choices,
-                         const char **choice, struct error *err)
-{
-    const char *given =
-        json_member(call->config, key) ? json_text(call->config, key, "?") : choices[0];
-    for (int i = 0; choices[i]; i++)
-        if (strcasecmp(given, choices[i]) == 0) {
-            *choice = choices[i];
-            return true;
-        }
-    struct text known = {0};
-    for (int i = 0; choices[i]; i++)
-        text_append(&known, "%s'%s'", i ? " nor " : "", choices[i]);
-    error_set(err, STATUS_BAD_INPUT, "the %s '%s' is neither %s", key, given, known.chars);
-    free(known.chars);
-    return false;
 }
 
 static int64_t reach_of(const struct window_axis *axis)
@@ -96,8 +75,8 @@ bool spatial_read_window(const struct keras_call *call, bool pools, struct unit 
     struct window_axis *window = unit->settings.window;
     const char *padding = NULL;
     if (!read_taps(call, pools, window, err) ||
-        !spatial_read_choice(call, "padding", may_be_causal ? with_causal : paddings, &padding,
-                             err))
+        !setting_read_choice(call->config, "padding", may_be_causal ? with_causal : paddings,
+                             &padding, err))
         return false;
     bool valid = text_equal(padding, "valid");
     for (int i = 0; i < spatial_axes(call); i++) {
@@ -131,7 +110,7 @@ bool spatial_read_transposed_window(const struct keras_call *call, struct unit *
     const char *padding = NULL;
     int extra[] = {-1, -1, -1};
     if (!read_taps(call, false, window, err) ||
-        !spatial_read_choice(call, "padding", paddings, &padding, err) ||
+        !setting_read_choice(call->config, "padding", paddings, &padding, err) ||
         (json_member(call->config, "output_padding") &&
          !spatial_read_axes(call, "output_padding", 0, extra, err)))
         return false;
@@ -157,7 +136,7 @@ bool spatial_read_global_pool(const struct keras_call *call, struct error *err)
 {
     if (text_equal(call->op, "average_pool") && spatial_axes(call) == 1 &&
         call->masks[0] != NO_UNIT)
-        return keras_read_masked_average(call, err);
+        return sequence_read_masked_average(call, err);
     bool keeps_axes = false;
     if (!json_read_flag(call->config, "keepdims", &keeps_axes, err))
         return false;
