@@ -1,3 +1,4 @@
+/* X(name) lists name_kernel. Those of one op stand in order of preference. */
 #include "kernels/kernel.h"
 
 // clang-format off
@@ -10,8 +11,8 @@
     X(dropout) X(alpha_dropout) X(gaussian_dropout) X(gaussian_noise) X(activity_penalty)
 // clang-format on
 
-#define DECLARATION(op) extern const struct kernel op##_kernel;
-#define ROW(op) &op##_kernel,
+#define DECLARATION(name) extern const struct kernel name##_kernel;
+#define ROW(name) &name##_kernel,
 
 KERNELS(DECLARATION)
 

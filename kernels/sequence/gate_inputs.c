@@ -8,22 +8,33 @@
 
 #include <string.h>
 
+/* The scratch holds the dropout factors, one gate's dropped inputs, and its part of the kernel. */
 struct job {
-    size_t sequences, steps, ins, units, gates;
-    dnnl_dim_t rows;
-    /* In the scratch, in floats. */
-    size_t factors_at, dropped_at, kernel_at, floats;
+    size_t sequences, steps, rows, ins, units, gates;
+    size_t dropped_at, kernel_at, floats; /* in the scratch */
+};
+
+/* One call, with its sizes as dnnl_sgemm takes them. */
+struct gates {
+    struct job job;
+    bool cudnn;
+    dnnl_dim_t rows, ins, units, outs;
+    float *factors, *dropped, *kernel;
 };
 
 static struct job job_for(const struct unit *unit, const struct shape *input, int samples)
 {
     size_t gates = (size_t)unit->settings.sequence.gates;
-    struct job job = {(size_t)samples * (size_t)sequence_count(unit, input),
-                      (size_t)input->dims[unit->settings.axis], (size_t)shape_channels(input),
-                      (size_t)shape_channels(&unit->shape) / gates, gates};
-    job.rows = (dnnl_dim_t)(job.sequences * job.steps);
+    struct job job = {
+        .sequences = (size_t)samples * (size_t)sequence_count(unit, input),
+        .steps = (size_t)input->dims[unit->settings.axis],
+        .ins = (size_t)shape_channels(input),
+        .units = (size_t)shape_channels(&unit->shape) / gates,
+        .gates = gates,
+    };
+    job.rows = job.sequences * job.steps;
     job.dropped_at = round_up(job.sequences * gates * job.ins, LINE_FLOATS);
-    job.kernel_at = job.dropped_at + round_up((size_t)job.rows * job.ins, LINE_FLOATS);
+    job.kernel_at = job.dropped_at + round_up(job.rows * job.ins, LINE_FLOATS);
     job.floats = job.kernel_at + job.ins * job.units;
     return job;
 }
@@ -35,22 +46,32 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     return kernel_create_plain(spec, traits, state);
 }
 
-static struct job begin(const struct kernel_call *call)
+static struct gates begin(const struct kernel_call *call)
 {
     struct job job = job_for(call->unit, call->in[0].shape, call->samples);
+    float *scratch = call->scratch;
     sequence_draw_factors(call, job.sequences / (size_t)call->samples * job.gates * job.ins,
-                          (float *)call->scratch + job.factors_at);
-    return job;
+                          scratch);
+    return (struct gates){
+        .job = job,
+        .cudnn = call->unit->settings.sequence.cudnn,
+        .rows = (dnnl_dim_t)job.rows,
+        .ins = (dnnl_dim_t)job.ins,
+        .units = (dnnl_dim_t)job.units,
+        .outs = (dnnl_dim_t)(job.gates * job.units),
+        .factors = scratch,
+        .dropped = scratch + job.dropped_at,
+        .kernel = scratch + job.kernel_at,
+    };
 }
 
 /* to = from * the gate's factors, or to += that */
-static void drop(const struct job *job, const float *scratch, size_t gate, const float *from,
-                 float *to, bool adds)
+static void drop(const struct gates *g, size_t gate, const float *from, float *to, bool adds)
 {
-#pragma omp parallel for if (threads_pay_off((size_t)job->rows * job->ins))
-    for (size_t row = 0; row < (size_t)job->rows; row++) {
-        const float *factors =
-            scratch + job->factors_at + (row / job->steps * job->gates + gate) * job->ins;
+    const struct job *job = &g->job;
+#pragma omp parallel for if (threads_pay_off(job->rows * job->ins))
+    for (size_t row = 0; row < job->rows; row++) {
+        const float *factors = g->factors + (row / job->steps * job->gates + gate) * job->ins;
         size_t at = row * job->ins;
         if (!adds)
             memset(to + at, 0, job->ins * sizeof(float));
@@ -61,67 +82,57 @@ static void drop(const struct job *job, const float *scratch, size_t gate, const
 }
 
 /* Copies the gate's columns of the kernel, so that they lie together. */
-static const float *gather_kernel(const struct job *job, const struct kernel_call *call,
-                                  size_t gate)
+static const float *gather_kernel(const struct gates *g, const float *weights, size_t gate)
 {
-    float *kernel = (float *)call->scratch + job->kernel_at;
+    const struct job *job = &g->job;
     for (size_t row = 0; row < job->ins; row++)
-        memcpy(kernel + row * job->units, call->weights[0] + (row * job->gates + gate) * job->units,
+        memcpy(g->kernel + row * job->units, weights + (row * job->gates + gate) * job->units,
                job->units * sizeof(float));
-    return kernel;
+    return g->kernel;
 }
 
 static void forward(void *state, const struct kernel_call *call)
 {
     (void)state;
-    struct job job = begin(call);
-    bool cudnn = call->unit->settings.sequence.cudnn;
-    float *dropped = (float *)call->scratch + job.dropped_at;
-    dnnl_dim_t ins = (dnnl_dim_t)job.ins;
-    dnnl_dim_t units = (dnnl_dim_t)job.units;
-    for (size_t gate = 0; gate < job.gates; gate++) {
-        drop(&job, call->scratch, gate, call->in[0].x, dropped, false);
-        dnnl_sgemm('N', cudnn ? 'T' : 'N', job.rows, units, ins, 1, dropped, ins,
-                   gather_kernel(&job, call, gate), cudnn ? ins : units, 0,
-                   call->y + gate * job.units, (dnnl_dim_t)job.gates * units);
+    struct gates g = begin(call);
+    for (size_t gate = 0; gate < g.job.gates; gate++) {
+        drop(&g, gate, call->in[0].x, g.dropped, false);
+        dnnl_sgemm('N', g.cudnn ? 'T' : 'N', g.rows, g.units, g.ins, 1, g.dropped, g.ins,
+                   gather_kernel(&g, call->weights[0], gate), g.cudnn ? g.ins : g.units, 0,
+                   call->y + gate * g.job.units, g.outs);
     }
 }
 
 static void backward(void *state, const struct kernel_call *call)
 {
     (void)state;
-    struct job job = begin(call);
-    bool cudnn = call->unit->settings.sequence.cudnn;
-    float *dropped = (float *)call->scratch + job.dropped_at;
-    dnnl_dim_t ins = (dnnl_dim_t)job.ins;
-    dnnl_dim_t units = (dnnl_dim_t)job.units;
-    for (size_t gate = 0; gate < job.gates; gate++) {
-        dnnl_sgemm('N', cudnn ? 'N' : 'T', job.rows, ins, units, 1, call->dy + gate * job.units,
-                   (dnnl_dim_t)job.gates * units, gather_kernel(&job, call, gate),
-                   cudnn ? ins : units, 0, dropped, ins);
-        drop(&job, call->scratch, gate, dropped, call->in[0].dx, gate > 0);
+    struct gates g = begin(call);
+    for (size_t gate = 0; gate < g.job.gates; gate++) {
+        dnnl_sgemm('N', g.cudnn ? 'N' : 'T', g.rows, g.ins, g.units, 1,
+                   call->dy + gate * g.job.units, g.outs, gather_kernel(&g, call->weights[0], gate),
+                   g.cudnn ? g.ins : g.units, 0, g.dropped, g.ins);
+        drop(&g, gate, g.dropped, call->in[0].dx, gate > 0);
     }
 }
 
 static void weight_gradient(void *state, const struct kernel_call *call)
 {
     (void)state;
-    struct job job = begin(call);
-    float *dropped = (float *)call->scratch + job.dropped_at;
-    float *sums = (float *)call->scratch + job.kernel_at;
-    dnnl_dim_t ins = (dnnl_dim_t)job.ins;
-    dnnl_dim_t units = (dnnl_dim_t)job.units;
-    dnnl_dim_t outs = (dnnl_dim_t)job.gates * units;
-    for (size_t gate = 0; gate < job.gates; gate++) {
-        const float *dy = call->dy + gate * job.units;
-        drop(&job, call->scratch, gate, call->in[0].x, dropped, false);
-        if (call->unit->settings.sequence.cudnn)
-            dnnl_sgemm('T', 'N', units, ins, job.rows, 1, dy, outs, dropped, ins, 0, sums, ins);
+    struct gates g = begin(call);
+    const struct job *job = &g.job;
+    float *sums = g.kernel;
+    for (size_t gate = 0; gate < job->gates; gate++) {
+        const float *dy = call->dy + gate * job->units;
+        drop(&g, gate, call->in[0].x, g.dropped, false);
+        if (g.cudnn)
+            dnnl_sgemm('T', 'N', g.units, g.ins, g.rows, 1, dy, g.outs, g.dropped, g.ins, 0, sums,
+                       g.ins);
         else
-            dnnl_sgemm('T', 'N', ins, units, job.rows, 1, dropped, ins, dy, outs, 0, sums, units);
-        for (size_t row = 0; row < job.ins; row++)
-            simd_deposit(call->simd, call->gradients[0] + (row * job.gates + gate) * job.units,
-                         sums + row * job.units, true, job.units);
+            dnnl_sgemm('T', 'N', g.ins, g.units, g.rows, 1, g.dropped, g.ins, dy, g.outs, 0, sums,
+                       g.units);
+        for (size_t row = 0; row < job->ins; row++)
+            simd_deposit(call->simd, call->gradients[0] + (row * job->gates + gate) * job->units,
+                         sums + row * job->units, true, job->units);
     }
 }
 

@@ -64,7 +64,6 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     int gates = settings->sequence.gates;
     struct recurrent_plan plan = {
         .cell = gates == 1 ? CELL_SIMPLE : (gates == MAX_GATES ? CELL_LSTM : CELL_GRU),
-
         .sequences = spec->samples * sequence_count(spec->unit, input),
         .steps = input->dims[settings->axis],
         .gates = gates,

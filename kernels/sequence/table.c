@@ -1,19 +1,15 @@
+/* X(name) lists name_kernel. Those of one op stand in order of preference. */
 #include "kernels/kernel.h"
 
-extern const struct kernel dense_rows_kernel, embedding_kernel, mask_kernel, masked_average_kernel,
-    attention_kernel, attention_scores_kernel, gate_inputs_kernel, simple_rnn_kernel, gru_kernel,
-    lstm_kernel;
+// clang-format off
+#define KERNELS(X)                                                                                 \
+    X(dense_rows) X(embedding) X(mask) X(masked_average) X(attention) X(attention_scores)          \
+    X(gate_inputs) X(simple_rnn) X(gru) X(lstm)
+// clang-format on
 
-const struct kernel *const sequence_kernels[] = {
-    &dense_rows_kernel,
-    &embedding_kernel,
-    &mask_kernel,
-    &masked_average_kernel,
-    &attention_kernel,
-    &attention_scores_kernel,
-    &gate_inputs_kernel,
-    &simple_rnn_kernel,
-    &gru_kernel,
-    &lstm_kernel,
-    NULL,
-};
+#define DECLARATION(name) extern const struct kernel name##_kernel;
+#define ROW(name) &name##_kernel,
+
+KERNELS(DECLARATION)
+
+const struct kernel *const sequence_kernels[] = {KERNELS(ROW) NULL};

@@ -1,7 +1,7 @@
 /* Random changes to each image while training. The backward pass draws the same numbers again. */
 #include "base/numbers.h"
 #include "base/random.h"
-#include "kernels/kernel.h"
+#include "kernels/spatial/geometry.h"
 #include "kernels/threads.h"
 
 #include <math.h>
@@ -12,8 +12,8 @@ struct image {
     int sides[2];
     size_t channels, floats;
     double draws[2];
-    const float *x,
-        *dy; /* only the backward pass has a `dy`, and its `x` only if the op keeps it */
+    /* Only the backward pass has a `dy`, and its `x` only if the op keeps it. */
+    const float *x, *dy;
     float *y, *dx;
 };
 
@@ -24,7 +24,7 @@ static struct image image_at(const struct kernel_call *call, size_t index)
     struct image image = {&call->unit->settings.spatial, {dims[0], dims[1]}, (size_t)dims[2]};
     image.floats = (size_t)(dims[0] * dims[1]) * image.channels;
     size_t steps = shape_elements(shape) / image.floats;
-    uint64_t key = random_bits(kernel_random_key(call, (int)(index / steps)), index % steps);
+    uint64_t key = geometry_image_key(call, steps, index);
     for (uint64_t i = 0; i < 2; i++) {
         struct spatial_interval range = image.settings->draws[i];
         image.draws[i] = range.low + (range.high - range.low) * random_uniform(key, i);

@@ -1,5 +1,7 @@
 #include "kernels/spatial/geometry.h"
 
+#include "base/random.h"
+
 struct geometry geometry_of(const struct graph *graph, const struct unit *unit)
 {
     const struct shape *in = &graph->units[unit->inputs[0]].shape;
@@ -23,4 +25,9 @@ struct geometry geometry_of(const struct graph *graph, const struct unit *unit)
 int geometry_taps(const struct geometry *geometry)
 {
     return geometry->window[0].size * geometry->window[1].size * geometry->window[2].size;
+}
+
+uint64_t geometry_image_key(const struct kernel_call *call, size_t steps, size_t image)
+{
+    return random_bits(kernel_random_key(call, (int)(image / steps)), image % steps);
 }

@@ -13,3 +13,6 @@ struct geometry {
 struct geometry geometry_of(const struct graph *graph, const struct unit *unit);
 
 int geometry_taps(const struct geometry *geometry);
+
+/* The key of the random numbers of one of the call's images, of which a sample has `steps`. */
+uint64_t geometry_image_key(const struct kernel_call *call, size_t steps, size_t image);

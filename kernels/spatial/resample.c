@@ -69,8 +69,7 @@ static void move_crop(const struct kernel_call *call, const struct geometry *geo
 {
     const int *in = geometry->in + 1;
     const int *out = geometry->out + 1;
-    size_t steps = (size_t)geometry->steps;
-    uint64_t key = random_bits(kernel_random_key(call, (int)(image / steps)), image % steps);
+    uint64_t key = geometry_image_key(call, (size_t)geometry->steps, image);
     size_t top = (size_t)(random_uniform(key, 0) * (in[0] - out[0] + 1));
     size_t left = (size_t)(random_uniform(key, 1) * (in[1] - out[1] + 1));
     size_t channels = (size_t)shape_channels(&call->unit->shape);

@@ -1,45 +1,22 @@
+/* X(name) lists name_kernel. Those of one op stand in order of preference. */
 #include "kernels/kernel.h"
 
-extern const struct kernel conv_blocked_kernel, conv_nhwc_kernel, conv_gemm_kernel, winograd_kernel,
-    winograd_uncached_kernel, winograd_2x2_kernel, grouped_blocked_kernel, grouped_nhwc_kernel,
-    transposed_blocked_kernel, transposed_nhwc_kernel, grouped_gemm_kernel, transposed_gemm_kernel,
-    depthwise_kernel, repeat_channels_kernel, dense_kernel, dense_tiled_kernel, max_pool_kernel,
-    average_pool_kernel, average_pool_onednn_kernel, adaptive_max_pool_kernel,
-    adaptive_average_pool_kernel, zero_pad_kernel, crop_kernel, resize_kernel, random_crop_kernel,
-    random_flip_kernel, random_translation_kernel, random_rotation_kernel, random_zoom_kernel,
-    random_brightness_kernel, random_contrast_kernel;
+// clang-format off
+#define KERNELS(X)                                                                                 \
+    X(conv_blocked) X(conv_nhwc) X(conv_gemm) X(winograd) X(winograd_uncached) X(winograd_2x2)     \
+    X(grouped_blocked) X(grouped_nhwc) X(grouped_gemm)                                             \
+    X(transposed_blocked) X(transposed_nhwc) X(transposed_gemm)                                    \
+    X(depthwise) X(repeat_channels) X(dense) X(dense_tiled)                                        \
+    X(max_pool) X(average_pool_onednn) X(average_pool) X(adaptive_max_pool)                        \
+    X(adaptive_average_pool)                                                                       \
+    X(zero_pad) X(crop) X(resize) X(random_crop)                                                   \
+    X(random_flip) X(random_translation) X(random_rotation) X(random_zoom) X(random_brightness)    \
+    X(random_contrast)
+// clang-format on
 
-const struct kernel *const spatial_kernels[] = {
-    &conv_blocked_kernel,
-    &conv_nhwc_kernel,
-    &conv_gemm_kernel,
-    &winograd_kernel,
-    &winograd_uncached_kernel,
-    &winograd_2x2_kernel,
-    &grouped_blocked_kernel,
-    &grouped_nhwc_kernel,
-    &grouped_gemm_kernel,
-    &transposed_blocked_kernel,
-    &transposed_nhwc_kernel,
-    &transposed_gemm_kernel,
-    &depthwise_kernel,
-    &repeat_channels_kernel,
-    &dense_kernel,
-    &dense_tiled_kernel,
-    &max_pool_kernel,
-    &average_pool_onednn_kernel,
-    &average_pool_kernel,
-    &adaptive_max_pool_kernel,
-    &adaptive_average_pool_kernel,
-    &zero_pad_kernel,
-    &crop_kernel,
-    &resize_kernel,
-    &random_crop_kernel,
-    &random_flip_kernel,
-    &random_translation_kernel,
-    &random_rotation_kernel,
-    &random_zoom_kernel,
-    &random_brightness_kernel,
-    &random_contrast_kernel,
-    NULL,
-};
+#define DECLARATION(name) extern const struct kernel name##_kernel;
+#define ROW(name) &name##_kernel,
+
+KERNELS(DECLARATION)
+
+const struct kernel *const spatial_kernels[] = {KERNELS(ROW) NULL};

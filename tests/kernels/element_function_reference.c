@@ -135,8 +135,12 @@ void reference_sparsemax(struct problem *p)
         size_t count = 0;
         double running = 0;
         double total = 0;
-        for (; count<classes && * sorted[count] * (double)count> running - 1; count++)
-            total += running += *sorted[count];
+        for (; count < classes; count++) {
+            if (*sorted[count] * (double)count <= running - 1)
+                break;
+            running += *sorted[count];
+            total += running;
+        }
         for (size_t i = row; i < row + classes; i++) {
             if (x[i] <= (total - 1) / (double)count)
                 continue;

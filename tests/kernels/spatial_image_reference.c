@@ -1,6 +1,7 @@
 /* Resizing and augmentation. Each weight is a function of an output and an input pixel. */
 #include "base/numbers.h"
 #include "base/random.h"
+#include "tests/kernels/element_reference.h"
 #include "tests/kernels/spatial_reference.h"
 
 #include <math.h>
@@ -167,16 +168,10 @@ static double filled(const char *mode, double place, int side)
     return fmin(fmax(place, 0), side - 1);
 }
 
-static void pass_on(struct problem *p)
-{
-    for (size_t i = 0; i < p->out.count; i++)
-        add_term(p, i, &p->in[0], i, 1);
-}
-
 void reference_random_warp(struct problem *p)
 {
     if (!p->batch.training) {
-        pass_on(p);
+        reference_copy(p);
         return;
     }
     const struct spatial_settings *settings = &p->unit->settings.spatial;
@@ -206,7 +201,7 @@ void reference_random_warp(struct problem *p)
 void reference_random_tone(struct problem *p)
 {
     if (!p->batch.training) {
-        pass_on(p);
+        reference_copy(p);
         return;
     }
     struct spatial_interval clip = p->unit->settings.spatial.clip;
