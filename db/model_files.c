@@ -9,13 +9,6 @@
 /* SQLite reads a value whole, so this bounds the memory that reading takes. */
 static const size_t part_bytes = MIB;
 
-static uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes)
-{
-    for (const uint8_t *at = data; at < (const uint8_t *)data + bytes; at++)
-        hash = (hash ^ *at) * 0x100000001b3U;
-    return hash;
-}
-
 static void insert_with_blob(struct database *db, sqlite3_stmt *statement, const void *data,
                              size_t bytes)
 {
@@ -35,7 +28,7 @@ static uint64_t visit_weights(struct database *db, int64_t id, const struct grap
             continue;
         char *values = NEW(char, bytes);
         if (weights_file_read(file, w, (float *)values, &db->failure) && !id)
-            hash = hash_bytes(hash, values, bytes);
+            hash = text_hash_bytes(hash, values, bytes);
         for (size_t at = 0; id && at < bytes; at += part_bytes)
             insert_with_blob(db,
                              sql_start(db, "INSERT INTO model_file_weight VALUES (?, ?, ?, ?)",
@@ -49,7 +42,8 @@ static uint64_t visit_weights(struct database *db, int64_t id, const struct grap
 int64_t store_model_file(struct database *db, const struct graph *graph,
                          const struct file_bytes *config, struct weights_file *weights)
 {
-    uint64_t hash = hash_bytes(graph_digest(graph), config->data ? config->data : "", config->size);
+    uint64_t hash =
+        text_hash_bytes(graph_digest(graph), config->data ? config->data : "", config->size);
     int64_t digest = (int64_t)(visit_weights(db, 0, graph, weights, hash) >> 1);
     int64_t id = sql_run(db, "SELECT id FROM model_file WHERE digest = ?", "l", digest);
     if (id)

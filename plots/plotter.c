@@ -1,4 +1,5 @@
 /* Gathers the inputs in a worksheet, and runs the exhibits' queries on it. */
+#include "base/file.h"
 #include "db/store.h"
 #include "plots/private.h"
 
@@ -45,14 +46,9 @@ static void add_source(struct database *db, int index, const struct plot_input *
     char *bare = heap_string(input->path);
     if (text_ends_with(bare, ".db"))
         bare[strlen(bare) - strlen(".db")] = '\0';
-    const char *slash = strrchr(bare, '/');
-    const char *values[] = {id,
-                            input->path,
-                            input->name,
-                            slash ? slash + 1 : bare,
-                            bare,
-                            plan,
-                            input->plan_id ? "1" : "0"};
+
+    const char *values[] = {
+        id, input->path, input->name, file_name(bare), bare, plan, input->plan_id ? "1" : "0"};
     worksheet_insert(db, "INSERT INTO source VALUES (?, ?, ?, ?, ?, ?, ?)", values,
                      COUNT_OF(values));
     free(bare);

@@ -9,7 +9,8 @@ WITH sized AS (
 runs AS (
     SELECT min(unit) AS first_unit, count(*) AS units, avg(forward_s) AS forward_s,
            avg(input_gradient_s) AS input_gradient_s, avg(weight_gradient_s) AS weight_gradient_s,
-           chunk, partition, plan_id, layer AS first_layer
+           chunk, partition, plan_id, layer AS first_layer,
+           iif(op = 'loss', '(loss)', layer) AS _name
     FROM sized GROUP BY chunk, offset_ * ((length_ + most - 1) / most) / length_)
 SELECT * FROM runs ORDER BY first_unit;
 
@@ -28,6 +29,6 @@ FROM shown;
 SELECT min(first_unit) AS "chunk_start[]", sum(units) AS "chunk_units[]",
        partition AS "chunk_partition[]"
 FROM shown GROUP BY chunk;
-SELECT iif(length(first_layer) > 18, substr(first_layer, 1, 7) || '…' || substr(first_layer, -10),
-           first_layer) AS "layer[]"
+SELECT iif(length(_name) > 18, substr(_name, 1, 7) || '…' || substr(_name, -10), _name)
+           AS "layer[]"
 FROM shown WHERE (SELECT sum(units) FROM shown) * 7.5 <= (SELECT width - 42 FROM option);

@@ -1,6 +1,7 @@
 stats data using 'samples_per_s' name 'speed' nooutput
 x_label = 'partitions'
 y_label = 'replicas'
+left = left + (replicas[replicas_count] < 1e4 ? 0 : 4)
 plot_height = replicas_count * greater(12, lesser(30, 120.0 / replicas_count))
 load 'frame.gp'
 set xrange [0.5:partitions_count + 0.5]
