@@ -75,8 +75,9 @@ def build_editable(
 
 def build_sdist(sdist_directory: str, config_settings: object = None) -> str:
     path = Path(sdist_directory, f"{RELEASE}.tar.gz")
+    files = [Path("LICENSE"), Path("pyproject.toml"), SOURCE / "build_backend.py", *module_files()]
     with tarfile.open(path, "w:gz") as archive:
-        for file in ("LICENSE", "pyproject.toml", SOURCE / "build_backend.py", *module_files()):
+        for file in files:
             archive.add(file, f"{RELEASE}/{file}")
         entry = tarfile.TarInfo(f"{RELEASE}/PKG-INFO")
         entry.size = len(METADATA)
