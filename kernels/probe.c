@@ -124,3 +124,18 @@ double probe_measure(struct probe *probe, double span_s)
     }
     return slowest_s;
 }
+
+/* Sharing a core with another hardware thread at most halves its speed, so a longer time is a
+ * pause. It would count as if it had lasted through the whole span. */
+double probe_mean(const double *times_s, const double *spans_s, int count)
+{
+    double limit_s = 2 * numbers_median(times_s, count);
+    double sum = 0;
+    double span_s = 0;
+    for (int i = 0; i < count; i++)
+        if (times_s[i] <= limit_s) {
+            sum += times_s[i] * spans_s[i];
+            span_s += spans_s[i];
+        }
+    return sum / span_s;
+}

@@ -12,3 +12,7 @@ void probe_destroy(struct probe *probe);
 
 /* Repeats the convolution for about `span_s`, and returns its mean time on the slowest thread. */
 double probe_measure(struct probe *probe, double span_s);
+
+/* The mean of `count` brief measurements, each weighted by the span of work that it stands for.
+ * Those during which the core was taken away are left out. */
+double probe_mean(const double *times_s, const double *spans_s, int count);

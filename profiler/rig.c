@@ -169,8 +169,8 @@ struct round {
     struct reading (*readings)[PHASE_COUNT];
     double mark_s;
     struct probe *probe;
-    double probed_s;          /* when it last ran */
-    double probe_sum, span_s; /* its times, weighted by the spans of work before them */
+    double probed_s;                 /* when it last ran */
+    struct series probes_s, spans_s; /* its times, and the spans of work before them */
 };
 
 /* Seldom enough that few units find their operands evicted by it. */
@@ -181,8 +181,8 @@ static void probe_if_due(struct round *round, bool last)
     double since_s = process_now_s() - round->probed_s;
     if (since_s < interval_s && !last)
         return;
-    round->probe_sum += since_s * probe_measure(round->probe, share * since_s);
-    round->span_s += since_s;
+    series_add(&round->probes_s, probe_measure(round->probe, share * since_s));
+    series_add(&round->spans_s, since_s);
     round->probed_s = process_now_s();
 }
 
@@ -262,5 +262,8 @@ double rig_run(struct rig *rig, struct probe *probe, const int (*picks)[PHASE_CO
     for (enum pass action = 0; action < (split ? PASS_COUNT : PASS_WEIGHT); action++)
         run_action(&round, &rig->chunks[split].program, action);
     probe_if_due(&round, true);
-    return round.probe_sum / round.span_s;
+    double probe_s = probe_mean(round.probes_s.values, round.spans_s.values, round.probes_s.count);
+    free(round.probes_s.values);
+    free(round.spans_s.values);
+    return probe_s;
 }
