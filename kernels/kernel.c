@@ -32,13 +32,6 @@ uint64_t kernel_random_key(const struct kernel_call *call, int sample)
                        (uint64_t)batch->first + (uint64_t)sample);
 }
 
-bool kernel_create_native(const struct kernel_spec *spec, struct kernel_traits *traits,
-                          void **state)
-{
-    (void)spec, (void)traits, (void)state;
-    return true;
-}
-
 bool kernel_create_plain(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     (void)spec, (void)state;

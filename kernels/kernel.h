@@ -81,11 +81,9 @@ extern const struct kernel *const spatial_kernels[], *const element_kernels[],
 const struct kernel *kernel_at(const char *op, int index);
 const struct kernel *kernel_find(const char *op, const char *name);
 
-/* For kernels with no state: in plain order, and in whatever layout the tensors have. */
+/* For kernels with no state, whose tensors are in plain order. */
 bool kernel_create_plain(const struct kernel_spec *spec, struct kernel_traits *traits,
                          void **state);
-bool kernel_create_native(const struct kernel_spec *spec, struct kernel_traits *traits,
-                          void **state);
 
 const struct shape *kernel_input_shape(const struct kernel_spec *spec, int input);
 

@@ -1,4 +1,5 @@
-/* A convolution as Winograd's algorithm: what the kernels in winograd.c ask of simd/tiled.c.
+/* A convolution as Winograd's algorithm: what the kernels in spatial/winograd.c ask of
+ * simd/tiled.c.
  *
  * The output is cut into tiles. Inputs and weights are spread over a tile's `positions`, each
  * position is one matrix product over channels, and the products are gathered into outputs. The

@@ -60,7 +60,7 @@ INLINE void channels_columns(const struct product *p, int column, int columns)
         channels_piece(p, row, 1, column, columns);
 }
 
-void OF_VARIANT(product_over_channels)(const struct product *product)
+void product_over_channels(const struct product *product)
 {
     const struct product p = *product; /* a copy, which the stores cannot alias */
     int column = 0;
@@ -88,7 +88,7 @@ INLINE void items_columns(const struct product *p, int column, int columns)
     }
 }
 
-void OF_VARIANT(product_over_items)(const struct product *product)
+void product_over_items(const struct product *product)
 {
     const struct product p = *product;
     int column = 0;

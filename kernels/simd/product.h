@@ -30,9 +30,12 @@ INLINE size_t product_rounds(bool over_items, int items, int a_blocks, int c_blo
     return MAX((size_t)rows * (size_t)columns * (size_t)depth, 1);
 }
 
+#define product_over_channels OF_VARIANT(product_over_channels)
+#define product_over_items OF_VARIANT(product_over_items)
+
 /* Outputs from inputs and weights:  c[item][o] = sum over i of a[item][i] * b[i][o] */
-void OF_VARIANT(product_over_channels)(const struct product *product);
+void product_over_channels(const struct product *product);
 
 /* Weight gradients from inputs and output gradients:
  * c[i][o] = sum over items of a[item][i] * b[item][o] */
-void OF_VARIANT(product_over_items)(const struct product *product);
+void product_over_items(const struct product *product);

@@ -49,14 +49,18 @@ struct rows {
     int count, width;
 };
 
+#define rows_gather OF_VARIANT(rows_gather)
+#define rows_gather_columns OF_VARIANT(rows_gather_columns)
+#define rows_scatter OF_VARIANT(rows_scatter)
+
 /* Each row becomes an item. Those from there up to `items` are cleared. */
-void OF_VARIANT(rows_gather)(struct rows rows, struct matrix to, int items);
+void rows_gather(struct rows rows, struct matrix to, int items);
 
 /* Each column becomes an item, and those up to a whole number of vectors are cleared. */
-void OF_VARIANT(rows_gather_columns)(struct rows rows, struct matrix to);
+void rows_gather_columns(struct rows rows, struct matrix to);
 
 /* Does nothing to rows without values. */
-void OF_VARIANT(rows_scatter)(struct matrix from, struct rows rows);
+void rows_scatter(struct matrix from, struct rows rows);
 
 void OF_VARIANT(dense_prepare)(const struct dense_plan *plan, const struct linear *linear);
 void OF_VARIANT(dense_run)(const struct dense_plan *plan, const struct linear *linear);

@@ -120,10 +120,10 @@ static struct matrix in_tile(const struct job *job, struct matrix scores)
 static void multiply_pairs(struct job *job, struct rows by_query, struct matrix by_key,
                            struct matrix scores)
 {
-    OF_VARIANT(rows_gather_columns)(by_query, job->space.columns);
-    OF_VARIANT(product_over_channels)
-    (&(struct product){matrix_from(by_key, job->keys.first), job->space.columns,
-                       in_tile(job, scores), range_length(job->keys), .prefetch = &job->prefetch});
+    rows_gather_columns(by_query, job->space.columns);
+    product_over_channels(&(struct product){matrix_from(by_key, job->keys.first),
+                                            job->space.columns, in_tile(job, scores),
+                                            range_length(job->keys), .prefetch = &job->prefetch});
 }
 
 /* to[query] = the sum over keys of scores[query][key] * by_key[key] */
@@ -132,10 +132,10 @@ static void sum_over_keys(struct job *job, struct matrix scores, struct matrix b
 {
     struct matrix result = job->space.result;
     result.blocks = by_key.blocks;
-    OF_VARIANT(product_over_items)
-    (&(struct product){in_tile(job, scores), matrix_from(by_key, job->keys.first), result,
-                       range_length(job->keys), .prefetch = &job->prefetch});
-    OF_VARIANT(rows_scatter)(result, to);
+    product_over_items(&(struct product){in_tile(job, scores), matrix_from(by_key, job->keys.first),
+                                         result, range_length(job->keys),
+                                         .prefetch = &job->prefetch});
+    rows_scatter(result, to);
 }
 
 /* by_key[key] += the sum over queries of scores[query][key] * the query's row */
@@ -143,16 +143,16 @@ static void sum_over_queries(struct job *job, struct matrix scores, struct rows 
                              struct matrix by_key)
 {
     struct matrix sums = matrix_from(by_key, job->keys.first);
-    OF_VARIANT(rows_gather)(by_query, job->space.result, tile_blocks(job) * LANES);
-    OF_VARIANT(product_over_channels)
-    (&(struct product){in_tile(job, scores), job->space.result, sums, range_length(job->keys),
-                       .finish.addend = sums.values, .prefetch = &job->prefetch});
+    rows_gather(by_query, job->space.result, tile_blocks(job) * LANES);
+    product_over_channels(&(struct product){in_tile(job, scores), job->space.result, sums,
+                                            range_length(job->keys), .finish.addend = sums.values,
+                                            .prefetch = &job->prefetch});
 }
 
 static void add_pairs(struct job *job, struct rows queries)
 {
     const struct space *space = &job->space;
-    OF_VARIANT(rows_gather_columns)(queries, space->columns);
+    rows_gather_columns(queries, space->columns);
     for (int block = 0; block < tile_blocks(job); block++)
         for (int key = job->keys.first; key < job->keys.end; key++) {
             vec sum = {0};
@@ -167,7 +167,7 @@ static void add_pairs(struct job *job, struct rows queries)
 static void add_pairs_backward(struct job *job, struct rows queries, struct rows query_gradient)
 {
     const struct space *space = &job->space;
-    OF_VARIANT(rows_gather)(queries, space->queries, queries.count);
+    rows_gather(queries, space->queries, queries.count);
     for (int block = 0; block < space->keys.blocks; block++)
         for (int query = 0; query < queries.count; query++) {
             vec factors = vec_load(matrix_at(space->factors, block, 0), LANES);
@@ -185,7 +185,7 @@ static void add_pairs_backward(struct job *job, struct rows queries, struct rows
             vec_store(matrix_at(space->result, block, query), by_query, LANES);
             vec_add_to(matrix_at(space->factor_gradient, block, 0), by_factors);
         }
-    OF_VARIANT(rows_scatter)(space->result, query_gradient);
+    rows_scatter(space->result, query_gradient);
 }
 
 INLINE void hide(float *score, vec_bits where)
@@ -327,7 +327,7 @@ static void backward_tile(struct job *job)
         if (call->in[VALUES].dx)
             sum_over_queries(job, space->kept, dy, space->value_gradient);
     } else {
-        OF_VARIANT(rows_gather_columns)(score_rows(job, call->dy), space->gradient);
+        rows_gather_columns(score_rows(job, call->dy), space->gradient);
     }
     for (int block = 0; block < tile_blocks(job); block++)
         softmax_backward(job, block);
@@ -367,11 +367,11 @@ static void begin_task(const struct job *job, bool backward)
     const struct attention_plan *plan = job->plan;
     const struct kernel_input *in = job->call->in;
     const struct space *space = &job->space;
-    OF_VARIANT(rows_gather)(key_rows(job, in[KEYS].x, plan->key_width), space->keys, 0);
+    rows_gather(key_rows(job, in[KEYS].x, plan->key_width), space->keys, 0);
     if (plan->has_values)
-        OF_VARIANT(rows_gather)(key_rows(job, in[VALUES].x, plan->value_width), space->values, 0);
+        rows_gather(key_rows(job, in[VALUES].x, plan->value_width), space->values, 0);
     if (job->settings->has_factors)
-        OF_VARIANT(rows_gather)(factor_row(job, false), space->factors, 0);
+        rows_gather(factor_row(job, false), space->factors, 0);
     else
         for (int block = 0; block < space->factors.blocks; block++)
             vec_store(matrix_at(space->factors, block, 0), vec_all(1), LANES);
@@ -387,12 +387,11 @@ static void deliver_gradients(const struct job *job)
     const struct attention_plan *plan = job->plan;
     const struct kernel_input *in = job->call->in;
     const struct space *space = &job->space;
-    OF_VARIANT(rows_scatter)(space->key_gradient, key_rows(job, in[KEYS].dx, plan->key_width));
+    rows_scatter(space->key_gradient, key_rows(job, in[KEYS].dx, plan->key_width));
     if (plan->has_values)
-        OF_VARIANT(rows_scatter)
-    (space->value_gradient, key_rows(job, in[VALUES].dx, plan->value_width));
+        rows_scatter(space->value_gradient, key_rows(job, in[VALUES].dx, plan->value_width));
     if (job->settings->has_factors)
-        OF_VARIANT(rows_scatter)(space->factor_gradient, factor_row(job, true));
+        rows_scatter(space->factor_gradient, factor_row(job, true));
 }
 
 static void run_task(struct job *job, int task, bool backward)

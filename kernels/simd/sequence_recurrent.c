@@ -120,9 +120,9 @@ void OF_VARIANT(recurrent_prepare)(const struct recurrent_plan *plan,
                             plan->units, plan->units};
         struct matrix to = cached_weights(plan, call->cache, pass, gate);
         if ((pass == PASS_FORWARD) == call->unit->settings.sequence.cudnn)
-            OF_VARIANT(rows_gather_columns)(rows, to);
+            rows_gather_columns(rows, to);
         else
-            OF_VARIANT(rows_gather)(rows, to, plan->blocks * LANES);
+            rows_gather(rows, to, plan->blocks * LANES);
     }
 }
 
@@ -154,10 +154,10 @@ static void multiply(struct bundle *b, const struct cell_step *cell,
                      const struct recurrent_part *part)
 {
     struct matrix sums = planes_at(b, cell->now, part->first_plane, part->gates);
-    OF_VARIANT(product_over_channels)
-    (&(struct product){operand_of(b, cell, part),
-                       cached_weights(b->plan, b->call->cache, PASS_FORWARD, part->first_gate),
-                       sums, b->items, .finish.addend = sums.values, .prefetch = &b->prefetch});
+    product_over_channels(
+        &(struct product){operand_of(b, cell, part),
+                          cached_weights(b->plan, b->call->cache, PASS_FORWARD, part->first_gate),
+                          sums, b->items, .finish.addend = sums.values, .prefetch = &b->prefetch});
 }
 
 /* Adds to `to` the gradient of the part's operand. */
@@ -166,11 +166,10 @@ static void multiply_back(struct bundle *b, const struct cell_step *cell,
 {
     bool drops = b->arrays->factors != NULL;
     struct matrix result = drops ? plane_at(b, b->scratch, SPARE_PLANE) : to;
-    OF_VARIANT(product_over_channels)
-    (&(struct product){planes_at(b, cell->gradient, part->first_plane, part->gates),
-                       cached_weights(b->plan, b->call->cache, PASS_BACKWARD, part->first_gate),
-                       result, b->items, .finish.addend = drops ? NULL : to.values,
-                       .prefetch = &b->prefetch});
+    product_over_channels(&(struct product){
+        planes_at(b, cell->gradient, part->first_plane, part->gates),
+        cached_weights(b->plan, b->call->cache, PASS_BACKWARD, part->first_gate), result, b->items,
+        .finish.addend = drops ? NULL : to.values, .prefetch = &b->prefetch});
     if (drops)
         drop(b, part->first_gate, result.values, to.values, true);
 }
@@ -210,7 +209,7 @@ static void begin_sums(const struct bundle *b, float *record, int step)
         memset(plane_at(b, record, GRU_INNER).values, 0, b->plane * sizeof(float));
     for (int gate = 0; gate < plan->gates; gate++) {
         struct matrix plane = plane_at(b, record, gate);
-        OF_VARIANT(rows_gather)(step_rows(b, b->call->in[0].x, step, plan->gates, gate), plane, 0);
+        rows_gather(step_rows(b, b->call->in[0].x, step, plan->gates, gate), plane, 0);
         if (!b->call->unit->settings.bias)
             continue;
         add_bias(b, plane, 0, gate);
@@ -263,7 +262,7 @@ static void forward(struct bundle *b)
         struct matrix plane = plane_at(b, b->records, plan->planes + state);
         const struct kernel_input *given = initial_state(b, state);
         if (given)
-            OF_VARIANT(rows_gather)(rows_at(b, given->x, 1, 0, 1, 0), plane, 0);
+            rows_gather(rows_at(b, given->x, 1, 0, 1, 0), plane, 0);
         else
             memset(plane.values, 0, b->plane * sizeof(float));
     }
@@ -271,8 +270,8 @@ static void forward(struct bundle *b)
         forward_step(b, step);
     const float *last = cell_step_at(b, plan->steps - 1).now;
     for (int state = 0; b->settings->returns_states && state < plan->states; state++)
-        OF_VARIANT(rows_scatter)
-    (plane_at(b, last, plan->planes + state), final_state_rows(b, b->call->y, state));
+        rows_scatter(plane_at(b, last, plan->planes + state),
+                     final_state_rows(b, b->call->y, state));
 }
 
 static void add_to_sums(const struct bundle *b, const float *gradient, int index)
@@ -293,17 +292,15 @@ static void deliver_step(const struct bundle *b, const struct cell_step *cell, i
     const struct recurrent_plan *plan = b->plan;
     const struct recurrent_arrays *arrays = b->arrays;
     for (int gate = 0; gate < plan->gates; gate++)
-        OF_VARIANT(rows_scatter)
-    (plane_at(b, cell->gradient, gate), step_rows(b, arrays->gradient, step, plan->gates, gate));
+        rows_scatter(plane_at(b, cell->gradient, gate),
+                     step_rows(b, arrays->gradient, step, plan->gates, gate));
     if (!arrays->operands)
         return;
-    OF_VARIANT(rows_scatter)
-    (plane_at(b, cell->gradient, GRU_INNER), step_rows(b, arrays->inner, step, 1, 0));
+    rows_scatter(plane_at(b, cell->gradient, GRU_INNER), step_rows(b, arrays->inner, step, 1, 0));
     size_t floats = (size_t)plan->sequences * (size_t)plan->steps * (size_t)plan->units;
     for (int part = 0; part < plan->part_count; part++)
-        OF_VARIANT(rows_scatter)
-    (operand_of(b, cell, &plan->parts[part]),
-     step_rows(b, arrays->operands + (size_t)part * floats, step, 1, 0));
+        rows_scatter(operand_of(b, cell, &plan->parts[part]),
+                     step_rows(b, arrays->operands + (size_t)part * floats, step, 1, 0));
     for (int plane = 0; plane < plan->planes; plane++)
         add_to_sums(b, cell->gradient, plane);
 }
@@ -340,16 +337,15 @@ static void backward(struct bundle *b)
     for (int state = 0; state < plan->states; state++) {
         struct matrix plane = plane_at(b, gradient, plan->planes + state);
         if (b->settings->returns_states)
-            OF_VARIANT(rows_gather)(final_state_rows(b, b->call->dy, state), plane, 0);
+            rows_gather(final_state_rows(b, b->call->dy, state), plane, 0);
         else
             memset(plane.values, 0, b->plane * sizeof(float));
     }
     for (int step = plan->steps - 1; step >= 0; step--)
         backward_step(b, step);
     for (int state = 0; state < plan->states && initial_state(b, state); state++)
-        OF_VARIANT(rows_scatter)
-    (plane_at(b, gradient, plan->planes + state),
-     rows_at(b, initial_state(b, state)->dx, 1, 0, 1, 0));
+        rows_scatter(plane_at(b, gradient, plan->planes + state),
+                     rows_at(b, initial_state(b, state)->dx, 1, 0, 1, 0));
 }
 
 static void run_bundle(struct bundle *b, struct range sequences, enum pass pass)
@@ -362,9 +358,8 @@ static void run_bundle(struct bundle *b, struct range sequences, enum pass pass)
     b->records = (float *)b->call->saved + b->first * ((size_t)plan->steps + 1) *
                                                (size_t)(plan->planes + plan->states) * width;
     for (int gate = 0; b->arrays->factors && gate < plan->gates; gate++)
-        OF_VARIANT(rows_gather)
-    (rows_at(b, b->arrays->factors, 1, 0, plan->gates, gate),
-     plane_at(b, b->scratch, FACTOR_PLANES + gate), 0);
+        rows_gather(rows_at(b, b->arrays->factors, 1, 0, plan->gates, gate),
+                    plane_at(b, b->scratch, FACTOR_PLANES + gate), 0);
     if (pass == PASS_FORWARD)
         forward(b);
     else

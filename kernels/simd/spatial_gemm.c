@@ -126,7 +126,7 @@ static void multiply_slice(struct product product, struct range slice, int block
     if (slice.first > 0)
         product.finish = (struct finish){NULL, product.c.values, product.finish.relu};
     product.finish.relu &= slice.end == blocks;
-    OF_VARIANT(product_over_channels)(&product);
+    product_over_channels(&product);
 }
 
 typedef void task_function(const struct job *job, const struct task *task, struct worker *worker);
@@ -212,7 +212,7 @@ static void weight_task(const struct job *job, const struct task *task, struct w
         product.a = read_x(job, task, worker, slice);
         product.c = matrix_of_weights(plan, task, worker, slice);
         product.finish.addend = product.c.values;
-        OF_VARIANT(product_over_items)(&product);
+        product_over_items(&product);
     }
     int channels = job->y->channels / plan->groups;
     if (worker->bias_gradient)

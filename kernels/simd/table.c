@@ -1,3 +1,4 @@
+/* The entry points of the variant being compiled. */
 #include "kernels/simd/vector.h"
 
 #define QUOTE(name) #name
@@ -6,7 +7,6 @@
 extern const struct spatial_loops OF_VARIANT(spatial_loops);
 extern const struct element_loops OF_VARIANT(element_loops);
 extern const struct sequence_loops OF_VARIANT(sequence_loops);
-
 extern const struct update_loops OF_VARIANT(update_loops);
 
 const struct simd OF_VARIANT(simd) = {

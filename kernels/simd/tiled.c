@@ -50,9 +50,9 @@ static void multiply(struct worker *worker, const struct part *inputs, struct ra
     for (int position = 0; position < worker->plan->positions; position++) {
         product.finish.addend = adds ? product.c.values : NULL;
         if (worker->plan->weight_gradient)
-            OF_VARIANT(product_over_items)(&product);
+            product_over_items(&product);
         else
-            OF_VARIANT(product_over_channels)(&product);
+            product_over_channels(&product);
         product.a.values += inputs->position_stride;
         product.b.values += b->position_stride;
         product.c.values += c->position_stride;

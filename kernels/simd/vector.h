@@ -160,8 +160,6 @@ INLINE struct range range_piece(struct range whole, int first, int length)
 
 void OF_VARIANT(epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);
 void OF_VARIANT(mask)(float *dy, const float *y, size_t count);
-void OF_VARIANT(descend)(float *weights, float *gradients, float *velocity, float rate,
-                         float momentum, size_t count);
 
 void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *linear);
 void OF_VARIANT(tiled_each_step)(const struct tiled_plan *plan, const struct linear *linear);
