@@ -5,6 +5,7 @@
 #include "model/ops/element_activation.h"
 #include "model/recipe.h"
 #include "schedule/generator.h"
+#include "schedule/search.h"
 #include "tests/testing.h"
 
 #include <stdlib.h>
@@ -83,6 +84,28 @@ static void ops_functions_and_schedules_keep_their_names(void **state)
     assert_known("1f1b gpipe zb-h1 interleaved zb-v", is_schedule);
 }
 
+static void assert_among(const char *name, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (text_equal(names[i], name))
+            return;
+    fail_msg("stored files may name '%s'", name);
+}
+
+static void links_and_baselines_keep_their_names(void **state)
+{
+    (void)state;
+    static const char *const tiers[] = {"cache", "socket", "network"};
+    static const char *const uses[] = {"transfer", "stream", "allreduce", "overlapped_allreduce"};
+    static const char *const baselines[] = {"one core", "one process", "data parallel"};
+    for (int i = 0; i < COUNT_OF(tiers); i++)
+        assert_among(tiers[i], tier_names, TIER_COUNT);
+    for (int i = 0; i < COUNT_OF(uses); i++)
+        assert_among(uses[i], link_operation_names, LINK_OPERATION_COUNT);
+    for (int i = 0; i < COUNT_OF(baselines); i++)
+        assert_among(baselines[i], baseline_names, BASELINE_COUNT);
+}
+
 /* " a=1 b=1" for "a b" */
 static char *all_set(const char *names)
 {
@@ -120,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ops_functions_and_schedules_keep_their_names),
+        cmocka_unit_test(links_and_baselines_keep_their_names),
         cmocka_unit_test(settings_keep_their_names_and_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
