@@ -34,9 +34,14 @@ void network_free(struct network *network)
     free(network);
 }
 
+bool entry_is(const struct entry *entry, const char *classes)
+{
+    return text_has_word(classes, json_text(entry->json, "class_name", "?"));
+}
+
 bool entry_is_input(const struct entry *entry)
 {
-    return text_equal(json_text(entry->json, "class_name", NULL), "InputLayer");
+    return entry_is(entry, "InputLayer");
 }
 
 /* Lists the tensors within `value`, and gives a copy of it with nulls in their places. */
@@ -239,8 +244,10 @@ static struct network *list_network(struct listing *listing, const json_t *model
         network->entries[i].owner = first->entries[i].owner;
     names_free(&counts);
     free(prefix);
-    if (ok && link_network(network, err))
+    if (ok && link_network(network, err)) {
+        network_order_readers(network);
         return network;
+    }
     network_free(network);
     return NULL;
 }

@@ -8,7 +8,8 @@ struct source {
     const char *keyword; /* or NULL */
     int node, output;
     bool is_mask;
-    int masked; /* the source that a mask belongs to, or -1 */
+    int masked;                        /* the source that a mask belongs to, or -1 */
+    const struct node *earlier_reader; /* of the same call's results, in Keras 3's order; or NULL */
 };
 
 /* One call of a layer. */
@@ -17,6 +18,9 @@ struct node {
     struct source *sources;
     int source_count;
     json_t *arguments, *constants;
+    /* The layers that read its results. Listed only where their order can matter. */
+    const struct node *last_reader;
+    int reader_count;
 };
 
 struct entry {
@@ -43,4 +47,9 @@ struct network {
 struct network *network_list(const json_t *model, struct error *err);
 void network_free(struct network *network); /* accepts NULL */
 
+/* order.c: fills in the readers of each call. */
+void network_order_readers(struct network *network);
+
+/* `classes` have spaces between. */
+bool entry_is(const struct entry *entry, const char *classes);
 bool entry_is_input(const struct entry *entry);

@@ -15,15 +15,21 @@ struct pass {
         int visited_sources;
         int port; /* of the outermost model's inputs, from 1 */
         bool open;
+        bool had_mask; /* on any result, whether or not a reader has taken it off since */
     } * visits;
 };
 
 static bool run_network(struct pass *pass, const struct keras_arguments *arguments,
                         struct keras_value_list *outputs, struct error *err);
 
+static const struct entry *entry_of(const struct pass *pass, int node)
+{
+    return &pass->network->entries[pass->network->nodes[node].entry];
+}
+
 static const char *node_path(const struct pass *pass, int node)
 {
-    return pass->network->entries[pass->network->nodes[node].entry].path;
+    return entry_of(pass, node)->path;
 }
 
 static bool value_of(const struct pass *pass, const struct source *source, int *value,
@@ -37,19 +43,71 @@ static bool value_of(const struct pass *pass, const struct source *source, int *
     return true;
 }
 
-/* Keras 3 also spells out, as operations, the masks that it passes along by itself. */
+/* NULL if that tensor has not been read. */
+static const struct keras_value *known_value(const struct pass *pass, const struct source *source)
+{
+    const struct keras_value_list *results = &pass->visits[source->node].results;
+    return source->output < results->count
+               ? &pass->scope.reader->values[results->values[source->output]]
+               : NULL;
+}
+
+/* Whether a NotEqual compares with zero the very tensor that an embedding made `mask` from. */
+static bool restates_mask(const struct pass *pass, const struct node *node, int mask)
+{
+    const struct unit *unit = &pass->scope.graph->units[mask];
+    const struct keras_value *ids =
+        node->source_count == 1 ? known_value(pass, node->sources) : NULL;
+    const json_t *other = json_array_get(node->constants, 1);
+    return ids && json_is_number(other) && json_number_value(other) == 0 &&
+           unit->op == op_find("mask") && unit->inputs[0] == ids->unit;
+}
+
+/* Keras 3 also spells out, as operations, the masks that it passes along by itself. None of those
+ * ends in any other comparison than NotEqual, so such a mask is the user's. */
 static bool is_implied_mask(const struct pass *pass, const struct node *node, int index)
 {
     const struct source *source = &node->sources[index];
-    const struct network *network = pass->network;
-    if (!source->is_mask ||
-        !keras_is_operation(network->entries[network->nodes[source->node].entry].json))
+    const struct entry *maker = entry_of(pass, source->node);
+    if (!source->is_mask || source->masked < 0 || !keras_is_operation(maker->json))
         return false;
-    int argument = source->masked;
-    int value = 0;
-    struct error ignored;
-    return argument >= 0 && value_of(pass, &node->sources[argument], &value, &ignored) &&
-           pass->scope.reader->values[value].mask != NO_UNIT;
+    const struct keras_value *value = known_value(pass, &node->sources[source->masked]);
+    if (!value || value->mask == NO_UNIT)
+        return false;
+    if (entry_is(maker, "ops.NotEqual"))
+        return restates_mask(pass, &pass->network->nodes[source->node], value->mask);
+    return !entry_is(maker, "ops.Equal ops.Greater ops.GreaterEqual ops.Less ops.LessEqual "
+                            "ops.LogicalAnd ops.LogicalNot ops.Cast");
+}
+
+/* Where Keras 3's MultiHeadAttention treats a mask in a way that depends on the version, or on
+ * whether a layer before it returns the very tensor that it was given. */
+static void warn_of_attention_masks(const struct pass *pass, int n)
+{
+    const struct node *node = &pass->network->nodes[n];
+    struct keras_model *model = pass->scope.reader->model;
+    for (int i = 0; i < node->source_count; i++) {
+        int from = node->sources[i].node;
+        if (text_equal(node->sources[i].keyword, "query_mask") && !is_implied_mask(pass, node, i))
+            keras_warn(
+                model,
+                "layer '%s' is given a query_mask, which hpf applies and Keras 3.15 ignores; "
+                "an attention_mask works alike in both",
+                node_path(pass, n));
+        if ((i > 0 && from == node->sources[i - 1].node) || !pass->visits[from].had_mask ||
+            !entry_is(entry_of(pass, from), "Identity Activation Dropout SpatialDropout1D "
+                                            "AlphaDropout GaussianDropout GaussianNoise"))
+            continue;
+        const char *function =
+            json_text(json_member(entry_of(pass, from)->json, "config"), "activation", "linear");
+        int before = pass->network->nodes[from].sources[0].node;
+        if (text_equal(function, "linear") && pass->network->nodes[before].reader_count > 1)
+            keras_warn(
+                model,
+                "layer '%s' takes the mask off '%s', and in Keras also off '%s' whenever that "
+                "passes through unchanged; hpf leaves it there for the other layers that read it",
+                node_path(pass, n), node_path(pass, from), node_path(pass, before));
+    }
 }
 
 static bool gather_arguments(const struct pass *pass, const struct node *node,
@@ -178,6 +236,8 @@ static bool read_node(struct pass *pass, int n, struct error *err)
                                         .constants = node->constants};
     bool ok = entry_is_input(entry) ? read_input(pass, entry, &pass->visits[n], err)
                                     : gather_arguments(pass, node, &arguments, err);
+    if (ok && !reader->keras_2 && entry_is(entry, "MultiHeadAttention"))
+        warn_of_attention_masks(pass, n);
     bool named = false;
     if (ok && entry->nested) {
         ok = call_network(pass, entry, &arguments, results, err);
@@ -185,11 +245,25 @@ static bool read_node(struct pass *pass, int n, struct error *err)
     } else if (ok && !entry_is_input(entry)) {
         ok = call_layer(pass, entry, &arguments, results, err);
     }
+    for (int i = 0; i < results->count; i++)
+        pass->visits[n].had_mask |= reader->values[results->values[i]].mask != NO_UNIT;
     free(arguments.values);
     free(arguments.keywords);
     free(arguments.masks);
     return ok || (!named && error_within(err, "layer '%s' (%s)", entry->path,
                                          json_text(entry->json, "class_name", "")));
+}
+
+/* A call that must be read before this one, or -1. Each source has two indices: for itself, and for
+ * the layer that Keras 3 lets read it just before, which could take its mask off. */
+static int prerequisite(const struct pass *pass, const struct node *node, int index)
+{
+    const struct source *source = &node->sources[index / 2];
+    if (index % 2 == 0)
+        return is_implied_mask(pass, node, index / 2) ? -1 : source->node;
+    if (!source->earlier_reader || !pass->visits[source->node].had_mask || pass->scope.legacy)
+        return -1;
+    return (int)(source->earlier_reader - pass->network->nodes);
 }
 
 /* Depth first, so that a branch's layers stay together and few tensors cross a cut. The stack is
@@ -205,14 +279,13 @@ static bool read_up_to(struct pass *pass, int last, int *stack, struct error *er
     while (depth > 0) {
         const struct node *node = &pass->network->nodes[stack[depth - 1]];
         struct visit *visit = &pass->visits[stack[depth - 1]];
-        if (visit->visited_sources == node->source_count) {
+        if (visit->visited_sources == 2 * node->source_count) {
             if (!read_node(pass, stack[--depth], err))
                 return false;
             continue;
         }
-        int index = visit->visited_sources++;
-        int next = node->sources[index].node;
-        if (pass->visits[next].results.count > 0 || is_implied_mask(pass, node, index))
+        int next = prerequisite(pass, node, visit->visited_sources++);
+        if (next < 0 || pass->visits[next].results.count > 0)
             continue;
         if (pass->visits[next].open)
             return error_input(err, "layer '%s' depends on its own output", node_path(pass, next));
@@ -241,6 +314,10 @@ static bool bind_inputs(struct pass *pass, const struct keras_arguments *argumen
         if (!arguments)
             continue;
         int value = arguments->values[i];
+        visit->had_mask = arguments->masks[i] != NO_UNIT;
+        /* Keras 3 puts the mask on the caller's own tensor. */
+        if (visit->had_mask && !pass->scope.legacy)
+            pass->scope.reader->values[value].mask = arguments->masks[i];
         struct keras_value masked = pass->scope.reader->values[value];
         if (masked.mask != arguments->masks[i]) {
             masked.mask = arguments->masks[i];

@@ -106,6 +106,62 @@ static void passes_masks_to_those_that_use_them(void **state)
         "attention", "score_gain=0.5 mask_axes0=2 mask_axes1=4 blind_averages=1");
 }
 
+/* The names of the layers whose attention has a mask. */
+static void assert_masked(const char *path, const char *names)
+{
+    struct keras_model model = model_read(path, &layers_only);
+    struct text masked = {0};
+    for (int u = 0; u < model.graph.unit_count; u++)
+        if (model.graph.units[u].op == op_find("attention") && model.graph.units[u].input_count > 3)
+            text_join(&masked, " ", graph_unit_name(&model.graph, u));
+    assert_string_equal(masked.chars ? masked.chars : "", names);
+    free(masked.chars);
+    keras_model_free(&model);
+}
+
+#define EMBED CALL("Embedding", "'input_dim': 20, 'output_dim': 5, 'mask_zero': true", "0")
+#define ATTEND(x) CALL("MultiHeadAttention", "'num_heads': 2, 'key_dim': 4", x ", " x)
+#define DENSE(x) CALL("Dense", "'units': 5", x)
+#define SUM(terms) CALL("Add", "", terms)
+
+/* Whichever reader Keras 3 runs first has the mask. */
+static void takes_masks_off_in_the_order_of_keras(void **state)
+{
+    (void)state;
+    assert_masked(MODEL(IDS, EMBED, ATTEND("1"), ATTEND("1"), SUM("2, 3")), "l2");
+    assert_masked(MODEL(IDS, EMBED, ATTEND("1"), ATTEND("1"), DENSE("3"), SUM("2, 4")), "l3");
+    assert_masked(MODEL(IDS, EMBED, ATTEND("1"), ATTEND("1"), DENSE("2"), DENSE("3"), SUM("4, 5")),
+                  "l3");
+    assert_masked(MODEL(IDS, EMBED, ATTEND("1"), DENSE("1"), ATTEND("3"), SUM("2, 4")), "l2 l4");
+    assert_string_equal(model_warnings(), "");
+    assert_masked(MODEL(IDS, EMBED, CALL("Identity", "", "1"), ATTEND("2"), SUM("1, 3")), "l3");
+    assert_contains(model_warnings(), "'l3' takes the mask off 'l2', and in Keras also off 'l1'");
+}
+
+#define TENSOR(name) "{'config': {'keras_history': ['" name "', 0, 0]}}"
+#define COMPARED(class, number)                                                                    \
+    ("{'class_name': '" class "', 'module': 'keras.src.ops.numpy', 'config': {}, "                 \
+                              "'inbound_nodes': [{'args': [" TENSOR("l0") ", " number "]}]}")
+#define GIVEN(class, settings, tensors, keyword)                                                   \
+    ("{'class_name': '" class "', 'config': {" settings "}, 'inbound_nodes': [{'args': [" tensors  \
+                              "], 'kwargs': {'" keyword "': " TENSOR("l2") "}}]}")
+
+static void prefers_a_mask_that_the_user_passes(void **state)
+{
+    (void)state;
+    const char *gru = GIVEN("GRU", "'units': 4", TENSOR("l1"), "mask");
+    assert_read(MODEL(IDS, EMBED, COMPARED("NotEqual", "0"), gru),
+                "input mask(0) embedding(0) dense(2) gru(3,1)", "gru", "masks_steps=1");
+    const char *own = "input embedding(0) affine(0) activation(2) dense(1) mask(3) gru(4,5)";
+    assert_read(MODEL(IDS, EMBED, COMPARED("NotEqual", "3"), gru), own, "activation", "not_equal");
+    assert_read(MODEL(IDS, EMBED, COMPARED("Greater", "3"), gru), own, "activation", "greater");
+    assert_masked(MODEL(IDS, EMBED, COMPARED("Greater", "3"),
+                        GIVEN("MultiHeadAttention", "'num_heads': 2, 'key_dim': 4",
+                              TENSOR("l1") ", " TENSOR("l1"), "query_mask")),
+                  "l3");
+    assert_contains(model_warnings(), "'l3' is given a query_mask");
+}
+
 static void drops_out_as_keras_does(void **state)
 {
     (void)state;
@@ -171,6 +227,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gives_keras_shapes_and_weights),
         cmocka_unit_test(passes_masks_to_those_that_use_them),
+        cmocka_unit_test(takes_masks_off_in_the_order_of_keras),
+        cmocka_unit_test(prefers_a_mask_that_the_user_passes),
         cmocka_unit_test(drops_out_as_keras_does),
         cmocka_unit_test(opens_the_forget_gate),
         cmocka_unit_test(refuses_with_a_reason),
