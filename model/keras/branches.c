@@ -61,7 +61,7 @@ static json_t *add_input(struct unfolding *unfolding, const json_t *branch)
 // NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *unfold(struct unfolding *unfolding, json_t *branch)
 {
-    if (!text_equal(json_text(branch, "class_name", NULL), "Sequential"))
+    if (!text_equal(keras_class_name(branch), "Sequential"))
         return add_call(unfolding, branch, json_pack("[o]", add_input(unfolding, branch)));
     const json_t *layers = layers_of(branch);
     json_t *first = json_array_get(layers, 0);
@@ -74,7 +74,7 @@ static json_t *unfold(struct unfolding *unfolding, json_t *branch)
         json_array_append_new(sources, add_input(unfolding, branch));
     for (size_t i = 0; i < json_array_size(layers); i++) {
         json_t *layer = json_array_get(layers, i);
-        if (!text_equal(json_text(layer, "class_name", NULL), "InputLayer"))
+        if (!text_equal(keras_class_name(layer), "InputLayer"))
             sources = json_pack("[o]", add_call(unfolding, layer, sources));
     }
     json_t *last = json_incref(json_array_get(sources, 0));

@@ -188,7 +188,7 @@ static bool suits_moved(const struct keras_reader *reader, const json_t *layer,
 {
     const char *elementwise = "Activation ReLU LeakyReLU ELU Dropout GaussianNoise GaussianDropout "
                               "Add Subtract Multiply Average Maximum Minimum Identity";
-    const char *name = json_text(layer, "class_name", "");
+    const char *name = keras_class_name(layer);
     const json_t *config = json_member(layer, "config");
     bool all_moved = true;
     int rank = -1;

@@ -1,6 +1,5 @@
 /* The losses and the optimizer: from the command line, else from the file, else defaults. */
 #include "model/keras/compile.h"
-#include "model/keras/private.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -105,12 +104,17 @@ bool keras_read_compile(const json_t *compile, const struct keras_overrides *ove
     bool ok = keras_read_optimizer(optimizer, &overrides->optimizer, &model->optimizer, err);
 
     struct text names = {0};
+    bool alike = true;
     for (int port = 0; ok && port < count; port++) {
         ok = read_loss(compile, overrides->loss, outputs, count, port, model, err);
-        text_join(&names, ",",
-                  model->graph.units[model->graph.unit_count - 1].settings.loss.function);
+        const char *name = model->graph.units[model->graph.unit_count - 1].settings.loss.function;
+        if (port == 0)
+            TEXT_SET(model->loss, name);
+        alike &= text_equal(model->loss, name);
+        text_join(&names, ",", name);
     }
-    TEXT_SET(model->loss, ok ? names.chars : "");
+    if (!alike)
+        TEXT_SET(model->loss, names.chars);
     free(names.chars);
     return ok && check_counted_rows(&model->graph, err);
 }

@@ -1,7 +1,7 @@
 /* Shared by the readers of compile settings. */
 #pragma once
 
-#include "model/keras/reader.h"
+#include "model/keras/private.h"
 
 /* A loss, optimizer or schedule, however it was written. Release `config`, which is a copy. */
 struct compile_object {

@@ -29,11 +29,6 @@ struct setting {
     bool inference; /* Keras 2 was told training=False */
 };
 
-static const char *class_of(const json_t *layer)
-{
-    return json_text(layer, "class_name", "");
-}
-
 static bool holds(const json_t *config, const char *key)
 {
     return json_object_get(config, key) != NULL;
@@ -92,9 +87,10 @@ static void check_policy(json_t *config, struct keras_reader *reader)
 static void rename_activation(json_t *config, const char *key, bool keras_2)
 {
     const json_t *setting = json_member(config, key);
-    const char *name = text_equal(class_of(setting), "function") && !keras_is_custom(setting)
-                           ? json_text(setting, "config", NULL)
-                           : json_string_value(setting);
+    const char *name =
+        text_equal(keras_class_name(setting), "function") && !keras_is_custom(setting)
+            ? json_text(setting, "config", NULL)
+            : json_string_value(setting);
     if (keras_2 && text_equal(name, "hard_sigmoid"))
         json_object_set_new(config, key, json_string("keras2_hard_sigmoid"));
     else if (text_equal(name, "softmax_v2"))
@@ -123,7 +119,7 @@ static bool called_for_inference(const json_t *layer, const char *path, struct k
 
 static void set_for_inference(json_t *layer, json_t *config, struct keras_reader *reader)
 {
-    const char *name = class_of(layer);
+    const char *name = keras_class_name(layer);
     if (strstr(name, "Dropout") || text_equal(name, "GaussianNoise") ||
         (text_starts_with(name, "Random") && !text_equal(name, "RandomCrop"))) {
         json_object_set_new(layer, "class_name", json_string("Identity"));
@@ -153,12 +149,13 @@ static bool is_keras_3_operation(const json_t *layer, const struct keras_reader 
 static void normalize_class(json_t *layer, struct keras_reader *reader)
 {
     for (int i = 0; i < COUNT_OF(class_names); i++)
-        if (text_equal(class_of(layer), class_names[i][0]) && !keras_is_custom(layer))
+        if (text_equal(keras_class_name(layer), class_names[i][0]) && !keras_is_custom(layer))
             json_object_set_new(layer, "class_name", json_string(class_names[i][1]));
-    const char *package = strrchr(class_of(layer), '>');
-    json_object_set_new(layer, "saved_class", json_string(package ? package + 1 : class_of(layer)));
+    const char *package = strrchr(keras_class_name(layer), '>');
+    json_object_set_new(layer, "saved_class",
+                        json_string(package ? package + 1 : keras_class_name(layer)));
     if (!keras_is_model(layer) && is_keras_3_operation(layer, reader))
-        json_object_set_new(layer, "class_name", json_sprintf("ops.%s", class_of(layer)));
+        json_object_set_new(layer, "class_name", json_sprintf("ops.%s", keras_class_name(layer)));
 }
 
 /* A setting that was a NumPy number, such as a ReLU's max_value, comes wrapped. */
@@ -167,7 +164,7 @@ static void unwrap_numbers(json_t *config)
     for (void *at = json_object_iter(config); at; at = json_object_iter_next(config, at)) {
         json_t *setting = json_object_iter_value(at);
         json_t *value = json_member(setting, "value");
-        if (text_has_word("__numpy__ __tensor__", class_of(setting)))
+        if (text_has_word("__numpy__ __tensor__", keras_class_name(setting)))
             value = json_member(json_member(setting, "config"), "value");
         else if (!text_equal(json_text(setting, "type", NULL), "ndarray"))
             continue;
@@ -178,7 +175,7 @@ static void unwrap_numbers(json_t *config)
 
 static void normalize_settings(json_t *layer, json_t *config, struct keras_reader *reader)
 {
-    if (text_equal(class_of(layer), "InputLayer")) {
+    if (text_equal(keras_class_name(layer), "InputLayer")) {
         json_rename(config, "batch_input_shape", "batch_shape");
         return;
     }
@@ -187,7 +184,8 @@ static void normalize_settings(json_t *layer, json_t *config, struct keras_reade
         check_policy(config, reader);
     rename_activation(config, "activation", reader->keras_2);
     rename_activation(config, "recurrent_activation", reader->keras_2);
-    if (json_number_value(json_member(config, "groups")) == 1 && strstr(class_of(layer), "Conv"))
+    if (json_number_value(json_member(config, "groups")) == 1 &&
+        strstr(keras_class_name(layer), "Conv"))
         json_object_del(config, "groups");
 }
 
@@ -216,7 +214,7 @@ static bool normalize_inner_layers(const json_t *config, struct setting own,
         json_t *inner = json_member(config, keys[k]);
         for (size_t i = 0; i < (json_is_array(inner) ? json_array_size(inner) : 1); i++) {
             json_t *layer = json_is_array(inner) ? json_array_get(inner, i) : inner;
-            if (*class_of(layer) && !normalize_layer(layer, own, reader, err))
+            if (*keras_class_name(layer) && !normalize_layer(layer, own, reader, err))
                 return false;
         }
     }
@@ -248,7 +246,7 @@ static bool normalize_layer(json_t *layer, struct setting around, struct keras_r
         keras_translate_tf_op(layer);
         json_t *config = json_member(layer, "config");
         normalize_settings(layer, config, reader);
-        if (own.inference && keras_class_find(class_of(layer)))
+        if (own.inference && keras_class_find(keras_class_name(layer)))
             set_for_inference(layer, config, reader);
         ok = normalize_inner_layers(config, own, reader, err);
     }
@@ -264,12 +262,13 @@ bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *e
     const json_t *config = json_member(model, "config");
     if (keras_is_model(model))
         return normalize_model(model, (struct setting){""}, reader, err);
-    if (keras_class_find(class_of(model)) && !keras_is_custom(model))
-        return error_input(err, "this is a single %s layer; save a whole model", class_of(model));
+    if (keras_class_find(keras_class_name(model)) && !keras_is_custom(model))
+        return error_input(err, "this is a single %s layer; save a whole model",
+                           keras_class_name(model));
     return error_input(err,
                        "%s is a subclass, whose Python code is not in the file; save a plain "
                        "keras.Model(inputs, outputs) or keras.Sequential instead%s",
-                       class_of(model),
+                       keras_class_name(model),
                        json_member(config, "output_layers")
                            ? ", or if it computes what its layers say, pass --replace "
                              "CLASS=Functional"

@@ -6,17 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct export
-{
+struct conversion {
     const struct keras_reader *reader;
     struct text obstacle; /* the first thing that Keras 3 cannot express */
 };
 
-static void obstruct(struct export *export, const char *what, const char *name)
+static void obstruct(struct conversion *conversion, const char *what, const char *name)
 {
-    if (export->obstacle.chars)
+    if (conversion->obstacle.chars)
         return;
-    text_append(&export->obstacle, "the model's %s%s cannot be converted for Keras 3", what, name);
+    text_append(&conversion->obstacle, "the model's %s%s cannot be converted for Keras 3", what,
+                name);
 }
 
 /* Keras 3 refuses slashes, and TensorFlow most other signs. */
@@ -55,22 +55,22 @@ static json_t *export_argument(json_t *value)
     return copy;
 }
 
-static json_t *export_layer(struct export *export, const json_t *layer, bool outermost);
+static json_t *export_layer(struct conversion *conversion, const json_t *layer, bool outermost);
 
 // NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
-static json_t *export_setting(struct export *export, const char *key, json_t *value)
+static json_t *export_setting(struct conversion *conversion, const char *key, json_t *value)
 {
     value = keras_unwrap(value);
     if (text_equal(json_string_value(value), "keras2_hard_sigmoid"))
-        obstruct(export, "hard_sigmoid", "");
+        obstruct(conversion, "hard_sigmoid", "");
     if (json_member(value, "path"))
-        return export_layer(export, value, false);
+        return export_layer(conversion, value, false);
     const char *class_name = json_text(value, "class_name", NULL);
     if (class_name && text_ends_with(key, "activation"))
-        obstruct(export, "activation ", class_name);
+        obstruct(conversion, "activation ", class_name);
     json_t *copy = json_copy(class_name ? json_member(value, "config") : value);
     for (size_t i = 0; i < json_array_size(value); i++)
-        json_array_set_new(copy, i, export_setting(export, key, json_array_get(value, i)));
+        json_array_set_new(copy, i, export_setting(conversion, key, json_array_get(value, i)));
     if (!class_name)
         return copy;
     json_object_del(copy, "dtype");
@@ -89,7 +89,7 @@ static bool is_outdated(const char *class_name, const char *key)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
-static json_t *export_settings(struct export *export, const struct keras_class *class,
+static json_t *export_settings(struct conversion *conversion, const struct keras_class *class,
                                json_t *saved)
 {
     json_t *config = json_object();
@@ -99,7 +99,7 @@ static json_t *export_settings(struct export *export, const struct keras_class *
         bool idle = json_is_null(value) &&
                     (text_ends_with(key, "izer") || text_has_word("seed noise_shape", key));
         if (keras_honours(class, key) && !is_outdated(class->name, key) && !idle)
-            json_object_set_new(config, key, export_setting(export, key, value));
+            json_object_set_new(config, key, export_setting(conversion, key, value));
     }
     if (text_has_word("BatchNormalization GroupNormalization", class->name))
         json_object_set(config, "axis", keras_sole_value(json_member(config, "axis")));
@@ -109,21 +109,22 @@ static json_t *export_settings(struct export *export, const struct keras_class *
         json_object_set_new(config, "reset_after", json_false());
     if (text_has_word("Attention AdditiveAttention", class->name) &&
         json_is_true(json_member(config, "causal")))
-        obstruct(export, "causal setting of ", class->name);
+        obstruct(conversion, "causal setting of ", class->name);
     json_object_del(config, "causal");
     json_rename(config, "theta", "threshold");
     return config;
 }
 
 /* Where --input-shape changed the model's inputs, nested models must accept the new sizes. */
-static json_t *export_input(const struct export *export, const json_t *layer, bool outermost)
+static json_t *export_input(const struct conversion *conversion, const json_t *layer,
+                            bool outermost)
 {
-    const struct graph *graph = export->reader->graph;
+    const struct graph *graph = conversion->reader->graph;
     const json_t *saved = json_member(layer, "config");
     json_t *dims = json_copy(keras_unwrap(json_member(saved, "batch_shape")));
-    for (size_t i = 0; export->reader->reshaped && i + 1 < json_array_size(dims); i++)
+    for (size_t i = 0; conversion->reader->reshaped && i + 1 < json_array_size(dims); i++)
         json_array_set_new(dims, i, json_null());
-    for (int l = 0; outermost && export->reader->reshaped && l < graph->layer_count; l++) {
+    for (int l = 0; outermost && conversion->reader->reshaped && l < graph->layer_count; l++) {
         if (!text_equal(graph->layers[l].name, json_text(layer, "name", NULL)))
             continue;
         json_decref(dims);
@@ -156,22 +157,22 @@ static json_t *export_ends(const json_t *ends, const struct names *functional)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
-static json_t *export_model(struct export *export, const json_t *model, bool outermost)
+static json_t *export_model(struct conversion *conversion, const json_t *model, bool outermost)
 {
     const json_t *saved = json_member(model, "config");
     const json_t *layers = json_member(saved, "layers");
-    bool sequential = text_equal(json_text(model, "class_name", NULL), "Sequential");
+    bool sequential = text_equal(keras_class_name(model), "Sequential");
     struct names functional = {0};
     json_t *list = json_array();
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
-        if (text_equal(json_text(layer, "class_name", NULL), "Functional"))
+        if (text_equal(keras_class_name(layer), "Functional"))
             names_set(&functional, json_text(layer, "name", ""), 0);
         /* A nested Sequential model is built by its first call. */
         if ((sequential && i == 0 && !outermost) ||
-            text_equal(json_text(layer, "class_name", NULL), "AddMetric"))
+            text_equal(keras_class_name(layer), "AddMetric"))
             continue;
-        json_t *exported = export_layer(export, layer, outermost);
+        json_t *exported = export_layer(conversion, layer, outermost);
         json_t *nodes = export_argument(json_member(layer, "inbound_nodes"));
         json_object_set_new(exported, "inbound_nodes", nodes ? nodes : json_array());
         json_array_append_new(list, exported);
@@ -190,17 +191,18 @@ static json_t *export_model(struct export *export, const json_t *model, bool out
 }
 
 /* An operation's parameters are part of its call in Keras 2, and of its config in Keras 3. */
-static const char *export_operation(struct export *export, const json_t *layer, json_t *config)
+static const char *export_operation(struct conversion *conversion, const json_t *layer,
+                                    json_t *config)
 {
-    const char *name = json_text(layer, "class_name", "") + strlen("ops.");
-    if (json_text(layer, "module", NULL) && !export->reader->keras_2)
+    const char *name = keras_class_name(layer) + strlen("ops.");
+    if (json_text(layer, "module", NULL) && !conversion->reader->keras_2)
         return json_text(layer, "module", NULL);
     json_t *keywords =
         json_member(json_array_get(json_member(layer, "inbound_nodes"), 0), "kwargs");
     for (void *at = json_object_iter(keywords); at; at = json_object_iter_next(keywords, at)) {
         json_t *value = json_object_iter_value(at);
         if (json_is_null(json_array_get(value, 0)))
-            obstruct(export, "use of the batch's size in ", name);
+            obstruct(conversion, "use of the batch's size in ", name);
         if (text_has_word("axis axes keepdims newshape x_min x_max approximate negative_slope "
                           "repeats",
                           json_object_iter_key(at)) &&
@@ -215,32 +217,32 @@ static const char *export_operation(struct export *export, const json_t *layer, 
         return "keras.src.ops.numpy";
     if (!text_has_word("Relu Relu6 Sigmoid Silu Selu Softplus Softsign Softmax Gelu LeakyRelu",
                        name))
-        obstruct(export, "operation ", name);
+        obstruct(conversion, "operation ", name);
     return "keras.src.ops.nn";
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
-static json_t *export_layer(struct export *export, const json_t *layer, bool outermost)
+static json_t *export_layer(struct conversion *conversion, const json_t *layer, bool outermost)
 {
-    const char *name = json_text(layer, "class_name", "");
+    const char *name = keras_class_name(layer);
     const char *module = "keras.layers";
     const struct keras_class *class = keras_class_find(name);
     json_t *saved = json_member(layer, "config");
     json_t *config = NULL;
     if (keras_is_model(layer)) {
         module = text_equal(name, "Sequential") ? "keras" : "keras.src.models.functional";
-        config = export_model(export, layer, outermost && !json_member(layer, "path"));
+        config = export_model(conversion, layer, outermost && !json_member(layer, "path"));
     } else if (text_equal(name, "InputLayer")) {
-        config = export_input(export, layer, outermost);
+        config = export_input(conversion, layer, outermost);
     } else if (keras_is_operation(layer)) {
         name += strlen("ops.");
         config = json_copy(saved);
-        module = export_operation(export, layer, config);
+        module = export_operation(conversion, layer, config);
     } else if (class && !text_starts_with(name, "CuDNN")) {
-        config = export_settings(export, class, saved);
+        config = export_settings(conversion, class, saved);
         name = text_equal(name, "ThresholdedReLU") ? "ReLU" : name;
     } else {
-        obstruct(export, "", name);
+        obstruct(conversion, "", name);
     }
     json_t *own = legal_name(json_text(layer, "name", json_text(saved, "name", "model")));
     json_object_set(config, "name", own);
@@ -249,29 +251,29 @@ static json_t *export_layer(struct export *export, const json_t *layer, bool out
 }
 
 /* Weights are filed under the class that the layer was saved with. */
-static void check_store_keys(struct export *export)
+static void check_store_keys(struct conversion *conversion)
 {
-    const struct graph *graph = export->reader->graph;
-    for (int w = 0; export->reader->replacement_count && w < graph->weight_count; w++) {
+    const struct graph *graph = conversion->reader->graph;
+    for (int w = 0; conversion->reader->replacement_count && w < graph->weight_count; w++) {
         const struct layer *layer = &graph->layers[graph->weights[w].layer];
         char *expected = keras_snake_case(layer->class_name);
         const char *key = strrchr(layer->store_key, '/');
         if (!key || !text_starts_with(key + 1, expected) ||
             key[1 + strlen(expected) + strspn(key + 1 + strlen(expected), "_0123456789")])
-            obstruct(export, "replaced layer ", layer->name);
+            obstruct(conversion, "replaced layer ", layer->name);
         free(expected);
     }
 }
 
 char *keras_export(const json_t *model, const struct keras_reader *reader, char **obstacle)
 {
-    struct export export = {reader};
-    json_t *exported = export_layer(&export, model, true);
-    check_store_keys(&export);
-    char *text = export.obstacle.chars
+    struct conversion conversion = {reader};
+    json_t *exported = export_layer(&conversion, model, true);
+    check_store_keys(&conversion);
+    char *text = conversion.obstacle.chars
                      ? NULL
                      : json_dumps(exported, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_SORT_KEYS);
     json_decref(exported);
-    *obstacle = export.obstacle.chars;
+    *obstacle = conversion.obstacle.chars;
     return text;
 }

@@ -32,9 +32,16 @@ hid_t hdf5_open(const char *path, struct error *err)
 hid_t hdf5_create(const char *path)
 {
     hid_t access = unlocked_access();
+    /* HDF5 2 would use newer object headers, which put the time into every group. */
+    H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_LATEST);
     hid_t file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     H5Pclose(access);
     return file;
+}
+
+bool hdf5_has(hid_t parent, const char *name)
+{
+    return H5Lexists(parent, name, H5P_DEFAULT) > 0;
 }
 
 // NOLINTBEGIN(readability-non-const-parameter): HDF5 fixes the signature
@@ -170,11 +177,23 @@ bool hdf5_write_texts(hid_t object, const char *name, const struct hdf5_texts *t
     return ok;
 }
 
+/* HDF5 has no such type before version 2, so Keras stores opaque bytes and names it beside them. */
+static bool holds_bfloat16(hid_t dataset, hid_t type)
+{
+    if (H5Tget_class(type) != H5T_OPAQUE || H5Tget_size(type) != sizeof(uint16_t))
+        return false;
+    char *name = hdf5_read_text(dataset, "dtype");
+    bool named = text_equal(name, "bfloat16");
+    free(name);
+    return named;
+}
+
 static bool holds_own_numbers(hid_t dataset)
 {
     hid_t type = H5Dget_type(dataset);
     hid_t settings = H5Dget_create_plist(dataset);
-    bool ok = (H5Tget_class(type) == H5T_FLOAT || H5Tget_class(type) == H5T_INTEGER) &&
+    bool ok = (H5Tget_class(type) == H5T_FLOAT || H5Tget_class(type) == H5T_INTEGER ||
+               holds_bfloat16(dataset, type)) &&
               H5Pget_layout(settings) != H5D_VIRTUAL && H5Pget_external_count(settings) == 0;
     H5Pclose(settings);
     H5Tclose(type);
@@ -197,10 +216,29 @@ bool hdf5_array_shape(hid_t parent, const char *name, struct shape *shape)
     return ok && shape_is_valid(shape);
 }
 
+/* A bfloat16 is a float's upper half. From the end, so that none is overwritten before its turn. */
+static void widen_bfloat16(hid_t dataset, float *values)
+{
+    hid_t space = H5Dget_space(dataset);
+    for (hssize_t i = H5Sget_simple_extent_npoints(space); i-- > 0;) {
+        uint16_t half = 0;
+        memcpy(&half, (char *)values + (size_t)i * sizeof half, sizeof half);
+        uint32_t bits = (uint32_t)half << 16;
+        memcpy(&values[i], &bits, sizeof bits);
+    }
+    H5Sclose(space);
+}
+
 bool hdf5_read_array(hid_t parent, const char *name, float *values)
 {
     hid_t dataset = hdf5_open_object(parent, name);
-    bool ok = H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+    hid_t type = H5Dget_type(dataset);
+    bool narrow = holds_bfloat16(dataset, type);
+    bool ok = H5Dread(dataset, narrow ? type : H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                      values) >= 0;
+    if (ok && narrow)
+        widen_bfloat16(dataset, values);
+    H5Tclose(type);
     H5Oclose(dataset);
     return ok;
 }
@@ -213,9 +251,12 @@ bool hdf5_write_array(hid_t parent, const char *name, const struct shape *shape,
         dims[i] = (hsize_t)shape->dims[i];
     hid_t space = H5Screate_simple(shape->rank, dims, NULL);
     hid_t settings = with_parents();
-    hid_t dataset = H5Dcreate2(parent, name, type, space, settings, H5P_DEFAULT, H5P_DEFAULT);
+    hid_t timeless = H5Pcreate(H5P_DATASET_CREATE);
+    H5Pset_obj_track_times(timeless, false);
+    hid_t dataset = H5Dcreate2(parent, name, type, space, settings, timeless, H5P_DEFAULT);
     bool ok = H5Dwrite(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
     ok &= H5Dclose(dataset) >= 0;
+    H5Pclose(timeless);
     H5Pclose(settings);
     H5Sclose(space);
     return ok;

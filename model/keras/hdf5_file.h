@@ -1,5 +1,6 @@
 /* HDF5 as h5py uses it. Files are never locked: locks fail or hang on some cluster file systems,
- * and nothing here writes in place. Nothing follows a link into another file. */
+ * and nothing here writes in place. Nothing follows a link into another file. What is written
+ * holds no times, so the same calls give the same bytes. */
 #pragma once
 
 #include "model/shape.h"
@@ -9,6 +10,8 @@
 /* Each is negative on failure. The error does not name the file. */
 hid_t hdf5_open(const char *path, struct error *err);
 hid_t hdf5_create(const char *path);
+
+bool hdf5_has(hid_t parent, const char *name);
 
 /* A group or dataset, for H5Oclose. */
 hid_t hdf5_open_object(hid_t parent, const char *name);

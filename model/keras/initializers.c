@@ -17,9 +17,7 @@ static const struct {
     {"RandomNormal", "normal", "mean", "stddev", 0, 0.05},
     {"TruncatedNormal", "truncated_normal", "mean", "stddev", 0, 0.05},
     {"Orthogonal", "orthogonal", "gain", NULL, 1, 0},
-
     {"Identity", "identity", "gain", NULL, 1, 0},
-
 };
 
 static const struct scaling {

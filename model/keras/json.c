@@ -4,6 +4,11 @@
 #include <ctype.h>
 #include <string.h>
 
+const char *keras_class_name(const json_t *object)
+{
+    return json_text(object, "class_name", "");
+}
+
 json_t *keras_unwrap(json_t *value)
 {
     if (!text_has_word("__tuple__ TensorShape", json_text(value, "class_name", "?")))
@@ -32,7 +37,7 @@ bool keras_is_custom(const json_t *object)
     bool from_keras = text_equal(module, "keras") || text_starts_with(module, "keras.") ||
                       text_starts_with(module, "tensorflow.");
     return json_member(object, "registered_name") && !from_keras &&
-           !text_equal(json_text(object, "class_name", NULL), "function");
+           !text_equal(keras_class_name(object), "function");
 }
 
 bool keras_is_model(const json_t *layer)
@@ -44,7 +49,7 @@ bool keras_is_model(const json_t *layer)
 
 bool keras_is_operation(const json_t *layer)
 {
-    return text_starts_with(json_text(layer, "class_name", ""), "ops.");
+    return text_starts_with(keras_class_name(layer), "ops.");
 }
 
 const json_t *keras_tensor_reference(const json_t *value)

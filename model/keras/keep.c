@@ -1,15 +1,17 @@
-/* Keeps a model's config and compile settings, in the forms that .keras and .h5 files want. */
+#include "model/keras/keep.h"
+
 #include "model/keras/private.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <zlib.h>
 
 /* Keras 3 refuses an optimizer with Keras 2's settings. */
 static json_t *optimizer_for_keras_3(const json_t *saved)
 {
     static const char *const dropped[] = {"jit_compile", "is_legacy_optimizer", "decay",
                                           "schedule_decay"};
-    const char *name = json_text(saved, "class_name", "");
+    const char *name = keras_class_name(saved);
     json_t *config = json_copy(json_member(saved, "config"));
     json_rename(config, "lr", "learning_rate");
     for (int i = 0; i < COUNT_OF(dropped); i++)
@@ -71,7 +73,7 @@ void keras_keep(const struct keras_source *source, bool keras_2, struct keras_ke
 {
     const char *version = source->version;
     bool fits = text_starts_with(version, keras_2 ? "2." : "3.");
-    const char *class_name = json_text(source->model, "class_name", "");
+    const char *class_name = keras_class_name(source->model);
     kept->notes = json_pack("{ss sO*}", "version", keras_2 ? "2.15.0" : "3.0.0", "manifest",
                             source->manifest);
     if (fits)
@@ -102,4 +104,51 @@ void keras_keep_converted(const struct keras_source *source, const struct keras_
     if (obstacle)
         json_object_set_new(kept->notes, "no_keras", json_string(obstacle));
     free(obstacle);
+}
+
+/* The notes as JSON, a NUL, and through zlib the model's texts, a line each. */
+struct file_bytes keras_kept_pack(const struct keras_kept *kept)
+{
+    char *texts = text_format("%s\n%s", kept->model, kept->converted ? kept->converted : "");
+    size_t length = strlen(texts);
+    json_object_set_new(kept->notes, "bytes", json_integer((json_int_t)length));
+    char *notes = json_dumps(kept->notes, JSON_COMPACT | JSON_SORT_KEYS);
+    size_t start = strlen(notes) + 1;
+    uLongf size = compressBound(length);
+    char *data = heap_resize(notes, start + size + 1, 1);
+    compress2((Bytef *)data + start, &size, (const Bytef *)texts, length, Z_BEST_SPEED);
+    free(texts);
+    data[start + size] = '\0';
+    return (struct file_bytes){heap_resize(data, start + size + 1, 1), start + size};
+}
+
+bool keras_kept_unpack(const struct file_bytes *packed, bool whole, struct keras_kept *kept,
+                       struct error *err)
+{
+    *kept = (struct keras_kept){0};
+    static const struct file_bytes none = {0};
+    packed = packed ? packed : &none;
+    size_t start = packed->size ? strlen(packed->data) + 1 : 0;
+    if (start > 0 && start < packed->size)
+        kept->notes = json_loads(packed->data, JSON_ALLOW_NUL, NULL);
+    int bytes = 0;
+    bool ok = json_whole(json_member(kept->notes, "bytes"), 2, &bytes);
+    if (ok && whole) {
+        uLongf size = (uLongf)bytes;
+        kept->model = NEW(char, size + 1);
+        ok = uncompress((Bytef *)kept->model, &size, (const Bytef *)packed->data + start,
+                        packed->size - start) == Z_OK &&
+             size == (uLongf)bytes;
+        char *second = kept->model;
+        strsep(&second, "\n");
+        kept->converted = second && *second ? heap_string(second) : NULL;
+    }
+    return ok || error_input(err, "the plan has no copy of the model's config; run hpf-tune again");
+}
+
+void keras_kept_free(struct keras_kept *kept)
+{
+    json_decref(kept->notes);
+    free(kept->model);
+    free(kept->converted);
 }

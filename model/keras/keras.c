@@ -26,7 +26,7 @@ void keras_warn(struct keras_model *model, const char *format, ...)
 static int count_layers(const json_t *root, bool keras_2)
 {
     const json_t *layers = json_member(json_member(root, "config"), "layers");
-    int count = text_equal(json_text(root, "class_name", NULL), "Sequential") ? -1 : 0;
+    int count = text_equal(keras_class_name(root), "Sequential") ? -1 : 0;
     for (size_t i = 0; i < json_array_size(layers); i++)
         count += keras_2 || !keras_is_operation(json_array_get(layers, i));
     return count;

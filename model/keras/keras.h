@@ -1,9 +1,20 @@
-/* Reads a Keras 3 model file into a graph. */
+/* Reads a model file of any Keras version into a graph. */
 #pragma once
 
 #include "base/file.h"
 #include "model/graph.h"
-#include "model/optimizer_choices.h"
+#include "model/recipe.h"
+
+/* What the user says of the optimizer. Where nothing was said, text is NULL and the two reals are
+ * negative. */
+struct optimizer_choices {
+    const char *name; /* NAME[:SETTING=VALUE]..., as is the schedule */
+    double learning_rate, momentum;
+    const char *schedule;
+    const char *weight_decay, *clip_value, *clip_norm, *global_clip_norm;
+    int warmup_steps;
+    bool nesterov;
+};
 
 /* What the user chose on the command line, in place of the file's settings. */
 struct keras_overrides {
@@ -18,7 +29,7 @@ struct keras_overrides {
 struct keras_model {
     struct graph graph; /* fused, and not yet finished */
     struct optimizer optimizer;
-    char loss[48];
+    char loss[256]; /* each output's, with commas between, or one name for all */
     bool default_loss, default_optimizer; /* neither the file nor the user named one */
     int layer_count;                      /* len(model.layers) */
     struct file_bytes config;             /* what writing a whole model needs besides its weights */

@@ -1,6 +1,5 @@
 /* The loss of one output, and what it takes that output for. */
 #include "model/keras/compile.h"
-#include "model/keras/private.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,7 +33,8 @@ static const struct loss_class *find_class(const struct compile_object *loss, st
 {
     struct text names = {0};
     const struct loss_class *found = NULL;
-    for (const struct loss_class *class = classes; class < classes + COUNT_OF(classes); class ++) {
+    for (int i = 0; i < COUNT_OF(classes); i++) {
+        const struct loss_class *class = &classes[i];
         text_join(&names, ", ", class->name);
         if (!loss->custom &&
             (compile_name_is(loss->name, class->name) || text_has_word(class->aliases, loss->name)))

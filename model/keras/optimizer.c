@@ -61,13 +61,6 @@ static struct compile_object choose(const json_t *setting, const char *name)
     return object;
 }
 
-static void rename_setting(json_t *config, const char *old, const char *key)
-{
-    if (json_member(config, old))
-        json_object_set(config, key, json_member(config, old));
-    json_object_del(config, old);
-}
-
 /* The names of Keras 1 and of TensorFlow.js. */
 static void rename_settings(json_t *config, const struct optimizer_class *class)
 {
@@ -76,11 +69,11 @@ static void rename_settings(json_t *config, const struct optimizer_class *class)
         {"beta1", "beta_1"},         {"beta2", "beta_2"},
         {"useNesterov", "nesterov"}, {"initialAccumulatorValue", "initial_accumulator_value"}};
     if (text_has_word(class->settings, "schedule_decay"))
-        rename_setting(config, "decay", "schedule_decay");
+        json_rename(config, "decay", "schedule_decay");
     if (text_has_word(class->settings, "rho") && json_member(config, "learningRate"))
-        rename_setting(config, "decay", "rho");
+        json_rename(config, "decay", "rho");
     for (int i = 0; i < COUNT_OF(names); i++)
-        rename_setting(config, names[i][0], names[i][1]);
+        json_rename(config, names[i][0], names[i][1]);
 }
 
 static void apply_choices(json_t *config, const struct optimizer_choices *choices)

@@ -16,6 +16,7 @@
 #pragma once
 
 #include "base/names.h"
+#include "model/keras/keep.h"
 #include "model/keras/reader.h"
 #include "model/keras/source.h"
 
@@ -77,6 +78,7 @@ void keras_warn(struct keras_model *model, const char *format, ...) PRINTF_LIKE(
 const struct keras_class *keras_class_at(int index);
 
 /* json.c */
+const char *keras_class_name(const json_t *object); /* empty if it has none */
 bool keras_is_model(const json_t *layer);
 bool keras_is_operation(const json_t *layer);
 const json_t *keras_tensor_reference(const json_t *value);
@@ -148,6 +150,18 @@ bool keras_read_regularizer(const json_t *config, const char *key, double *l1, d
                             struct error *err);
 bool keras_read_constraint(const json_t *config, const char *key, struct weight *weight,
                            struct error *err);
+
+/* One of the model's outputs. */
+struct keras_output {
+    const char *name; /* by which compile settings refer to it */
+    int unit, mask;
+};
+
+/* compile.c: reads the optimizer, and appends a loss for each output. `compile` is Keras 3's
+ * compile_config, an older training_config as it was saved, or NULL. */
+bool keras_read_compile(const json_t *compile, const struct keras_overrides *overrides,
+                        const struct keras_output *outputs, int count, struct keras_model *model,
+                        struct error *err);
 
 /* prune.c: drops the units that feed neither a loss nor one of `roots`, and puts the layers
  * into the order of the file. Weights stay, even if no unit is left to hold them. */

@@ -1,4 +1,4 @@
-/* Shared by the parts of the Keras reader. */
+/* What the readers of layer classes, in model/layers/, are given and may call. */
 #pragma once
 
 #include "base/json.h"
@@ -101,18 +101,6 @@ bool keras_check_shape(const char *what, const struct shape *shape, struct error
 /* Reads the initializer under `key`, or takes the class named `fallback`. */
 bool keras_read_initializer(const struct keras_call *call, const char *key, const char *fallback,
                             struct weight *weight, struct error *err);
-
-/* One of the model's outputs. */
-struct keras_output {
-    const char *name; /* by which compile settings refer to it */
-    int unit, mask;
-};
-
-/* Reads the optimizer, and appends a loss for each output. `compile` is Keras 3's compile_config,
- * an older training_config as it was saved, or NULL. */
-bool keras_read_compile(const json_t *compile, const struct keras_overrides *overrides,
-                        const struct keras_output *outputs, int count, struct keras_model *model,
-                        struct error *err);
 
 /* The items of a list, or of a tuple that Keras wrapped. Other values come back unchanged. */
 json_t *keras_unwrap(json_t *value);

@@ -175,7 +175,8 @@ static void put_in_place(json_t *layer, const struct keras_replacement *replacem
     keep_tensors_only(json_member(layer, "inbound_nodes"), class);
 }
 
-/* A function of the user's own that a layer has as its activation. */
+/* A function of the user's own that a layer has as its activation. Keras takes a layer there too.
+ */
 static void replace_activation(json_t *config, struct keras_replacement *replacement)
 {
     const json_t *setting = json_member(config, "activation");
@@ -184,7 +185,11 @@ static void replace_activation(json_t *config, struct keras_replacement *replace
     if (!text_equal(replacement->name, name) &&
         !text_equal(replacement->name, package ? package + 1 : NULL))
         return;
-    json_object_set_new(config, "activation", json_string(replacement->class_name));
+    json_object_set_new(config, "activation",
+                        keras_class_find(replacement->class_name)
+                            ? json_pack("{ss so}", "class_name", replacement->class_name, "config",
+                                        json_deep_copy(replacement->settings))
+                            : json_string(replacement->class_name));
     replacement->used = true;
 }
 

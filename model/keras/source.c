@@ -8,14 +8,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 
 static bool folder_has(const char *folder, const char *name)
 {
-    char *path = text_format("%s/%s", folder, name);
-    bool exists = file_exists(path);
-    free(path);
-    return exists;
+    return file_exists(file_within(folder, name).text);
 }
 
 static bool classify_folder(const char *path, enum keras_container *container, char **file,
@@ -38,13 +34,11 @@ static bool classify_folder(const char *path, enum keras_container *container, c
 bool keras_container_of(const char *path, enum keras_container *container, char **file,
                         struct error *err)
 {
+    /* By how they begin. */
     static const char *const foreign[][2] = {
         {"version https://git-lfs", "a Git LFS pointer; fetch the file itself with git lfs pull"},
-        {"\x80\x02", "a Python pickle; save the model with model.save('model.keras')"},
-        {"\x80\x03", "a Python pickle; save the model with model.save('model.keras')"},
-        {"\x80\x04", "a Python pickle; save the model with model.save('model.keras')"},
-        {"\x80\x05", "a Python pickle; save the model with model.save('model.keras')"},
-        {"<!DOCTYPE", "a web page; download the file itself, with the Raw link"},
+        {"\x80", "a Python pickle; save the model with model.save('model.keras')"},
+        {"<", "a web page; download the file itself, with the Raw link"},
     };
     *file = NULL;
     if (file_is_folder(path))
@@ -160,10 +154,11 @@ static json_t *with_class(json_t *root, struct error *err)
 static bool take_document(json_t *document, struct keras_source *source, struct error *err)
 {
     static const char *const wrappers[] = {"modelTopology", "model_topology", "model_config"};
+    static const char *const keys[] = {"compile_config", "training_config", "trainingConfig"};
     json_t *root = json_incref(document);
     for (int i = 0; root && i <= COUNT_OF(wrappers); i++) {
         take_version(source, root);
-        static const char *const keys[] = {"compile_config", "training_config", "trainingConfig"};
+
         for (int k = 0; k < COUNT_OF(keys) && !source->compile; k++)
             if (json_object_size(json_member(root, keys[k])) > 0)
                 source->compile = json_incref(json_member(root, keys[k]));
@@ -198,16 +193,12 @@ static bool read_text(const char *path, struct keras_source *source, struct erro
 
 static bool read_folder(const char *path, struct keras_source *source, struct error *err)
 {
-    char *config = text_format("%s/config.json", path);
-    char *metadata = text_format("%s/metadata.json", path);
     struct error ignored;
-    json_t *notes = json_read_file(metadata, &ignored);
+    json_t *notes = json_read_file(file_within(path, "metadata.json").text, &ignored);
     take_version(source, notes);
-    bool ok = read_text(config, source, err);
-    source->has_weights = folder_has(path, "model.weights.h5");
     json_decref(notes);
-    free(config);
-    free(metadata);
+    bool ok = read_text(file_within(path, "config.json").text, source, err);
+    source->has_weights = folder_has(path, "model.weights.h5");
     return ok;
 }
 
@@ -237,7 +228,7 @@ static bool read_hdf5(const char *path, struct keras_source *source, struct erro
     char *model = hdf5_read_text(file, "model_config");
     char *training = hdf5_read_text(file, "training_config");
     char *version = hdf5_read_text(file, "keras_version");
-    source->has_weights = H5Lexists(file, "model_weights", H5P_DEFAULT) > 0;
+    source->has_weights = hdf5_has(file, "model_weights");
     H5Fclose(file);
     TEXT_SET(source->version, version ? version : "");
     bool ok = model || error_input(err, "this HDF5 file holds no model, perhaps only weights; give "
@@ -274,51 +265,4 @@ void keras_source_free(struct keras_source *source)
     json_decref(source->compile);
     json_decref(source->manifest);
     free(source->missing_shard);
-}
-
-/* The notes as JSON, a NUL, and through zlib the model's texts, a line each. */
-struct file_bytes keras_kept_pack(const struct keras_kept *kept)
-{
-    char *texts = text_format("%s\n%s", kept->model, kept->converted ? kept->converted : "");
-    size_t length = strlen(texts);
-    json_object_set_new(kept->notes, "bytes", json_integer((json_int_t)length));
-    char *notes = json_dumps(kept->notes, JSON_COMPACT | JSON_SORT_KEYS);
-    size_t start = strlen(notes) + 1;
-    uLongf size = compressBound(length);
-    char *data = heap_resize(notes, start + size + 1, 1);
-    compress2((Bytef *)data + start, &size, (const Bytef *)texts, length, Z_BEST_SPEED);
-    free(texts);
-    data[start + size] = '\0';
-    return (struct file_bytes){heap_resize(data, start + size + 1, 1), start + size};
-}
-
-bool keras_kept_unpack(const struct file_bytes *packed, bool whole, struct keras_kept *kept,
-                       struct error *err)
-{
-    *kept = (struct keras_kept){0};
-    static const struct file_bytes none = {0};
-    packed = packed ? packed : &none;
-    size_t start = packed->size ? strlen(packed->data) + 1 : 0;
-    if (start > 0 && start < packed->size)
-        kept->notes = json_loads(packed->data, JSON_ALLOW_NUL, NULL);
-    int bytes = 0;
-    bool ok = json_whole(json_member(kept->notes, "bytes"), 2, &bytes);
-    if (ok && whole) {
-        uLongf size = (uLongf)bytes;
-        kept->model = NEW(char, size + 1);
-        ok = uncompress((Bytef *)kept->model, &size, (const Bytef *)packed->data + start,
-                        packed->size - start) == Z_OK &&
-             size == (uLongf)bytes;
-        char *second = kept->model;
-        strsep(&second, "\n");
-        kept->converted = second && *second ? heap_string(second) : NULL;
-    }
-    return ok || error_input(err, "the plan has no copy of the model's config; run hpf-tune again");
-}
-
-void keras_kept_free(struct keras_kept *kept)
-{
-    json_decref(kept->notes);
-    free(kept->model);
-    free(kept->converted);
 }

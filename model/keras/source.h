@@ -1,4 +1,4 @@
-/* The files that Keras saves a model in, and what hpf keeps of them to write them again. */
+/* Finds the model in any of the files that Keras saves it in. */
 #pragma once
 
 #include "base/file.h"
@@ -35,19 +35,3 @@ char *keras_missing_shard(const char *path, const json_t *manifest);
 
 /* The file of that name in the folder of `path`, or NULL for a name that leads elsewhere. */
 char *keras_path_beside(const char *path, const char *name);
-
-/* What writing a whole model needs besides its weights. The model stays text, since parsing the
- * largest takes more memory than a rank has planned for. */
-struct keras_kept {
-    json_t *notes;   /* the compile settings and version, and why a format cannot be written */
-    char *model;     /* as it came */
-    char *converted; /* for .keras files, where that would not do; or NULL */
-};
-
-/* Packs them small. */
-struct file_bytes keras_kept_pack(const struct keras_kept *kept);
-
-/* Leaves the texts out unless `whole`. Free the result even on failure. */
-bool keras_kept_unpack(const struct file_bytes *packed, bool whole, struct keras_kept *kept,
-                       struct error *err);
-void keras_kept_free(struct keras_kept *kept);

@@ -77,7 +77,7 @@ static void report(json_t *findings, const char *what, const json_t *layer)
 
 static void report_class(json_t *findings, const json_t *layer)
 {
-    const char *name = json_text(layer, "class_name", "");
+    const char *name = keras_class_name(layer);
     char *what = keras_is_operation(layer) ? text_format("the operation %s", name + strlen("ops."))
                  : keras_is_custom(layer)  ? text_format("the custom layer %s", name)
                  : text_equal(name, "Merge")   ? heap_string("Merge with a function of its own")
@@ -92,7 +92,7 @@ static void survey_model(const json_t *model, json_t *findings);
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
 static void survey_layer(const json_t *layer, json_t *findings)
 {
-    const char *name = json_text(layer, "class_name", "");
+    const char *name = keras_class_name(layer);
     const json_t *config = json_member(layer, "config");
     const struct keras_class *class = keras_is_custom(layer) ? NULL : keras_class_find(name);
     if (keras_is_model(layer))
@@ -165,7 +165,7 @@ static void survey_model(const json_t *model, json_t *findings)
     for (size_t i = 0; i < count; i++) {
         const json_t *layer = json_array_get(search.layers, i);
         /* No output depends on this layer, yet the loss does. */
-        if (search.needed[i] || text_equal(json_text(layer, "class_name", NULL), "AddLoss"))
+        if (search.needed[i] || text_equal(keras_class_name(layer), "AddLoss"))
             survey_layer(layer, findings);
     }
     names_free(&search.by_name);

@@ -64,11 +64,6 @@ static const struct renaming {
     {NULL, "batchInputShape", "batch_input_shape"},
 };
 
-static const char *class_of(const json_t *layer)
-{
-    return json_text(layer, "class_name", "");
-}
-
 /* Keras 0 saved a layer as its settings, with the class under "name". */
 static void separate_config(json_t *layer)
 {
@@ -82,17 +77,17 @@ static void separate_config(json_t *layer)
     json_object_del(config, "name");
     json_rename(config, "custom_name", "name");
     bool shaped = json_member(config, "input_shape") != NULL;
-    if (!shaped && text_equal(class_of(layer), "Embedding"))
+    if (!shaped && text_equal(keras_class_name(layer), "Embedding"))
         json_object_set_new(config, "input_shape",
                             json_pack("[O?]", json_member(config, "input_length")));
-    else if (!shaped && text_equal(class_of(layer), "Dense"))
+    else if (!shaped && text_equal(keras_class_name(layer), "Dense"))
         json_object_set_new(config, "input_shape",
                             json_pack("[O?]", json_member(config, "input_dim")));
     if (json_number_value(json_member(config, "truncate_gradient")) == -1)
         json_object_del(config, "truncate_gradient");
     if (json_is_true(json_member(config, "ignore_border")))
         json_object_del(config, "ignore_border");
-    if (text_ends_with(class_of(layer), "2D") && !json_member(config, "dim_ordering"))
+    if (text_ends_with(keras_class_name(layer), "2D") && !json_member(config, "dim_ordering"))
         json_object_set_new(config, "dim_ordering", json_string("th"));
 }
 
@@ -268,8 +263,8 @@ static void inherit_channels_first(const json_t *layers)
     for (size_t i = 0; first && i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
         json_t *config = json_member(layer, "config");
-        bool spatial =
-            text_ends_with(class_of(layer), "2D") || text_ends_with(class_of(layer), "3D");
+        bool spatial = text_ends_with(keras_class_name(layer), "2D") ||
+                       text_ends_with(keras_class_name(layer), "3D");
         if (spatial && !json_member(config, "data_format"))
             json_object_set_new(config, "data_format", json_string("channels_first"));
     }
@@ -284,9 +279,9 @@ static void upgrade_layer(json_t *layer, struct keras_model *model, int depth)
     if (json_is_array(json_member(layer, "config")))
         wrap_list(layer, depth);
     for (int i = 0; i < COUNT_OF(class_names); i++)
-        if (text_equal(class_of(layer), class_names[i][0]))
+        if (text_equal(keras_class_name(layer), class_names[i][0]))
             json_object_set_new(layer, "class_name", json_string(class_names[i][1]));
-    if (text_equal(class_of(layer), "Merge"))
+    if (text_equal(keras_class_name(layer), "Merge"))
         upgrade_merge(layer, json_member(layer, "config"));
 
     json_t *config = json_member(layer, "config");
@@ -295,11 +290,11 @@ static void upgrade_layer(json_t *layer, struct keras_model *model, int depth)
     inherit_channels_first(json_member(config, "layers"));
     if (json_is_object(json_member(config, "layer")))
         upgrade_layer(json_member(config, "layer"), model, depth + 1);
-    if (text_equal(class_of(layer), "Sequential") && depth == 0)
+    if (text_equal(keras_class_name(layer), "Sequential") && depth == 0)
         keras_unfold_branches(layer);
-    else if (!keras_is_custom(layer) &&
-             (keras_class_find(class_of(layer)) || text_equal(class_of(layer), "InputLayer")))
-        upgrade_settings(class_of(layer), config, model);
+    else if (!keras_is_custom(layer) && (keras_class_find(keras_class_name(layer)) ||
+                                         text_equal(keras_class_name(layer), "InputLayer")))
+        upgrade_settings(keras_class_name(layer), config, model);
 }
 
 void keras_upgrade(json_t *root, struct keras_model *model)

@@ -146,7 +146,7 @@ static void renumber_calls(const struct wiring *wiring, size_t first_output)
         int calls = (int)json_array_size(json_member(layer, "inbound_nodes"));
         if (!keras_is_model(layer) || call_of(reference) == 0)
             continue;
-        bool sequential = text_equal(json_text(layer, "class_name", NULL), "Sequential");
+        bool sequential = text_equal(keras_class_name(layer), "Sequential");
         bool from_one = wiring->lists ? highest[l] >= calls : i >= first_output && !sequential;
         json_integer_set(json_array_get(reference, 1),
                          calls == 1 ? 0 : call_of(reference) - from_one);
@@ -206,7 +206,7 @@ json_t *keras_implied_input(const json_t *model)
 static void wire_sequential(struct wiring *wiring, json_t *model)
 {
     json_t *layers = wiring->layers;
-    if (!text_equal(json_text(json_array_get(layers, 0), "class_name", NULL), "InputLayer"))
+    if (!text_equal(keras_class_name(json_array_get(layers, 0)), "InputLayer"))
         json_array_insert_new(layers, 0, keras_implied_input(model));
     json_t *config = json_member(model, "config");
     json_t *previous = json_member(json_array_get(layers, 0), "name");

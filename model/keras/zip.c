@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 #include <zip.h>
 
@@ -111,6 +112,8 @@ char *keras_zip_extract(struct keras_zip *archive, const char *name, struct erro
 
 bool keras_zip_write(const char *path, const struct keras_zip_member *members, int count)
 {
+    /* Archives hold local times, and begin in 1980. */
+    struct tm earliest = {.tm_year = 80, .tm_mday = 1, .tm_isdst = -1};
     zip_t *zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
     bool ok = zip != NULL;
     for (const struct keras_zip_member *member = members; ok && member < members + count;
@@ -121,7 +124,8 @@ bool keras_zip_write(const char *path, const struct keras_zip_member *members, i
         int64_t index = source ? zip_file_add(zip, member->name, source, 0) : -1;
         if (index < 0)
             zip_source_free(source);
-        ok = index >= 0 && zip_set_file_compression(zip, (uint64_t)index, ZIP_CM_STORE, 0) == 0;
+        ok = index >= 0 && zip_set_file_compression(zip, (uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
+             zip_file_set_mtime(zip, (uint64_t)index, mktime(&earliest), 0) == 0;
     }
     ok = ok && zip_close(zip) == 0;
     if (!ok && zip)

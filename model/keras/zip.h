@@ -21,5 +21,5 @@ struct keras_zip_member {
     const char *text, *path; /* one of them */
 };
 
-/* Replaces `path` with an uncompressed archive. */
+/* Replaces `path` with an uncompressed archive, whose bytes do not depend on the time. */
 bool keras_zip_write(const char *path, const struct keras_zip_member *members, int count);

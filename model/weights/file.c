@@ -14,11 +14,6 @@ static bool add_hdf5(struct weights_file *file, const char *path, struct error *
     return id >= 0;
 }
 
-static bool has_link(const struct weights_file *file, const char *name)
-{
-    return H5Lexists(file->ids[0], name, H5P_DEFAULT) > 0;
-}
-
 static bool for_another_model(struct error *err)
 {
     return error_within(err, "these weights are for another model");
@@ -28,10 +23,11 @@ static bool open_hdf5(struct weights_file *file, const char *path, struct error 
 {
     if (!add_hdf5(file, path, err))
         return false;
-    if (has_link(file, "model_weights") || has_link(file, "layer_0") ||
-        H5Aexists(file->ids[0], "layer_names") > 0 || H5Aexists(file->ids[0], "layer_names0") > 0)
+    hid_t root = file->ids[0];
+    if (hdf5_has(root, "model_weights") || hdf5_has(root, "layer_0") ||
+        H5Aexists(root, "layer_names") > 0 || H5Aexists(root, "layer_names0") > 0)
         return weights_match_keras_2(file, err) || for_another_model(err);
-    if (!has_link(file, "layers") && !has_link(file, "vars"))
+    if (!hdf5_has(root, "layers") && !hdf5_has(root, "vars"))
         return error_input(err,
                            "this HDF5 file is not from Keras's model.save() or save_weights()");
     return weights_match_keras_3(file, err) || for_another_model(err);
@@ -52,10 +48,7 @@ static bool open_archive(struct weights_file *file, const char *path, struct err
 
 static bool open_folder(struct weights_file *file, const char *path, struct error *err)
 {
-    char *inner = text_format("%s/model.weights.h5", path);
-    bool ok = open_hdf5(file, inner, err);
-    free(inner);
-    return ok;
+    return open_hdf5(file, file_within(path, "model.weights.h5").text, err);
 }
 
 /* save_weights(max_shard_size=...) writes a map from groups to files, or to lists of them. */

@@ -78,20 +78,26 @@ static int *saved_order(const struct walk *walk)
     return order;
 }
 
+/* Keras 0 listed no names, and numbered its layers and their weights. */
+static void list_numbered(hid_t group, const char *stem, struct hdf5_texts *names)
+{
+    for (;;) {
+        char *name = text_format("%s_%d", stem, names->count);
+        if (!hdf5_has(group, name)) {
+            free(name);
+            return;
+        }
+        *APPEND(names->items, names->count) = name;
+    }
+}
+
 static bool list_group(struct weights_file *file, const char *group_name, struct error *err)
 {
     hid_t group = hdf5_open_object(file->ids[0], group_name);
     struct hdf5_texts names = {0};
     bool ok = group >= 0 || error_input(err, "its group '%s' is missing", group_name);
     if (ok && !hdf5_read_texts(group, "weight_names", &names))
-        /* Keras 0 numbered them. */
-        for (char *name = NULL; (name = text_format("param_%d", names.count));) {
-            if (H5Lexists(group, name, H5P_DEFAULT) <= 0) {
-                free(name);
-                break;
-            }
-            *APPEND(names.items, names.count) = name;
-        }
+        list_numbered(group, "param", &names);
     for (int i = 0; ok && i < names.count; i++) {
         char *name = text_format("%s/%s", group_name, names.items[i]);
         struct shape shape;
@@ -128,13 +134,7 @@ static void list_layers(struct weights_file *file, const char *root, struct hdf5
     file->keras_1 = !version || text_starts_with(version, "1.");
     file->theano = text_equal(backend, "theano");
     if (!hdf5_read_texts(group, "layer_names", names))
-        for (char *name = NULL; (name = text_format("layer_%d", names->count));) {
-            if (H5Lexists(group, name, H5P_DEFAULT) <= 0) {
-                free(name);
-                break;
-            }
-            *APPEND(names->items, names->count) = name;
-        }
+        list_numbered(group, "layer", names);
     free(version);
     free(backend);
     H5Oclose(group);
@@ -142,8 +142,7 @@ static void list_layers(struct weights_file *file, const char *root, struct hdf5
 
 bool weights_match_keras_2(struct weights_file *file, struct error *err)
 {
-    const char *root =
-        H5Lexists(file->ids[0], "model_weights", H5P_DEFAULT) > 0 ? "model_weights" : ".";
+    const char *root = hdf5_has(file->ids[0], "model_weights") ? "model_weights" : ".";
     struct hdf5_texts names = {0};
     list_layers(file, root, &names);
     struct walk walk = walk_start(file->graph);

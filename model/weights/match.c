@@ -33,15 +33,21 @@ int *weights_by_layer(const struct graph *graph, int *count)
     return weights;
 }
 
+static struct shape squeezed(const struct shape *shape)
+{
+    struct shape result = {0};
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] != 1)
+            result.dims[result.rank++] = shape->dims[i];
+    return result;
+}
+
 /* Versions differ in axes of length 1, which leave the elements' order alone. */
 static bool same_layout(const struct shape *a, const struct shape *b)
 {
-    struct shape squeezed[2] = {{0}};
-    for (int s = 0; s < 2; s++)
-        for (int i = 0; i < (s ? b : a)->rank; i++)
-            if ((s ? b : a)->dims[i] != 1)
-                squeezed[s].dims[squeezed[s].rank++] = (s ? b : a)->dims[i];
-    return a->rank == b->rank ? shape_equal(a, b) : shape_equal(&squeezed[0], &squeezed[1]);
+    struct shape bare_a = squeezed(a);
+    struct shape bare_b = squeezed(b);
+    return a->rank == b->rank ? shape_equal(a, b) : shape_equal(&bare_a, &bare_b);
 }
 
 static struct shape reordered(const struct shape *shape, const int *order)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/keras/hdf5_file.h"
+#include "model/keras/keep.h"
 #include "model/keras/source.h"
 #include "model/weights/file.h"
 

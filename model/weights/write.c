@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 static bool format_of(const char *path, enum weights_format *format, struct error *err)
@@ -154,26 +153,23 @@ static char *model_with(const char *model, json_t *members)
     return text;
 }
 
+/* A date would make equal models differ, but Keras's file editor needs the key. */
 static char *metadata_text(const struct keras_kept *kept)
 {
-    char date[32];
-    struct tm now;
-    time_t seconds = time(NULL);
-    strftime(date, sizeof date, "%Y-%m-%d@%H:%M:%S", localtime_r(&seconds, &now));
     json_t *metadata = json_pack("{ss ss}", "keras_version",
                                  kept->converted ? "3.0.0" : json_text(kept->notes, "version", ""),
-                                 "date_saved", date);
+                                 "date_saved", "not recorded");
     char *text = json_dumps(metadata, JSON_ENSURE_ASCII);
     json_decref(metadata);
     return text;
 }
 
 static bool publish_members(struct weights_file *file, const struct keras_zip_member *members,
-                            struct error *err)
+                            int count, struct error *err)
 {
     if (file->format == FORMAT_FOLDER) {
         bool ok = true;
-        for (int i = 0; ok && i < 3; i++) {
+        for (int i = 0; ok && i < count; i++) {
             char *path = text_format("%s%s", file->path, members[i].name);
             ok = members[i].text ? file_write(path, members[i].text, err)
                                  : file_publish(members[i].path, path, err);
@@ -182,8 +178,9 @@ static bool publish_members(struct weights_file *file, const struct keras_zip_me
         return ok;
     }
     char *draft = file_create_beside(file->path, "draft", err);
-    bool ok = draft && (keras_zip_write(draft, members, 3) ? file_publish(draft, file->path, err)
-                                                           : write_failed(file, err));
+    bool ok =
+        draft && (keras_zip_write(draft, members, count) ? file_publish(draft, file->path, err)
+                                                         : write_failed(file, err));
     if (draft && !ok)
         unlink(draft);
     free(draft);
@@ -200,7 +197,7 @@ static bool publish_keras(struct weights_file *file, struct error *err)
     const struct keras_zip_member members[] = {{"metadata.json", metadata},
                                                {"config.json", config},
                                                {"model.weights.h5", NULL, file->draft}};
-    bool ok = publish_members(file, members, err);
+    bool ok = publish_members(file, members, COUNT_OF(members), err);
     free(config);
     free(metadata);
     return ok;

@@ -1,4 +1,5 @@
 /* Whole models and weights in and out of every format. */
+#include "base/process.h"
 #include "model/keras/hdf5_file.h"
 #include "model/keras/zip.h"
 #include "model/weights/file.h"
@@ -6,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define FORMATS "tests/fixtures/formats/"
@@ -93,6 +95,32 @@ static void every_format_leads_to_every_other(void **state)
     }
 }
 
+/* HDF5 counts in seconds, and zip archives in pairs of them. */
+static void saving_later_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"same.weights.h5", "same.h5", "same.keras"};
+    struct file_bytes saved[2][COUNT_OF(names)];
+    struct keras_model model = read_whole(FORMATS "keras3.keras", &no_overrides);
+    struct error err;
+    for (int later = 0; later < 2; later++) {
+        for (time_t pair = time(NULL) / 2; later && time(NULL) / 2 == pair;)
+            process_sleep(0.02);
+        for (int i = 0; i < COUNT_OF(names); i++) {
+            copy_weights(FORMATS "keras3.keras", scratch_path(names[i]), &model);
+            assert_ok(file_read(scratch_path(names[i]), SIZE_MAX / 2, &saved[later][i], &err),
+                      &err);
+        }
+    }
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        assert_int_equal(saved[0][i].size, saved[1][i].size);
+        assert_memory_equal(saved[0][i].data, saved[1][i].data, saved[0][i].size);
+        free(saved[0][i].data);
+        free(saved[1][i].data);
+    }
+    keras_model_free(&model);
+}
+
 static void assert_listed(const char *path, const char *group_name, const char *expected)
 {
     struct error err;
@@ -134,6 +162,29 @@ static void assert_values(const char *path, const struct graph *graph, int weigh
     assert_memory_equal(values, expected,
                         shape_elements(&graph->weights[weight].shape) * sizeof(float));
     weights_file_close(file);
+}
+
+static void reads_bfloat16_as_keras_stores_it(void **state)
+{
+    (void)state;
+    const char *path = scratch_path("narrow.weights.h5");
+    hid_t file = hdf5_create(path);
+    assert_true(hdf5_create_group(file, "layers/dense/vars"));
+    hid_t type = H5Tcreate(H5T_OPAQUE, 2);
+    hid_t space = H5Screate_simple(2, (hsize_t[]){1, 3}, NULL);
+    hid_t array =
+        H5Dcreate2(file, "layers/dense/vars/0", type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    static const uint16_t bits[] = {0x3f80, 0xc020, 0x3e20};
+    assert_true(H5Dwrite(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bits) >= 0 &&
+                hdf5_write_text(array, "dtype", "bfloat16"));
+    H5Dclose(array);
+    H5Sclose(space);
+    H5Tclose(type);
+    H5Fclose(file);
+    struct keras_model model = model_read(
+        MODEL(INPUT("1"), LAYER("Dense", "'units': 3, 'use_bias': false")), &layers_only);
+    assert_values(path, &model.graph, 0, (float[]){1, -2.5F, 0.15625F});
+    keras_model_free(&model);
 }
 
 /* One layer, whose arrays hold the numbers from 0 on. */
@@ -289,7 +340,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_format_leads_to_every_other),
+        cmocka_unit_test(saving_later_gives_the_same_bytes),
         cmocka_unit_test(lists_nested_weights_as_keras_2_does),
+        cmocka_unit_test(reads_bfloat16_as_keras_stores_it),
         cmocka_unit_test(converts_the_weights_of_keras_1),
         cmocka_unit_test(reads_and_writes_tensorflow_js),
         cmocka_unit_test(says_what_cannot_be_saved),

@@ -107,10 +107,8 @@ static void refuses_what_it_cannot_draw(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-
         {CONV("VarianceScaling", "'mode': 'fan_max'"), "mode or scale"},
         {CONV("VarianceScaling", "'distribution': 'cauchy'"), "'cauchy' is unknown"},
-
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(MODEL(INPUT("3, 3, 1"), cases[i][0]), &layers_only, cases[i][1]);

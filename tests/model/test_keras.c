@@ -138,6 +138,21 @@ static void numbers_inputs_and_outputs_as_keras_does(void **state)
     }
 }
 
+static void names_the_loss_of_each_output(void **state)
+{
+    (void)state;
+    static const char *const losses[] = {"huber",
+                                         "sparse_categorical_crossentropy,binary_crossentropy"};
+    struct keras_overrides overrides = no_overrides;
+    overrides.input_shapes = "b=7,2";
+    for (int i = 0; i < COUNT_OF(losses); i++) {
+        overrides.loss = losses[i];
+        struct keras_model model = model_read(two_towers(), &overrides);
+        assert_string_equal(model.loss, losses[i]);
+        keras_model_free(&model);
+    }
+}
+
 /* A frozen model freezes its layers in Keras 2, and only sets their flags in Keras 3. */
 static void freezes_nested_models_as_each_keras_does(void **state)
 {
@@ -329,6 +344,7 @@ int main(void)
         cmocka_unit_test(finds_the_one_output_however_it_is_wrapped),
         cmocka_unit_test(honours_or_refuses_call_arguments),
         cmocka_unit_test(numbers_inputs_and_outputs_as_keras_does),
+        cmocka_unit_test(names_the_loss_of_each_output),
         cmocka_unit_test(freezes_nested_models_as_each_keras_does),
         cmocka_unit_test(states_its_limits),
         cmocka_unit_test(refuses_impossible_graphs),

@@ -58,6 +58,16 @@ static void a_replacement_inherits_what_it_understands(void **state)
     keras_model_free(&model);
 }
 
+static void a_layer_with_settings_replaces_an_activation(void **state)
+{
+    (void)state;
+    const char *path = MODEL(INPUT("6"), LAYER("Dense", "'units': 3, 'activation': 'leaky'"));
+    struct keras_model model = model_read(path, REPLACING("leaky=LeakyReLU(0.125)"));
+    assert_units(&model.graph, "input dense(0) activation(1)");
+    assert_contains(model.graph.kinds[2].signature, "function=leaky_relu a=0.125");
+    keras_model_free(&model);
+}
+
 static void refuses_a_bad_replacement(void **state)
 {
     (void)state;
@@ -84,6 +94,7 @@ int main(void)
         cmocka_unit_test(lists_everything_unsupported_at_once),
         cmocka_unit_test(a_name_counts_for_more_than_a_class),
         cmocka_unit_test(a_replacement_inherits_what_it_understands),
+        cmocka_unit_test(a_layer_with_settings_replaces_an_activation),
         cmocka_unit_test(refuses_a_bad_replacement),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
