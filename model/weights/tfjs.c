@@ -3,7 +3,6 @@
 #include "base/numbers.h"
 #include "model/weights/private.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -115,16 +114,6 @@ static bool read_bytes(const struct weights_file *file, const struct saved_array
     return filled == size;
 }
 
-static float from_half(uint32_t bits)
-{
-    int exponent = (int)(bits >> 10 & 31);
-    float fraction = (float)(bits & 1023);
-    float size = exponent == 31 ? INFINITY
-                 : exponent     ? ldexpf(1024 + fraction, exponent - 25)
-                                : ldexpf(fraction, -24);
-    return bits >> 15 ? -size : size;
-}
-
 bool weights_read_tfjs(const struct weights_file *file, const struct saved_array *array,
                        float *values)
 {
@@ -141,7 +130,7 @@ bool weights_read_tfjs(const struct weights_file *file, const struct saved_array
     for (size_t i = text_equal(type, "float32") ? 0 : count; i-- > 0;) {
         int32_t bits = 0;
         memcpy(&bits, (char *)values + i * size, size);
-        values[i] = half ? from_half((uint32_t)bits) : (float)(bits * scale + least);
+        values[i] = half ? numbers_from_half((uint16_t)bits) : (float)(bits * scale + least);
     }
     return true;
 }
