@@ -140,7 +140,7 @@ static int kill_session(pid_t leader)
     int count = 0;
     struct file_list entries = file_list("/proc", "");
     for (int i = 0; i < entries.count; i++) {
-        pid_t id = (pid_t)strtol(strrchr(entries.paths[i], '/') + 1, NULL, 10);
+        pid_t id = (pid_t)strtol(file_name(entries.paths[i]), NULL, 10);
         if (id <= 0 || getsid(id) != leader || kill(id, SIGKILL) != 0)
             continue;
         struct process_facts facts;

@@ -48,7 +48,7 @@ struct file_path workspace_results(const struct workspace *workspace, const stru
 /* Moves a file of results to where any command may take it. The caller frees the new name. */
 static char *release(const char *database, const char *results)
 {
-    char *kept = text_format("%s.%s", database, strrchr(results, '/') + 1);
+    char *kept = text_format("%s.%s", database, file_name(results));
     if (rename(results, kept) == 0)
         return kept;
     free(kept);
@@ -97,7 +97,7 @@ static void clear_out(const char *database, const char *folder, bool only_runs)
 {
     struct file_list files = file_list(folder, "");
     for (int i = 0; i < files.count; i++) {
-        const char *name = strrchr(files.paths[i], '/') + 1;
+        const char *name = file_name(files.paths[i]);
         if (text_starts_with(name, "run-") && !strchr(name, '.'))
             free(release(database, files.paths[i]));
         else if (!only_runs)

@@ -203,9 +203,7 @@ static void load_median(const struct study *study, struct database *db, int64_t 
 
 static int compare_entries(const void *a, const void *b)
 {
-    int64_t x = ((const struct entry *)a)->listed.id;
-    int64_t y = ((const struct entry *)b)->listed.id;
-    return (x > y) - (x < y);
+    return COMPARE(((const struct entry *)a)->listed.id, ((const struct entry *)b)->listed.id);
 }
 
 /* From the database as it is now, so that earlier commands' runs count too. */

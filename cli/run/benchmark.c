@@ -99,7 +99,7 @@ static int compare_runs(const void *a, const void *b)
         return run_is_timed(y) - run_is_timed(x);
     if (!x->steps != !y->steps)
         return !x->steps - !y->steps;
-    return (x->step_s > y->step_s) - (x->step_s < y->step_s);
+    return COMPARE(x->step_s, y->step_s);
 }
 
 static int compare_trials(const void *a, const void *b)

@@ -104,7 +104,7 @@ void run_train_report_dry(const struct measurement *rehearsed, const char *misfi
         return;
     }
     printf("Plan %" PRId64 ": %s\n", plan->id, layout_text(&plan->layout).text);
-    printf("It needs %s, with %s and %s on each\n",
+    printf("It needs %s, with %s and %s to a host\n",
            text_count(plan->layout.hosts, "host", "hosts").text,
            text_count(layout_ranks_per_host(&plan->layout) * plan->layout.threads, "core", "cores")
                .text,

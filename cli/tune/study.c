@@ -83,11 +83,11 @@ static void announce_case(const struct study *study, int index, const struct tun
     struct progress *progress = &tuning->session->progress;
     if (study->case_count > 1)
         progress_note(progress, "[%d/%d] %s", index + 1, study->case_count, tuning->asked.label);
-    progress_note(progress, "Batch of %d on %s: %s on %s with %s each%s", search->recipe.batch,
+    progress_note(progress, "Batch of %d on %s: %s on %s with %s%s%s", search->recipe.batch,
                   *machine->name ? machine->name : machine->cpu_model,
                   text_count(search->cores, "core", "cores").text,
                   text_count(search->hosts, "host", "hosts").text,
-                  text_bytes((double)machine->memory_bytes).text,
+                  text_bytes((double)machine->memory_bytes).text, search->hosts > 1 ? " each" : "",
                   search->extrapolated ? " (simulated)" : "");
 }
 

@@ -97,13 +97,16 @@ static void a_stopped_tuning_keeps_its_costs(void **state)
 {
     (void)state;
     const char *tune = "hpf-tune \"$F/resnet.json\" -o part.db --cores 1 --norm-group 1";
-    struct outcome outcome =
-        command_run("for t in 0.7 1 1.5 2 3 5 8 12; do %s --batch 4096 --time-limit $t; status=$?; "
-                    "test -e part.db && break; done; exit $status",
-                    tune);
+    struct outcome outcome = command_run(
+        "for t in 0.7 1 1.5 2 3 5 8 12 18 27 40 60; do %s --batch 4096 --time-limit $t; status=$?; "
+        "test -e part.db && break; done; exit $status",
+        tune);
     assert_outcome(outcome, 75, "the costs measured so far are in part.db");
     assert_outcome(command_run("hpf-run part.db"), 2, "it holds no plan");
-    assert_outcome(command_run("%s --batch 1", tune), 0, "Reusing the costs");
+    assert_true(query_number("part.db", "SELECT min(probe_s) FROM profile") > 0);
+    assert_true(query_number("part.db", "SELECT max(seconds) FROM unit_cost") > 0);
+    command_ok("%s --batch 1", tune);
+    assert_near(query_number("part.db", "SELECT count(*) FROM profile"), 1, 0);
 }
 
 static void a_frozen_rank_is_named_and_ends_the_job(void **state)

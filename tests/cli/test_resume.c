@@ -25,13 +25,6 @@ static double difference(const char *a, const char *b)
     return largest_difference("dropout", scratch_path(a), scratch_path(b));
 }
 
-static void expect(struct outcome outcome, int status, const char *words)
-{
-    if (outcome.status != status)
-        fail_msg("exit status %d: %s", outcome.status, outcome.err);
-    assert_contains(outcome.err, words);
-}
-
 /* Without their times. The caller releases them. */
 static json_t *epochs_of(const json_t *run)
 {
@@ -48,7 +41,7 @@ static void a_signal_stops_a_run_that_then_resumes_exactly(void **state)
         ": >log; hpf-run data.db" DATA "--epochs 1000000 --json 2>log & "
         "until grep -q 'epoch 2:' log || ! kill -0 $!; do sleep 0.01; done; kill $!; wait $!; "
         "status=$?; tail -n 3 log >&2; exit $status");
-    expect(outcome, 75, "data-1.checkpoints' --resume");
+    assert_outcome(outcome, 75, "data-1.checkpoints' --resume");
     const json_t *stopped = command_parse(outcome.out);
     int step = (int)number_in(stopped, "steps");
     assert_contains(json_text(stopped, "checkpoint", ""), "/data-1.checkpoints");
@@ -73,18 +66,19 @@ static void another_layout_resumes_and_damage_falls_back(void **state)
 {
     (void)state;
     command_ok("hpf-run data.db" DATA "--steps 8 --save eight.weights.h5");
-    expect(command_run("hpf-run data.db" DATA "--steps 5 --checkpoint a/b --checkpoint-every 0 "
-                       "--resume --save five.weights.h5"),
-           0, "starts fresh");
+    assert_outcome(command_run("hpf-run data.db" DATA
+                               "--steps 5 --checkpoint a/b --checkpoint-every 0 "
+                               "--resume --save five.weights.h5"),
+                   0, "starts fresh");
     assert_string_equal(command_ok("ls a/b").out, "step-0000000004.ckpt\nstep-0000000005.ckpt\n");
     command_ok("cp -r a/b moved && hpf-run pipe.db" DATA
                "--steps 8 --checkpoint moved --resume --save moved.weights.h5");
     assert_near(difference("moved.weights.h5", "eight.weights.h5"), 0, rounding);
     assert_true(difference("five.weights.h5", "eight.weights.h5") > 100 * rounding);
 
-    expect(command_run("truncate -s 9000 a/b/step-0000000005.ckpt && hpf-run data.db" DATA
-                       "--steps 8 --checkpoint a/b --resume --save mended.weights.h5"),
-           0, "step-0000000005.ckpt: it is cut off; trying the checkpoint before it");
+    assert_outcome(command_run("truncate -s 9000 a/b/step-0000000005.ckpt && hpf-run data.db" DATA
+                               "--steps 8 --checkpoint a/b --resume --save mended.weights.h5"),
+                   0, "step-0000000005.ckpt: it is cut off; trying the checkpoint before it");
     assert_near(difference("mended.weights.h5", "eight.weights.h5"), 0, 0);
 }
 
@@ -123,13 +117,13 @@ static void another_run_cannot_use_the_folder(void **state)
             command_ok(TUNE "--partitions 1 --replicas 1 "
                             "--micro-batches 1 %s",
                        "other", others[i].tuning);
-        expect(command_run("hpf-run %s.db" DATA "--checkpoint own %s",
-                           others[i].tuning ? "other" : "data", others[i].running),
-               2, others[i].words);
+        assert_outcome(command_run("hpf-run %s.db" DATA "--checkpoint own %s",
+                                   others[i].tuning ? "other" : "data", others[i].running),
+                       2, others[i].words);
     }
-    expect(command_run("hpf-tune \"$F/resnet.json\" -o model.db --cores 1 --batch 8 && "
-                       "hpf-run model.db" DATA "--checkpoint own --resume --steps 9"),
-           2, "another model");
+    assert_outcome(command_run("hpf-tune \"$F/resnet.json\" -o model.db --cores 1 --batch 8 && "
+                               "hpf-run model.db" DATA "--checkpoint own --resume --steps 9"),
+                   2, "another model");
     assert_string_equal(command_ok("cksum own/*").out, before);
     free(before);
 }
@@ -158,7 +152,7 @@ static void divergence_spares_the_last_good_checkpoint(void **state)
     command_ok("hpf-tune \"$F/mlp.json\" -o wild.db --cores 1 --batch 8 --lr 1e4");
     struct outcome outcome = command_run("hpf-run wild.db --data \"$F/mlp.npz\" --epochs 100 "
                                          "--checkpoint wild --checkpoint-every 0");
-    expect(outcome, 1, "not finite");
+    assert_outcome(outcome, 1, "not finite");
     assert_contains(outcome.err, "is kept");
     assert_false(file_exists(scratch_path("wild-1.weights.h5")));
     command_ok("hpf-run wild.db --data \"$F/mlp.npz\" --weights wild --evaluate --save "
