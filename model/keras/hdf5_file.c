@@ -177,15 +177,10 @@ bool hdf5_write_texts(hid_t object, const char *name, const struct hdf5_texts *t
     return ok;
 }
 
-/* HDF5 has no such type before version 2, so Keras stores opaque bytes and names it beside them. */
-static bool holds_bfloat16(hid_t dataset, hid_t type)
+/* h5py does not know the type, and stores opaque bytes. Keras has no other of this size. */
+static bool is_bfloat16(hid_t type)
 {
-    if (H5Tget_class(type) != H5T_OPAQUE || H5Tget_size(type) != sizeof(uint16_t))
-        return false;
-    char *name = hdf5_read_text(dataset, "dtype");
-    bool named = text_equal(name, "bfloat16");
-    free(name);
-    return named;
+    return H5Tget_class(type) == H5T_OPAQUE && H5Tget_size(type) == sizeof(uint16_t);
 }
 
 static bool holds_own_numbers(hid_t dataset)
@@ -193,7 +188,7 @@ static bool holds_own_numbers(hid_t dataset)
     hid_t type = H5Dget_type(dataset);
     hid_t settings = H5Dget_create_plist(dataset);
     bool ok = (H5Tget_class(type) == H5T_FLOAT || H5Tget_class(type) == H5T_INTEGER ||
-               holds_bfloat16(dataset, type)) &&
+               is_bfloat16(type)) &&
               H5Pget_layout(settings) != H5D_VIRTUAL && H5Pget_external_count(settings) == 0;
     H5Pclose(settings);
     H5Tclose(type);
@@ -233,7 +228,7 @@ bool hdf5_read_array(hid_t parent, const char *name, float *values)
 {
     hid_t dataset = hdf5_open_object(parent, name);
     hid_t type = H5Dget_type(dataset);
-    bool narrow = holds_bfloat16(dataset, type);
+    bool narrow = is_bfloat16(type);
     bool ok = H5Dread(dataset, narrow ? type : H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
                       values) >= 0;
     if (ok && narrow)

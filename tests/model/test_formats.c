@@ -175,8 +175,7 @@ static void reads_bfloat16_as_keras_stores_it(void **state)
     hid_t array =
         H5Dcreate2(file, "layers/dense/vars/0", type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
     static const uint16_t bits[] = {0x3f80, 0xc020, 0x3e20};
-    assert_true(H5Dwrite(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bits) >= 0 &&
-                hdf5_write_text(array, "dtype", "bfloat16"));
+    assert_true(H5Dwrite(array, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bits) >= 0);
     H5Dclose(array);
     H5Sclose(space);
     H5Tclose(type);
