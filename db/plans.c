@@ -312,10 +312,22 @@ void load_plan(struct database *db, int64_t id, const struct graph *graph, struc
         load_partition(db, graph, plan, p);
 }
 
+static int64_t find_default_plan(struct database *db)
+{
+    return sql_run(
+        db,
+        "SELECT iif(samples > 0, coalesce(("
+        "  SELECT plan_id FROM answers WHERE recommended AND study_id = latest.study_id"
+        "  AND given_batch = (SELECT given_batch FROM answers WHERE search_id = latest.id)"
+        "), default_plan_id), default_plan_id) "
+        "FROM (SELECT * FROM search ORDER BY id DESC LIMIT 1) AS latest "
+        "LEFT JOIN goal USING (study_id)",
+        "");
+}
+
 bool find_plan(struct database *db, int64_t wanted, int64_t *id, struct error *err)
 {
-    *id = wanted ? wanted
-                 : sql_run(db, "SELECT default_plan_id FROM search ORDER BY id DESC LIMIT 1", "");
+    *id = wanted ? wanted : find_default_plan(db);
     bool found = find_search_of(db, *id) != 0;
     int64_t last = sql_run(db, "SELECT max(id) FROM plan", "");
     if (!database_check(db, err) || found)

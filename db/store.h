@@ -55,7 +55,8 @@ void store_plan_alone(struct database *to, const struct graph *graph, const stru
 
 void load_plan(struct database *db, int64_t id, const struct graph *graph, struct plan *plan);
 
-/* The plan that the user asked for, or with 0 the latest search's default. */
+/* The plan that the user asked for, or with 0 the default: the latest search's own, or if its
+ * study was told the samples, the one that it recommends for that batch. */
 bool find_plan(struct database *db, int64_t wanted, int64_t *id, struct error *err);
 
 /* Each is 0 where there is none. */

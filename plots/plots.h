@@ -11,7 +11,7 @@
 struct plot_input {
     const char *name; /* in legends; NULL to take the file's */
     const char *path;
-    int64_t plan_id; /* the plan that the figures are about; 0 for the latest search's default */
+    int64_t plan_id; /* the plan that the figures are about; 0 for the default */
 };
 
 /* A text that is NULL leaves the choice to the figure. */

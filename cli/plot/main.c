@@ -36,7 +36,7 @@ static const struct option_spec output_specs[] = {
 };
 
 static const struct option_spec content_specs[] = {
-    {"plan", "ID,...", "each database's plan and its study (the latest search's)", OPTION_TEXT,
+    {"plan", "ID,...", "each database's plan and its study (as for hpf-run)", OPTION_TEXT,
      AT(plans)},
     {"series", "NAME=FILE.csv", "add a peer's measurements", OPTION_TEXTS, AT(series)},
     {"baseline", "NAME", "one-core, one-process, one-node, each, a plan's id, or a series",

@@ -65,7 +65,8 @@ static const struct option_spec benchmark_specs[] = {
 };
 
 static const struct option_spec running_specs[] = {
-    {"plan", "ID", "another plan (the latest search's default)", OPTION_COUNT, AT(plan)},
+    {"plan", "ID", "another plan (the recommended one, or the latest search's)", OPTION_COUNT,
+     AT(plan)},
     {"seed", "N", "of initial weights, shuffling and dropout (0)", OPTION_NUMBER, AT(request.seed)},
     {"hostfile", "FILE", "hosts, in Open MPI's format (the one tuned with)", OPTION_TEXT,
      AT(request.hostfile)},

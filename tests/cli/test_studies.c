@@ -50,6 +50,8 @@ static void a_study_recommends_the_most_nodes_that_stay_efficient(void **state)
     const char *recommended = "SELECT sum(allowed_hosts) FROM answers WHERE recommended";
     set_steps("ask.db", "(1, 1, 100), (2, 2, 90), (4, 4, 40), (8, 8, 25)");
     assert_near(query_number("ask.db", recommended), 4, 0);
+    command_ok("hpf-run ask.db --dry-run --json | grep '\"plan_id\": %d,'",
+               (int)query_number("ask.db", "SELECT plan_id FROM answers WHERE recommended"));
     assert_near(query_number("ask.db", "SELECT efficiency FROM answers WHERE hosts = 4"), 0.625,
                 1e-12);
     assert_near(query_number("ask.db", "SELECT predicted_training_s FROM answers WHERE hosts = 4"),
