@@ -31,14 +31,19 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
 }
 
 struct dense_sizes {
-    dnnl_dim_t rows, in, out;
+    dnnl_dim_t rows, in, out, kernel_stride;
+    bool transposed;
 };
 
 static struct dense_sizes sizes_of(const struct kernel_call *call)
 {
     const struct shape *shape = unit_shape(call->unit);
-    return (struct dense_sizes){call->samples * (dnnl_dim_t)shape_pixels(shape),
-                                shape_channels(call->in[0].shape), shape_channels(shape)};
+    struct dense_sizes sizes = {.rows = call->samples * (dnnl_dim_t)shape_pixels(shape),
+                                .in = shape_channels(call->in[0].shape),
+                                .out = shape_channels(shape),
+                                .transposed = unit_is_transposed_dense(call->unit)};
+    sizes.kernel_stride = sizes.transposed ? sizes.in : sizes.out;
+    return sizes;
 }
 
 static void forward(void *state, const struct kernel_call *call)
@@ -48,16 +53,16 @@ static void forward(void *state, const struct kernel_call *call)
     bool bias = unit_has_bias(call->unit);
     for (dnnl_dim_t row = 0; bias && row < n.rows; row++)
         memcpy(call->y + row * n.out, call->weights[1], (size_t)n.out * sizeof(float));
-    sgemm_run('N', 'N', n.rows, n.out, n.in, call->in[0].x, n.in, call->weights[0], n.out, bias,
-              call->y, n.out);
+    sgemm_run('N', n.transposed ? 'T' : 'N', n.rows, n.out, n.in, call->in[0].x, n.in,
+              call->weights[0], n.kernel_stride, bias, call->y, n.out);
 }
 
 static void backward(void *state, const struct kernel_call *call)
 {
     (void)state;
     struct dense_sizes n = sizes_of(call);
-    sgemm_run('N', 'T', n.rows, n.in, n.out, call->dy, n.out, call->weights[0], n.out, false,
-              call->in[0].dx, n.in);
+    sgemm_run('N', n.transposed ? 'N' : 'T', n.rows, n.in, n.out, call->dy, n.out, call->weights[0],
+              n.kernel_stride, false, call->in[0].dx, n.in);
 }
 
 static void run_round(const struct simd *simd, const void *plan, const struct linear *linear)

@@ -1,8 +1,28 @@
 #include "kernels/linear.h"
 
+#include "graph/ops/conv.h"
 #include "kernels/layout.h"
 
 #include <limits.h>
+
+/* The kernel is that of a dense layer from the output to the input. */
+static void transpose(struct linear *linear, enum pass pass)
+{
+    const struct linear usual = *linear;
+    linear->filter.ins = usual.filter.outs;
+    linear->filter.outs = usual.filter.ins;
+    linear->filter.mirrored = pass == PASS_FORWARD;
+    if (pass == PASS_WEIGHT) {
+        linear->in = usual.out;
+        linear->out = usual.in;
+    }
+}
+
+bool linear_is_reversed(const struct kernel_spec *spec)
+{
+    return spec->pass == PASS_BACKWARD ||
+           (spec->pass == PASS_WEIGHT && unit_is_transposed_dense(spec->unit));
+}
 
 struct linear linear_describe(const struct kernel_call *call, enum pass pass)
 {
@@ -35,5 +55,7 @@ struct linear linear_describe(const struct kernel_call *call, enum pass pass)
         linear.filter.values = call->gradients[0];
         linear.bias_gradient = call->gradients[1];
     }
+    if (unit_is_transposed_dense(unit))
+        transpose(&linear, pass);
     return linear;
 }

@@ -5,3 +5,6 @@
 
 /* Also serves the calls made once a step, whose tensors are NULL. */
 struct linear linear_describe(const struct kernel_call *call, enum pass pass);
+
+/* Whether that has the unit's output as `in`, and its input as `out`. */
+bool linear_is_reversed(const struct kernel_spec *spec);

@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 #include "graph/ops/attention.h"
+#include "graph/ops/conv.h"
+#include "graph/ops/index.h"
 #include "graph/ops/recurrent.h"
 #include "graph/ops/window.h"
 
@@ -24,7 +26,9 @@ static double blocks_of(const struct kernel_use *use, const struct shape *shape)
 
 static double written_blocks(const struct kernel_use *use)
 {
-    return blocks_of(use, use->cost->phase == PASS_BACKWARD ? use->in : use->out);
+    bool reversed = use->cost->phase == PASS_BACKWARD ||
+                    (use->cost->phase == PASS_WEIGHT && unit_is_transposed_dense(use->unit));
+    return blocks_of(use, reversed ? use->in : use->out);
 }
 
 static double leading(const struct shape *shape, int axes)
@@ -106,6 +110,15 @@ static struct parallelism of_rows(const struct kernel_use *use)
     return if_large(use, (double)shape_pixels(use->in));
 }
 
+/* A cumulative sum takes neighbouring lines together. */
+static struct parallelism of_lines(const struct kernel_use *use)
+{
+    const double together = unit_is(use->unit, "cumsum") ? 64 : 1;
+    int axis = ((const struct scan_settings *)use->unit->settings)->axis;
+    double width = (double)shape_elements(use->in) / leading(use->in, axis + 1);
+    return if_large(use, leading(use->in, axis) * ceil(width / together));
+}
+
 static struct parallelism of_images(const struct kernel_use *use)
 {
     return if_large(use, 1);
@@ -128,6 +141,7 @@ static const struct {
              {"attention attention_scores", of_attention},
              {"simple_rnn gru lstm", of_recurrence},
              {"loss softmax log_softmax sparsemax layer_norm", of_rows},
+             {"cumsum argmax argmin", of_lines},
              {"random_crop random_flip random_translation random_rotation random_zoom "
               "random_contrast random_brightness masked_average",
               of_images},

@@ -2,10 +2,10 @@
 
 #include "base/numbers.h"
 
+#define DENSE(member) FIELD(struct dense_settings, member)
 #define CONV(member) FIELD(struct conv_settings, member)
 
-static const struct field dense_fields[] = {
-    FIELD(struct dense_settings, units), FIELD(struct dense_settings, bias), {0}};
+static const struct field dense_fields[] = {DENSE(units), DENSE(bias), DENSE(transposed), {0}};
 static const struct field conv_fields[] = {WINDOW_FIELDS, CONV(filters), CONV(bias), {0}};
 static const struct field grouped_fields[] = {
     WINDOW_FIELDS, CONV(filters), CONV(groups), CONV(bias), {0}};
@@ -37,8 +37,11 @@ static bool infer_dense(struct op_shapes *shapes, struct error *err)
     if (!op_check_axis(0, shapes->in->rank, err))
         return false;
     shapes->out->dims[shapes->in->rank - 1] = dense->units;
-    add_weights(shapes, &(struct window){0}, shape_channels(shapes->in), dense->units, dense->bias);
-    return true;
+    int sides[] = {shape_channels(shapes->in), dense->units};
+    add_weights(shapes, &(struct window){0}, sides[dense->transposed], sides[!dense->transposed],
+                dense->bias);
+    return !dense->transposed || !dense->bias ||
+           error_input(err, "with a transposed kernel it cannot have a bias");
 }
 
 static bool infer_conv(struct op_shapes *shapes, struct error *err)

@@ -7,7 +7,13 @@
 struct dense_settings {
     int units;
     bool bias;
+    bool transposed; /* the kernel is units x inputs, as an embedding's is, and has no bias */
 };
+
+static inline bool unit_is_transposed_dense(const struct unit *unit)
+{
+    return unit_is(unit, "dense") && ((const struct dense_settings *)unit->settings)->transposed;
+}
 
 static inline int graph_dense(struct graph *graph, int x, const struct dense_settings *settings)
 {

@@ -8,6 +8,8 @@
 static const struct field noise_fields[] = {
     NOISE(rate), NOISE(shared_axes), NOISE(shared_batch), {0}};
 static const struct field gaussian_fields[] = {NOISE(rate), {0}};
+static const struct field random_fields[] = {
+    FIELD_LIST(struct random_settings, shape), FIELD(struct random_settings, shared_batch), {0}};
 static const struct field penalty_fields[] = {PENALTY(l1), PENALTY(l2), PENALTY(sums), {0}};
 
 static bool infer_dropout(struct op_shapes *shapes, struct error *err)
@@ -18,6 +20,13 @@ static bool infer_dropout(struct op_shapes *shapes, struct error *err)
             error_input(err, "'shared_axes' must be among those of its input"));
 }
 
+static bool infer_random(struct op_shapes *shapes, struct error *err)
+{
+    (void)err;
+    shapes->out[0] = shape_of(((const struct random_settings *)shapes->settings)->shape);
+    return true;
+}
+
 const struct op noise_ops[] = {
     {"dropout", OP_INPUTS(1, 1), infer_dropout, OP_SETTINGS(noise_settings, noise_fields),
      .takes_epilogue = true},
@@ -25,6 +34,8 @@ const struct op noise_ops[] = {
     {"gaussian_dropout", OP_INPUTS(1, 1), infer_dropout,
      OP_SETTINGS(noise_settings, gaussian_fields)},
     {"gaussian_noise", OP_INPUTS(1, 1), OP_SETTINGS(noise_settings, gaussian_fields)},
+    {"random_uniform", OP_INPUTS(0, 0), infer_random, OP_SETTINGS(random_settings, random_fields)},
+    {"random_normal", OP_INPUTS(0, 0), infer_random, OP_SETTINGS(random_settings, random_fields)},
     {"activity_penalty", OP_INPUTS(1, 1), OP_SETTINGS(penalty_settings, penalty_fields),
      .keeps_inputs = true, .adds_to_loss = true},
     {0},

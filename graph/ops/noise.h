@@ -1,5 +1,5 @@
-/* Ops that regularize: dropout, noise and penalties on activity. Each function adds an identity
- * where nothing would change. */
+/* Dropout, noise, random tensors and penalties on activity. Each function adds an identity where
+ * nothing would change. */
 #pragma once
 
 #include "graph/ops/builder.h"
@@ -17,6 +17,19 @@ static inline int graph_dropout(struct graph *graph, int x, double rate, int sha
 {
     return graph_noise(graph, "dropout", x,
                        &(struct noise_settings){.rate = rate, .shared_axes = shared_axes});
+}
+
+struct random_settings {
+    int shape[SHAPE_MAX_RANK];
+    bool shared_batch; /* all samples have the same draws */
+};
+
+/* "random_uniform", from 0 to below 1, or the standard "random_normal". Unlike noise, they draw at
+ * inference too. */
+static inline int graph_random(struct graph *graph, const char *op,
+                               const struct random_settings *settings)
+{
+    return graph_add(graph, op, NULL, 0, settings);
 }
 
 /* The loss gets l1 and l2 times the sum of a sample's sizes and squares. */

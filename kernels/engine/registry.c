@@ -6,7 +6,7 @@
     X(conv_onednn) X(gemm) X(dense) X(winograd) X(dense_rows) X(depthwise)                         \
     X(average_pool) X(pool) X(adaptive_pool) X(resample) X(augment)                                \
     X(activation) X(rows) X(batch_norm) X(pooled_norm) X(merge) X(reduce)                          \
-    X(matmul) X(movement) X(noise)                                                                 \
+    X(matmul) X(movement) X(noise) X(index) X(random)                                              \
     X(embedding) X(mask) X(attention) X(gate_inputs) X(recurrent) X(loss)
 // clang-format on
 

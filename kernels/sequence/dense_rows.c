@@ -20,7 +20,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     int lanes = spec->simd->lanes;
     int ins = shape_channels(kernel_input_shape(spec, 0));
     int outs = shape_channels(unit_shape(spec->unit));
-    int columns = spec->pass == PASS_BACKWARD ? ins : outs;
+    int columns = linear_is_reversed(spec) ? ins : outs;
     if (unit_shape(spec->unit)->rank != 2 || columns % lanes)
         return false;
     size_t panel_width = PANEL_VECTORS * (size_t)lanes;

@@ -1,5 +1,6 @@
 /* The kernels that run on tiled.h: 3x3 convolutions with a stride of 1, and dense layers. */
 #include "base/numbers.h"
+#include "graph/ops/conv.h"
 #include "kernels/layout.h"
 #include "kernels/linear.h"
 #include "kernels/spatial/convolution.h"
@@ -18,12 +19,13 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
 {
     int lanes = spec->simd->lanes;
     bool backward = spec->pass == PASS_BACKWARD;
+    bool reversed = linear_is_reversed(spec);
     const struct shape *x = kernel_input_shape(spec, 0);
-    struct images in = layout_images(backward ? unit_shape(spec->unit) : x, lanes, NULL);
-    struct images out = layout_images(backward ? x : unit_shape(spec->unit), lanes, NULL);
+    struct images in = layout_images(reversed ? unit_shape(spec->unit) : x, lanes, NULL);
+    struct images out = layout_images(reversed ? x : unit_shape(spec->unit), lanes, NULL);
     struct tiled_plan plan = {
         .scheme = scheme,
-        .mirrored = backward,
+        .mirrored = unit_is_transposed_dense(spec->unit) ? spec->pass == PASS_FORWARD : backward,
         .weight_gradient = spec->pass == PASS_WEIGHT,
         .cached = cached,
         .positions = schemes[scheme].positions,
@@ -87,7 +89,8 @@ static struct linear describe(const struct tiled_plan *plan, const struct kernel
 {
     if (plan->weight_gradient)
         return linear_describe(call, PASS_WEIGHT);
-    return linear_describe(call, plan->mirrored ? PASS_BACKWARD : PASS_FORWARD);
+    bool backward = plan->mirrored != unit_is_transposed_dense(call->unit);
+    return linear_describe(call, backward ? PASS_BACKWARD : PASS_FORWARD);
 }
 
 /* Cached sums usually last a step, but they too start again with each round. */

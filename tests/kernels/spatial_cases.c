@@ -202,7 +202,7 @@ static void draw_transposed(const struct draft *d)
     add_linear(d, &mirror, shape_channels(&mirror.out), shape_channels(&mirror.in));
 }
 
-static void draw_dense(const struct draft *d)
+static void draw_product(const struct draft *d, bool transposed)
 {
     struct sketch s = {draw_tensor(d)};
     s.out = s.in;
@@ -211,9 +211,22 @@ static void draw_dense(const struct draft *d)
         s.in.dims[0] *= roll(d, 1, 30);
         s.out.dims[0] *= roll(d, 1, 30);
     }
-    struct dense_settings settings = {.units = shape_channels(&s.out), .bias = roll(d, 0, 1)};
+    struct dense_settings settings = {.units = shape_channels(&s.out),
+                                      .bias = !transposed && roll(d, 0, 1),
+                                      .transposed = transposed};
     add_unit(d, s.in, s.out, &settings);
-    assert_weight_shape(d, (struct shape){2, {shape_channels(&s.in), settings.units}});
+    int sides[] = {shape_channels(&s.in), settings.units};
+    assert_weight_shape(d, (struct shape){2, {sides[transposed], sides[!transposed]}});
+}
+
+static void draw_dense(const struct draft *d)
+{
+    draw_product(d, false);
+}
+
+static void draw_transposed_dense(const struct draft *d)
+{
+    draw_product(d, true);
 }
 
 static void draw_repeat(const struct draft *d)
@@ -341,6 +354,12 @@ const struct op_case spatial_cases[] = {
     {"conv depthwise large", "depthwise_conv", draw_depthwise_large, reference_depthwise, 2},
     {"repeat channels", "repeat_channels", draw_repeat, reference_repeat_channels, 4},
     {"dense", "dense", draw_dense, reference_dense, 20, {"gemm"}},
+    {"dense transposed",
+     "dense",
+     draw_transposed_dense,
+     reference_transposed_dense,
+     20,
+     {"gemm", "gemm-rows"}},
     {"pool max", "max_pool", draw_pool, reference_max_pool, 24},
     {"pool average", "average_pool", draw_pool, reference_average_pool, 24},
     {"image pad", "pad", draw_pad_or_crop, reference_resize, 8},

@@ -108,6 +108,19 @@ void reference_dense(struct problem *p)
     add_bias(p);
 }
 
+void reference_transposed_dense(struct problem *p)
+{
+    size_t ins = (size_t)shape_channels(input_shape(p, 0));
+    size_t units = (size_t)shape_channels(unit_shape(p->unit));
+    for (size_t to = 0; to < p->out.count; to++)
+        for (size_t c = 0; c < ins; c++) {
+            size_t x = to / units * ins + c;
+            size_t w = to % units * ins + c;
+            add_term(p, to, &p->in[0], x, p->weights[0].values[w]);
+            p->weights[0].gradient[w] += p->in[0].values[x] * p->out.gradient[to];
+        }
+}
+
 void reference_repeat_channels(struct problem *p)
 {
     for (size_t i = 0; i < p->out.count; i++)
