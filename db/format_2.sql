@@ -1,6 +1,8 @@
 -- From format 1 to format 2.
 
 ALTER TABLE model_file ADD COLUMN class_names TEXT NOT NULL DEFAULT '';
+ALTER TABLE model_file ADD COLUMN optimizer TEXT NOT NULL DEFAULT '';
+ALTER TABLE model_file ADD COLUMN steps INTEGER NOT NULL DEFAULT 0;
 CREATE TABLE model_file_sum (
     file_id INTEGER NOT NULL REFERENCES model_file, weight INTEGER NOT NULL, crc INTEGER NOT NULL,
     PRIMARY KEY (file_id, weight)
@@ -85,9 +87,10 @@ CREATE TABLE weight (
     shape TEXT NOT NULL, rules TEXT NOT NULL, name TEXT NOT NULL,
     layer INTEGER NOT NULL, original INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
     distribution TEXT NOT NULL, a, b,
+    frozen INTEGER NOT NULL DEFAULT 0, no_decay INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (model_id, position)
 ) WITHOUT ROWID;
-INSERT INTO weight SELECT * FROM old_weight;
+INSERT INTO weight SELECT *, 0, 0 FROM old_weight;
 DROP TABLE old_weight;
 
 -- Each op has settings of its own, from which its output's shape follows.

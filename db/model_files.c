@@ -1,7 +1,7 @@
-/* What a model's file had besides the graph: its config, and perhaps weights. */
+#include "db/model_files.h"
+
 #include "base/numbers.h"
 #include "db/private.h"
-#include "db/store.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +19,7 @@ static void insert_with_blob(struct database *db, sqlite3_stmt *statement, const
     sql_result(db, statement);
 }
 
-enum { CONFIG = -1 }; /* in the place of a weight's number */
+enum { CONFIG = -1, RATES = -2 }; /* in the place of a weight's number */
 
 static void store_sum(struct database *db, int64_t id, int weight, const void *data, size_t bytes)
 {
@@ -33,87 +33,149 @@ static bool is_format_1(struct database *db)
     return sql_run(db, "PRAGMA user_version", "") == 1;
 }
 
-static bool matches_sum(struct database *db, int64_t id, int weight, const void *data, size_t bytes)
+static bool matches_sum(struct database *db, int64_t id, int number, uLong crc)
 {
     return is_format_1(db) ||
            !sql_run(db, "SELECT crc != ? FROM model_file_sum WHERE file_id = ? AND weight = ?",
-                    "lli", (int64_t)crc32_z(0, data, bytes), id, weight);
+                    "lli", (int64_t)crc, id, number);
 }
 
-/* Stores the weights unless `id` is 0, and returns `hash` with them added. */
-static uint64_t visit_weights(struct database *db, int64_t id, const struct graph *graph,
-                              struct weights_file *file, uint64_t hash)
+static int number_of(const struct graph *graph, struct weight_slice slice)
 {
-    for (int w = 0; file && w < graph->weight_count && sql_healthy(db); w++) {
-        size_t bytes = shape_elements(&graph->weights[w].shape) * sizeof(float);
+    return slice.array * graph->weight_count + slice.weight;
+}
+
+/* A pass over the file's arrays, which stores them under `id`, or with 0 adds them to the hash. */
+struct visit {
+    struct database *db;
+    int64_t id;
+    uint64_t hash;
+};
+
+static void visit_array(struct visit *visit, int number, const float *values, size_t count)
+{
+    size_t bytes = count * sizeof *values;
+    if (!visit->id) {
+        visit->hash = text_hash_bytes(visit->hash, values, bytes);
+        return;
+    }
+    for (size_t at = 0; at < bytes; at += part_bytes)
+        insert_with_blob(visit->db,
+                         sql_start(visit->db, "INSERT INTO model_file_weight VALUES (?, ?, ?, ?)",
+                                   "lii", visit->id, number, (int)(at / part_bytes)),
+                         (const char *)values + at, MIN(part_bytes, bytes - at));
+    store_sum(visit->db, visit->id, number, values, bytes);
+}
+
+static void visit_arrays(struct visit *visit, const struct graph *graph, const struct model *model,
+                         struct weights_file *file)
+{
+    const struct rate_schedule *schedule = &model->optimizer.schedule;
+    if (schedule->table)
+        visit_array(visit, RATES, schedule->table, (size_t)schedule->table_steps);
+    bool *optimized = graph_optimized_weights(graph);
+    int states = file && file->state.steps ? optimizer_state_count(&file->state.optimizer) : 0;
+    for (int w = 0; file && w < graph->weight_count; w++) {
         if (graph->weights[w].original != w)
             continue;
-        char *values = NEW(char, bytes);
-        if (weights_file_read(file, w, (float *)values, &db->failure) && !id)
-            hash = text_hash_bytes(hash, values, bytes);
-        for (size_t at = 0; id && at < bytes; at += part_bytes)
-            insert_with_blob(db,
-                             sql_start(db, "INSERT INTO model_file_weight VALUES (?, ?, ?, ?)",
-                                       "lii", id, w, (int)(at / part_bytes)),
-                             values + at, MIN(part_bytes, bytes - at));
-        if (id)
-            store_sum(db, id, w, values, bytes);
+        struct weight_slice slice = weight_values(graph, w);
+        float *values = NEW(float, slice.count);
+        for (; slice.array <= states * optimized[w] && sql_healthy(visit->db); slice.array++)
+            if (file->calls->read(file, slice, values, &visit->db->failure))
+                visit_array(visit, number_of(graph, slice), values, slice.count);
         free(values);
     }
-    return hash;
+    free(optimized);
 }
 
-int64_t store_model_file(struct database *db, const struct graph *graph,
-                         const struct file_bytes *config, struct weights_file *weights)
+int64_t store_model_file(struct database *db, const struct graph *graph, const struct model *model,
+                         struct weights_file *weights)
 {
-    uint64_t hash =
-        text_hash_bytes(graph_digest(graph), config->data ? config->data : "", config->size);
+    const struct file_bytes *config = &model->config;
     const char *names = weights ? weights->class_names : "";
-    hash = text_hash_bytes(visit_weights(db, 0, graph, weights, hash), names, strlen(names));
+    int64_t steps = weights ? weights->state.steps : 0;
+    struct text optimizer = {0};
+    if (steps)
+        optimizer_write(&weights->state.optimizer, &optimizer);
+    const char *settings = steps ? optimizer.chars + 1 : "";
+    struct visit visit = {.db = db,
+                          .hash = text_hash_bytes(graph_digest(graph),
+                                                  config->data ? config->data : "", config->size)};
+    visit_arrays(&visit, graph, model, weights);
+    uint64_t hash = text_hash_bytes(visit.hash, names, strlen(names));
+    if (steps)
+        hash = text_hash_bytes(text_hash(hash, settings), &steps, sizeof steps);
     int64_t digest = (int64_t)(hash >> 1);
-    int64_t id = sql_run(db, "SELECT id FROM model_file WHERE digest = ?", "l", digest);
-    if (!id) {
-        insert_with_blob(
-            db,
-            sql_start(db, "INSERT INTO model_file (digest, class_names, config) VALUES (?, ?, ?)",
-                      "lt", digest, names),
-            config->data, config->size);
-        id = sqlite3_last_insert_rowid(db->handle);
-        store_sum(db, id, CONFIG, config->data, config->size);
-        visit_weights(db, id, graph, weights, 0);
+    visit.id = sql_run(db, "SELECT id FROM model_file WHERE digest = ?", "l", digest);
+    if (!visit.id) {
+        insert_with_blob(db,
+                         sql_start(db,
+                                   "INSERT INTO model_file (digest, class_names, optimizer, steps, "
+                                   "config) VALUES (?, ?, ?, ?, ?)",
+                                   "lttl", digest, names, settings, steps),
+                         config->data, config->size);
+        visit.id = sqlite3_last_insert_rowid(db->handle);
+        store_sum(db, visit.id, CONFIG, config->data, config->size);
+        visit_arrays(&visit, graph, model, weights);
     }
-    return id;
+    free(optimizer.chars);
+    return visit.id;
 }
 
-static bool read_weight(const struct stored_model *model, int weight, size_t count, float *values,
-                        struct error *err)
+/* Reads a run of an array of `floats`, and with its last run checks the whole. */
+static bool read_run(const struct stored_model *model, int number, struct weight_slice run,
+                     size_t floats, float *values)
 {
     struct database *db = model->source;
-    sqlite3_stmt *rows = sql_start(
-        db, "SELECT bytes FROM model_file_weight WHERE file_id = ? AND weight = ? ORDER BY part",
-        "li", model->id, weight);
+    size_t first = run.first * sizeof *values;
+    size_t bytes = run.count * sizeof *values;
+    sqlite3_stmt *rows = sql_start(db,
+                                   "SELECT bytes FROM model_file_weight WHERE file_id = ? AND "
+                                   "weight = ? AND part BETWEEN ? AND ? ORDER BY part",
+                                   "liii", model->id, number, (int)(first / part_bytes),
+                                   (int)((first + bytes - 1) / part_bytes));
     size_t filled = 0;
-    while (sql_next(db, rows)) {
-        const void *part = sqlite3_column_blob(rows, 0);
-        size_t bytes = (size_t)sqlite3_column_bytes(rows, 0);
-        if (part && filled + bytes <= count * sizeof(float))
-            memcpy((char *)values + filled, part, bytes);
-        filled += bytes;
+    for (size_t skipped = first % part_bytes; sql_next(db, rows); skipped = 0) {
+        const char *part = sqlite3_column_blob(rows, 0);
+        size_t size = (size_t)sqlite3_column_bytes(rows, 0);
+        size_t taken = size > skipped ? MIN(size - skipped, bytes - filled) : 0;
+        if (taken)
+            memcpy((char *)values + filled, part + skipped, taken);
+        filled += taken;
     }
-    sql_expect(
-        db, filled == count * sizeof(float) && matches_sum(db, model->id, weight, values, filled),
-        "a weight's values do not match their checksum");
     sqlite3_db_release_memory(db->handle);
-    return database_check(db, err);
+    *model->crc = (uint32_t)crc32_z(first ? *model->crc : 0, (const Bytef *)values, filled);
+    return filled == bytes &&
+           (run.first + run.count < floats || matches_sum(db, model->id, number, *model->crc));
 }
 
-void load_model_file(struct database *db, int64_t id, struct stored_model *model)
+static bool read_weight(const struct stored_model *model, struct weight_slice slice, float *values,
+                        struct error *err)
 {
-    *model = (struct stored_model){.source = db, .id = id};
+    size_t floats = weight_values(model->graph, slice.weight).count;
+    sql_expect(model->source,
+               read_run(model, number_of(model->graph, slice), slice, floats, values),
+               "a weight's values do not match their checksum");
+    return database_check(model->source, err);
+}
+
+bool load_rates(const struct stored_model *model, size_t count, float *rates, struct error *err)
+{
+    sql_expect(model->source,
+               read_run(model, RATES, (struct weight_slice){.count = count}, count, rates),
+               "the learning rates do not match their checksum");
+    return database_check(model->source, err);
+}
+
+void load_model_file(struct database *db, int64_t id, const struct graph *graph,
+                     struct stored_model *model)
+{
+    *model = (struct stored_model){.source = db, .graph = graph, .id = id, .crc = NEW(uint32_t, 1)};
     sqlite3_stmt *row =
         sql_start(db,
-                  is_format_1(db) ? "SELECT config, '' FROM model_file WHERE id = ?"
-                                  : "SELECT config, class_names FROM model_file WHERE id = ?",
+                  is_format_1(db)
+                      ? "SELECT config, '', '', 0 FROM model_file WHERE id = ?"
+                      : "SELECT config, class_names, optimizer, steps FROM model_file WHERE id = ?",
                   "l", id);
     if (!sql_expect(db, sql_next(db, row), "a model's file is missing"))
         return;
@@ -123,10 +185,15 @@ void load_model_file(struct database *db, int64_t id, struct stored_model *model
     if (config)
         memcpy(model->config.data, config, model->config.size);
     model->class_names = heap_string(sql_text(row, 1));
+    model->state.steps = sqlite3_column_int64(row, 3);
+    sql_expect(
+        db, optimizer_parse(sql_text(row, 2), &model->state.optimizer) && model->state.steps >= 0,
+        "a saved optimizer");
     sqlite3_reset(row);
-    sql_expect(db, matches_sum(db, id, CONFIG, model->config.data, model->config.size),
+    uLong crc = crc32_z(0, (const Bytef *)model->config.data, model->config.size);
+    sql_expect(db, matches_sum(db, id, CONFIG, crc),
                "a model's config does not match its checksum");
-    if (sql_run(db, "SELECT 1 FROM model_file_weight WHERE file_id = ?", "l", id))
+    if (sql_run(db, "SELECT 1 FROM model_file_weight WHERE file_id = ? AND weight >= 0", "l", id))
         model->read_weight = read_weight;
 }
 
@@ -134,4 +201,5 @@ void stored_model_free(struct stored_model *model)
 {
     free(model->config.data);
     free(model->class_names);
+    free(model->crc);
 }

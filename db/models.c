@@ -10,6 +10,8 @@ static const struct column weight_columns[] = {
     COLUMN(struct weight, layer),
     COLUMN(struct weight, original),
     COLUMN(struct weight, is_statistic),
+    COLUMN(struct weight, frozen),
+    COLUMN(struct weight, no_decay),
     COLUMN_AS("distribution", struct weight, initializer.distribution),
     COLUMN_AS("a", struct weight, initializer.parameters[0]),
     COLUMN_AS("b", struct weight, initializer.parameters[1]),

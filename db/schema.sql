@@ -16,10 +16,13 @@ CREATE TABLE model_file (
     id INTEGER PRIMARY KEY,
     digest INTEGER NOT NULL UNIQUE,
     config BLOB NOT NULL,
-    class_names TEXT NOT NULL DEFAULT '' -- a line each
+    class_names TEXT NOT NULL DEFAULT '', -- a line each
+    -- The optimizer whose state came with the weights, and the steps that it had taken.
+    optimizer TEXT NOT NULL DEFAULT '', steps INTEGER NOT NULL DEFAULT 0
 );
 
--- Little-endian float32 in Keras's order, in parts of a fixed size.
+-- Little-endian float32 in Keras's order, in parts of a fixed size. The optimizer's arrays follow
+-- the values: of N weights, array A of weight W is number A * N + W. Number -2 is a table of rates.
 CREATE TABLE model_file_weight (
     file_id INTEGER NOT NULL REFERENCES model_file, weight INTEGER NOT NULL, part INTEGER NOT NULL,
     bytes BLOB NOT NULL,
@@ -43,6 +46,7 @@ CREATE TABLE weight (
     shape TEXT NOT NULL, rules TEXT NOT NULL, name TEXT NOT NULL,
     layer INTEGER NOT NULL, original INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
     distribution TEXT NOT NULL, a, b, -- of no type, as in `constant`
+    frozen INTEGER NOT NULL DEFAULT 0, no_decay INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (model_id, position)
 ) WITHOUT ROWID;
 

@@ -2,34 +2,14 @@
  * free it either way. */
 #pragma once
 
-#include "base/file.h"
 #include "db/database.h"
-#include "graph/weights_file.h"
+#include "db/model_files.h"
 #include "schedule/run.h"
 #include "schedule/search.h"
-
-/* What a database holds of a model besides its graph. */
-struct stored_model {
-    struct file_bytes config;
-    char *class_names;
-    /* Reads a weight that the model's file had. NULL if it had none. */
-    bool (*read_weight)(const struct stored_model *model, int weight, size_t count, float *values,
-                        struct error *err);
-    struct database *source;
-    int64_t id;
-};
-
-void stored_model_free(struct stored_model *model);
 
 /* Returns the model's id. An equal model is stored only once. */
 int64_t store_model(struct database *db, const struct graph *graph);
 void load_model(struct database *db, int64_t id, int norm_group, struct graph *graph);
-
-/* What the model's file had besides the graph. `weights` may be NULL. The loaded model reads them
- * through `db`, and the caller frees it. */
-int64_t store_model_file(struct database *db, const struct graph *graph,
-                         const struct file_bytes *config, struct weights_file *weights);
-void load_model_file(struct database *db, int64_t id, struct stored_model *model);
 
 /* Adds what the database lacks of it. */
 void store_profile(struct database *db, const struct graph *graph, const struct profile *profile);

@@ -7,6 +7,7 @@
 struct trainer {
     struct stage stage;
     struct recipe recipe; /* the stage's, with any rate that was set */
+    const struct recipe *given;
     struct feed *feed;
     struct trainer_state state;
     double first_step_s;

@@ -13,7 +13,8 @@ struct trainer *trainer_open(const struct execution *execution, struct feed *fee
                              struct error *err)
 {
     struct trainer *trainer = NEW(struct trainer, 1);
-    *trainer = (struct trainer){.recipe = *execution->recipe, .feed = feed};
+    *trainer =
+        (struct trainer){.recipe = *execution->recipe, .given = execution->recipe, .feed = feed};
     struct execution own = *execution;
     own.recipe = &trainer->recipe;
     int last_batches[SPLIT_COUNT];
@@ -42,6 +43,9 @@ const struct trainer_state *trainer_get_state(const struct trainer *trainer)
 void trainer_set_state(struct trainer *trainer, const struct trainer_state *state)
 {
     trainer->state = *state;
+    trainer->recipe = *trainer->given;
+    if (state->has_rate)
+        trainer_set_rate(trainer, state->rate);
 }
 
 static int64_t optimizer_steps(const struct trainer *trainer)
@@ -56,7 +60,8 @@ double trainer_get_rate(const struct trainer *trainer)
 
 void trainer_set_rate(struct trainer *trainer, double rate)
 {
-    trainer->recipe.optimizer.learning_rate = rate;
+    trainer->state.has_rate = true;
+    trainer->state.rate = trainer->recipe.optimizer.learning_rate = rate;
     trainer->recipe.optimizer.schedule = (struct rate_schedule){0};
 }
 
@@ -149,13 +154,17 @@ static void begin_epoch_if_due(struct trainer *trainer)
         *state = (struct trainer_state){.step = state->step,
                                         .earlier_steps = state->earlier_steps,
                                         .epoch = state->epoch + 1,
-                                        .loss = state->loss};
+                                        .loss = state->loss,
+                                        .has_rate = state->has_rate,
+                                        .rate = state->rate};
 }
 
 bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
                   struct step_report *report, struct error *err)
 {
     struct trainer_state *state = &trainer->state;
+    if (!optimizer_check_steps(&trainer->recipe.optimizer, optimizer_steps(trainer), 1, err))
+        return false;
     begin_epoch_if_due(trainer);
     int64_t left = feed_samples(trainer->feed, SPLIT_TRAIN) - state->position;
     struct selection selection = {.split = SPLIT_TRAIN,

@@ -26,14 +26,16 @@ struct trainer_state {
     struct totals sums;    /* over those */
     double seconds;        /* spent on those, by this rank's clock */
     double loss;           /* of the last step */
+    bool has_rate;         /* that was set, in place of the recipe's */
+    double rate;
 };
 
 /* It stays up to date until the trainer is closed. */
 const struct trainer_state *trainer_get_state(const struct trainer *trainer);
 void trainer_set_state(struct trainer *trainer, const struct trainer_state *state);
 
-/* The next step's learning rate. One that is set is constant, in place of any schedule, and no
- * checkpoint holds it. */
+/* The next step's learning rate. One that is set is constant, in place of any schedule, and part of
+ * the state. */
 double trainer_get_rate(const struct trainer *trainer);
 void trainer_set_rate(struct trainer *trainer, double rate);
 
@@ -61,7 +63,8 @@ struct step_report {
 };
 
 /* Trains on the epoch's next batch, or after its last on the first of a new epoch. It fails,
- * changing nothing, if samples cannot be read. A loss that is not finite is no failure. */
+ * changing nothing, if samples cannot be read or a table of rates lacks the step. A loss that is
+ * not finite is no failure. */
 bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
                   struct step_report *report, struct error *err);
 

@@ -44,7 +44,7 @@ static struct home *find_homes(const struct graph *graph, const struct optimizer
         const struct unit *unit = &graph->units[u];
         for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++) {
             homes[w].unit = u;
-            if (optimizer && unit_trains(unit) && !graph->weights[w].is_statistic)
+            if (optimizer && weight_is_optimized(&graph->weights[w], unit))
                 homes[w].arrays += optimizer_state_count(optimizer);
             struct home *original = &homes[graph->weights[w].original];
             if (homes[original->keeper].unit == NO_UNIT)

@@ -8,6 +8,7 @@ struct weights_files {
     /* What the model's file had when it was tuned. `own.read` is NULL if it had no weights. */
     struct weights_source own;
     const char *own_class_names;
+    struct optimizer_state own_state;
     const char *usual_ending; /* of a name to save under, where the user gives none */
 
     struct weights_file *(*open)(const char *path, const struct graph *graph, struct error *err);

@@ -77,6 +77,16 @@ int graph_group_size(const struct graph *graph)
     return group_size;
 }
 
+bool *graph_optimized_weights(const struct graph *graph)
+{
+    bool *optimized = NEW(bool, graph->weight_count);
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
+        for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++)
+            if (weight_is_optimized(&graph->weights[w], unit))
+                optimized[w] = optimized[graph->weights[w].original] = true;
+    return optimized;
+}
+
 size_t weight_stride(const struct weight *weight)
 {
     return round_up(shape_elements(&weight->shape), ARENA_ALIGNMENT / sizeof(float));

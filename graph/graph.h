@@ -56,6 +56,9 @@ struct weight {
     struct weight_rules rules;
     /* A moving statistic. Its "gradient" is the batch's value, which it moves towards. */
     bool is_statistic;
+    /* Whatever its unit does, it never moves, has no optimizer's state, and counts in no norm. */
+    bool frozen;
+    bool no_decay; /* the optimizer's weight decay leaves it out */
 };
 
 /* What rewrites have joined to a unit, which then computes relu(op(inputs) + residual), or
@@ -191,6 +194,12 @@ static inline bool unit_trains(const struct unit *unit)
     return unit->weight_count > 0 && !unit->frozen;
 }
 
+/* Whether the optimizer moves a weight of this unit, and so keeps state for it. */
+static inline bool weight_is_optimized(const struct weight *weight, const struct unit *unit)
+{
+    return !unit->frozen && !weight->frozen && !weight->is_statistic;
+}
+
 static inline bool unit_has_weight_pass(const struct unit *unit)
 {
     return unit->op->has_weight_pass && !unit->frozen;
@@ -224,6 +233,9 @@ int graph_unit_group(const struct graph *graph, const struct unit *unit);
 /* The samples that must stay together in a micro-batch: the largest group of a batch norm that
  * measures, which may be WHOLE_BATCH, or 1 without any. */
 int graph_group_size(const struct graph *graph);
+
+/* For each weight, weight_is_optimized of it or of any copy. The caller frees the list. */
+bool *graph_optimized_weights(const struct graph *graph);
 
 /* Floats that a weight, or all of a unit's weights, take in memory, with alignment. */
 size_t weight_stride(const struct weight *weight);

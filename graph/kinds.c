@@ -137,6 +137,8 @@ uint64_t graph_digest(const struct graph *graph)
                     shape_text(&weight->shape).text);
         fields_write(initializer_fields, &weight->initializer, &text);
         fields_write(weight_rule_fields, &weight->rules, &text);
+        text_append(&text, "%s%s", weight->frozen ? " frozen" : "",
+                    weight->no_decay ? " no_decay" : "");
     }
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++) {
         text_append(&text, "\n%s %d %d %d", unit_op_text(unit).text, unit->layer, unit->stream,

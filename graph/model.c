@@ -25,6 +25,7 @@ void model_free(struct model *model)
 {
     graph_free(&model->graph);
     free(model->config.data);
+    free(model->rates);
     for (int i = 0; i < model->warning_count; i++)
         free(model->warnings[i]);
     free(model->warnings);

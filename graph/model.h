@@ -8,6 +8,7 @@
 struct model {
     struct graph graph; /* as it was built */
     struct optimizer optimizer;
+    float *rates;   /* that a table of the optimizer's borrows, or NULL */
     char loss[256]; /* each output's, with commas between, or one name for all */
     bool default_loss, default_optimizer; /* neither the file nor the user named one */
     int layer_count;                      /* as the file's own program counts them */

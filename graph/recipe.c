@@ -1,7 +1,8 @@
 #include "graph/recipe.h"
 
-#include "base/field.h"
+#include "base/numbers.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -11,6 +12,26 @@ int optimizer_state_count(const struct optimizer *optimizer)
         return 2 + optimizer->amsgrad;
     return text_has_word("rmsprop adagrad", optimizer->name) + optimizer->centered +
            (optimizer->momentum != 0);
+}
+
+bool optimizer_shares_state(const struct optimizer *own, const struct optimizer *saved)
+{
+    return text_equal(saved->name, own->name) && saved->centered == own->centered &&
+           optimizer_state_count(saved) == optimizer_state_count(own);
+}
+
+bool optimizer_check_steps(const struct optimizer *optimizer, int64_t first, int64_t count,
+                           struct error *err)
+{
+    const struct rate_schedule *schedule = &optimizer->schedule;
+    int64_t end = (int64_t)schedule->table_from + schedule->table_steps;
+    if (!schedule->table_steps || !count || (first >= schedule->table_from && count <= end - first))
+        return true;
+    return error_input_coded(err, "outside_rates",
+                             "the model's table has learning rates for the optimizer's steps %d to "
+                             "%" PRId64 ", and training needs step %" PRId64,
+                             schedule->table_from, end - 1,
+                             first < schedule->table_from ? first : MAX(first, end));
 }
 
 static double cosine(const struct rate_schedule *schedule, double height, double done)
@@ -43,6 +64,8 @@ double optimizer_rate(const struct optimizer *optimizer, int64_t step)
 {
     const struct rate_schedule *schedule = &optimizer->schedule;
     double rate = optimizer->learning_rate;
+    if (schedule->table)
+        return schedule->table[MAX(MIN(step - schedule->table_from, schedule->table_steps - 1), 0)];
     double since = (double)step - schedule->warmup_steps;
     if (since < 0)
         return rate + (rate - schedule->warmup_from) * since / schedule->warmup_steps;
@@ -97,6 +120,8 @@ const struct field optimizer_fields[] = {
     SCHEDULE_FIELD(pieces),
     SCHEDULE_FIELD(warmup_steps),
     SCHEDULE_FIELD(warmup_from),
+    SCHEDULE_FIELD(table_from),
+    SCHEDULE_FIELD(table_steps),
     {0},
 };
 

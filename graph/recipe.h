@@ -1,18 +1,23 @@
 /* The choices that decide what a training step computes. No plan changes them. */
 #pragma once
 
+#include "base/error.h"
 #include "base/field.h"
 
 /* How the learning rate changes from step to step, with Keras's names for the settings. */
 struct rate_schedule {
     /* Empty for a constant rate, or "cosine", "cosine_restarts", "exponential", "inverse_time",
-     * "polynomial" or "piecewise" */
+     * "polynomial", "piecewise" or "table" */
     char name[16];
     double decay_steps, decay_rate, alpha, power, end_rate, t_mul, m_mul;
     bool staircase, cycle;
     char pieces[512]; /* "100:0.01,200:0.001": the rate after each boundary */
     /* The schedule begins after so many steps, in which the rate rises from `warmup_from`. */
     double warmup_steps, warmup_from;
+    /* A table has a rate for each of `table_steps` steps, from step `table_from` on. The rates are
+     * borrowed, and NULL wherever no model is being trained or stored. */
+    int table_from, table_steps;
+    const float *table;
 };
 
 /* Settings that an optimizer does not have, and clipping that is off, are zero. */
@@ -40,7 +45,14 @@ struct recipe {
  */
 int optimizer_state_count(const struct optimizer *optimizer);
 
-/* The learning rate of a step, counted from 0. */
+/* Fails unless the schedule has rates for `count` steps from `first` on, as all but a table do. */
+bool optimizer_check_steps(const struct optimizer *optimizer, int64_t first, int64_t count,
+                           struct error *err);
+
+/* Whether `own` can go on from the arrays that `saved` has gathered. */
+bool optimizer_shares_state(const struct optimizer *own, const struct optimizer *saved);
+
+/* The learning rate of a step, counted from 0. Outside a table it is the nearest step's. */
 double optimizer_rate(const struct optimizer *optimizer, int64_t step);
 
 /* Appends " name=value" for each setting that is not zero. Equal text means equal optimizers. */

@@ -164,6 +164,8 @@ static bool read_rate(json_t *config, const struct optimizer_choices *choices,
     if (choices->schedule &&
         !read_schedule(compile_object_parse(choices->schedule), optimizer, err))
         return false;
+    if (choices->warmup_steps && optimizer->schedule.table_steps)
+        return error_input(err, "a table of learning rates cannot be given a warm-up");
     if (choices->warmup_steps) {
         optimizer->schedule.warmup_steps = choices->warmup_steps;
         optimizer->schedule.warmup_from = 0;

@@ -14,7 +14,7 @@ static bool is_regularized(const struct weight *weight)
 
 double optimizer_squares(const struct trained *trained)
 {
-    if (trained->weight->is_statistic)
+    if (trained->weight->is_statistic || trained->weight->frozen)
         return 0;
     return trained->simd->update->measure(trained->parameter.gradient, 0, 1,
                                           trained->parameter.count);
@@ -32,7 +32,7 @@ double optimizer_penalty(const struct trained *trained)
 double optimizer_complete(const struct trained *trained, double scale)
 {
     const struct weight *weight = trained->weight;
-    if (weight->is_statistic)
+    if (weight->is_statistic || weight->frozen)
         return 0;
     if (is_regularized(weight) || scale != 1)
         trained->simd->update->regularize(trained->parameter.values, trained->parameter.gradient,
@@ -124,7 +124,11 @@ void optimizer_move(const struct trained *trained, struct update update, double 
     struct parameter parameter = trained->parameter;
     if (trained->optimizer->clip_norm > 0)
         update.scale = clipping(squares, trained->optimizer->clip_norm);
-    if (trained->weight->is_statistic)
+    if (trained->weight->no_decay)
+        update.shrink = 0;
+    if (trained->weight->frozen)
+        optimizer_clear(trained);
+    else if (trained->weight->is_statistic)
         move_statistic(trained);
     else
         trained->simd->update->step(&update, parameter.values, parameter.gradient, parameter.state,
@@ -143,7 +147,7 @@ void optimizer_clear(const struct trained *trained)
 void optimizer_constrain(const struct trained *trained)
 {
     const struct weight *weight = trained->weight;
-    if (*weight->rules.constraint && !weight->is_statistic)
+    if (*weight->rules.constraint && !weight->is_statistic && !weight->frozen)
         constraint_apply(
             &weight->rules,
             layout_weight_axes(trained->unit->op, &weight->shape, trained->simd->lanes),

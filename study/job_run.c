@@ -141,6 +141,20 @@ static bool execute(const struct execution *execution, const struct job *job,
     return ok;
 }
 
+/* A table is too long for a plan's recipe, and lies with the model's file. The caller frees it. */
+static bool share_rates(const struct comm *team, const struct stored_model *stored,
+                        struct rate_schedule *schedule, float **rates, struct error *err)
+{
+    if (schedule->table_steps < 1)
+        return true;
+    size_t count = (size_t)schedule->table_steps;
+    schedule->table = *rates = NEW(float, count);
+    if (!comm_agree(team, comm_rank(team) != 0 || load_rates(stored, count, *rates, err), err))
+        return false;
+    comm_broadcast(team, *rates, count * sizeof **rates);
+    return true;
+}
+
 bool job_run(const struct job *job, const struct comm *team, const struct topology *topology,
              struct progress *progress, struct error *err)
 {
@@ -162,7 +176,7 @@ bool job_run(const struct job *job, const struct comm *team, const struct topolo
     if (ok && comm_rank(team) == 0) {
         db = database_open_files(job->plans, err);
         if (db)
-            load_model_file(db, search.file_id, &stored);
+            load_model_file(db, search.file_id, &graph, &stored);
         ok = db && database_check(db, err);
     }
     struct weights_files files = model_files_for(&graph, &stored);
@@ -177,7 +191,11 @@ bool job_run(const struct job *job, const struct comm *team, const struct topolo
         .seed = (uint64_t)job->run.seed,
         .synchronous_sends = job->run.synchronous_sends,
         .files = &files};
-    ok = comm_agree(team, ok, err) && execute(&execution, job, topology, err);
+    float *rates = NULL;
+    ok = comm_agree(team, ok, err) &&
+         share_rates(team, &stored, &search.recipe.optimizer.schedule, &rates, err) &&
+         execute(&execution, job, topology, err);
+    free(rates);
     database_close(db);
     /* mpirun thaws frozen ranks before it kills them, which may let them get this far. */
     if (comm_rank(team) == 0 && stall_read_verdict(job->folder, err))

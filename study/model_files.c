@@ -61,11 +61,11 @@ static struct weights_file *create(const void *model, const char *path, const st
     return keras_weights_create(path, graph, &stored->config, class_names, err);
 }
 
-static bool read_stored(const void *model, struct weight_slice whole, float *values,
+static bool read_stored(const void *model, struct weight_slice slice, float *values,
                         struct error *err)
 {
     const struct stored_model *stored = model;
-    return stored->read_weight(stored, whole.weight, whole.count, values, err);
+    return stored->read_weight(stored, slice, values, err);
 }
 
 struct weights_files model_files_for(const struct graph *graph, const struct stored_model *stored)
@@ -75,6 +75,7 @@ struct weights_files model_files_for(const struct graph *graph, const struct sto
     return (struct weights_files){
         .own = {.read = stored->read_weight ? read_stored : NULL, .context = stored},
         .own_class_names = stored->class_names,
+        .own_state = stored->state,
         .usual_ending = from_keras ? ".weights.h5" : HPF_FILE_ENDING,
         .open = model_files_open,
         .check_target = check_target,

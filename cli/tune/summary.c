@@ -83,7 +83,8 @@ static json_t *weight_json(const struct graph *graph, const struct weight *weigh
     json_t *object = json_pack("{ss ss ss so si}", "layer", graph->layers[weight->layer].name,
                                "name", weight->name, "key", key, "shape",
                                shape_json(&weight->shape), "original", weight->original);
-    bool changes = unit && (weight->is_statistic ? unit_uses_groups(unit) : unit_trains(unit));
+    bool changes = unit && !weight->frozen &&
+                   (weight->is_statistic ? unit_uses_groups(unit) : unit_trains(unit));
     json_object_set_new(object, "used", json_boolean(unit));
     json_object_set_new(object, "statistic", json_boolean(weight->is_statistic));
     json_object_set_new(object, "changes", json_boolean(changes));

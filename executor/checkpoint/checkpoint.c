@@ -96,6 +96,7 @@ static void note_latest(struct checkpoints *checkpoints, const struct trainer_st
     checkpoints->found = true;
     checkpoints->latest_step = at->step;
     checkpoints->latest_epoch = at->epoch;
+    checkpoints->latest_rate = at->rate;
     run_emit_path(checkpoints->execution->events, "checkpoint", checkpoints->folder);
 }
 
@@ -229,7 +230,7 @@ bool checkpoints_write(struct checkpoints *checkpoints, const struct trainer *tr
 {
     const struct trainer_state *at = trainer_get_state(trainer);
     if (checkpoints->found && checkpoints->latest_step == at->step &&
-        checkpoints->latest_epoch == at->epoch)
+        checkpoints->latest_epoch == at->epoch && checkpoints->latest_rate == at->rate)
         return true;
     if (!*checkpoints->identity.model)
         identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);

@@ -18,6 +18,7 @@ struct checkpoints {
     struct history history; /* whole on rank 0; the caller appends each epoch */
     bool found;             /* there is a checkpoint to go on from */
     int64_t latest_step, latest_epoch;
+    double latest_rate;
     char folder[PATH_MAX];
     struct lease *lock;
 };

@@ -62,6 +62,13 @@ bool weights_origin_is_drawn(const struct weights_origin *origin)
     return !origin->checkpoint && !origin->file && !origin->execution->files->own.read;
 }
 
+struct optimizer_state weights_origin_state(const struct weights_origin *origin)
+{
+    if (origin->checkpoint)
+        return (struct optimizer_state){0};
+    return origin->file ? origin->file->state : origin->execution->files->own_state;
+}
+
 void weights_origin_announce(const struct weights_origin *origin, const char *path)
 {
     const struct execution *execution = origin->execution;

@@ -20,6 +20,9 @@ void weights_origin_close(struct weights_origin *origin);
 /* Whether they come from the initializers. */
 bool weights_origin_is_drawn(const struct weights_origin *origin);
 
+/* That comes with the weights, unless they are a checkpoint's. Its steps are zero if none does. */
+struct optimizer_state weights_origin_state(const struct weights_origin *origin);
+
 /* Tells the user where the weights come from. */
 void weights_origin_announce(const struct weights_origin *origin, const char *path);
 

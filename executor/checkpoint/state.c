@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <zlib.h>
 
 /* The keys here and in run_epoch_fields are the file's format. */
 static const struct mark {
@@ -33,13 +34,17 @@ static const struct field state_fields[] = {
     FIELD_AS("judged", struct trainer_state, sums.judged),
     FIELD_AS("seconds", struct trainer_state, seconds),
     FIELD_AS("loss", struct trainer_state, loss),
+    FIELD_AS("has_rate", struct trainer_state, has_rate),
+    FIELD_AS("rate", struct trainer_state, rate),
     {0},
 };
 
 static void describe_optimizer(const struct optimizer *optimizer, struct identity *identity)
 {
     struct text text = {0};
-    optimizer_write(optimizer, &text);
+    struct optimizer endless = *optimizer;
+    endless.schedule.table_steps = 0;
+    optimizer_write(&endless, &text);
     TEXT_SET(identity->optimizer, text.chars ? text.chars + 1 : "");
     free(text.chars);
 }
@@ -58,6 +63,19 @@ void identity_find(const struct execution *execution, const struct feed *feed,
     snprintf(identity->norm_group, sizeof identity->norm_group, "%d",
              MIN(graph_group_size(execution->graph), recipe->batch));
     describe_optimizer(&recipe->optimizer, identity);
+    identity->schedule = recipe->optimizer.schedule;
+}
+
+/* Of the table's rates up to the step that was reached. So a longer table may carry on. */
+static json_int_t sum_used_rates(const struct identity *identity,
+                                 const struct trainer_state *reached)
+{
+    const struct rate_schedule *schedule = &identity->schedule;
+    int64_t used = reached->earlier_steps + reached->step - schedule->table_from;
+    if (!schedule->table || reached->has_rate)
+        return 0;
+    return (json_int_t)crc32_z(0, (const Bytef *)schedule->table,
+                               (size_t)MAX(MIN(used, schedule->table_steps), 0) * sizeof(float));
 }
 
 static const char *value_of(const struct identity *identity, const struct mark *mark)
@@ -73,6 +91,7 @@ json_t *checkpoint_state_write(const struct identity *identity, const struct tra
     for (int m = 0; m < COUNT_OF(marks); m++)
         if (*value_of(identity, &marks[m]))
             json_object_set_new(state, marks[m].key, json_string(value_of(identity, &marks[m])));
+    json_object_set_new(state, "rates", json_integer(sum_used_rates(identity, reached)));
     json_object_set_new(state, "epochs", run_epochs_json(epochs, (int)reached->epoch));
     return state;
 }
@@ -140,6 +159,8 @@ bool checkpoint_state_read(const json_t *state, const struct identity *identity,
     if (reached->step < 0 || reached->position < 0 ||
         (int64_t)json_array_size(epochs) != reached->epoch)
         return error_input(err, "its state makes no sense");
+    if (json_integer_value(json_object_get(state, "rates")) != sum_used_rates(identity, reached))
+        return error_input(err, "it was trained with other learning rates");
     for (size_t e = 0; e < json_array_size(epochs); e++) {
         struct run_epoch epoch = {0};
         event_read_members(json_array_get(epochs, e), run_epoch_fields, &epoch);

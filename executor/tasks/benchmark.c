@@ -85,6 +85,8 @@ bool task_benchmark(const struct execution *execution, int steps, double *probe_
                                 .trainer = feed ? trainer_open(execution, feed, err) : NULL};
     if (task.trainer) {
         trainer_initialize_weights(task.trainer);
+        if (execution->recipe->optimizer.schedule.table) /* which may be shorter than a benchmark */
+            trainer_set_rate(task.trainer, trainer_get_rate(task.trainer));
         task.probe = probe_create(execution->plan->layout.threads, err);
     }
     bool ok = task.trainer && comm_agree(execution->world, task.probe != NULL, err);

@@ -41,20 +41,17 @@ void inputs_close(struct task_inputs *inputs)
  */
 static int64_t steps_of_saved_state(const struct task_inputs *inputs)
 {
-    const struct weights_file *file = inputs->origin.file;
-    if (!file || !file->state.steps)
+    struct optimizer_state saved = weights_origin_state(&inputs->origin);
+    if (!saved.steps || comm_rank(inputs->execution->world) != 0)
         return 0;
-    const struct optimizer *saved = &file->state.optimizer;
-    const struct optimizer *own = &inputs->execution->recipe->optimizer;
-    bool fits = text_equal(saved->name, own->name) && saved->centered == own->centered &&
-                optimizer_state_count(saved) == optimizer_state_count(own);
+    bool fits = optimizer_shares_state(&inputs->execution->recipe->optimizer, &saved.optimizer);
     if (fits)
         progress_note(inputs->execution->progress, "Optimizer: goes on after %s",
-                      text_count(file->state.steps, "saved step", "saved steps").text);
+                      text_count(saved.steps, "saved step", "saved steps").text);
     else
         progress_note(inputs->execution->progress,
                       "Optimizer: starts afresh, since the saved state is of another one");
-    return fits ? file->state.steps : 0;
+    return fits ? saved.steps : 0;
 }
 
 bool inputs_give_weights(const struct task_inputs *inputs, struct trainer *trainer, bool with_state,

@@ -292,6 +292,10 @@ static bool start(struct fitting *task, struct error *err)
     if (!weights_any_unused(execution->graph))
         weights_origin_close(&task->inputs.origin);
     task->at = trainer_get_state(task->trainer);
+    if (!optimizer_check_steps(&execution->recipe->optimizer,
+                               task->at->earlier_steps + task->at->step,
+                               task->at->has_rate ? 0 : task->total_steps - task->at->step, err))
+        return false;
     for (int e = 0; e < history->count; e++)
         run_emit_epoch(execution->events, &history->epochs[e]);
     run_emit_start(execution->events, task->first.step, task->total_steps);

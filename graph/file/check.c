@@ -22,9 +22,14 @@ static bool check_schedule(const struct rate_schedule *schedule, struct error *e
 {
     static const char decaying[] = "cosine cosine_restarts exponential inverse_time polynomial";
     bool piecewise = text_equal(schedule->name, "piecewise");
-    bool decays = *schedule->name && !piecewise;
+    bool table = text_equal(schedule->name, "table");
+    bool decays = *schedule->name && !piecewise && !table;
+    if (table ? schedule->table_steps < 1 || schedule->table_from < 0 || schedule->warmup_steps > 0
+              : schedule->table_steps || schedule->table_from)
+        return error_input(err, "a table, and no other schedule, has 'table_steps' from 1 up and "
+                                "'table_from' from 0 up; it has no warm-up");
     if (decays && !text_has_word(decaying, schedule->name))
-        return error_input(err, "'schedule' must be piecewise, or one of: %s", decaying);
+        return error_input(err, "'schedule' must be piecewise, table, or one of: %s", decaying);
     if (decays != (schedule->decay_steps > 0) || piecewise != (*schedule->pieces != '\0') ||
         (text_equal(schedule->name, "cosine_restarts") && schedule->t_mul == 0))
         return error_input(err, "a piecewise schedule needs 'pieces', and the others need "
@@ -92,11 +97,13 @@ static bool check_copy(const struct graph *graph, const struct unit *const *hold
     bool alike = own && other && original->original == copy->original &&
                  shape_equal(&copy->shape, &original->shape) && json_equal(rules[0], rules[1]) &&
                  copy->is_statistic == original->is_statistic && own->frozen == other->frozen &&
+                 copy->frozen == original->frozen && copy->no_decay == original->no_decay &&
                  own->op->blocks_weights == other->op->blocks_weights;
     json_decref(rules[0]);
     json_decref(rules[1]);
-    return alike || error_input(err, "a copy must have the shape and rules of an original, and "
-                                     "units of one sort must hold both, frozen or not");
+    return alike ||
+           error_input(err, "a copy must have the shape, rules and flags of an original, and "
+                            "units of one sort must hold both, frozen or not");
 }
 
 static bool check_weights(const struct file_header *header, struct error *err)

@@ -1,6 +1,7 @@
-/*     "hpf model 1", a line of JSON, the constants, and then each original weight's arrays
+/*     "hpf model 1", a line of JSON, the constants, any table of rates, and then each original
+ *     weight's arrays
  *
- * The constants and each array are little-endian floats, followed by their CRC-32. */
+ * Each of those is little-endian floats, followed by their CRC-32. */
 #include "graph/file/file.h"
 
 #include "base/names.h"
@@ -9,6 +10,7 @@
 #include "graph/rewrites/rewrite.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +29,7 @@ struct hpf_file {
     FILE *stream;
     off_t *starts; /* of each of the header's weights, and then the file's end */
     int *saved_as; /* for each of the caller's weights, the header's */
+    float *rates;  /* the table that was read, or NULL */
     uLong crc;     /* of the array so far */
 };
 
@@ -35,33 +38,26 @@ static off_t array_bytes(size_t floats)
     return (off_t)(floats * sizeof(float) + sizeof(uint32_t));
 }
 
-/* For each weight, how many arrays of state the optimizer keeps. The caller frees the list. */
-static int *count_states(const struct graph *graph, const struct optimizer *optimizer)
-{
-    int *counts = NEW(int, graph->weight_count);
-    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
-        for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++)
-            if (unit_trains(unit) && !graph->weights[w].is_statistic)
-                counts[w] = optimizer_state_count(optimizer);
-    return counts;
-}
-
 /* The stream stands after the header. */
 static void lay_out(struct hpf_file *file)
 {
     const struct file_header *header = &file->header;
     const struct graph *graph = &header->graph;
-    int *states = count_states(graph, &header->state.optimizer);
+    const struct optimizer *optimizer = &header->state.optimizer;
+    bool *optimized = graph_optimized_weights(graph);
     file->starts = NEW(off_t, graph->weight_count + 1);
     file->starts[0] = ftello(file->stream) + array_bytes((size_t)graph->constant_count);
+    if (optimizer->schedule.table_steps)
+        file->starts[0] += array_bytes((size_t)optimizer->schedule.table_steps);
     for (int w = 0; w < graph->weight_count; w++) {
         const struct weight *weight = &graph->weights[w];
         int arrays = header->has_values && weight->original == w;
-        arrays += arrays && header->state.steps ? states[w] : 0;
+        arrays +=
+            arrays && header->state.steps && optimized[w] ? optimizer_state_count(optimizer) : 0;
         file->starts[w + 1] =
             file->starts[w] + arrays * array_bytes(shape_elements(&weight->shape));
     }
-    free(states);
+    free(optimized);
 }
 
 /* Reads or writes a run of an array of `floats`, and after the last one its checksum. */
@@ -85,6 +81,27 @@ static bool move_constants(struct hpf_file *file)
                     file->header.graph.constants);
 }
 
+static bool move_rates(struct hpf_file *file)
+{
+    const struct rate_schedule *schedule = &file->header.state.optimizer.schedule;
+    size_t count = (size_t)schedule->table_steps;
+    return !count ||
+           move_run(file, (struct weight_slice){.count = count}, count, (void *)schedule->table);
+}
+
+static bool read_rates(struct hpf_file *file, struct error *err)
+{
+    struct rate_schedule *schedule = &file->header.state.optimizer.schedule;
+    if (schedule->table_steps)
+        schedule->table = file->rates = NEW(float, schedule->table_steps);
+    if (!move_rates(file))
+        return error_input(err, "its learning rates do not match their checksum");
+    for (int i = 0; i < schedule->table_steps; i++)
+        if (!isfinite(file->rates[i]) || file->rates[i] < 0)
+            return error_input(err, "its learning rate %d is negative or not finite", i);
+    return true;
+}
+
 static bool move_slice(struct hpf_file *file, struct weight_slice slice, void *values)
 {
     int w = file->saved_as[slice.weight];
@@ -104,8 +121,7 @@ static bool read_slice(struct weights_file *common, struct weight_slice slice, f
     /* A weight that was frozen has yet to gather any state. */
     if (slice.array && file->starts[weight->original + 1] - file->starts[weight->original] ==
                            array_bytes(shape_elements(&weight->shape))) {
-        for (size_t i = 0; i < slice.count; i++)
-            values[i] = (float)common->state.optimizer.initial_accumulator;
+        memset(values, 0, slice.count * sizeof *values);
         return true;
     }
     return move_slice(file, slice, values) ||
@@ -146,8 +162,8 @@ static void close_file(struct weights_file *common)
     if (file->draft)
         unlink(file->draft);
     graph_free(&file->header.graph);
-    void *owned[] = {file->header.class_names, file->path, file->draft, file->starts,
-                     file->saved_as,           file};
+    void *owned[] = {file->header.class_names, file->path,  file->draft, file->starts,
+                     file->saved_as,           file->rates, file};
     for (int i = 0; i < COUNT_OF(owned); i++)
         free(owned[i]);
 }
@@ -235,7 +251,9 @@ static bool read_file(struct hpf_file *file, struct error *err)
     if (bytes != (off_t)file_size(file->path))
         return error_input(err, "it has %zu bytes, and its header calls for %jd; it may be cut off",
                            file_size(file->path), (intmax_t)bytes);
-    return move_constants(file) || error_input(err, "its constants do not match their checksum");
+    return (move_constants(file) ||
+            error_input(err, "its constants do not match their checksum")) &&
+           read_rates(file, err);
 }
 
 bool hpf_file_read_model(const char *path, struct model *model, struct error *err)
@@ -245,14 +263,11 @@ bool hpf_file_read_model(const char *path, struct model *model, struct error *er
     if (ok) {
         *model = (struct model){.graph = file->header.graph,
                                 .optimizer = file->header.state.optimizer,
+                                .rates = file->rates,
                                 .layer_count = file->header.graph.layer_count,
                                 .has_weights = file->header.has_values};
         file->header.graph = (struct graph){0};
-        if (file->header.state.steps && optimizer_state_count(&model->optimizer))
-            model_warn(model,
-                       "a plan holds no optimizer's state; to go on with that of %s, give it to "
-                       "hpf-run as the initial weights",
-                       path);
+        file->rates = NULL;
         graph_name_losses(&model->graph, model->loss, sizeof model->loss);
     }
     close_file(&file->common);
@@ -344,5 +359,6 @@ struct weights_file *hpf_file_create(const char *path, const struct graph *graph
     json_decref(json);
     if (ok)
         lay_out(file);
-    return hand_over(file, (ok && move_constants(file)) || refuse_write(file, err));
+    return hand_over(file,
+                     (ok && move_constants(file) && move_rates(file)) || refuse_write(file, err));
 }

@@ -60,12 +60,15 @@ static bool read_weight(struct graph *graph, json_t *item, struct error *err)
     json_t *shape = NULL;
     json_t *initializer = NULL;
     json_t *rules = NULL;
+    int frozen = false;
+    int no_decay = false;
     json_error_t why;
-    if (json_unpack_ex(item, &why, JSON_STRICT, "{ss sI so s?o s?o s?I}", "name", &name, "layer",
-                       &layer, "shape", &shape, "initializer", &initializer, "rules", &rules,
-                       "copy_of", &original))
+    if (json_unpack_ex(item, &why, JSON_STRICT, "{ss sI so s?o s?o s?I s?b s?b}", "name", &name,
+                       "layer", &layer, "shape", &shape, "initializer", &initializer, "rules",
+                       &rules, "copy_of", &original, "frozen", &frozen, "no_decay", &no_decay))
         return refuse_json(&why, err);
     struct weight *weight = APPEND(graph->weights, graph->weight_count);
+    *weight = (struct weight){.frozen = frozen, .no_decay = no_decay};
     TEXT_SET(weight->name, name);
     if (strlen(name) >= sizeof weight->name)
         return error_input(err, "its name may have %zu bytes", sizeof weight->name - 1);

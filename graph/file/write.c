@@ -18,11 +18,13 @@ static json_t *layer_json(const struct layer *layer)
 static json_t *weight_json(const struct graph *graph, int w)
 {
     const struct weight *weight = &graph->weights[w];
-    return json_pack("{ss si so so so so*}", "name", weight->name, "layer", weight->layer, "shape",
-                     list_json(weight->shape.dims, weight->shape.rank), "initializer",
+    return json_pack("{ss si so so so so* so* so*}", "name", weight->name, "layer", weight->layer,
+                     "shape", list_json(weight->shape.dims, weight->shape.rank), "initializer",
                      record_write(initializer_fields, &weight->initializer), "rules",
                      record_write(weight_rule_fields, &weight->rules), "copy_of",
-                     weight->original == w ? NULL : json_integer(weight->original));
+                     weight->original == w ? NULL : json_integer(weight->original), "frozen",
+                     weight->frozen ? json_true() : NULL, "no_decay",
+                     weight->no_decay ? json_true() : NULL);
 }
 
 static json_t *unit_json(const struct unit *unit)

@@ -12,7 +12,7 @@ static bool check_against_model(const struct runner *runner, const struct traini
                                 struct error *err)
 {
     struct stored_model stored = {0};
-    load_model_file(runner->db, runner->search.file_id, &stored);
+    load_model_file(runner->db, runner->search.file_id, &runner->graph, &stored);
     bool ok =
         database_check(runner->db, err) &&
         (!*training->save || model_files_check_name(training->save, &runner->graph, &stored, err));

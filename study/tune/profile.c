@@ -190,6 +190,7 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
     job.ranks = job.ranks_per_host * MIN(here->hosts, 2);
     job.profile.profile_id = tuning->profile.id;
     job.profile.recipe = tuning->search.recipe;
+    job.profile.recipe.optimizer.schedule.table = NULL;
     job.profile.cores_per_host = here->machine.cores;
     /* In less, slices would fit the caches, and their costs would mislead later searches too. */
     job.profile.memory_bytes =

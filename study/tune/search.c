@@ -121,8 +121,7 @@ static bool store(struct tuning *tuning, struct error *err)
     if (!db)
         return false;
     search->model_id = store_model(db, tuning->graph);
-    search->file_id =
-        store_model_file(db, tuning->graph, &tuning->request->model->config, tuning->weights);
+    search->file_id = store_model_file(db, tuning->graph, tuning->request->model, tuning->weights);
     search->profile_id = tuning->profile.id;
     store_profile(db, tuning->graph, &tuning->profile);
     store_search(db, tuning->graph, search, &tuning->result);

@@ -15,8 +15,7 @@ struct scenario *store_scenario(const char *path)
     struct database *db = database_begin(path, &err);
     assert_ok(db, &err);
     scenario->search.model_id = store_model(db, &scenario->graph);
-    scenario->search.file_id =
-        store_model_file(db, &scenario->graph, &(struct file_bytes){0}, NULL);
+    scenario->search.file_id = store_model_file(db, &scenario->graph, &(struct model){0}, NULL);
     scenario->search.profile_id = scenario->profile.id;
     store_profile(db, &scenario->graph, &scenario->profile);
     store_search(db, &scenario->graph, &scenario->search, &scenario->result);

@@ -55,7 +55,7 @@ static double no_time(const void *context, const struct action *action)
     return 0;
 }
 
-static struct plan plan_for(const struct graph *model)
+static struct plan plan_for(const struct graph *model, const struct recipe *own)
 {
     struct plan made = {0};
     made.layout = (struct layout){.partitions = 1,
@@ -67,7 +67,7 @@ static struct plan plan_for(const struct graph *model)
     made.chunks = NEW(struct plan_chunk, 1);
     made.chunks->unit_count = model->unit_count;
     made.kernels = NEW(struct kernel_choice, model->kind_count);
-    struct plan_tables tables = plan_tables_create(model, &recipe, &made);
+    struct plan_tables tables = plan_tables_create(model, own, &made);
     assert_true(messages_insert(&made.schedule, &tables.wiring, (struct durations){.of = no_time}));
     collectives_insert(&made.schedule, &tables.collectives);
     plan_tables_free(&tables);
@@ -118,7 +118,7 @@ static int set_up(void **state)
                  {"x_test", "<f4", "5, 2", x, TESTS * sizeof *x},
                  {"y_test", "<f4", "5, 1", y, TESTS * sizeof *y}));
     build_graph();
-    plan = plan_for(&graph);
+    plan = plan_for(&graph, &recipe);
     emitted = json_array();
     execution = (struct execution){.graph = &graph,
                                    .recipe = &recipe,
@@ -305,6 +305,65 @@ static void new_weights_and_a_new_rate_keep_the_velocities(void **state)
     trainer_close(trainer);
 }
 
+static void a_table_gives_each_rate_until_it_ends_or_one_is_set(void **state)
+{
+    (void)state;
+    static const float rates[] = {0.25F, 0.0625F};
+    struct recipe tabled = recipe;
+    tabled.optimizer.schedule =
+        (struct rate_schedule){.name = "table", .table_from = 7, .table_steps = 2, .table = rates};
+    execution.recipe = &tabled;
+    struct trainer *trainer = open_trainer();
+    struct trainer *other = open_trainer();
+    execution.recipe = &recipe;
+    struct step_report report;
+    struct error err;
+    assert_false(trainer_step(trainer, (struct trainer_requests){0}, &report, &err));
+    trainer_set_state(trainer, &(struct trainer_state){.earlier_steps = 7});
+    take_steps(trainer, 2);
+    assert_false(trainer_step(trainer, (struct trainer_requests){0}, &report, &err));
+    assert_string_equal(err.code, "outside_rates");
+    struct line_model line = initial;
+    for (int i = 0; i < 2; i++)
+        line_step(&line, i * BATCH, BATCH, rates[i]);
+    assert_line(trainer, &line, rounding);
+
+    trainer_set_rate(trainer, 0.02);
+    take_steps(trainer, 2); /* into the next epoch */
+    trainer_set_state(other, trainer_get_state(trainer));
+    assert_near(trainer_get_rate(other), 0.02, 0);
+    trainer_close(trainer);
+    trainer_close(other);
+}
+
+/* The kernel is frozen, so the norm that is clipped is the bias's alone. */
+static void single_weights_are_frozen_or_spared_from_decay(void **state)
+{
+    (void)state;
+    struct recipe clipped = recipe;
+    clipped.optimizer.weight_decay = 0.5;
+    clipped.optimizer.global_clip_norm = 0.25;
+    struct plan own_plan = plan_for(&graph, &clipped);
+    execution.recipe = &clipped;
+    execution.plan = &own_plan;
+    graph.weights[0].frozen = graph.weights[1].no_decay = true;
+    struct trainer *trainer = open_trainer();
+    take_steps(trainer, 2);
+    struct line_model line = {0};
+    struct weights_sink sink = {.write = write_line, .context = &line, .with_state = true};
+    struct error err;
+    line.arrays[1][0] = 9;
+    assert_ok(trainer_get_weights(trainer, &sink, &err), &err);
+    graph.weights[0].frozen = graph.weights[1].no_decay = false;
+    execution.recipe = &recipe;
+    execution.plan = &plan;
+    assert_memory_equal(line.arrays[0], initial.arrays[0], WIDTH * sizeof(float));
+    assert_near(line.arrays[1][0], 9, 0);
+    assert_near(line.arrays[0][WIDTH], 0.5 + 0.1 * 0.25 * (1 + 1.5), rounding);
+    trainer_close(trainer);
+    plan_free(&own_plan);
+}
+
 static bool keep_outputs(void *context, int port, const float *values, int samples,
                          struct error *err)
 {
@@ -439,7 +498,7 @@ static struct series train_with(const char *rewrites, int units)
     graph_rewrite(&model, rewrites);
     graph_finish(&model, 0);
     assert_int_equal(model.unit_count, units);
-    struct plan own_plan = plan_for(&model);
+    struct plan own_plan = plan_for(&model, &recipe);
     struct execution own = execution;
     own.graph = &model;
     own.plan = &own_plan;
@@ -478,6 +537,8 @@ int main(void)
         cmocka_unit_test(an_epoch_is_what_the_formulas_give),
         cmocka_unit_test(weights_and_state_carry_on_in_another_trainer),
         cmocka_unit_test(new_weights_and_a_new_rate_keep_the_velocities),
+        cmocka_unit_test(a_table_gives_each_rate_until_it_ends_or_one_is_set),
+        cmocka_unit_test(single_weights_are_frozen_or_spared_from_decay),
         cmocka_unit_test(evaluating_and_predicting_change_nothing),
         cmocka_unit_test(requests_come_back_with_the_step),
         cmocka_unit_test(only_finite_weights_are_saved),

@@ -27,7 +27,7 @@ static bool copy_arrays(struct weights_file *from, struct weights_file *to, stru
     bool ok = true;
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
         for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++) {
-            bool trains = unit_trains(unit) && !graph->weights[w].is_statistic;
+            bool trains = weight_is_optimized(&graph->weights[w], unit);
             int states = trains ? optimizer_state_count(&from->state.optimizer) : 0;
             struct weight_slice slice = weight_values(graph, w);
             float *values = NEW(float, slice.count);
