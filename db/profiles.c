@@ -11,6 +11,7 @@ static const struct column profile_columns[] = {
     COLUMN(struct profile, id),          VERSION_COLUMNS(struct profile),
     COLUMN(struct profile, probe_s),     COLUMN(struct profile, round_spread),
     COLUMN(struct profile, rank_spread), COLUMN(struct profile, process_bytes),
+    COLUMN(struct profile, spoiled_at),
 };
 static const struct table profiles = TABLE("profile", "machine_id", profile_columns);
 
@@ -47,10 +48,10 @@ void store_profile(struct database *db, const struct graph *graph, const struct 
         rows_insert(db, &profiles, profile, "l", machine_id);
     }
     sql_run(db,
-            "UPDATE profile SET probe_s = ?, round_spread = ?, rank_spread = ?, process_bytes = ? "
-            "WHERE id = ?",
-            "rrrll", profile->probe_s, profile->round_spread, profile->rank_spread,
-            (int64_t)profile->process_bytes, profile->id);
+            "UPDATE profile SET probe_s = ?, round_spread = ?, rank_spread = ?, process_bytes = ?, "
+            "spoiled_at = ? WHERE id = ?",
+            "rrrlll", profile->probe_s, profile->round_spread, profile->rank_spread,
+            (int64_t)profile->process_bytes, profile->spoiled_at, profile->id);
     machine_insert_links(db, machine_id, profile->links, profile->link_count);
     for (int i = 0; i < profile->allreduce_count; i++)
         rows_insert(db, &allreduces, &profile->allreduces[i], "l", profile->id);
@@ -160,8 +161,9 @@ int64_t find_profile(struct database *db, const struct machine *machine,
                     "i", machine != NULL);
     for (struct profile profile = {0}; rows_next(db, &profiles, rows, &profile);) {
         machine_select(db, sqlite3_column_int64(rows, 0), &profile.machine);
-        if (!machine || (machine_matches(machine, &profile.machine) &&
-                         same_versions(versions, &profile.versions)))
+        if (!machine ||
+            (machine_matches(machine, &profile.machine) && !profile_has_expired(&profile) &&
+             same_versions(versions, &profile.versions)))
             return profile.id;
     }
     return 0;

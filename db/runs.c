@@ -32,6 +32,7 @@ static const struct column run_columns[] = {
     COLUMN(struct run, disturbed),
     COLUMN(struct run, adjusted_step_s),
     COLUMN(struct run, first_step_s),
+    COLUMN(struct run, reading_s),
 };
 static const struct table runs = TABLE("run", "status, id", run_columns);
 

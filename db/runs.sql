@@ -16,7 +16,7 @@ CREATE TABLE run (
     loss REAL, tested INTEGER NOT NULL, test_loss REAL, test_accuracy REAL,
     step_s REAL NOT NULL, step_spread REAL NOT NULL, images_per_s REAL NOT NULL,
     peak_bytes INTEGER NOT NULL, disturbed INTEGER NOT NULL, adjusted_step_s REAL NOT NULL,
-    first_step_s REAL NOT NULL
+    first_step_s REAL NOT NULL, reading_s REAL NOT NULL DEFAULT 0
 );
 
 CREATE INDEX run_by_plan ON run (plan_id);
@@ -61,7 +61,8 @@ SELECT run.id AS run_id, plan_id, run.created, kind, status, nullif(error, '') A
        CASE WHEN tested THEN test_loss END AS test_loss,
        CASE WHEN tested THEN test_accuracy END AS test_accuracy,
        nullif(step_s, 0) AS step_s, step_spread, nullif(images_per_s, 0) AS images_per_s,
-       nullif(first_step_s, 0) AS first_step_s, predicted_step_s,
+       nullif(first_step_s, 0) AS first_step_s,
+       predicted_step_s + reading_s AS predicted_step_s, reading_s,
        nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
        synchronous_sends, nullif(peak_bytes, 0) AS peak_bytes, predicted_peak_bytes,
        nullif(data, '') AS data, nullif(output, '') AS output,

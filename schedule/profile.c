@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 const char *const phase_names[PHASE_COUNT] = {"forward", "input_gradient", "weight_gradient",
                                               "update"};
@@ -39,6 +40,18 @@ size_t profile_graph_bytes(const struct graph *graph)
     return (size_t)graph->unit_count * (sizeof(struct unit) + 2 * small_block) +
            (size_t)graph->layer_count * (sizeof(struct layer) + 4 * small_block) +
            (size_t)graph->weight_count * sizeof(struct weight);
+}
+
+void profile_mark_spoiled(struct profile *profile)
+{
+    if (!profile->spoiled_at)
+        profile->spoiled_at = time(NULL);
+}
+
+bool profile_has_expired(const struct profile *profile)
+{
+    const int64_t hour_s = 3600;
+    return profile->spoiled_at && profile->spoiled_at < time(NULL) - hour_s;
 }
 
 bool profile_has_tier(const struct profile *profile, enum tier tier)

@@ -50,6 +50,9 @@ struct profile {
     double probe_s;      /* the reference speed: the probe's time when costs were first taken */
     double round_spread; /* of whole rounds on one rank, relative */
     double rank_spread;  /* between ranks doing the same round, relative */
+    /* When other load first spoiled some of its costs, in seconds since 1970, or 0. No cache may
+     * keep such a profile. */
+    int64_t spoiled_at;
 
     size_t process_bytes; /* a rank's resident set without its arena and graph */
 
@@ -68,6 +71,11 @@ bool profile_covers(const struct profile *profile, const struct graph *graph,
 
 /* About how much heap a graph takes in each rank. */
 size_t profile_graph_bytes(const struct graph *graph);
+
+void profile_mark_spoiled(struct profile *profile);
+
+/* A spoiled profile is reused only for an hour, in which the load may well have lasted. */
+bool profile_has_expired(const struct profile *profile);
 
 bool profile_has_tier(const struct profile *profile, enum tier tier);
 bool profile_has_allreduces(const struct profile *profile, int hosts, int ranks);

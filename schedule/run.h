@@ -51,6 +51,7 @@ struct run {
 
     double step_s, step_spread, images_per_s;
     double first_step_s; /* from the start of rank 0's process to the end of the first step */
+    double reading_s;    /* that a training's data was predicted to add to the plan's step */
     size_t peak_bytes;
     /* Benchmarks only: whether the probe found cores off their profiled speed, and the plan
      * simulated again at the speeds that it found. */
