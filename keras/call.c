@@ -62,9 +62,12 @@ static void heed_flag(struct keras_call *call, const json_t *layer)
         call->legacy || !text_has_word("MultiHeadAttention GroupedQueryAttention", name);
 }
 
-static bool has_channels_first(const json_t *config)
+/* A ConvLSTM has its steps before those, and moves the channels itself. */
+static bool has_channels_first(const json_t *layer)
 {
-    return text_equal(json_text(config, "data_format", NULL), "channels_first");
+    return text_equal(json_text(json_member(layer, "config"), "data_format", NULL),
+                      "channels_first") &&
+           !text_starts_with(keras_class_name(layer), "ConvLSTM");
 }
 
 static bool has_softmax(const json_t *config)
@@ -100,7 +103,8 @@ static bool check_inputs(const struct keras_call *call, const struct keras_class
         return error_input(err, "%s is not supported within TimeDistributed", class->name);
     bool takes_scalars = text_starts_with(class->name, "ops.") ||
                          text_has_word("Embedding Reshape Flatten Identity Rescaling Add Subtract "
-                                       "Multiply Average Maximum Minimum",
+                                       "Multiply Average Maximum Minimum ReversibleEmbedding "
+                                       "CategoryEncoding Discretization",
                                        class->name);
     for (int i = 0; i < call->input_count; i++)
         if (graph_shape(call->graph, call->inputs[i])->rank < call->step_axes + !takes_scalars)
@@ -187,7 +191,7 @@ bool keras_read_inner(const struct keras_call *call, const json_t *layer, struct
     struct keras_call inner = *call;
     inner.config = json_member(layer, "config");
     heed_flag(&inner, layer);
-    if (!has_channels_first(inner.config))
+    if (!has_channels_first(layer))
         return read_class(inner, class, err);
     int input = rotate(call->graph, call->inputs[0], call->step_axes, false);
     inner.inputs = &input;
@@ -274,7 +278,7 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
     struct keras_reader *reader = scope->reader;
     json_t *config = json_member(layer, "config");
     int axis = 0;
-    bool first = has_channels_first(config);
+    bool first = has_channels_first(layer);
     bool moved = scope->step_axes == 0 && (first || suits_moved(reader, layer, arguments, &axis));
     int *inputs = NEW(int, arguments->count);
     for (int i = 0; i < arguments->count; i++)

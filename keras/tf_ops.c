@@ -28,6 +28,10 @@ static const struct translation {
     {"LessEqual", "less_equal", "LessEqual", "y"},
     {"LogicalAnd", "logical_and", "LogicalAnd", "y"},
     {"LogicalOr", "logical_or", "LogicalOr", "y"},
+    {"LogicalXor", "logical_xor", "", "y"},
+    {"FloorDivide", "floordiv floor_div", "FloorDiv", "y"},
+    {"Mod", "floormod mod", "FloorMod", "y"},
+    {"DivideNoNan", "divide_no_nan div_no_nan", "DivNoNan", "y"},
     {"Where", "where where_v2", "SelectV2", "x y"},
     {"Matmul", "matmul", "MatMul BatchMatMul BatchMatMulV2", "b"},
     {"LogicalNot", "logical_not", "LogicalNot"},
@@ -39,6 +43,18 @@ static const struct translation {
     {"Exp", "exp", "Exp"},
     {"Log", "log", "Log"},
     {"Log1p", "log1p", "Log1p"},
+    {"Expm1", "expm1", "Expm1"},
+    {"Reciprocal", "reciprocal", "Reciprocal"},
+    {"Erf", "erf", "Erf"},
+    {"Sin", "sin", "Sin"},
+    {"Cos", "cos", "Cos"},
+    {"Tan", "tan", "Tan"},
+    {"Sinh", "sinh", "Sinh"},
+    {"Cosh", "cosh", "Cosh"},
+    {"Sign", "sign", "Sign"},
+    {"Floor", "floor", "Floor"},
+    {"Ceil", "ceil", "Ceil"},
+    {"Round", "round", "Round"},
     {"Relu", "relu", "Relu"},
     {"Relu6", "relu6", "Relu6"},
     {"Elu", "elu", "Elu"},
@@ -72,6 +88,15 @@ static const struct translation {
     {"Min", "reduce_min", "Min", NULL, {{"reduction_indices", "axis"}, {"keep_dims", "keepdims"}}},
     {"Any", "reduce_any", "Any", NULL, {{"reduction_indices", "axis"}, {"keep_dims", "keepdims"}}},
     {"All", "reduce_all", "All", NULL, {{"reduction_indices", "axis"}, {"keep_dims", "keepdims"}}},
+    {"Prod",
+     "reduce_prod",
+     "Prod",
+     NULL,
+     {{"reduction_indices", "axis"}, {"keep_dims", "keepdims"}}},
+    {"Argmax", "argmax", "ArgMax", NULL, {{"dimension", "axis"}}},
+    {"Argmin", "argmin", "ArgMin", NULL, {{"dimension", "axis"}}},
+    {"Cumsum", "cumsum", ""},
+    {"Cumprod", "cumprod", ""},
     {"Var", "reduce_variance", ""},
     {"Std", "reduce_std", ""},
     {"Normalize", "l2_normalize", "", NULL, {{"dim", "axis"}}},
@@ -86,6 +111,17 @@ static const struct translation {
     {"Tile", "tile", "Tile", NULL, {{"multiples", "repeats"}}},
     {"Repeat", "repeat", ""},
     {"Flip", "reverse reverse_v2", "ReverseV2", NULL, {{"dims", "axis"}}},
+    {"Gather", "gather", ""},
+    {"OneHot", "one_hot", "", NULL, {{"depth", "num_classes"}}},
+    {"Pad", "pad", "Pad", NULL, {{"paddings", "pad_width"}}},
+    {"Roll", "roll", ""},
+    {"ExtractPatches",
+     "extract_patches extract_image_patches",
+     "",
+     NULL,
+     {{"sizes", "size"}, {"rates", "dilation_rate"}}},
+    {"DepthToSpace", "depth_to_space", ""},
+    {"SpaceToDepth", "space_to_depth", ""},
     {"BroadcastTo", "broadcast_to", "BroadcastTo", NULL, {{"shape", "shape"}}},
 };
 
@@ -105,6 +141,20 @@ static void convert_split_sizes(json_t *keywords)
     json_object_set_new(keywords, "indices_or_sections", places);
 }
 
+/* TensorFlow lists a 1 for the batch and for the channels. */
+static void convert_window(json_t *keywords)
+{
+    static const char *const keys[] = {"size", "strides", "dilation_rate"};
+    json_rename(keywords, "ksizes", "size");
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        json_t *list = keras_unwrap(json_member(keywords, keys[i]));
+        if (json_array_size(list) == 4) {
+            json_array_remove(list, 3);
+            json_array_remove(list, 0);
+        }
+    }
+}
+
 static void adapt_call(const struct translation *row, json_t *node)
 {
     json_t *keywords = json_member(node, "kwargs");
@@ -120,6 +170,10 @@ static void adapt_call(const struct translation *row, json_t *node)
 
     if (text_equal(row->operation, "Split"))
         convert_split_sizes(keywords);
+    if (text_equal(row->operation, "ExtractPatches"))
+        convert_window(keywords);
+    if (text_equal(json_text(keywords, "data_format", NULL), "NHWC"))
+        json_object_del(keywords, "data_format");
     if (text_equal(row->operation, "Gelu") && !json_member(keywords, "approximate"))
         json_object_set_new(keywords, "approximate", json_false());
     if (text_equal(row->operation, "Normalize") && !json_member(keywords, "epsilon"))
@@ -239,7 +293,7 @@ void keras_translate_tf_op(json_t *layer)
                                    : json_text(config, "function", "?");
     const char *name = strrchr(whole, '.') ? strrchr(whole, '.') + 1 : whole;
     bool core = !strstr(whole, "random") && !strstr(whole, "strings") && !strstr(whole, "sparse") &&
-                !strstr(whole, "image") && !strstr(whole, "ragged");
+                (!strstr(whole, "image") || strstr(whole, "patches")) && !strstr(whole, "ragged");
     const struct translation *row = translations;
     while (row < translations + COUNT_OF(translations) &&
            !(core && text_has_word(graph_node ? row->nodes : row->functions, name)))

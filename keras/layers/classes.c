@@ -6,7 +6,8 @@
     X(spatial_conv) X(spatial_random) X(spatial_resize) X(spatial_window) \
     X(element_activations) X(element_arithmetic) X(element_indexing) X(element_merge) \
     X(element_noise) X(element_norm) X(element_products) X(element_shapes) X(sequence) \
-    X(sequence_attention) X(sequence_recurrent)
+    X(element_gather) X(element_shifts) X(sequence_attention) X(sequence_conv_lstm) \
+    X(sequence_recurrent)
 // clang-format on
 
 #define DECLARATION(file) extern const struct keras_class file##_classes[];

@@ -37,6 +37,10 @@ bool element_parse_operand(struct graph *graph, json_t *value, int rank,
                            struct element_operand *operand, struct error *err);
 int element_operand_unit(struct graph *graph, struct element_operand operand);
 
+/* The first `count` positional arguments, which must include all the call's tensors. */
+bool element_read_operands(const struct keras_call *call, int count,
+                           struct element_operand *operands, struct error *err);
+
 /* element_merge.c */
 
 /* As graph_merge, but one operand may be a number. The result is the newest unit. */

@@ -130,3 +130,25 @@ int element_operand_unit(struct graph *graph, struct element_operand operand)
 {
     return operand.unit == NO_TENSOR ? graph_scalar(graph, operand.number) : operand.unit;
 }
+
+/* NumPy matches axes from the last, so tensors of unequal ranks would not agree on the batch. */
+bool element_read_operands(const struct keras_call *call, int count,
+                           struct element_operand *operands, struct error *err)
+{
+    int next = 0;
+    for (int i = 0; i < count; i++) {
+        json_t *constant = json_array_get(call->constants, (size_t)i);
+        if ((!constant || json_is_null(constant)) && next < call->input_count)
+            operands[i] = (struct element_operand){call->inputs[next++]};
+        else if (!element_parse_operand(call->graph, constant, call->shape.rank - call->step_axes,
+                                        &operands[i], err))
+            return false;
+    }
+    if (next < call->input_count)
+        return error_input(err, "it is given %d tensors", call->input_count);
+    for (int i = 1; i < call->input_count; i++)
+        if (graph_shape(call->graph, call->inputs[i])->rank != call->shape.rank)
+            return error_input(err,
+                               "its tensors have unequal ranks, so their batches do not match");
+    return true;
+}

@@ -1,35 +1,14 @@
 /* The keras.ops that compute: arithmetic, comparisons and reductions. Truth is 1, and falsehood 0.
  */
+#include "graph/ops/composite.h"
 #include "keras/layers/element.h"
 
 #include <math.h>
 
-/* NumPy matches axes from the last, so tensors of unequal ranks would not agree on the batch. */
-static bool read_operands(const struct keras_call *call, int count,
-                          struct element_operand *operands, struct error *err)
-{
-    int next = 0;
-    for (int i = 0; i < count; i++) {
-        json_t *constant = json_array_get(call->constants, (size_t)i);
-        if ((!constant || json_is_null(constant)) && next < call->input_count)
-            operands[i] = (struct element_operand){call->inputs[next++]};
-        else if (!element_parse_operand(call->graph, constant, call->shape.rank - call->step_axes,
-                                        &operands[i], err))
-            return false;
-    }
-    if (next < call->input_count)
-        return error_input(err, "it is given %d tensors", call->input_count);
-    for (int i = 1; i < call->input_count; i++)
-        if (graph_shape(call->graph, call->inputs[i])->rank != call->shape.rank)
-            return error_input(err,
-                               "its tensors have unequal ranks, so their batches do not match");
-    return true;
-}
-
 static bool read_arithmetic(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[2];
-    return read_operands(call, 2, operands, err) &&
+    return element_read_operands(call, 2, operands, err) &&
            element_combine(call->graph, call->op, operands[0], operands[1], err);
 }
 
@@ -37,7 +16,7 @@ static bool read_arithmetic(const struct keras_call *call, struct error *err)
 static bool read_difference(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[2];
-    if (!read_operands(call, 2, operands, err) ||
+    if (!element_read_operands(call, 2, operands, err) ||
         !element_combine(call->graph, "subtract", operands[0], operands[1], err))
         return false;
     graph_function(call->graph, graph_newest(call->graph), call->op);
@@ -47,19 +26,70 @@ static bool read_difference(const struct keras_call *call, struct error *err)
 static bool read_logical(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[2];
-    if (!read_operands(call, 2, operands, err))
+    if (!element_read_operands(call, 2, operands, err))
         return false;
     for (int i = 0; i < 2; i++)
         operands[i].unit = graph_function(
             call->graph, element_operand_unit(call->graph, operands[i]), "not_equal");
-    return element_combine(call->graph, call->op, operands[0], operands[1], err);
+    int merged = graph_merge(call->graph, call->op, operands[0].unit, operands[1].unit);
+    if (text_equal(call->op, "subtract"))
+        graph_function(call->graph, merged, "not_equal");
+    return true;
+}
+
+/* A number too is truly divided by, since a product with its reciprocal may fall short of a whole
+ * quotient. */
+static bool read_quotient(const struct keras_call *call, struct error *err)
+{
+    struct graph *graph = call->graph;
+    struct element_operand operands[2];
+    if (!element_read_operands(call, 2, operands, err))
+        return false;
+    int x = element_operand_unit(graph, operands[0]);
+    int y = element_operand_unit(graph, operands[1]);
+    if (text_equal(call->op, "no_nan")) {
+        int safe = graph_merge(graph, "add", y, graph_function(graph, y, "equal"));
+        int quotient = graph_merge(graph, "divide", x, safe);
+        int divides = graph_function(graph, y, "not_equal");
+        graph_where(graph, divides, quotient, graph_scalar(graph, 0));
+        return true;
+    }
+    int whole = graph_function(graph, graph_merge(graph, "divide", x, y), "floor");
+    if (text_equal(call->op, "mod"))
+        graph_merge(graph, "subtract", x, graph_merge(graph, "multiply", whole, y));
+    return true;
+}
+
+/* Functions that follow from those of graph/activation.c. */
+static bool read_derived(const struct keras_call *call, struct error *err)
+{
+    (void)err;
+    struct graph *graph = call->graph;
+    const char *name = call->op;
+    int x = call->inputs[0];
+    if (text_equal(name, "tan")) {
+        int sine = graph_function(graph, x, "sin");
+        graph_merge(graph, "divide", sine, graph_function(graph, x, "cos"));
+    } else if (text_equal(name, "exp2")) {
+        graph_function(graph, graph_affine(graph, x, M_LN2, 0), "exponential");
+    } else if (text_starts_with(name, "log")) {
+        graph_affine(graph, graph_function(graph, x, "log"),
+                     text_equal(name, "log2") ? M_LOG2E : M_LOG10E, 0);
+    } else {
+        bool odd = text_equal(name, "sinh");
+        int rising = graph_function(graph, x, "expm1");
+        int falling = graph_function(graph, graph_affine(graph, x, -1, 0), "expm1");
+        graph_affine(graph, graph_merge(graph, odd ? "subtract" : "add", rising, falling), 0.5,
+                     !odd);
+    }
+    return true;
 }
 
 static bool read_power(const struct keras_call *call, struct error *err)
 {
     struct graph *graph = call->graph;
     struct element_operand operands[2];
-    if (!read_operands(call, 2, operands, err))
+    if (!element_read_operands(call, 2, operands, err))
         return false;
     struct activation_settings power = {"power",
                                         .power = {.exponent = operands[1].number, .scale = 1}};
@@ -79,7 +109,7 @@ static bool read_where(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[3];
     int units[3];
-    if (!read_operands(call, 3, operands, err))
+    if (!element_read_operands(call, 3, operands, err))
         return false;
     for (int i = 0; i < 3; i++)
         units[i] = element_operand_unit(call->graph, operands[i]);
@@ -147,6 +177,8 @@ static bool read_reduction(const struct keras_call *call, struct error *err)
     else if (text_has_word("any all", name))
         graph_reduce(graph, graph_function(graph, x, "not_equal"),
                      text_equal(name, "any") ? "max" : "min", axes, keeps != 0);
+    else if (text_equal(name, "prod"))
+        graph_product(graph, x, axes, keeps != 0);
     else if (text_equal(name, "logsumexp"))
         add_log_sum_exp(graph, x, axes, keeps != 0);
     else
@@ -180,11 +212,22 @@ const struct keras_class element_arithmetic_classes[] = {
     BINARY("LessEqual", difference, "less_equal"),
     BINARY("LogicalAnd", logical, "minimum"),
     BINARY("LogicalOr", logical, "maximum"),
+    BINARY("LogicalXor", logical, "subtract"),
+    BINARY("FloorDivide", quotient, "floor"),
+    BINARY("Mod", quotient, "mod"),
+    BINARY("DivideNoNan", quotient, "no_nan"),
+    OP("Tan", derived, "tan", "", ),
+    OP("Sinh", derived, "sinh", "", ),
+    OP("Cosh", derived, "cosh", "", ),
+    OP("Exp2", derived, "exp2", "", ),
+    OP("Log2", derived, "log2", "", ),
+    OP("Log10", derived, "log10", "", ),
     BINARY("Where", where, NULL),
     OP("Clip", clip, NULL, "x_min x_max", ),
     OP("Cast", cast, NULL, "dtype", ),
     OP("ConvertToTensor", cast, NULL, "dtype", ),
     REDUCTION("Sum", "sum"),
+    REDUCTION("Prod", "prod"),
     REDUCTION("Mean", "mean"),
     REDUCTION("Max", "max"),
     REDUCTION("Amax", "max"),

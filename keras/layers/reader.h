@@ -108,6 +108,9 @@ bool keras_read_weight(const struct keras_call *call, const char *name, struct s
 /* The same for all that are left, with the builder's names and shapes. */
 bool keras_read_weights(const struct keras_call *call, struct error *err);
 
+/* Makes all that are left copies of the call's own weights from `first` on. */
+bool keras_copy_weights(const struct keras_call *call, int first, struct error *err);
+
 /* Ties the weights from `first` on to `run`, which they become if it is not yet known. */
 bool keras_tie_weights(struct graph *graph, struct keras_weight_run *run, int first,
                        struct error *err);

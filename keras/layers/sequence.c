@@ -1,6 +1,7 @@
 /* Embeddings, masks and TimeDistributed. */
 #include "keras/layers/sequence.h"
 
+#include "graph/ops/conv.h"
 #include "graph/ops/end.h"
 
 int sequence_find_input(const struct keras_call *call, const char *keyword, int index)
@@ -65,6 +66,53 @@ static bool read_embedding(const struct keras_call *call, struct error *err)
     return keras_read_weights(call, err);
 }
 
+/* Only the table has a regularizer and a constraint. Both weights have its initializer. */
+static bool read_reverse_kernel(const struct keras_call *call, struct shape shape,
+                                struct error *err)
+{
+    struct graph *graph = call->graph;
+    return keras_read_weight(call, "reverse_embeddings", shape, "RandomUniform", err) &&
+           keras_read_initializer(call, "embeddings_initializer", "RandomUniform",
+                                  &graph->weights[graph->weight_count - 1], err);
+}
+
+/* Every call of a layer has all its weights, so one that goes unused is a parameter that nothing
+ * reads. */
+static bool read_reversible_embedding(const struct keras_call *call, struct error *err)
+{
+    struct graph *graph = call->graph;
+    struct shape table = {.rank = 2};
+    bool reverse = json_is_true(json_array_get(call->constants, 1));
+    bool tied = true;
+    double cap = 0;
+    if (!setting_read_size(call->config, "input_dim", &table.dims[0], err) ||
+        !setting_read_size(call->config, "output_dim", &table.dims[1], err) ||
+        !json_read_flag(call->config, "tie_weights", &tied, err) ||
+        !json_read_real(call->config, "logit_soft_cap", &cap, err) ||
+        !json_read_flag(call->arguments, "reverse", &reverse, err))
+        return false;
+    if (!text_has_word("float32 float64", json_text(call->config, "reverse_dtype", "float32")))
+        return error_input(err, "'reverse_dtype' must be float32");
+    struct shape kernel = {2, {table.dims[1], table.dims[0]}};
+    if (!reverse) {
+        if (!read_embedding(call, err))
+            return false;
+        if (!tied)
+            graph_parameter(graph, kernel, false);
+        return tied || read_reverse_kernel(call, kernel, err);
+    }
+    if (!tied)
+        graph_parameter(graph, table, false);
+    int x = graph_dense(graph, call->inputs[0],
+                        &(struct dense_settings){.units = table.dims[0], .transposed = tied});
+    if (cap != 0)
+        x = graph_affine(graph, graph_function(graph, graph_affine(graph, x, 1 / cap, 0), "tanh"),
+                         cap, 0);
+    sequence_set_results(call, x, NO_TENSOR);
+    return keras_read_weight(call, "embeddings", table, "RandomUniform", err) &&
+           (tied || read_reverse_kernel(call, kernel, err));
+}
+
 static bool read_masking(const struct keras_call *call, struct error *err)
 {
     double hidden = 0;
@@ -115,6 +163,8 @@ static bool read_time_distributed(const struct keras_call *call, struct error *e
 const struct keras_class sequence_classes[] = {
     {"Embedding", read_embedding, .takes_steps = true, .rescales = true,
      .settings = "input_dim output_dim mask_zero input_length sparse dropout"},
+    {"ReversibleEmbedding", read_reversible_embedding, .takes_steps = true,
+     .settings = "input_dim output_dim mask_zero tie_weights reverse_dtype logit_soft_cap reverse"},
     {"Masking", read_masking, .takes_steps = true, .settings = "mask_value"},
     {"TimeDistributed", read_time_distributed, .takes_steps = true, .settings = "layer"},
     {0},

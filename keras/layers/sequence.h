@@ -3,6 +3,7 @@
 
 #include "graph/ops/mask.h"
 #include "graph/ops/noise.h"
+#include "graph/ops/recurrent.h"
 #include "keras/layers/common.h"
 
 /* Which of the call's inputs is the `index`th passed under `keyword`, or without one if that is
@@ -15,6 +16,27 @@ void sequence_set_results(const struct keras_call *call, int output, int mask);
 /* Appends the outputs of `from`, beginning with its `first`. */
 bool sequence_append_results(struct keras_results *to, const struct keras_results *from, int first,
                              struct error *err);
+
+/* sequence_recurrent.c */
+
+enum { MAX_STATES = KERAS_MAX_OUTPUTS - 1 };
+
+/* The tensors of a recurrent layer's call: the sequence, and then any initial states. */
+struct sequence_operands {
+    int inputs[1 + MAX_STATES], masks[1 + MAX_STATES];
+    int state_count;
+};
+
+bool sequence_find_operands(const struct keras_call *call, struct sequence_operands *operands,
+                            struct error *err);
+bool sequence_is_masked(const struct keras_call *call, const struct sequence_operands *operands);
+
+/* A cell's activation, which is `usual` if the setting is absent. */
+bool sequence_read_activation(const json_t *config, const char *key, const char *usual,
+                              char name[static CELL_ACTIVATION_BYTES], struct error *err);
+
+/* Has the forget gate's part of an LSTM's bias begin as ones. */
+void sequence_bias_forget_gate(struct weight *bias, bool cudnn);
 
 /* Rows of the tables of classes. */
 #define SEVERAL .merges = true, .takes_steps = true

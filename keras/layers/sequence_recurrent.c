@@ -15,8 +15,6 @@ static const struct cell_class {
     {"LSTM", "lstm_cell", 4, 2},
 };
 
-enum { MAX_STATES = KERAS_MAX_OUTPUTS - 1 };
-
 /* For "LSTM", "LSTMCell" and "CuDNNLSTM" alike. NULL for any other name. */
 static const struct cell_class *cell_class_of(const char *name)
 {
@@ -27,21 +25,15 @@ static const struct cell_class *cell_class_of(const char *name)
     return NULL;
 }
 
-/* The tensors of a call: the sequence, and then any initial states. */
-struct operands {
-    int inputs[1 + MAX_STATES], masks[1 + MAX_STATES];
-    int state_count;
-};
-
-static bool find_operands(const struct keras_call *call, struct operands *operands,
-                          struct error *err)
+bool sequence_find_operands(const struct keras_call *call, struct sequence_operands *operands,
+                            struct error *err)
 {
     int first = 0;
     while (first + 1 < call->input_count && text_equal(call->keywords[first], "initial_state"))
         first++;
     if (call->input_count > 1 + MAX_STATES)
         return error_input(err, "it is given %d initial states", call->input_count - 1);
-    *operands = (struct operands){{call->inputs[first]}, {call->masks[first]}};
+    *operands = (struct sequence_operands){{call->inputs[first]}, {call->masks[first]}};
     for (int i = 0; i < call->input_count; i++)
         if (i != first) {
             operands->inputs[++operands->state_count] = call->inputs[i];
@@ -50,9 +42,16 @@ static bool find_operands(const struct keras_call *call, struct operands *operan
     return true;
 }
 
+/* Keras 3 hands a layer its input's mask only if that is its one tensor. */
+bool sequence_is_masked(const struct keras_call *call, const struct sequence_operands *operands)
+{
+    return operands->masks[0] != NO_TENSOR &&
+           (call->legacy || call->names_mask || !operands->state_count);
+}
+
 /* Hands a wrapped layer the sequence and some of the states. `own` must outlive the inner call. */
-static void pass_operands(struct inner_call *inner, const struct operands *all, int first_state,
-                          int state_count, struct operands *own)
+static void pass_operands(struct inner_call *inner, const struct sequence_operands *all,
+                          int first_state, int state_count, struct sequence_operands *own)
 {
     static const char *const no_keywords[1 + MAX_STATES];
     *own = *all;
@@ -66,15 +65,15 @@ static void pass_operands(struct inner_call *inner, const struct operands *all, 
 
 struct recurrence {
     const struct cell_class *class;
-    struct operands operands;
+    struct sequence_operands operands;
     struct recurrent_settings settings;
     int units;
     double input_rate;
     bool drops_by_gate, biases_forget;
 };
 
-static bool read_activation_name(const json_t *config, const char *key, const char *usual,
-                                 char name[static CELL_ACTIVATION_BYTES], struct error *err)
+bool sequence_read_activation(const json_t *config, const char *key, const char *usual,
+                              char name[static CELL_ACTIVATION_BYTES], struct error *err)
 {
     const json_t *setting = json_object_get(config, key);
     const char *given = json_is_null(setting) ? "linear" : json_string_value(setting);
@@ -110,14 +109,13 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
         !json_read_flag(config, "zero_output_for_mask", &own->zeroes_masked, err) ||
         !setting_read_rate(config, "dropout", &r->input_rate, err) ||
         !setting_read_rate(config, "recurrent_dropout", &own->rate, err) ||
-        !read_activation_name(config, "activation", "tanh", own->activation, err) ||
-        !read_activation_name(config, "recurrent_activation", "sigmoid", own->gate_activation, err))
+        !sequence_read_activation(config, "activation", "tanh", own->activation, err) ||
+        !sequence_read_activation(config, "recurrent_activation", "sigmoid", own->gate_activation,
+                                  err))
         return false;
     own->resets_after &= own->gates == 3;
     own->two_biases = own->resets_after || own->cudnn;
-    /* Keras 3 hands a layer its input's mask only if that is its one tensor. */
-    own->masked = r->operands.masks[0] != NO_TENSOR &&
-                  (call->legacy || call->names_mask || !r->operands.state_count);
+    own->masked = sequence_is_masked(call, &r->operands);
     own->zeroes_masked &= own->masked;
     r->drops_by_gate = r->input_rate > 0 && own->gates > 1 && (implementation < 2 || own->rate > 0);
     if (stateful)
@@ -137,7 +135,7 @@ static struct shape state_shape(const struct graph *graph, const struct recurren
 static bool check_operands(const struct keras_call *call, const struct recurrence *r,
                            struct error *err)
 {
-    const struct operands *operands = &r->operands;
+    const struct sequence_operands *operands = &r->operands;
     struct shape input = *graph_shape(call->graph, operands->inputs[0]);
     if (input.rank != call->step_axes + 2)
         return error_input(err, "it needs samples of %d dimensions, and gets %s",
@@ -165,6 +163,13 @@ static bool add_projection(const struct keras_call *cell, const struct recurrenc
     return keras_read_weights(cell, err);
 }
 
+void sequence_bias_forget_gate(struct weight *bias, bool cudnn)
+{
+    struct initializer plain = bias->initializer;
+    snprintf(bias->initializer.distribution, sizeof plain.distribution, "%.16s%s",
+             plain.distribution, cudnn ? "+cudnn" : "+forget");
+}
+
 static bool add_bias(const struct keras_call *cell, const struct recurrence *r, struct error *err)
 {
     const struct recurrent_settings *own = &r->settings;
@@ -174,13 +179,8 @@ static bool add_bias(const struct keras_call *cell, const struct recurrence *r, 
         shape = (struct shape){2, {2, columns}};
     if (!keras_read_weight(cell, "bias", shape, "Zeros", err))
         return false;
-    struct initializer *initializer =
-        &cell->graph->weights[cell->graph->weight_count - 1].initializer;
-    if (r->biases_forget) {
-        struct initializer plain = *initializer;
-        snprintf(initializer->distribution, sizeof initializer->distribution, "%.16s%s",
-                 plain.distribution, own->cudnn ? "+cudnn" : "+forget");
-    }
+    if (r->biases_forget)
+        sequence_bias_forget_gate(&cell->graph->weights[cell->graph->weight_count - 1], own->cudnn);
     return true;
 }
 
@@ -224,7 +224,7 @@ static bool read_recurrent(const struct keras_call *call, struct error *err)
     bool is_cell = text_ends_with(call->op, "Cell");
     if (is_cell && !json_member(call->config, "return_sequences"))
         return error_input(err, "a cell is supported only within an RNN layer");
-    if (!find_operands(call, &r.operands, err) || !read_settings(call, &r, err) ||
+    if (!sequence_find_operands(call, &r.operands, err) || !read_settings(call, &r, err) ||
         !check_operands(call, &r, err))
         return false;
     struct inner_call inner;
@@ -297,8 +297,8 @@ static bool read_rnn(const struct keras_call *call, struct error *err)
     bool stacked = text_equal(json_text(cell, "class_name", ""), "StackedRNNCells");
     const json_t *cells = json_member(json_member(cell, "config"), "cells");
     size_t count = stacked ? json_array_size(cells) : 1;
-    struct operands all;
-    if (!find_operands(call, &all, err))
+    struct sequence_operands all;
+    if (!sequence_find_operands(call, &all, err))
         return false;
     int numbers[COUNT_OF(cell_classes)] = {0};
     int states = 0;
@@ -314,7 +314,7 @@ static bool read_rnn(const struct keras_call *call, struct error *err)
         if (all.state_count && states + class->states > all.state_count)
             return error_input(err, "it is given too few initial states");
         struct inner_call inner;
-        struct operands own;
+        struct sequence_operands own;
         inner_enter(&inner, call, cell_group(stacked, class, numbers[class - cell_classes]++).text);
         pass_operands(&inner, &all, states, all.state_count ? class->states : 0, &own);
         states += class->states;
@@ -331,14 +331,16 @@ static bool read_rnn(const struct keras_call *call, struct error *err)
 }
 
 /* Keras zeroes the hidden steps of both directions, so that they can be merged. */
-static bool read_direction(const struct keras_call *call, const struct operands *all, bool back,
-                           struct keras_results *results, struct error *err)
+static bool read_direction(const struct keras_call *call, const struct sequence_operands *all,
+                           bool back, struct keras_results *results, struct error *err)
 {
     const json_t *given = back ? json_member(call->config, "backward_layer") : NULL;
     const json_t *saved = given ? given : json_member(call->config, "layer");
     const char *name = json_text(saved, "class_name", "?");
-    if (!cell_class_of(name) && !text_equal(name, "RNN"))
-        return error_input(err, "it holds a %s; SimpleRNN, GRU, LSTM and RNN are supported", name);
+    bool unrolled = text_starts_with(name, "ConvLSTM");
+    if (!cell_class_of(name) && !text_equal(name, "RNN") && !unrolled)
+        return error_input(
+            err, "it holds a %s; SimpleRNN, GRU, LSTM, ConvLSTM and RNN are supported", name);
     json_t *config = NULL;
     json_t *layer = copy_layer(saved, &config);
     if (back && !given) {
@@ -348,14 +350,19 @@ static bool read_direction(const struct keras_call *call, const struct operands 
     json_object_set_new(config, "zero_output_for_mask",
                         json_boolean(flag_of(config, "return_sequences")));
     struct inner_call inner;
-    struct operands own;
+    struct sequence_operands own;
     int half = all->state_count / 2;
     inner_enter(&inner, call, back ? "backward_layer/" : "forward_layer/");
     pass_operands(&inner, all, back ? half : 0, back ? all->state_count - half : half, &own);
     bool ok = inner_read(&inner, layer, err);
-    if (ok && back)
-        flip_newest(call->graph);
     *results = inner.results;
+    if (ok && back && !unrolled)
+        flip_newest(call->graph);
+    if (ok && back && unrolled && flag_of(config, "return_sequences")) {
+        int steps = graph_shape(call->graph, results->outputs[0])->dims[0];
+        results->outputs[0] =
+            graph_slice(call->graph, results->outputs[0], 0, steps - 1, steps, -1);
+    }
     json_decref(layer);
     return ok;
 }
@@ -373,9 +380,10 @@ static bool merge_directions(const struct keras_call *call, const char *mode, in
 
 static bool read_bidirectional(const struct keras_call *call, struct error *err)
 {
-    struct operands all;
+    struct sequence_operands all;
     struct keras_results ways[2];
-    if (!find_operands(call, &all, err) || !read_direction(call, &all, false, &ways[0], err) ||
+    if (!sequence_find_operands(call, &all, err) ||
+        !read_direction(call, &all, false, &ways[0], err) ||
         !read_direction(call, &all, true, &ways[1], err))
         return false;
     const json_t *mode = json_object_get(call->config, "merge_mode");

@@ -72,6 +72,17 @@ bool keras_read_weights(const struct keras_call *call, struct error *err)
     return ok;
 }
 
+bool keras_copy_weights(const struct keras_call *call, int first, struct error *err)
+{
+    struct keras_context *context = call->context;
+    for (int w = first; context->place_count < call->graph->weight_count; w++) {
+        struct keras_place place = context->places[w];
+        call->graph->weights[context->place_count] = call->graph->weights[w];
+        *APPEND(context->places, context->place_count) = place;
+    }
+    return graph_check(call->graph, err);
+}
+
 bool keras_tie_weights(struct graph *graph, struct keras_weight_run *run, int first,
                        struct error *err)
 {

@@ -216,6 +216,20 @@ static void reads_ops(void **state)
         {{"Split", "'indices_or_sections': [2], 'axis': -1", X},
          {"split", "4x3x2", "4x3x2 4x3x4 axis=2"}},
         {{"Einsum", "'subscripts': 'bijc,bikc->bijk'", X ", " X}, {"permute matmul", "4x3x3", ""}},
+        {{"Take", "'axis': 2", X ", [[0, -1]]"}, {"constant gather", "4x1x2x6", "axis=1"}},
+        {{"TakeAlongAxis", "'axis': 3", X ", " X}, {"gather", "4x3x6", "axis=2 paired_axes=2"}},
+        {{"OneHot", "'num_classes': 5, 'axis': 1", X}, {"one_hot permute", "5x4x3x6", "depth=5"}},
+        {{"Argmin", "'axis': 2", X}, {"argmin", "4x6", "axis=1"}},
+        {{"Cumsum", "'axis': -1", X}, {"cumsum", "4x3x6", "axis=2"}},
+        {{"Prod", "'axis': 1, 'keepdims': true", X},
+         {"slice slice multiply slice slice multiply", "1x3x6", "first=2 count=2"}},
+        {{"Pad", "'pad_width': [[0, 0], [1, 2], [0, 3], [0, 0]]", X}, {"pad", "7x6x6", ""}},
+        {{"Pad", "'pad_width': [[0, 0], [0, 2], [0, 0], [0, 0]], 'mode': 'reflect'", X},
+         {"slice concatenate", "6x3x6", "first=2 count=2 stride=-1"}},
+        {{"Roll", "'shift': -5, 'axis': 1", X},
+         {"slice slice concatenate", "4x3x6", "first=1 count=3"}},
+        {{"ExtractPatches", "'size': 2, 'strides': 1", X},
+         {"constant reshape gather reshape", "3x2x24", ""}},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         check(op_file(cases[i].op), cases[i].outcome);
@@ -246,6 +260,14 @@ static void refuses_bad_ops(void **state)
         {{"Max", "'axis': 1, 'initial': 0", X}, "'initial'"},
         {{"Split", "'indices_or_sections': 4, 'axis': -1", X}, "cannot split an axis of 6"},
         {{"Matmul", "", X ", " X}, "pairs an axis of"},
+        {{"Take", "'axis': 1", X ", " X}, "the batch's axis"},
+        {{"Take", "'axis': 2", X ", [1, 3]"}, "index 3 is outside an axis of 3"},
+        {{"Cumsum", "'axis': null", X}, "the batch's axis"},
+        {{"Pad", "'pad_width': [[1, 0], [0, 0], [0, 0], [0, 0]]", X}, "zeros for the batch's"},
+        {{"Pad", "'pad_width': [[0, 0], [4, 0], [0, 0], [0, 0]], 'mode': 'reflect'", X},
+         "mirror at most 3"},
+        {{"SpaceToDepth", "'block_size': 2", X}, "cannot divide 4x3x6"},
+        {{"DepthToSpace", "'block_size': 2", X}, "cannot divide 4x3x6"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(op_file(cases[i].op), &layers_only, cases[i].words);

@@ -9,6 +9,8 @@
 #define IDS LAYER("InputLayer", "'batch_shape': [null, 7], 'dtype': 'int32'")
 #define INNER(class, settings) "{'class_name': '" class "', 'config': {" settings "}}"
 #define EMBEDDING(more) LAYER("Embedding", "'input_dim': 20, 'output_dim': 5" more)
+#define REVERSIBLE(more) LAYER("ReversibleEmbedding", "'input_dim': 20, 'output_dim': 5" more)
+#define CONV_LSTM(more) LAYER("ConvLSTM1D", "'filters': 2, 'kernel_size': 3" more)
 #define HEADS(more) CALL("MultiHeadAttention", "'num_heads': 2, 'key_dim': 3" more, "0, 0")
 #define BOTH_WAYS(more) LAYER("Bidirectional", "'layer': " INNER("LSTM", "'units': 4") more)
 
@@ -33,6 +35,15 @@ static void gives_keras_shapes_and_weights(void **state)
         const char *input, *layer, *shape, *weights;
     } cases[] = {
         {IDS, EMBEDDING(""), "7x5", "vars/0=20x5"},
+        {IDS, REVERSIBLE(", 'tie_weights': false"), "7x5", "vars/0=20x5 vars/1=5x20"},
+        {IDS, LAYER("CategoryEncoding", "'num_tokens': 9, 'output_mode': 'count'"), "9", ""},
+        {STEPS, LAYER("Discretization", "'bin_boundaries': [0, 1], 'output_mode': 'one_hot'"),
+         "7x5x3", ""},
+        {INPUT("2, 9, 5"), CONV_LSTM(", 'strides': 2, 'return_sequences': true"), "2x4x2",
+         "cell/vars/0=3x5x8 cell/vars/1=3x2x8 cell/vars/2=8 cell/vars/0=3x5x8 cell/vars/1=3x2x8 "
+         "cell/vars/2=8"},
+        {INPUT("1, 5, 9"), CONV_LSTM(", 'data_format': 'channels_first', 'dropout': 0.5"), "2x7",
+         "cell/vars/0=3x5x8 cell/vars/1=3x2x8 cell/vars/2=8"},
         {STEPS, LAYER("SimpleRNN", "'units': 4, 'use_bias': false"), "4",
          "cell/vars/0=5x4 cell/vars/1=4x4"},
         {STEPS, LAYER("LSTM", "'units': 4, 'return_sequences': true"), "7x4",
