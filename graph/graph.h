@@ -8,6 +8,7 @@
 #include "graph/activation.h"
 #include "graph/initializer.h"
 #include "graph/op.h"
+#include "graph/recipe.h"
 
 #include <limits.h>
 
@@ -107,6 +108,10 @@ struct graph {
     char *notes;            /* whatever the graph's importer wants kept with it, or NULL */
     struct error *failure;  /* the builder's first, or NULL */
     uint64_t stored_digest; /* under which a database holds it, or 0 */
+
+    /* What its file asks for, until a recipe replaces that. It is part of each kind's signature,
+     * and no part of the digest. */
+    enum precision precision;
 
     /* Set by graph_rewrite: the graph as it was built, and the names of what was done to it. */
     struct graph *source;

@@ -59,6 +59,8 @@ static char *signature_of(const struct graph *graph, int u)
         text_append(&text, " group=%d", graph_unit_group(graph, unit));
     if (unit_trains(unit) && !unit->needs_gradient)
         text_append(&text, " unreached");
+    if (graph->precision != PRECISION_FLOAT32)
+        text_append(&text, " %s", precision_names[graph->precision]);
     return text.chars;
 }
 

@@ -87,6 +87,10 @@ struct kernel_choice {
     char name[PASS_COUNT][24];
 };
 
+/* The implementation of a kernel whose instructions the processor lacks. It runs only if asked for.
+ */
+#define KERNEL_EMULATED "emulated"
+
 /* Memory that only the chosen kernels can size. */
 struct kernel_needs {
     size_t saved_bytes;   /* for each unit and micro-batch, from forward to backward */

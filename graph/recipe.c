@@ -6,6 +6,17 @@
 #include <math.h>
 #include <stdlib.h>
 
+const char *const precision_names[PRECISION_COUNT] = {"float32", "bf16"};
+
+bool precision_parse(const char *name, enum precision *precision)
+{
+    for (*precision = 0; *precision < PRECISION_COUNT; ++*precision)
+        if (text_equal(name, precision_names[*precision]))
+            return true;
+    *precision = PRECISION_FLOAT32;
+    return false;
+}
+
 int optimizer_state_count(const struct optimizer *optimizer)
 {
     if (text_has_word("adam adamw adamax nadam adadelta", optimizer->name))

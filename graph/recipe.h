@@ -35,10 +35,19 @@ struct optimizer {
 
 extern const struct field optimizer_fields[];
 
+/* What products may read. Weights, the optimizer's state, sums, statistics and losses are float32
+ * either way. */
+enum precision { PRECISION_FLOAT32, PRECISION_BF16, PRECISION_COUNT };
+
+extern const char *const precision_names[PRECISION_COUNT];
+
+bool precision_parse(const char *name, enum precision *precision);
+
 struct recipe {
     int batch;
     int norm_group; /* 0 for the whole batch */
     struct optimizer optimizer;
+    enum precision precision;
 };
 
 /* How many values the optimizer keeps for each weight. With the step's number they are its state.

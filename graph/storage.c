@@ -165,7 +165,9 @@ static char *copy_text(const char *text)
 
 struct graph graph_copy(const struct graph *graph)
 {
-    struct graph copy = {.name = copy_text(graph->name), .notes = copy_text(graph->notes)};
+    struct graph copy = {.name = copy_text(graph->name),
+                         .notes = copy_text(graph->notes),
+                         .precision = graph->precision};
     for (int l = 0; l < graph->layer_count; l++) {
         struct layer *layer = APPEND(copy.layers, copy.layer_count);
         *layer = graph->layers[l];

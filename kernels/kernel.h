@@ -19,6 +19,7 @@ struct kernel_spec {
     const struct simd *simd;
     /* The state of this kernel for the most samples, or NULL in that one. They share a cache. */
     const void *largest;
+    enum precision precision; /* the kernel's own, which instance_create sets */
 };
 
 struct kernel_traits {
@@ -28,7 +29,7 @@ struct kernel_traits {
      * `dy` masked if the unit has a residual or a weight pass. */
     bool epilogue;
     struct kernel_needs needs;
-    char implementation[64]; /* oneDNN's name for its choice */
+    char implementation[64]; /* oneDNN's name for its choice, or KERNEL_EMULATED */
 };
 
 struct kernel_input {
@@ -73,6 +74,7 @@ typedef void kernel_function(void *state, const struct kernel_call *call);
  * on a different one, so all kernels of an op must save the same. */
 struct kernel {
     const char *op, *name;
+    enum precision precision; /* of what its products read. Any graph allows float32 */
     /* Fills in the traits, which start zeroed, and any state. False: it cannot do this. */
     bool (*create)(const struct kernel_spec *spec, struct kernel_traits *traits, void **state);
     kernel_function *run[PASS_COUNT];
@@ -84,6 +86,11 @@ struct kernel {
     kernel_function *each_step[PASS_COUNT];
     void (*destroy)(void *state);
 };
+
+static inline bool kernel_suits(const struct kernel *kernel, const struct graph *graph)
+{
+    return kernel->precision == PRECISION_FLOAT32 || kernel->precision == graph->precision;
+}
 
 /* For kernels with no state, whose tensors are in plain order. */
 bool kernel_create_plain(const struct kernel_spec *spec, struct kernel_traits *traits,

@@ -40,14 +40,28 @@ struct linear {
     int first_part, end_part;
 };
 
-/* The matrix products have register tiles of at most so many rows, or vectors of columns. */
-enum { REGISTER_TILE_ROWS = 6, REGISTER_TILE_COLUMNS = 3 };
+/* The largest register tile of one matrix product (simd/tiles.h). A column is a vector. */
+struct tile_sides {
+    int rows, columns;
+};
 
 struct tiled_plan;
+struct dense_plan;
+
+/* The products of sequence/dense_rows.c, in one precision. */
+struct dense_loops {
+    void (*prepare)(const struct dense_plan *plan, const struct linear *linear);
+    void (*run)(const struct dense_plan *plan, const struct linear *linear);
+    void (*weight_gradient)(const struct dense_plan *plan, const struct linear *linear);
+};
 
 struct simd {
     const char *name;
     int lanes;
+    struct tile_sides channels_tile, items_tile, plain_tile;
+    const struct dense_loops *dense;
+    /* The second needs more of the processor than the rest does, and may be NULL. See bf16.h. */
+    const struct bf16_loops *bf16, *native_bf16;
     const struct spatial_loops *spatial;
     const struct element_loops *element;
     const struct sequence_loops *sequence;

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static struct kernel_option *find_option(const struct kernel_options *options, const char *kernel,
                                          int threads)
@@ -23,6 +24,7 @@ static void add_cost(struct kernel_options *options, const struct unit_cost *cos
         option = APPEND(options->items, options->count);
         TEXT_SET(option->kernel, cost->kernel);
         option->threads = cost->threads;
+        option->emulated = text_equal(cost->implementation, KERNEL_EMULATED);
         option->parallelism = parallelism;
     }
     /* Work that is done once a step does not depend on the size, so each size measures it again. */
@@ -184,11 +186,11 @@ static double step_seconds(const struct costs *costs, const struct kernel_option
 static int objections(const struct kernel_option *option, const struct usage *usage,
                       struct kernel_policy policy, size_t weight_bytes)
 {
-    bool foreign = policy.family && !text_starts_with(option->kernel, policy.family);
+    bool foreign = policy.family && !strstr(option->kernel, policy.family);
     bool heavy = policy.lean && option->cache_bytes > weight_bytes;
     bool lost_earlier = curve_largest(&option->seconds[0]) * usage->threads <
                         (double)usage->samples * option->threads;
-    return foreign << 2 | heavy << 1 | lost_earlier;
+    return foreign << 3 | option->emulated << 2 | heavy << 1 | lost_earlier;
 }
 
 struct kernel_choice costs_choose(const struct costs *costs, int kind, const struct usage *usage,

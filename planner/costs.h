@@ -10,6 +10,7 @@
 struct kernel_option {
     char kernel[24];
     int threads;
+    bool emulated;
     struct curve seconds[2]; /* with weight gradients fused, and split; accumulation included */
     struct curve saved_bytes, scratch_bytes;
     double each_step_s, spread;
@@ -41,7 +42,7 @@ struct usage {
 };
 
 struct kernel_policy {
-    const char *family; /* kernels whose names start so, wherever there is one; or NULL */
+    const char *family; /* kernels whose names contain this, wherever there is one; or NULL */
     bool lean;          /* no cache larger than the weights themselves */
 };
 

@@ -58,8 +58,8 @@ static struct parallelism if_large(const struct kernel_use *use, double tasks)
 static struct parallelism of_dense(const struct kernel_use *use)
 {
     double rows = (double)shape_pixels(use->out);
-    bool by_rows = text_equal(use->cost->kernel, "gemm-rows");
-    if (use->cost->phase == PASS_WEIGHT && text_equal(use->cost->kernel, "onednn"))
+    bool by_rows = text_starts_with(use->cost->kernel, "gemm-rows");
+    if (use->cost->phase == PASS_WEIGHT && text_starts_with(use->cost->kernel, "onednn"))
         return over_weights(blocks_of(use, use->in) * blocks_of(use, use->out));
     if (use->cost->phase == PASS_WEIGHT)
         return over_weights(ceil(written_blocks(use) / (by_rows ? 2 : 1)));

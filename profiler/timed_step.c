@@ -51,6 +51,7 @@ static bool create_engines(struct timed_step *step, struct profile_point point,
         for (int kind = 0; kind < graph->kind_count; kind++) {
             const char *op = graph->units[graph->kinds[kind].first_unit].op->name;
             const struct kernel *kernel = kernel_at(op, step->engine_count);
+            kernel = kernel && kernel_suits(kernel, graph) ? kernel : NULL;
             any |= kernel != NULL;
             for (int pass = 0; pass < PASS_COUNT; pass++)
                 TEXT_SET(choices[kind].name[pass], kernel ? kernel->name : "");

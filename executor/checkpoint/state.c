@@ -19,6 +19,7 @@ static const struct mark {
     {"seed", offsetof(struct identity, seed), "seed"},
     {"batch", offsetof(struct identity, batch), "batch"},
     {"norm_group", offsetof(struct identity, norm_group), "norm group"},
+    {"precision", offsetof(struct identity, precision), "precision"},
     {"optimizer", offsetof(struct identity, optimizer), "optimizer"},
     {"data", offsetof(struct identity, data), "another data set, or other data options", true},
     {"start", offsetof(struct identity, start), "other initial weights", true},
@@ -62,6 +63,7 @@ void identity_find(const struct execution *execution, const struct feed *feed,
     /* Groups that hold the whole batch are all the same, and so are any without batch norm. */
     snprintf(identity->norm_group, sizeof identity->norm_group, "%d",
              MIN(graph_group_size(execution->graph), recipe->batch));
+    TEXT_SET(identity->precision, precision_names[recipe->precision]);
     describe_optimizer(&recipe->optimizer, identity);
     identity->schedule = recipe->optimizer.schedule;
 }

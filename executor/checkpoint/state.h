@@ -7,7 +7,7 @@
 /* What decides a run's result. No plan is part of it. */
 struct identity {
     char model[24], data[24], start[24]; /* digests; the last is of the initial weights */
-    char seed[24], batch[24], norm_group[24];
+    char seed[24], batch[24], norm_group[24], precision[24];
     char optimizer[2048];
     struct rate_schedule schedule; /* of a table, only the rates that were used count */
 };

@@ -346,6 +346,7 @@ struct weights_file *hpf_file_create(const char *path, const struct graph *graph
                                         .state = *state,
                                         .class_names = heap_string(class_names),
                                         .has_values = true};
+    file->header.graph.precision = graph->precision;
     file->saved_as = NEW(int, graph->weight_count);
     for (int w = 0; w < graph->weight_count; w++)
         file->saved_as[w] = w;

@@ -181,17 +181,21 @@ bool header_read(const json_t *json, size_t floats, struct file_header *header, 
     const char *name = "model";
     const char *class_names = "";
     const char *notes = NULL;
+    const char *precision = precision_names[PRECISION_FLOAT32];
     json_t *optimizer = NULL;
     json_t *lists[3];
     json_int_t constants = 0;
     json_int_t steps = 0;
     int has_values = false;
     json_error_t why;
-    if (json_unpack_ex((json_t *)json, &why, JSON_STRICT, "{s?s so so so so s?I s?b s?I s?s s?s}",
-                       "name", &name, "optimizer", &optimizer, "layers", &lists[0], "weights",
-                       &lists[1], "units", &lists[2], "constants", &constants, "values",
-                       &has_values, "steps", &steps, "class_names", &class_names, "notes", &notes))
+    if (json_unpack_ex((json_t *)json, &why, JSON_STRICT,
+                       "{s?s so so so so s?I s?b s?I s?s s?s s?s}", "name", &name, "optimizer",
+                       &optimizer, "layers", &lists[0], "weights", &lists[1], "units", &lists[2],
+                       "constants", &constants, "values", &has_values, "steps", &steps,
+                       "class_names", &class_names, "notes", &notes, "precision", &precision))
         return refuse_json(&why, err);
+    if (!precision_parse(precision, &graph->precision))
+        return error_input(err, "'precision' must be float32 or bf16, not '%.60s'", precision);
     if (constants < 0 || constants > HEADER_MAX_BYTES || (size_t)constants > floats)
         return error_input(err, "'constants' must be at most %d, and no more than the file holds",
                            HEADER_MAX_BYTES);

@@ -50,7 +50,10 @@ bool instance_create(struct instance *instance, const struct kernel *kernel,
     *instance = (struct instance){.kernel = kernel, .pass = spec->pass};
     if (!kernel)
         return true;
-    if (!kernel->run[spec->pass] || !kernel->create(spec, &instance->traits, &instance->state)) {
+    struct kernel_spec own = *spec;
+    own.precision = kernel->precision;
+    if (!kernel_suits(kernel, spec->graph) || !kernel->run[spec->pass] ||
+        !kernel->create(&own, &instance->traits, &instance->state)) {
         instance_destroy(instance);
         return false;
     }

@@ -17,10 +17,12 @@ static const struct kernel *const tables[] = {KERNEL_FILES(ROW)};
 
 const struct kernel *kernel_at(const char *op, int index)
 {
-    for (int t = 0; t < COUNT_OF(tables); t++)
-        for (const struct kernel *kernel = tables[t]; kernel->op; kernel++)
-            if ((!op || text_equal(kernel->op, op)) && index-- == 0)
-                return kernel;
+    for (enum precision precision = 0; precision < PRECISION_COUNT; precision++)
+        for (int t = 0; t < COUNT_OF(tables); t++)
+            for (const struct kernel *kernel = tables[t]; kernel->op; kernel++)
+                if (kernel->precision == precision && (!op || text_equal(kernel->op, op)) &&
+                    index-- == 0)
+                    return kernel;
     return NULL;
 }
 

@@ -3,7 +3,8 @@
 
 #include "kernels/kernel.h"
 
-/* The kernels of an op in order of preference, or all if it is NULL. NULL past the last. */
+/* The kernels of an op in order of preference, or all if it is NULL. NULL past the last.
+ * Those that read float32 come first. */
 const struct kernel *kernel_at(const char *op, int index);
 const struct kernel *kernel_find(const char *op, const char *name);
 

@@ -5,6 +5,7 @@
 #include "graph/activation.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/recurrent.h"
+#include "kernels/register_tile.h"
 #include "kernels/rounds.h"
 
 /* A mask's strides are zero along the axes that it lacks. */

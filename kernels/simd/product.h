@@ -2,6 +2,7 @@
  * channels in the blocks and lanes. Both run on the calling thread alone. */
 #pragma once
 
+#include "kernels/register_tile.h"
 #include "kernels/simd/prefetch.h"
 
 struct matrix {

@@ -3,6 +3,7 @@
  * AVX2. */
 #pragma once
 
+#include "kernels/register_tile.h"
 #include "kernels/simd/vector.h"
 
 /* Passed by value, so that its sides are constants as soon as it is inlined. */

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "kernels/register_tile.h"
 #include "kernels/simd.h"
 
 /* One vector of each window. In a plain tensor it may span pixels that lie side by side. */

@@ -23,6 +23,7 @@ struct tune_request {
     const struct tune_case *cases;
     int case_count;
     int norm_group;        /* samples that share batch-norm statistics */
+    int precision;         /* plus one */
     const char *machine;   /* plan for a described machine: its name or file */
     const char *from;      /* plan from the costs in this database, and measure nothing */
     const char *series;    /* calibrate on the measurements in this CSV file */
@@ -47,6 +48,7 @@ struct tune_search {
     const struct answer *answers; /* of the study's searches so far, with this one last */
     int answer_count;
     bool reused_costs;    /* so that nothing was measured */
+    bool bf16_is_unused;  /* these cores have it, and neither model nor request named a precision */
     double group_speedup; /* that groups of TUNE_TRIAL_GROUP samples would give; 0 if not tried */
 };
 
