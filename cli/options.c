@@ -123,6 +123,9 @@ static const char *assign(const struct option_spec *spec, const char *text, void
         return text_parse_seconds(text, to) ? NULL : "a time, such as 90s, 15m, 2h or 1-12:00:00";
     case OPTION_PATH:
         return assign_path(text, to) ? NULL : "a path that is neither empty nor too long";
+    case OPTION_NAME:
+        text_copy(to, OPTION_NAME_BYTES, text);
+        return *text && text_equal(to, text) ? NULL : "a name that is neither empty nor too long";
     case OPTION_TEXTS:
         return add_text(to, text) ? NULL : "at most 256 values";
     case OPTION_TEXT:

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+enum { OPTION_NAME_BYTES = 64 };
+
 enum option_type {
     OPTION_FLAG,    /* bool */
     OPTION_COUNT,   /* int, at least 1 */
@@ -13,6 +15,7 @@ enum option_type {
     OPTION_TEXT,    /* const char * */
     OPTION_TEXTS,   /* struct option_texts: the option may be repeated */
     OPTION_PATH,    /* char[PATH_MAX], made absolute, since ranks may start in another folder */
+    OPTION_NAME,    /* char[OPTION_NAME_BYTES], for what travels to the ranks */
     OPTION_CHOICE   /* int: the index among the alternatives in `value`, which are split by '|' */
 };
 

@@ -16,6 +16,9 @@ struct dataset *dataset_open(const struct dataset_request *request, const struct
  * purpose, or would become one if it were written. It does not open the set. */
 bool dataset_has_file(const char *data_path, const char *path);
 
+/* Whether making the folder `path`, or one above it, gives a set of images another class. */
+bool dataset_takes_for_class(const char *data_path, const char *path);
+
 /* `samples` random training samples for benchmarks. */
 struct dataset *dataset_synthetic(const struct dataset_request *request, int64_t samples);
 

@@ -32,6 +32,9 @@ struct weights_file_calls {
                  struct error *err);
     bool (*write)(struct weights_file *file, struct weight_slice slice, const float *values,
                   struct error *err);
+    /* For formats that do not say whose state they hold, or NULL. Sets the file's `state`, to `own`
+     * if that optimizer can go on from it. */
+    void (*find_state)(struct weights_file *file, const struct optimizer *own);
     /* Puts the draft that was written in its place. */
     bool (*publish)(struct weights_file *file, struct error *err);
     /* Whether saving to `path` would replace any part of the file. */

@@ -28,6 +28,9 @@ bool compile_take_real(json_t *config, const char *key, double most, double *val
                        struct error *err);
 bool compile_take_flag(json_t *config, const char *key, bool *value, struct error *err);
 
+/* Removes the settings that are not among these words. */
+void compile_keep_only(json_t *config, const char *words);
+
 /* Refuses whatever is left, unless it is off or among the `harmless` words. */
 bool compile_check_rest(json_t *config, const char *harmless, struct error *err);
 
@@ -36,9 +39,15 @@ bool keras_read_optimizer(const json_t *setting, bool standalone,
                           const struct optimizer_choices *choices, struct optimizer *optimizer,
                           struct error *err);
 
+/* Its class and config. A schedule that Keras lacks becomes the rate of `step`. */
+json_t *keras_write_optimizer(const struct optimizer *optimizer, int64_t step, bool keras_2);
+
 /* Fills in the schedule, and the rate where the object names one. */
 bool keras_read_schedule(struct compile_object *schedule, struct optimizer *optimizer,
                          struct error *err);
+
+/* The inverse, or NULL if Keras has no such schedule. */
+json_t *keras_write_schedule(const struct optimizer *optimizer);
 
 /* Appends an output's loss. With an empty name it picks one that suits the output. `stated`: the
  * settings are the file's, so the lack of from_logits means probabilities. */

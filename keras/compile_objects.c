@@ -98,3 +98,13 @@ bool compile_check_rest(json_t *config, const char *harmless, struct error *err)
     }
     return true;
 }
+
+void compile_keep_only(json_t *config, const char *words)
+{
+    for (void *at = json_object_iter(config); at;) {
+        const char *key = json_object_iter_key(at);
+        at = json_object_iter_next(config, at);
+        if (!text_has_word(words, key))
+            json_object_del(config, key);
+    }
+}

@@ -241,8 +241,19 @@ bool hdf5_read_array(hid_t parent, const char *name, float *values)
     return ok;
 }
 
-bool hdf5_write_array(hid_t parent, const char *name, const struct shape *shape, hid_t type,
-                      const float *values)
+bool hdf5_read_count(hid_t parent, const char *name, int64_t *count)
+{
+    struct shape shape;
+    if (!hdf5_array_shape(parent, name, &shape) || shape_elements(&shape) != 1)
+        return false;
+    hid_t dataset = hdf5_open_object(parent, name);
+    bool ok = H5Dread(dataset, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, count) >= 0;
+    H5Oclose(dataset);
+    return ok;
+}
+
+static bool write_dataset(hid_t parent, const char *name, const struct shape *shape, hid_t type,
+                          hid_t given, const void *values)
 {
     hsize_t dims[SHAPE_MAX_RANK];
     for (int i = 0; i < shape->rank; i++)
@@ -252,10 +263,21 @@ bool hdf5_write_array(hid_t parent, const char *name, const struct shape *shape,
     hid_t timeless = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_obj_track_times(timeless, false);
     hid_t dataset = H5Dcreate2(parent, name, type, space, settings, timeless, H5P_DEFAULT);
-    bool ok = H5Dwrite(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+    bool ok = H5Dwrite(dataset, given, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
     ok &= H5Dclose(dataset) >= 0;
     H5Pclose(timeless);
     H5Pclose(settings);
     H5Sclose(space);
     return ok;
+}
+
+bool hdf5_write_count(hid_t parent, const char *name, int64_t count)
+{
+    return write_dataset(parent, name, &(struct shape){0}, H5T_STD_I64LE, H5T_NATIVE_INT64, &count);
+}
+
+bool hdf5_write_array(hid_t parent, const char *name, const struct shape *shape, hid_t type,
+                      const float *values)
+{
+    return write_dataset(parent, name, shape, type, H5T_NATIVE_FLOAT, values);
 }

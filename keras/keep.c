@@ -1,6 +1,6 @@
 #include "keras/keep.h"
 
-#include "keras/private.h"
+#include "keras/compile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -104,6 +104,37 @@ void keras_keep_converted(const struct keras_source *source, const struct keras_
     if (obstacle)
         json_object_set_new(kept->notes, "no_keras", json_string(obstacle));
     free(obstacle);
+}
+
+static bool names_optimizer(const json_t *setting, const struct optimizer *optimizer)
+{
+    struct optimizer named;
+    struct error unread;
+    struct optimizer_choices none = {.learning_rate = -1, .momentum = -1};
+    if (!keras_read_optimizer(setting, false, &none, &named, &unread))
+        return false;
+    struct text texts[2] = {0};
+    optimizer_write(&named, &texts[0]);
+    optimizer_write(optimizer, &texts[1]);
+    bool same = text_equal(texts[0].chars, texts[1].chars);
+    free(texts[0].chars);
+    free(texts[1].chars);
+    return same;
+}
+
+void keras_kept_set_optimizer(struct keras_kept *kept, const struct optimizer *optimizer,
+                              int64_t step)
+{
+    static const char *const places[][2] = {{"training_config", "optimizer_config"},
+                                            {"compile_config", "optimizer"}};
+    bool keras_2 = text_starts_with(json_text(kept->notes, "version", ""), "2.");
+    for (int i = 0; i < COUNT_OF(places); i++) {
+        json_t *compile = json_member(kept->notes, places[i][0]);
+        if (compile && !names_optimizer(json_member(compile, places[i][1]), optimizer))
+            json_object_set_new(
+                compile, places[i][1],
+                keras_write_optimizer(optimizer, step, keras_2 && (i == 0 || !kept->converted)));
+    }
 }
 
 /* The notes as JSON, a NUL, and through zlib the model's texts, a line each. */

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "graph/recipe.h"
 
 /* The model stays text, since parsing the
  * largest takes more memory than a rank has planned for. */
@@ -12,6 +13,11 @@ struct keras_kept {
     char *model;     /* as it came */
     char *converted; /* for .keras files, where that would not do; or NULL */
 };
+
+/* Where the compile settings name another optimizer, puts this one in its place. A schedule that
+ * Keras lacks becomes the rate of `step`. */
+void keras_kept_set_optimizer(struct keras_kept *kept, const struct optimizer *optimizer,
+                              int64_t step);
 
 /* Packs them small. */
 struct file_bytes keras_kept_pack(const struct keras_kept *kept);

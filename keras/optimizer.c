@@ -9,17 +9,20 @@
 /* With Keras's defaults, and the settings that each has beyond those of all. */
 static const struct optimizer_class {
     struct optimizer defaults;
-    const char *settings;
+    const char *settings, *class_name;
 } classes[] = {
-    {{"sgd", 0.01}, "momentum nesterov"},
-    {{"adam", 1e-3, MOMENTS}, "beta_1 beta_2 epsilon amsgrad"},
-    {{"adamw", 1e-3, MOMENTS, .weight_decay = 0.004}, "beta_1 beta_2 epsilon amsgrad"},
-    {{"rmsprop", 1e-3, .rho = 0.9, .epsilon = 1e-7}, "rho momentum epsilon centered"},
+    {{"sgd", 0.01}, "momentum nesterov", "SGD"},
+    {{"adam", 1e-3, MOMENTS}, "beta_1 beta_2 epsilon amsgrad", "Adam"},
+    {{"adamw", 1e-3, MOMENTS, .weight_decay = 0.004}, "beta_1 beta_2 epsilon amsgrad", "AdamW"},
+    {{"rmsprop", 1e-3, .rho = 0.9, .epsilon = 1e-7}, "rho momentum epsilon centered", "RMSprop"},
     {{"adagrad", 1e-3, .epsilon = 1e-7, .initial_accumulator = 0.1},
-     "initial_accumulator_value epsilon"},
-    {{"adadelta", 1e-3, .rho = 0.95, .epsilon = 1e-7}, "rho epsilon"},
-    {{"adamax", 1e-3, MOMENTS}, "beta_1 beta_2 epsilon"},
-    {{"nadam", 1e-3, MOMENTS, .schedule_decay = 1}, "beta_1 beta_2 epsilon schedule_decay"},
+     "initial_accumulator_value epsilon",
+     "Adagrad"},
+    {{"adadelta", 1e-3, .rho = 0.95, .epsilon = 1e-7}, "rho epsilon", "Adadelta"},
+    {{"adamax", 1e-3, MOMENTS}, "beta_1 beta_2 epsilon", "Adamax"},
+    {{"nadam", 1e-3, MOMENTS, .schedule_decay = 1},
+     "beta_1 beta_2 epsilon schedule_decay",
+     "Nadam"},
 };
 
 static const char common_settings[] = "weight_decay clipvalue clipnorm global_clipnorm";
@@ -226,4 +229,45 @@ bool keras_change_optimizer(const struct optimizer_choices *choices, struct opti
               compile_check_rest(object.config, "", err);
     json_decref(object.config);
     return ok || error_within(err, "the optimizer %s", optimizer->name);
+}
+
+static json_t *write_settings(const struct optimizer *o, const struct optimizer_class *class)
+{
+    json_t *config = json_pack("{sf sf sf sf sf sf sb sb sb}", "momentum", o->momentum, "beta_1",
+                               o->beta_1, "beta_2", o->beta_2, "rho", o->rho, "epsilon", o->epsilon,
+                               "initial_accumulator_value", o->initial_accumulator, "nesterov",
+                               o->nesterov, "amsgrad", o->amsgrad, "centered", o->centered);
+    compile_keep_only(config, class->settings);
+    const struct {
+        const char *key;
+        double value;
+    } others[] = {{"weight_decay", o->weight_decay},
+                  {"clipvalue", o->clip_value},
+                  {"clipnorm", o->clip_norm},
+                  {"global_clipnorm", o->global_clip_norm}};
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (others[i].value > 0 || (i == 0 && class->defaults.weight_decay > 0))
+            json_object_set_new(config, others[i].key, json_real(others[i].value));
+    return config;
+}
+
+json_t *keras_write_optimizer(const struct optimizer *optimizer, int64_t step, bool keras_2)
+{
+    const struct optimizer_class *class = classes;
+    while (class < classes + COUNT_OF(classes) - 1 &&
+           !text_equal(class->defaults.name, optimizer->name))
+        class ++;
+    json_t *config = write_settings(optimizer, class);
+    json_t *schedule = keras_write_schedule(optimizer);
+    json_object_set_new(config, "learning_rate",
+                        schedule ? schedule : json_real(optimizer_rate(optimizer, step)));
+    /* Keras 2 tells its two generations of optimizers apart by these keys. */
+    bool nadam = text_equal(optimizer->name, "nadam");
+    bool legacy = optimizer->epsilon_outside || (nadam && optimizer->schedule_decay != 1);
+    if (keras_2 && legacy && optimizer->weight_decay == 0)
+        json_object_set_new(config, "decay", json_real(optimizer->schedule_decay));
+    else if (keras_2)
+        json_object_set_new(config, "is_legacy_optimizer", json_false());
+    return json_pack("{ss ss so sn}", "module", "keras.optimizers", "class_name", class->class_name,
+                     "config", config, "registered_name");
 }

@@ -152,3 +152,52 @@ bool keras_read_schedule(struct compile_object *schedule, struct optimizer *opti
     return error_input_coded(err, "unknown_schedule", "the %sschedule %s is not supported",
                              schedule->custom ? "custom " : "", schedule->name);
 }
+
+static json_t *write_pieces(const struct optimizer *optimizer)
+{
+    json_t *boundaries = json_array();
+    json_t *values = json_pack("[f]", optimizer->learning_rate);
+    char *end = NULL;
+    for (const char *at = optimizer->schedule.pieces; *at; at = end + (*end == ',')) {
+        json_array_append_new(boundaries, json_integer((json_int_t)strtod(at, &end)));
+        json_array_append_new(values, json_real(strtod(end + (*end == ':'), &end)));
+        if (end == at)
+            break;
+    }
+    return json_pack("{so so}", "boundaries", boundaries, "values", values);
+}
+
+static json_t *write_settings(const struct optimizer *optimizer, const char *wanted)
+{
+    const struct rate_schedule *s = &optimizer->schedule;
+    json_t *config =
+        json_pack("{sf sf sf sf sf sf sf sf sb sb}", "decay_steps", s->decay_steps,
+                  "first_decay_steps", s->decay_steps, "decay_rate", s->decay_rate, "alpha",
+                  s->alpha, "power", s->power, "end_learning_rate", s->end_rate, "t_mul", s->t_mul,
+                  "m_mul", s->m_mul, "staircase", s->staircase, "cycle", s->cycle);
+    compile_keep_only(config, wanted);
+    bool warms = s->warmup_steps > 0;
+    json_object_set_new(config, "initial_learning_rate",
+                        json_real(warms ? s->warmup_from : optimizer->learning_rate));
+    if (warms)
+        json_object_update_new(config,
+                               json_pack("{sf sf}", "warmup_target", optimizer->learning_rate,
+                                         "warmup_steps", s->warmup_steps));
+    return config;
+}
+
+json_t *keras_write_schedule(const struct optimizer *optimizer)
+{
+    const struct rate_schedule *schedule = &optimizer->schedule;
+    if (schedule->warmup_steps > 0 && !text_equal(schedule->name, "cosine"))
+        return NULL;
+    for (const struct schedule_class *class = classes; class < classes + COUNT_OF(classes);
+         class ++)
+        if (text_equal(schedule->name, class->defaults.name))
+            return json_pack("{ss ss so sn}", "module", "keras.optimizers.schedules", "class_name",
+                             class->class_name, "config",
+                             *class->settings ? write_settings(optimizer, class->settings)
+                                              : write_pieces(optimizer),
+                             "registered_name");
+    return NULL;
+}

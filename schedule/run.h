@@ -42,6 +42,7 @@ struct run {
     char output[1024];     /* the weights or predictions that it wrote */
     char checkpoint[1024]; /* the folder, if it left a checkpoint */
     int64_t seed, steps;
+    int best_epoch;      /* whose weights early stopping has saved, or 0; not stored */
     int64_t resumed_at;  /* how many of those steps a checkpoint had behind it */
     int64_t total_steps; /* that it set out to reach; not stored */
 

@@ -118,6 +118,8 @@ void run_emit_path(struct events events, const char *name, const char *path)
     events_emit(events, name, json_pack("{so}", name, event_text(path)));
 }
 
+static const struct field best_fields[] = {FIELD(struct run, best_epoch), {0}};
+
 struct folding {
     struct run *run;
     struct work_end ending;
@@ -188,6 +190,7 @@ static const struct event_rule {
     {"checkpoint", path_fields},
     {"output", path_fields},
     {"score", score_fields, fold_score},
+    {"best", best_fields},
     {"timing", timing_fields, fold_timing},
     {"trace", NULL, fold_trace},
     {"rank", NULL, fold_rank},

@@ -8,6 +8,7 @@
  *     checkpoint   the folder, or empty once it is removed
  *     output       the weights or predictions that were written
  *     score        of the test set
+ *     best         with early stopping: best_epoch
  *     timing       after the last step
  *     trace        a partition's times of actions, in order
  *     rank         a struct run_rank, in order

@@ -58,7 +58,7 @@ static struct weights_file *create(const void *model, const char *path, const st
     const struct stored_model *stored = model;
     if (text_ends_with(path, HPF_FILE_ENDING))
         return hpf_file_create(path, graph, class_names, state, err);
-    return keras_weights_create(path, graph, &stored->config, class_names, err);
+    return keras_weights_create(path, graph, &stored->config, class_names, state, err);
 }
 
 static bool read_stored(const void *model, struct weight_slice slice, float *values,

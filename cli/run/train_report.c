@@ -1,6 +1,7 @@
 /* What hpf-run prints after a run on data. */
 #include "cli/run/report.h"
 
+#include "base/numbers.h"
 #include "cli/advice.h"
 #include "executor/outputs/predictions.h"
 
@@ -28,7 +29,8 @@ static void print_training(const struct measurement *done)
         printf("Step: %s measured%s, %s simulated; %.1f images/s\n", text_seconds(run->step_s).text,
                run->oversubscribed ? " on oversubscribed cores" : "",
                text_seconds(done->plan.predicted_step_s).text, run->images_per_s);
-    const struct run_epoch *last = run->epoch_count ? &run->epochs[run->epoch_count - 1] : NULL;
+    int saved = run->best_epoch ? MIN(run->best_epoch, run->epoch_count) : run->epoch_count;
+    const struct run_epoch *last = saved > 0 ? &run->epochs[saved - 1] : NULL;
     if (last && run->status != RUN_STOPPED && !isnan(last->validation_loss))
         print_score("Validation", last->validation_loss, last->validation_accuracy);
     if (run->tested)
@@ -56,6 +58,8 @@ static void print_json(const struct runner *runner, const struct measurement *do
         }
         json_object_set_new(object, "predictions", files);
     }
+    if (run->best_epoch)
+        json_object_set_new(object, "best_epoch", json_integer(run->best_epoch));
     if (*weights_of(runner, run))
         json_object_set_new(object, "weights", report_path_json(weights_of(runner, run)));
     if (*run->checkpoint)

@@ -1,10 +1,11 @@
-/* Whether a file is among the images under a folder. */
+/* Whether a file is among the images under a folder, or a folder among its classes. */
 #include "base/file.h"
 #include "data/common/entries.h"
 #include "data/formats/source.h"
 #include "data/images/image.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 /* Links to folders are followed where they may be splits or classes. */
@@ -62,4 +63,37 @@ bool image_folder_has_file(const char *data_path, const char *path)
     free(hunt.folder);
     free(absolute);
     return found;
+}
+
+/* Other folders at the top leave the classes alone only beside two splits or more. */
+static bool lists_classes(const char *data_path, const char *folder)
+{
+    struct entries top;
+    struct error unused;
+    int splits = 0;
+    bool is_split = false;
+    entries_read(&top, data_path, &unused);
+    for (int i = 0; i < top.count; i++) {
+        if (!top.items[i].is_folder || split_of_word(top.items[i].name) == SPLIT_COUNT)
+            continue;
+        splits++;
+        is_split |= file_is_same(file_within(data_path, top.items[i].name).text, folder);
+    }
+    entries_free(&top);
+    return is_split || (splits < 2 && file_is_same(data_path, folder));
+}
+
+bool image_folder_takes_for_class(const char *data_path, const char *path)
+{
+    char *folder = file_absolute(path);
+    bool taken = false;
+    for (char *slash = NULL; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (slash[1] && file_is_folder(folder)) {
+            taken = slash[1] != '.' && lists_classes(data_path, folder);
+            break;
+        }
+    }
+    free(folder);
+    return taken;
 }

@@ -142,6 +142,14 @@ static bool detect(const char *path, enum format *format, struct error *err)
     return file_is_folder(path) ? detect_folder(path, format, err) : detect_file(path, format, err);
 }
 
+bool dataset_takes_for_class(const char *data_path, const char *path)
+{
+    enum format format = FORMAT_IMAGES;
+    struct error unused;
+    return file_is_folder(data_path) && detect(data_path, &format, &unused) &&
+           format == FORMAT_IMAGES && image_folder_takes_for_class(data_path, path);
+}
+
 bool dataset_has_file(const char *data_path, const char *path)
 {
     enum format format = FORMAT_IMAGES;

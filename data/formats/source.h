@@ -47,6 +47,7 @@ bool numpy_open_files(const char *path, struct data_source *source, struct error
 bool numpy_open_archive(const char *path, struct data_source *source, struct error *err);
 
 bool image_folder_has_file(const char *data_path, const char *path);
+bool image_folder_takes_for_class(const char *data_path, const char *path);
 /* Collective. */
 bool image_folder_open(const char *path, struct data_source *source, struct error *err);
 

@@ -61,7 +61,9 @@ static bool open_latest(struct checkpoints *checkpoints, struct trainer_state *a
         return error_input_coded(err, "other_run", "cannot resume from %s: %s",
                                  checkpoint_file_path(file), reason.message);
     }
-    if (!checkpoint_file_match(file, execution->graph, err))
+    if (!best_read(&checkpoints->best, file, execution->graph,
+                   checkpoints->lock ? checkpoints->stem : NULL, err) ||
+        !checkpoint_file_match(file, execution->graph, err))
         return false;
     const char *version = checkpoint_state_doubt(state, &checkpoints->identity);
     if (version)
@@ -108,9 +110,10 @@ bool checkpoints_check(const struct checkpoints *checkpoints, struct error *err)
         return true;
     if (!outputs_check_folder(folder, err))
         return error_within(err, "cannot keep checkpoints in %s", folder);
-    return checkpoint_folder_has_spare(folder) ||
-           outputs_check_room(folder,
-                              weights_bytes(execution->graph, &execution->recipe->optimizer), err);
+    size_t bytes = weights_bytes(execution->graph, &execution->recipe->optimizer);
+    if (*checkpoints->best.record.monitor)
+        bytes += weights_bytes(execution->graph, NULL);
+    return checkpoint_folder_has_spare(folder) || outputs_check_room(folder, bytes, err);
 }
 
 bool checkpoints_lock(struct checkpoints *checkpoints, struct error *err)
@@ -135,6 +138,7 @@ bool checkpoints_find(struct checkpoints *checkpoints, bool resume, struct train
                     err))
         return false;
     comm_broadcast(world, state, sizeof *state);
+    comm_broadcast(world, &checkpoints->best.record, sizeof checkpoints->best.record);
     if (comm_max(world, checkpoints->found) > 0)
         note_latest(checkpoints, state);
     return true;
@@ -163,6 +167,7 @@ static struct checkpoint_file *begin_file(struct checkpoints *checkpoints,
         return NULL;
     char *path = checkpoint_folder_path(checkpoints->folder, at->step);
     json_t *state = checkpoint_state_write(&checkpoints->identity, at, checkpoints->history.epochs);
+    best_describe(&checkpoints->best, state);
     char *names = feed_class_names(checkpoints->feed);
     if (*names)
         json_object_set_new(state, "class_names", json_string(names));
@@ -183,7 +188,8 @@ static bool write_slice(void *file, struct weight_slice slice, const float *valu
 static bool finish_file(struct checkpoints *checkpoints, struct checkpoint_file *file,
                         struct error *err)
 {
-    if (!checkpoint_lock_check(checkpoints->lock, checkpoints->folder, err) ||
+    if (!best_write(&checkpoints->best, file, err) ||
+        !checkpoint_lock_check(checkpoints->lock, checkpoints->folder, err) ||
         !checkpoint_file_publish(file, err))
         return false;
     checkpoint_folder_prune(checkpoints->folder, KEPT);
@@ -256,6 +262,7 @@ void checkpoints_close(struct checkpoints *checkpoints, bool finished)
     }
     lease_release(checkpoints->lock);
     free(checkpoints->history.epochs);
+    weights_copy_free(checkpoints->best.weights);
     if (unasked)
         rmdir(checkpoints->folder); /* which fails unless it is empty */
 }

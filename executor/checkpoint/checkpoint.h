@@ -2,6 +2,7 @@
  * Everything here is collective, except where noted. */
 #pragma once
 
+#include "executor/checkpoint/best.h"
 #include "executor/checkpoint/lock.h"
 #include "executor/checkpoint/origin.h"
 #include "executor/checkpoint/state.h"
@@ -14,6 +15,7 @@ struct checkpoints {
     const struct feed *feed;
     struct weights_origin *origin; /* open on rank 0; the checkpoint to resume from replaces it */
 
+    struct best_epoch best; /* the caller names its monitor, if any, and keeps it up to date */
     struct identity identity;
     struct history history; /* whole on rank 0; the caller appends each epoch */
     bool found;             /* there is a checkpoint to go on from */

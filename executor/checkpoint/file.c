@@ -40,6 +40,7 @@ struct checkpoint_file {
     struct checkpoint_record *records; /* of the arrays */
     int record_count;
     int *record_of; /* each original weight's values */
+    int matched_array;
 };
 
 static char *name_of(const struct graph *graph, int w)
@@ -255,14 +256,15 @@ static int claim_record(struct checkpoint_file *file, int weight, int from)
     return -1;
 }
 
-bool checkpoint_file_match(struct checkpoint_file *file, const struct graph *graph,
-                           struct error *err)
+static bool match_array(struct checkpoint_file *file, const struct graph *graph, int array,
+                        struct error *err)
 {
+    file->matched_array = array;
     file->graph = graph;
     free(file->record_of);
     file->record_of = NEW(int, graph->weight_count);
     for (int r = 0; r < file->record_count; r++)
-        file->records[r].is_free = file->records[r].head.array == 0;
+        file->records[r].is_free = file->records[r].head.array == (uint32_t)array;
     int from = 0;
     for (int w = 0; w < graph->weight_count; w++) {
         const struct weight *weight = &graph->weights[w];
@@ -280,11 +282,23 @@ bool checkpoint_file_match(struct checkpoint_file *file, const struct graph *gra
            error_input(err, "%s is for another model, which has more weights", file->path);
 }
 
+bool checkpoint_file_match(struct checkpoint_file *file, const struct graph *graph,
+                           struct error *err)
+{
+    return match_array(file, graph, 0, err);
+}
+
+bool checkpoint_file_match_best(struct checkpoint_file *file, const struct graph *graph,
+                                struct error *err)
+{
+    return match_array(file, graph, CHECKPOINT_BEST_ARRAY, err);
+}
+
 bool checkpoint_file_read(struct checkpoint_file *file, struct weight_slice slice, float *values,
                           struct error *err)
 {
     const struct graph *graph = file->graph;
-    int r = file->record_of[slice.weight] + slice.array;
+    int r = file->record_of[slice.weight] + slice.array - file->matched_array;
     if (r >= file->record_count || file->records[r].head.array != (uint32_t)slice.array ||
         file->records[r].head.data_bytes != bytes_of(graph, slice.weight))
         return error_input(err, "%s lacks some of the state of layer '%s'", file->path,

@@ -4,6 +4,8 @@
  *     record "state"                       JSON
  *     record "LAYER/WEIGHT 3x3x1x8"        float32 in Keras's order: array 0 has the values, and
  *     ...                                  the optimizer's state follows as arrays 1, 2, ...
+ *     record "LAYER/WEIGHT 3x3x1x8"        with early stopping, the best epoch's as array 100
+ *     ...
  *     record "end"
  *
  * A record is, in little-endian: u32 bytes of name, u32 array, u64 bytes of data, the name, the
@@ -14,6 +16,8 @@
 #include "executor/weights.h"
 
 struct checkpoint_file;
+
+enum { CHECKPOINT_BEST_ARRAY = 100 };
 
 /* Starts a draft, which becomes `path` only in checkpoint_file_publish. Write slices in order. */
 struct checkpoint_file *checkpoint_file_create(const char *path, const struct graph *graph,
@@ -36,6 +40,9 @@ const json_t *checkpoint_file_state(const struct checkpoint_file *file);
 /* Finds the graph's weights by name, for reading. The file must have exactly those. */
 bool checkpoint_file_match(struct checkpoint_file *file, const struct graph *graph,
                            struct error *err);
+/* Likewise for CHECKPOINT_BEST_ARRAY, which alone can then be read. */
+bool checkpoint_file_match_best(struct checkpoint_file *file, const struct graph *graph,
+                                struct error *err);
 bool checkpoint_file_read(struct checkpoint_file *file, struct weight_slice slice, float *values,
                           struct error *err);
 

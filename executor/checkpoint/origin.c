@@ -52,6 +52,8 @@ bool weights_origin_open(struct weights_origin *origin, const char *path, struct
     if (text_ends_with(path, CHECKPOINT_ENDING) || checkpoint_folder_latest(path) >= 0)
         return open_checkpoint(origin, path, err);
     origin->file = origin->execution->files->open(path, graph, err);
+    if (origin->file && origin->file->calls->find_state)
+        origin->file->calls->find_state(origin->file, &origin->execution->recipe->optimizer);
     if (!origin->file && file_is_folder(path))
         error_prefix(err, "the folder has no checkpoint, so it was read as a Keras model");
     return origin->file != NULL;

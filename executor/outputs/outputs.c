@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "executor/outputs/predictions.h"
 #include "executor/weights_files.h"
-#include "graph/file/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -56,10 +55,7 @@ bool outputs_check_save(const struct execution *execution, const char *path, con
         return error_input(
             err, "will not write %s, which belongs to the data set; choose another name", path);
     return execution->files->check_target(path, err) &&
-           outputs_check_room(path,
-                              weights_bytes(execution->graph, text_ends_with(path, HPF_FILE_ENDING)
-                                                                  ? &execution->recipe->optimizer
-                                                                  : NULL),
+           outputs_check_room(path, weights_bytes(execution->graph, &execution->recipe->optimizer),
                               err);
 }
 

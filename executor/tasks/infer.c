@@ -72,6 +72,7 @@ static bool start(struct inferring *task, struct error *err)
 {
     struct task_inputs *inputs = &task->inputs;
     const char *save = task->inference->save;
+    inputs->fresh_optimizer = !*save;
     task->trainer = trainer_open(inputs->execution, inputs->feed, err);
     if (!task->trainer || !inputs_give_weights(inputs, task->trainer, false, err) ||
         (*save && !trainer_save(task->trainer, save, task->class_names,

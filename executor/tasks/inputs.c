@@ -42,15 +42,15 @@ void inputs_close(struct task_inputs *inputs)
 static int64_t steps_of_saved_state(const struct task_inputs *inputs)
 {
     struct optimizer_state saved = weights_origin_state(&inputs->origin);
-    if (!saved.steps || comm_rank(inputs->execution->world) != 0)
+    if (!saved.steps || inputs->fresh_optimizer || comm_rank(inputs->execution->world) != 0)
         return 0;
     bool fits = optimizer_shares_state(&inputs->execution->recipe->optimizer, &saved.optimizer);
     if (fits)
         progress_note(inputs->execution->progress, "Optimizer: goes on after %s",
                       text_count(saved.steps, "saved step", "saved steps").text);
     else
-        progress_note(inputs->execution->progress,
-                      "Optimizer: starts afresh, since the saved state is of another one");
+        progress_note(inputs->execution->progress, "Optimizer: starts afresh, since the saved "
+                                                   "state is of another one, or of other layers");
     return fits ? saved.steps : 0;
 }
 

@@ -4,9 +4,10 @@
 #include "executor/checkpoint/origin.h"
 #include "executor/trainer.h"
 
-/* Fill in the execution, and leave the rest zero. */
+/* Fill in the first two, and leave the rest zero. */
 struct task_inputs {
     const struct execution *execution;
+    bool fresh_optimizer; /* whatever state comes with the weights */
     struct feed *feed;
     struct weights_origin origin; /* open on rank 0 */
 };
@@ -23,7 +24,7 @@ bool inputs_open(struct task_inputs *inputs, struct task_sources sources, struct
 void inputs_close(struct task_inputs *inputs);
 
 /* Collective. `with_state` takes the optimizer's arrays too, from a checkpoint. Those in a file of
- * weights are always taken, and counted in the trainer's state. */
+ * weights are taken if they fit, and counted in the trainer's state. */
 bool inputs_give_weights(const struct task_inputs *inputs, struct trainer *trainer, bool with_state,
                          struct error *err);
 

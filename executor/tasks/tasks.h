@@ -12,7 +12,13 @@
 struct training {
     struct data_options data;
     char weights[PATH_MAX], save[PATH_MAX];
-    int epochs, steps; /* whichever ends first; zero sets no limit */
+    int epochs, steps;    /* whichever ends first; zero sets no limit */
+    bool fresh_optimizer; /* leaves out any state that comes with the weights */
+
+    /* Unless it is zero, training ends after so many epochs in which the figure `monitor` has not
+     * improved, and the best epoch's weights are saved. */
+    int patience;
+    char monitor[64]; /* empty for val_loss */
 
     char checkpoint[PATH_MAX];
     double checkpoint_every_s;

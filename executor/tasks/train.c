@@ -7,6 +7,7 @@
 #include "executor/checkpoint/checkpoint.h"
 #include "executor/outputs/outputs.h"
 #include "executor/tasks/inputs.h"
+#include "executor/tasks/patience.h"
 #include "executor/weights_files.h"
 #include "schedule/run_events.h"
 
@@ -30,6 +31,7 @@ struct fitting {
     struct trainer *trainer;
     const struct trainer_state *at;
     bool asked_to_stop, stopped, diverged;
+    bool last_is_best; /* an epoch that stays open has beaten the complete ones */
     double started_s, checkpointed_s, recent_s[RECENT_STEPS];
     int64_t timed;
 };
@@ -118,6 +120,36 @@ static bool take_step(struct fitting *task, struct error *err)
     return !report.requests.checkpoint || checkpoint(task, false, err);
 }
 
+static bool copy_weights(struct fitting *task, struct weights_copy **copy, struct error *err)
+{
+    return weights_copy_take(copy, task->execution, task->trainer, task->training->stem,
+                             weights_origin_source(&task->inputs.origin), err);
+}
+
+/* An epoch that stays open goes into no checkpoint, and competes only for being saved. */
+static bool watch_epoch(struct fitting *task, const struct run_epoch *epoch, struct error *err)
+{
+    struct best_epoch *best = &task->checkpoints.best;
+    struct best_record record = patience_after(best->record, epoch);
+    comm_broadcast(task->execution->world, &record, sizeof record);
+    if (task->at->position > 0) {
+        task->last_is_best = record.epoch == epoch->epoch;
+        return true;
+    }
+    if (record.epoch == epoch->epoch && !copy_weights(task, &best->weights, err)) {
+        explain_divergence(task, err);
+        return false;
+    }
+    best->record = record;
+    return true;
+}
+
+/* The epoch whose weights are saved in place of the latest, or 0. */
+static int restored_epoch(const struct fitting *task)
+{
+    return task->last_is_best ? 0 : task->checkpoints.best.record.epoch;
+}
+
 /* An epoch that the last step cuts short is reported too, but stays open for a run that resumes. */
 static bool end_epoch(struct fitting *task, struct error *err)
 {
@@ -129,7 +161,7 @@ static bool end_epoch(struct fitting *task, struct error *err)
     struct history *history = &task->checkpoints.history;
     *APPEND(history->epochs, history->count) = epoch;
     show_epoch(task, &epoch);
-    return true;
+    return !task->training->patience || watch_epoch(task, &epoch, err);
 }
 
 static bool loop(struct fitting *task, struct error *err)
@@ -143,6 +175,8 @@ static bool loop(struct fitting *task, struct error *err)
         bool ends_epoch = at->position == task->samples || (finished && at->position > 0);
         if (ends_epoch && !end_epoch(task, err))
             return false;
+        finished |=
+            patience_is_over(&task->checkpoints.best.record, task->training->patience, at->epoch);
         task->stopped |= task->asked_to_stop && !finished;
         if (finished || task->stopped)
             return true;
@@ -160,9 +194,15 @@ static void summarize(const struct fitting *task)
         run_summarize(&run, task->recent_s, (int)MIN(MAX(task->timed - 1, 1), RECENT_STEPS),
                       task->batch);
     run_emit_timing(events, &run);
+    if (task->last_is_best || restored_epoch(task))
+        events_emit(
+            events, "best",
+            json_pack("{si}", "best_epoch",
+                      task->last_is_best ? (int)task->at->epoch + 1 : restored_epoch(task)));
     if (history->count && !task->stopped && feed_samples(task->inputs.feed, SPLIT_TEST)) {
-        const struct run_epoch *last = &history->epochs[history->count - 1];
-        run_emit_score(events, last->test_loss, last->test_accuracy);
+        int epoch = restored_epoch(task) ? restored_epoch(task) : history->count;
+        const struct run_epoch *saved = &history->epochs[epoch - 1];
+        run_emit_score(events, saved->test_loss, saved->test_accuracy);
     }
     /* Else no step has replaced the plan's simulated times. */
     if (task->timed && (task->batch == task->execution->recipe->batch || task->first.step == 0))
@@ -189,6 +229,25 @@ static bool save(struct fitting *task, struct error *err)
     return saved;
 }
 
+/* Afterwards the trainer has its latest weights again, unless it has succeeded or they are lost. */
+static bool save_best(struct fitting *task, struct error *err)
+{
+    const struct best_epoch *best = &task->checkpoints.best;
+    progress_note(task->execution->progress,
+                  "Saving the weights of epoch %d, with the best %s: %.4f", best->record.epoch,
+                  best->record.monitor, best->record.figure);
+    struct weights_copy *latest = NULL;
+    if (!copy_weights(task, &latest, err))
+        return false;
+    struct weights_source source = weights_copy_source(best->weights);
+    bool ok = trainer_set_weights(task->trainer, &source, err) && save(task, err);
+    struct error lost;
+    source = weights_copy_source(latest);
+    task->diverged |= !ok && !trainer_set_weights(task->trainer, &source, &lost);
+    weights_copy_free(latest);
+    return ok;
+}
+
 /* After an error, which may have left the weights sound. It is always false. */
 static bool keep_work(struct fitting *task, struct error *err)
 {
@@ -205,7 +264,8 @@ static bool finish(struct fitting *task, struct error *err)
     const struct training *training = task->training;
     if ((task->stopped || *training->checkpoint) && !checkpoint(task, task->stopped, err))
         return false;
-    if ((!task->stopped || training->save_stopped) && !save(task, err))
+    if ((!task->stopped || training->save_stopped) &&
+        !(restored_epoch(task) ? save_best : save)(task, err))
         return keep_work(task, err);
     if (task->stopped)
         error_set(err, STATUS_STOPPED, "stopped after step %" PRId64, task->at->step);
@@ -215,9 +275,16 @@ static bool finish(struct fitting *task, struct error *err)
 static bool check_outputs(const struct fitting *task, struct error *err)
 {
     const struct training *training = task->training;
-    size_t bytes = weights_bytes(task->execution->graph, NULL);
+    size_t bytes = weights_bytes(task->execution->graph, &task->execution->recipe->optimizer);
     char *unnamed = text_format("%s%s", training->stem, task->execution->files->usual_ending);
-    bool ok = *training->save || outputs_check_room(unnamed, bytes, err);
+    const char *folder = *training->checkpoint ? training->checkpoint : unnamed;
+    bool ok = (*training->save || outputs_check_room(unnamed, bytes, err)) &&
+              (!dataset_takes_for_class(training->data.path, folder) ||
+               error_input(err,
+                           "checkpoints %s %s would become a class of the images in %s; keep them "
+                           "elsewhere",
+                           *training->checkpoint ? "in" : "beside",
+                           *training->checkpoint ? folder : "the database", training->data.path));
     free(unnamed);
     return ok && checkpoints_check(&task->checkpoints, err);
 }
@@ -225,13 +292,17 @@ static bool check_outputs(const struct fitting *task, struct error *err)
 static bool prepare(struct fitting *task, const struct execution *execution,
                     const struct training *training, struct error *err)
 {
-    *task = (struct fitting){.execution = execution,
-                             .training = training,
-                             .inputs = {.execution = execution},
-                             .checkpoints = {.execution = execution,
-                                             .asked = training->checkpoint,
-                                             .stem = training->stem,
-                                             .origin = &task->inputs.origin}};
+    *task = (struct fitting){
+        .execution = execution,
+        .training = training,
+        .inputs = {.execution = execution, .fresh_optimizer = training->fresh_optimizer},
+        .checkpoints = {.execution = execution,
+                        .asked = training->checkpoint,
+                        .stem = training->stem,
+                        .origin = &task->inputs.origin}};
+    if (training->patience)
+        TEXT_SET(task->checkpoints.best.record.monitor,
+                 *training->monitor ? training->monitor : "val_loss");
     struct task_sources sources = {.data = &training->data,
                                    .use = USE_TRAIN,
                                    .weights = training->weights,
@@ -244,6 +315,9 @@ static bool prepare(struct fitting *task, const struct execution *execution,
     task->samples = feed_samples(task->inputs.feed, SPLIT_TRAIN);
     if (!task->samples)
         return error_input(err, "%s has no samples to train on", training->data.path);
+    if (training->patience && !patience_check(task->checkpoints.best.record.monitor,
+                                              execution->graph, task->inputs.feed, err))
+        return false;
     task->batch = (int)MIN(execution->recipe->batch, task->samples);
     int64_t steps_per_epoch = (task->samples + task->batch - 1) / task->batch;
     task->total_steps = training->epochs ? training->epochs * steps_per_epoch : INT64_MAX;

@@ -165,16 +165,34 @@ static bool read_converted(const struct keras_weights *file, const struct weight
     return ok;
 }
 
-static bool read_weight(struct weights_file *common, struct weight_slice whole, float *values,
+static bool read_whole(const struct keras_weights *file, struct weight_slice slice, float *values)
+{
+    int w = file->graph->weights[slice.weight].original;
+    const struct weight_place *place = &file->places[w];
+    if (slice.array == 0)
+        return place->count > 1 || place->reordered || place->flipped
+                   ? read_converted(file, place, values)
+                   : read_array(file, place->arrays[0], values);
+    if (!read_array(file, file->slots[w][slice.array - 1], values))
+        return false;
+    for (size_t i = 0, count = weight_values(file->graph, w).count; i < count; i++)
+        values[i] -= (float)file->common.state.optimizer.initial_accumulator;
+    return true;
+}
+
+static bool read_weight(struct weights_file *common, struct weight_slice slice, float *values,
                         struct error *err)
 {
-    const struct keras_weights *file = (struct keras_weights *)common;
-    const struct weight *which = &file->graph->weights[whole.weight];
-    const struct weight_place *place = &file->places[which->original];
+    struct keras_weights *file = (struct keras_weights *)common;
+    const struct weight *which = &file->graph->weights[slice.weight];
+    size_t floats = shape_elements(&which->shape);
+    bool in_runs = slice.count < floats;
+    if (in_runs && slice.first == 0)
+        file->whole = heap_resize(file->whole, floats, sizeof(float));
     errno = 0;
-    bool ok = place->count > 1 || place->reordered || place->flipped
-                  ? read_converted(file, place, values)
-                  : read_array(file, place->arrays[0], values);
+    bool ok = slice.first > 0 || read_whole(file, slice, in_runs ? file->whole : values);
+    if (ok && in_runs)
+        memcpy(values, file->whole + slice.first, slice.count * sizeof *values);
     if (!ok && !file_check_errno(err))
         return error_within(err, "%s", file->path);
     return ok || error_input(err, "%s: the %s of layer '%s' is damaged", file->path, which->name,
@@ -199,6 +217,8 @@ static void close_file(struct weights_file *common)
     free(file->ids);
     free(file->arrays);
     free(file->places);
+    free(file->slots);
+    free(file->whole);
     free(file->draft);
     free(file->path);
     free(file);
@@ -208,6 +228,7 @@ bool weights_start(const struct graph *graph, struct keras_weights **file, struc
 {
     static const struct weights_file_calls calls = {.read = read_weight,
                                                     .write = weights_write,
+                                                    .find_state = weights_find_state,
                                                     .publish = weights_publish,
                                                     .would_be_replaced = weights_would_be_replaced,
                                                     .close = close_file};
@@ -215,5 +236,6 @@ bool weights_start(const struct graph *graph, struct keras_weights **file, struc
     **file = (struct keras_weights){.common = {.calls = &calls, .graph = graph},
                                     .graph = graph,
                                     .places = NEW(struct weight_place, graph->weight_count)};
+    (*file)->slots = heap_zeroed((size_t)graph->weight_count, sizeof *(*file)->slots);
     return keras_places_read(graph, &(*file)->keys, err);
 }

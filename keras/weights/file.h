@@ -1,5 +1,5 @@
-/* Keras's files of weights and of whole models. They hold no optimizer's state, as hpf sees them,
- * and TensorFlow.js's have no place for the names of classes. */
+/* Keras's files of weights and of whole models. TensorFlow.js's have no place for the names of
+ * classes, or for an optimizer's state. */
 #pragma once
 
 #include "base/file.h"
@@ -10,10 +10,11 @@
 struct weights_file *keras_weights_open(const char *path, const struct graph *graph,
                                         struct error *err);
 
-/* Starts a draft. The name's ending picks the format. `config` is the one that keras_read gave. */
+/* Starts a draft. The name's ending picks the format. `config` is the one that keras_read gave,
+ * and `state` may be NULL. */
 struct weights_file *keras_weights_create(const char *path, const struct graph *graph,
                                           const struct file_bytes *config, const char *class_names,
-                                          struct error *err);
+                                          const struct optimizer_state *state, struct error *err);
 
 /* Fails, with the reason, unless this model can be saved under a name with this ending. */
 bool keras_weights_check_name(const char *path, const struct graph *graph,

@@ -53,8 +53,7 @@ static struct shape squeezed(const struct shape *shape)
     return result;
 }
 
-/* Versions differ in axes of length 1, which leave the elements' order alone. */
-static bool same_layout(const struct shape *a, const struct shape *b)
+bool weights_same_layout(const struct shape *a, const struct shape *b)
 {
     struct shape bare_a = squeezed(a);
     struct shape bare_b = squeezed(b);
@@ -90,7 +89,7 @@ static void place_old_kernel(const struct keras_weights *file, const struct weig
         struct shape shape = reordered(saved, place->order);
         struct shape other = reordered(saved, (const int[]){2, 3, 1, 0, 4});
         bool ambiguous = !first && rank == 4 && !swap && shape_equal(&other, &weight->shape);
-        place->reordered = same_layout(&shape, &weight->shape);
+        place->reordered = weights_same_layout(&shape, &weight->shape);
         if (place->reordered && !(ambiguous && file->theano))
             return;
     }
@@ -111,7 +110,7 @@ bool weights_place(struct keras_weights *file, int w, int array, struct error *e
     struct weight_place *place = &file->places[weight->original];
     *place = (struct weight_place){{array}, 1};
     place_old_kernel(file, weight, saved, place);
-    return place->reordered || same_layout(saved, &weight->shape) ||
+    return place->reordered || weights_same_layout(saved, &weight->shape) ||
            refuse_shape(file, weight, saved, err);
 }
 

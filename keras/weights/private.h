@@ -31,6 +31,8 @@ struct weight_place {
 
 enum weights_format { FORMAT_KERAS_3, FORMAT_ARCHIVE, FORMAT_FOLDER, FORMAT_KERAS_2, FORMAT_TFJS };
 
+enum { MOST_STATES = 3 };
+
 struct keras_weights {
     struct weights_file common;
     const struct graph *graph;
@@ -43,6 +45,8 @@ struct keras_weights {
     struct weight_place *places; /* for each original weight */
     json_t *manifest;
     bool keras_1, theano;
+    int (*slots)[MOST_STATES]; /* for each original weight, the arrays of the optimizer's state */
+    float *whole;              /* the array that is being moved in runs */
 
     /* Writing. */
     enum weights_format format;
@@ -56,12 +60,16 @@ struct keras_weights {
 /* file.c. Even on failure the caller closes the file. */
 bool weights_start(const struct graph *graph, struct keras_weights **file, struct error *err);
 
+/* state.c. Naming writes all of the state but the arrays that hpf's optimizer keeps. */
+void weights_find_state(struct weights_file *common, const struct optimizer *own);
+bool weights_name_state(struct keras_weights *file, const struct optimizer_state *state);
+
 /* target.c */
 bool weights_would_be_replaced(const struct weights_file *common, const char *path);
 
 /* write.c */
 
-bool weights_write(struct weights_file *common, struct weight_slice whole, const float *values,
+bool weights_write(struct weights_file *common, struct weight_slice slice, const float *values,
                    struct error *err);
 bool weights_publish(struct weights_file *common, struct error *err);
 
@@ -77,6 +85,9 @@ int weights_add_array(struct keras_weights *file, const char *name, struct shape
 /* Lists the weights in the order of the file's layers: with `copies` all of them, else the first
  * copy of each. The caller frees the list. */
 int *weights_by_layer(const struct keras_weights *file, bool copies, int *count);
+
+/* Versions differ in axes of length 1, which leave the elements' order alone. */
+bool weights_same_layout(const struct shape *a, const struct shape *b);
 
 /* Gives a weight its array, if the shapes agree. */
 bool weights_place(struct keras_weights *file, int weight, int array, struct error *err);

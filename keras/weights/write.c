@@ -32,8 +32,11 @@ static bool prepare(const char *path, const struct file_bytes *config, bool whol
     *kept = (struct keras_kept){0};
     if (!weights_format_of(path, format, err))
         return false;
-    if (*format == FORMAT_KERAS_3)
+    struct error no_config;
+    if (*format == FORMAT_KERAS_3) { /* of which the notes only say which Keras will read it */
+        keras_kept_unpack(config, false, kept, &no_config);
         return true;
+    }
     if (!keras_kept_unpack(config, whole, kept, err))
         return error_within(err, "cannot save to %s", path);
     bool newer = *format == FORMAT_ARCHIVE || *format == FORMAT_FOLDER;
@@ -78,8 +81,11 @@ static bool write_attribute(const struct keras_weights *file, const char *name, 
     return ok;
 }
 
-static bool start_draft(struct keras_weights *file, struct error *err)
+static bool start_draft(struct keras_weights *file, const struct optimizer_state *state,
+                        struct error *err)
 {
+    if (state)
+        keras_kept_set_optimizer(&file->kept, &state->optimizer, state->steps);
     if (file->format == FORMAT_TFJS) {
         file->manifest = json_incref(json_member(file->kept.notes, "manifest"));
         file->shard = fopen(file->draft, "wb");
@@ -96,12 +102,12 @@ static bool start_draft(struct keras_weights *file, struct error *err)
                              json_member(file->kept.notes, "training_config"));
     else
         ok = ok && weights_name_keras_3(file);
-    return ok || write_failed(file, err);
+    return (ok && (!state || weights_name_state(file, state))) || write_failed(file, err);
 }
 
 struct weights_file *keras_weights_create(const char *path, const struct graph *graph,
                                           const struct file_bytes *config, const char *class_names,
-                                          struct error *err)
+                                          const struct optimizer_state *state, struct error *err)
 {
     struct keras_weights *file = NULL;
     bool ok = weights_start(graph, &file, err) &&
@@ -111,7 +117,7 @@ struct weights_file *keras_weights_create(const char *path, const struct graph *
     char *target = weights_path(file->path, file->format);
     file->draft = ok ? file_create_beside(target, "draft", err) : NULL;
     free(target);
-    if (file->draft && start_draft(file, err) &&
+    if (file->draft && start_draft(file, state, err) &&
         (!*class_names || !file->id_count ||
          hdf5_write_text(file->ids[0], CLASS_NAMES_ATTRIBUTE, class_names) ||
          write_failed(file, err)))
@@ -120,11 +126,9 @@ struct weights_file *keras_weights_create(const char *path, const struct graph *
     return NULL;
 }
 
-bool weights_write(struct weights_file *common, struct weight_slice whole, const float *values,
-                   struct error *err)
+static bool write_values(const struct keras_weights *file, int weight, const float *values,
+                         struct error *err)
 {
-    const struct keras_weights *file = (struct keras_weights *)common;
-    int weight = whole.weight;
     const struct saved_array *array = &file->arrays[file->places[weight].arrays[0]];
     size_t count = shape_elements(&array->shape);
     /* Normalization counts the samples that it was adapted to. */
@@ -138,6 +142,28 @@ bool weights_write(struct weights_file *common, struct weight_slice whole, const
         ok = hdf5_write_array(file->ids[0], array->name, &array->shape,
                               counts ? H5T_STD_I64LE : H5T_IEEE_F32LE, values);
     return ok || write_failed(file, err);
+}
+
+bool weights_write(struct weights_file *common, struct weight_slice slice, const float *values,
+                   struct error *err)
+{
+    struct keras_weights *file = (struct keras_weights *)common;
+    size_t floats = weight_values(file->graph, slice.weight).count;
+    if (slice.array == 0 && slice.count == floats)
+        return write_values(file, slice.weight, values, err);
+    if (slice.first == 0)
+        file->whole = heap_resize(file->whole, floats, sizeof(float));
+    float initial = slice.array ? (float)common->state.optimizer.initial_accumulator : -0.0F;
+    for (size_t i = 0; i < slice.count; i++)
+        file->whole[slice.first + i] = values[i] + initial;
+    if (slice.first + slice.count < floats)
+        return true;
+    if (slice.array == 0)
+        return write_values(file, slice.weight, file->whole, err);
+    const struct saved_array *array = &file->arrays[file->slots[slice.weight][slice.array - 1]];
+    return hdf5_write_array(file->ids[0], array->name, &array->shape, H5T_IEEE_F32LE,
+                            file->whole) ||
+           write_failed(file, err);
 }
 
 /* The model's JSON with more members, which this takes over. */

@@ -105,6 +105,16 @@ static bool tune_cases(struct study *study, struct error *err)
            error_input(err, "none of the %d combinations is possible", count);
 }
 
+static void find_state(struct session *session, struct weights_file *file,
+                       const struct optimizer *own)
+{
+    if (file->calls->find_state)
+        file->calls->find_state(file, own);
+    if (file->state.steps && !optimizer_shares_state(own, &file->state.optimizer))
+        progress_note(&session->progress, "The optimizer starts afresh, since the file's state is "
+                                          "of another one, or of other layers");
+}
+
 bool tune_study(struct session *session, const struct tune_request *request,
                 const struct tune_observer *observer, struct error *err)
 {
@@ -117,6 +127,8 @@ bool tune_study(struct session *session, const struct tune_request *request,
     if (model->has_weights)
         study.common.weights = model_files_open(request->model_path, &model->graph, err);
     bool ok = (!model->has_weights || study.common.weights) && session_check_output(session, err);
+    if (ok && study.common.weights)
+        find_state(session, study.common.weights, &model->optimizer);
     if (ok)
         results_recover(session->database, &session->progress);
     ok = ok && tune_read_series(request, &study.calibrator, err) &&

@@ -90,6 +90,10 @@ static void ranks_share_a_folder_of_images(void **state)
     assert_contains(outcome.err, "8 images cannot be read");
     assert_contains(outcome.err, "Png/1.png: it is empty");
     assert_contains(outcome.err, "others/4.gif: it is empty");
+
+    assert_outcome(command_run("ln -s bad link && hpf-run one.db --data bad --checkpoint link/a/b"),
+                   STATUS_BAD_INPUT, "would become a class");
+    command_ok("test ! -e bad/a");
 }
 
 static void refuses_options_that_make_no_sense(void **state)

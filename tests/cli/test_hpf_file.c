@@ -22,6 +22,16 @@ static void training_goes_on_from_a_file_as_if_it_had_not_stopped(void **state)
                 10 * rounding);
     assert_true(largest_difference("resnet", straight, scratch_path("half.hpf")) > 100 * rounding);
 
+    command_ok("hpf-run own.db" DATA "--steps 1 --save fresh.hpf --fresh-optimizer");
+    command_ok("hpf-run own.db" DATA "--steps 1 --save third.weights.h5");
+    assert_true(largest_difference("resnet", scratch_path("fresh.hpf"),
+                                   scratch_path("third.weights.h5")) > 10 * rounding);
+    assert_outcome(command_run("hpf-run keras.db" DATA "--weights rest.weights.h5 --save 3.hpf"), 0,
+                   "goes on after 6 saved steps");
+    command_ok("hpf-run keras.db" DATA "--epochs 3 --save straight.hpf");
+    assert_near(largest_difference("resnet", scratch_path("3.hpf"), scratch_path("straight.hpf")),
+                0, 10 * rounding);
+
     assert_outcome(command_run("hpf-tune half.hpf --loss mse -o other.db"), 2,
                    "cannot be replaced");
     assert_outcome(command_run("echo notes >notes.hpf; hpf-run own.db" DATA "--save notes.hpf"), 2,

@@ -172,6 +172,44 @@ static void checkpoints_that_nobody_asked_for_go_when_the_run_is_done(void **sta
     assert_string_equal(command_ok("ls -d pipe-*").out, "pipe-1.weights.h5\n");
 }
 
+/* The epoch that Keras's EarlyStopping would restore, if it would end with the last. */
+static int expected_best(const json_t *epochs, int patience)
+{
+    int best = 0;
+    for (int e = 1; e < (int)json_array_size(epochs); e++) {
+        assert_true(e - best <= patience);
+        if (number_in(json_array_get(epochs, (size_t)e), "validation_loss") <
+            number_in(json_array_get(epochs, (size_t)best), "validation_loss"))
+            best = e;
+    }
+    assert_int_equal(json_array_size(epochs), best + 1 + patience);
+    return best + 1;
+}
+
+#define HELD DATA "--validation-split 0.3 "
+
+static void early_stopping_saves_the_best_epoch_also_after_resuming(void **state)
+{
+    (void)state;
+    const json_t *run =
+        command_json("hpf-run data.db" HELD "--epochs 5000 --patience 3 --save early.hpf --json");
+    int best = expected_best(json_object_get(run, "epochs"), 3);
+    assert_int_equal(number_in(run, "best_epoch"), best);
+    command_ok("hpf-run data.db" HELD "--epochs %d --save plain.hpf", best);
+    assert_near(difference("early.hpf", "plain.hpf"), 0, 0);
+
+    command_ok("hpf-run data.db" HELD "--epochs %d --patience 3 --checkpoint patient", best + 1);
+    assert_outcome(
+        command_run("hpf-run pipe.db" HELD "--epochs 5000 --checkpoint patient --resume"), 2,
+        "early stopping on val_loss");
+    run = command_json("hpf-run pipe.db" HELD "--epochs 5000 --patience 3 --checkpoint patient "
+                       "--resume --save again.hpf --json");
+    assert_int_equal(json_array_size(json_object_get(run, "epochs")), best + 3);
+    assert_near(difference("again.hpf", "plain.hpf"), 0, 0);
+    assert_outcome(command_run("hpf-run data.db" DATA "--patience 1 --dry-run"), 2,
+                   "needs a validation set");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +220,7 @@ int main(void)
         cmocka_unit_test(a_checkpoint_of_format_1_resumes),
         cmocka_unit_test(divergence_spares_the_last_good_checkpoint),
         cmocka_unit_test(checkpoints_that_nobody_asked_for_go_when_the_run_is_done),
+        cmocka_unit_test(early_stopping_saves_the_best_epoch_also_after_resuming),
     };
     return cmocka_run_group_tests(tests, tune, NULL);
 }

@@ -60,7 +60,8 @@ static void copy_weights(const char *from, const char *to, const struct model *m
                   keras_weights_check_target(to, &err),
               &err);
     struct weights_file *in = keras_weights_open(from, &model->graph, &err);
-    struct weights_file *out = keras_weights_create(to, &model->graph, &model->config, "", &err);
+    struct weights_file *out =
+        keras_weights_create(to, &model->graph, &model->config, "", NULL, &err);
     assert_ok(in, &err);
     assert_ok(out, &err);
     float values[16];

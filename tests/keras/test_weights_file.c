@@ -68,7 +68,7 @@ static void writes_what_keras_writes(void **state)
     const char *path = scratch_path("copy.weights.h5");
     struct error err;
     struct weights_file *from = keras_weights_open(FROM_KERAS, graph, &err);
-    struct weights_file *to = keras_weights_create(path, graph, NULL, "", &err);
+    struct weights_file *to = keras_weights_create(path, graph, NULL, "", NULL, &err);
     assert_ok(from, &err);
     assert_ok(to, &err);
     for (int w = graph->weight_count - 1; w >= 0; w--)
@@ -93,7 +93,7 @@ static void an_abandoned_draft_leaves_no_trace(void **state)
 {
     const char *path = scratch_write("kept.weights.h5", "old", 3);
     struct error err;
-    struct weights_file *file = keras_weights_create(path, *state, NULL, "", &err);
+    struct weights_file *file = keras_weights_create(path, *state, NULL, "", NULL, &err);
     assert_ok(file, &err);
     weights_file_close(file);
     char line[8];
@@ -136,7 +136,8 @@ static void assert_listed_in_h5(const char *nested, const char *expected)
     assert_ok(keras_read(MODEL(input, nested), &no_overrides, &model, &err), &err);
     graph_finish(&model.graph, 8);
     const char *path = scratch_path("nested.h5");
-    struct weights_file *file = keras_weights_create(path, &model.graph, &model.config, "", &err);
+    struct weights_file *file =
+        keras_weights_create(path, &model.graph, &model.config, "", NULL, &err);
     assert_ok(file, &err);
     for (int w = 0; w < model.graph.weight_count; w++)
         assert_ok(file->calls->write(file, weight_values(file->graph, w), values, &err), &err);
