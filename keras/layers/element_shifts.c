@@ -16,7 +16,7 @@ static bool read_widths(const struct keras_call *call, struct padding *padding, 
     int own = call->shape.rank - call->step_axes;
     bool ok = shape_equal(&shape, &(struct shape){2, {own + 1, 2}});
     for (size_t i = 0; ok && i < shape_elements(&shape); i++)
-        ok = widths[i] >= 0 && widths[i] <= (i < 2 ? 0 : 1 << 24);
+        ok = widths[i] >= 0 && widths[i] <= (i < 2 ? 0 : 0x1p24F);
     for (size_t i = 0; ok && i < (size_t)own; i++) {
         padding->before[(size_t)call->step_axes + i] = (int)widths[2 * i + 2];
         padding->after[(size_t)call->step_axes + i] = (int)widths[2 * i + 3];
