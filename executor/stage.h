@@ -19,6 +19,7 @@ struct stage {
     struct engine *engine;
     struct memory memory;
     struct arena arena;
+    uint64_t inferences; /* counts batches that do not train, afresh after each that does */
 
     bool counts_rows;
     struct shards shards;

@@ -128,7 +128,8 @@ static struct batch batch_of(struct stepper *stepper, int micro)
                           .global_samples = stepper->spec->samples,
                           .training = stepper->spec->training,
                           .seed = stage->execution.seed,
-                          .step = stepper->spec->step,
+                          .step = stepper->spec->training ? stepper->spec->step
+                                                          : (int64_t)~stage->inferences,
                           .exchange = stepper->spec->exchange,
                           .totals = &stepper->sums.own};
 }
@@ -225,6 +226,8 @@ static void run_action(struct stepper *stepper, const struct action *action)
 struct step_result step_run(struct stage *stage, const struct step_spec *spec)
 {
     struct stepper stepper = {.stage = stage, .spec = spec};
+    /* Each batch draws other random numbers, and in every epoch. */
+    stage->inferences = spec->training ? (uint64_t)(spec->step + 1) << 32 : stage->inferences + 1;
     bool traced =
         spec->training && (spec->samples == stage->execution.recipe->batch || spec->step == 0);
     double origin_s = process_now_s();

@@ -531,6 +531,39 @@ static void rewrites_change_no_weight_even_with_dropout(void **state)
     free(fused.values);
 }
 
+static void each_predicted_sample_draws_its_own_numbers(void **state)
+{
+    (void)state;
+    struct graph model = {0};
+    int t = graph_dense(&model, graph_input(&model, &points), &(struct dense_settings){.units = 1});
+    model.weights[0].initializer = (struct initializer){"constant", {0}};
+    int drawn = graph_random(&model, "random_uniform", &(struct random_settings){.shape = {1}});
+    graph_loss(&model, graph_merge(&model, "add", t, drawn), NO_TENSOR, &squares);
+    graph_finish(&model, 0);
+    struct plan own_plan = plan_for(&model, &recipe);
+    struct execution own = execution;
+    own.graph = &model;
+    own.plan = &own_plan;
+    struct error err;
+    struct feed *own_feed = feed_open(&own, &data, USE_TRAIN, &err);
+    assert_ok(own_feed, &err);
+    struct trainer *trainer = trainer_open(&own, own_feed, &err);
+    assert_ok(trainer, &err);
+    trainer_initialize_weights(trainer);
+    struct series outputs = {0};
+    struct predictions_sink sink = {.write = keep_outputs, .context = &outputs};
+    assert_ok(trainer_predict(trainer, SPLIT_TEST, sink, &err), &err);
+    assert_true(outputs.count > BATCH);
+    for (int n = 0; n < outputs.count; n++)
+        for (int earlier = 0; earlier < n; earlier++)
+            assert_true(outputs.values[n] != outputs.values[earlier]);
+    free(outputs.values);
+    trainer_close(trainer);
+    feed_close(own_feed);
+    plan_free(&own_plan);
+    graph_free(&model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -540,6 +573,7 @@ int main(void)
         cmocka_unit_test(a_table_gives_each_rate_until_it_ends_or_one_is_set),
         cmocka_unit_test(single_weights_are_frozen_or_spared_from_decay),
         cmocka_unit_test(evaluating_and_predicting_change_nothing),
+        cmocka_unit_test(each_predicted_sample_draws_its_own_numbers),
         cmocka_unit_test(requests_come_back_with_the_step),
         cmocka_unit_test(only_finite_weights_are_saved),
         cmocka_unit_test(rewrites_change_no_weight_even_with_dropout),
