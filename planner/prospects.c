@@ -15,17 +15,22 @@ struct prospect {
     int order;
 };
 
+struct experience {
+    int reports;
+    double least_ratio; /* of a step to its bound */
+};
+
 struct family {
-    int key, strategy;
+    int key, strategy, threads;
     /* Shapes at first, and their layouts once the family has had its first turn. */
     struct prospect *items;
     int count, taken;
     bool has_layouts;
     double next_s; /* the least bound among those that are left */
 
-    int reports;
-    double least_ratio; /* of a step to its bound */
-    double discount;    /* by which the next plan is expected to miss its bound */
+    struct experience own;
+    struct experience kin; /* of all families with its strategy and threads */
+    double discount;       /* by which the next plan is expected to miss its bound */
 };
 
 int prospect_strategy(const struct layout *layout)
@@ -42,13 +47,13 @@ static struct family *family_of(struct prospects *prospects, const struct layout
 {
     int key = 32 * octave_of(shape->partitions) + octave_of(shape->replicas);
     for (int i = prospects->family_count - 1; i >= 0; i--)
-        if (prospects->families[i].key == key)
+        if (prospects->families[i].key == key && prospects->families[i].threads == shape->threads)
             return &prospects->families[i];
     struct family *family = APPEND(prospects->families, prospects->family_count);
     *family = (struct family){.key = key,
                               .strategy = prospect_strategy(shape),
+                              .threads = shape->threads,
                               .next_s = INFINITY,
-                              .least_ratio = INFINITY,
                               .discount = shape_discount};
     return family;
 }
@@ -107,6 +112,14 @@ static int compare_prospects(const void *a, const void *b)
     return x->order - y->order;
 }
 
+/* The first few plans may be the worst, so their ratio counts only in part. */
+static double discount_of(const struct family *family)
+{
+    const struct experience *seen = family->own.reports ? &family->own : &family->kin;
+    double discount = pow(seen->least_ratio, seen->reports / (seen->reports + 1.0));
+    return family->has_layouts ? discount : fmax(discount, shape_discount);
+}
+
 static void list_layouts(struct prospects *prospects, struct family *family)
 {
     const struct costs *costs = &prospects->bounds.predictor->costs;
@@ -116,7 +129,7 @@ static void list_layouts(struct prospects *prospects, struct family *family)
     family->count = 0;
     family->next_s = INFINITY;
     family->has_layouts = true;
-    family->discount = 1;
+    family->discount = discount_of(family);
     for (const struct prospect *shape = shapes; shape < shapes + count; shape++)
         if (shape->bound_s < prospects->wanted_s[family->strategy])
             layouts_visit_shape(prospects->space, &shape->layout,
@@ -152,13 +165,22 @@ bool prospects_take(struct prospects *prospects, struct layout *layout)
     return true;
 }
 
-/* The first few of a family may be its worst, so their ratio counts only in part. */
+static void learn(struct experience *experience, double ratio)
+{
+    experience->least_ratio = experience->reports++ ? fmin(experience->least_ratio, ratio) : ratio;
+}
+
 void prospects_report(struct prospects *prospects, double step_s)
 {
     const double most_ratio = 100;
-    struct family *family = prospects->latest;
-    double ratio = fmin(step_s / family->items[family->taken - 1].bound_s, most_ratio);
-    family->least_ratio = fmin(family->least_ratio, ratio);
-    family->reports++;
-    family->discount = pow(family->least_ratio, family->reports / (family->reports + 1.0));
+    struct family *latest = prospects->latest;
+    double ratio = fmin(step_s / latest->items[latest->taken - 1].bound_s, most_ratio);
+    learn(&latest->own, ratio);
+    for (int i = 0; i < prospects->family_count; i++) {
+        struct family *family = &prospects->families[i];
+        if (family->strategy == latest->strategy && family->threads == latest->threads) {
+            learn(&family->kin, ratio);
+            family->discount = discount_of(family);
+        }
+    }
 }

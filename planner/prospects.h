@@ -1,7 +1,8 @@
 /* The layouts that a search has yet to build, in the order in which they promise most.
  *
  * A bound can be far too low for a whole family of layouts, such as deep pipelines on a slow
- * network. So the order also follows what each family's plans have turned out to take. */
+ * network. So the order also follows what each family's plans have turned out to take, or
+ * before it has any, those with the same strategy and threads. */
 #pragma once
 
 #include "planner/bound.h"
@@ -11,7 +12,7 @@ enum { PROSPECT_STRATEGIES = 4 };
 struct prospects {
     const struct space *space;
     struct bounds bounds;
-    struct family *families; /* by the octaves of the partitions and of the replicas */
+    struct family *families; /* by the threads, and the octaves of partitions and replicas */
     int family_count;
     struct family *latest; /* of the layout that was taken last */
     /* For each strategy, only layouts with a bound below this are wanted. It must not rise. */

@@ -4,6 +4,7 @@
 #include "graph/ops/end.h"
 #include "graph/ops/norm.h"
 #include "planner/candidate.h"
+#include "planner/prospects.h"
 #include "schedule/generator.h"
 #include "tests/planner/scenario.h"
 
@@ -199,11 +200,35 @@ static void ranks_are_spread_only_where_that_helps(void **state)
     scenario_free(scenario);
 }
 
+/* A large model's budget lasts for a few dozen layouts, which must not all repeat one mistake. */
+static void threads_that_miss_their_bounds_give_way(void **state)
+{
+    (void)state;
+    struct dice dice = {1, 0};
+    struct scenario *scenario = random_scenario(&dice, 64, MOST_THREADS);
+    struct predictor predictor =
+        predictor_create(&scenario->graph, &scenario->search, &scenario->profile);
+    struct prospects prospects;
+    prospects_open(&prospects, &predictor, &scenario->space);
+    int taken[MOST_THREADS + 1] = {0};
+    struct layout layout;
+    for (int i = 0; i < 4 * PROSPECT_STRATEGIES && prospects_take(&prospects, &layout); i++) {
+        taken[layout.threads]++;
+        double bound_s = bound_layout_s(&prospects.bounds, &layout, INFINITY);
+        prospects_report(&prospects, layout.threads > 1 ? 100 * bound_s : bound_s);
+    }
+    assert_in_range(taken[2], 1, PROSPECT_STRATEGIES);
+    prospects_close(&prospects);
+    predictor_free(&predictor);
+    scenario_free(scenario);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_layout_beats_the_search),
         cmocka_unit_test(more_hosts_are_never_slower),
+        cmocka_unit_test(threads_that_miss_their_bounds_give_way),
         cmocka_unit_test(ranks_are_spread_only_where_that_helps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
