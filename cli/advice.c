@@ -79,8 +79,11 @@ static const struct advice {
                          "cosine_restarts, exponential, inverse_time, polynomial or piecewise"},
     {"unscaled_bytes", "give --scale to divide them by 255, as is usual for pixels, or --no-scale "
                        "to keep them, as Keras does"},
-    {"unsupported_layers", "--replace NAME=SPEC puts a layer from docs/layers.md in the place of a "
-                           "layer or class, as in --replace 'Lambda=Rescaling(1/255)'"},
+    {"unsupported_layers",
+     "in Python, hpf.export(model, \"model.hpf\") traces a model's own code into a file for this "
+     "command, and hpf.load_weights reads the result back. Or --replace NAME=SPEC puts a layer "
+     "from "
+     "docs/layers.md in the place of a layer or class, as in --replace 'Lambda=Rescaling(1/255)'"},
     {"work_kept",
      "go on from there with --checkpoint and --resume, or start from it with --weights"},
 };

@@ -291,6 +291,13 @@ static bool normalize_layer(json_t *layer, struct setting around, struct keras_r
     return ok;
 }
 
+bool keras_normalize_layer(json_t *layer, bool inference, struct keras_reader *reader,
+                           struct error *err)
+{
+    struct setting around = {"", .modes = inference ? MODE_INFERENCE : MODE_USUAL};
+    return normalize_layer(layer, around, reader, err);
+}
+
 bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *err)
 {
     normalize_class(model, reader);

@@ -66,28 +66,38 @@ static bool read_model(struct keras_reader *reader, const struct keras_source *s
     return ok;
 }
 
+struct keras_reader keras_reader_make(const struct keras_overrides *overrides, struct model *model)
+{
+    return (struct keras_reader){.overrides = overrides,
+                                 .model = model,
+                                 .graph = &model->graph,
+                                 .context = {.model = model, .read_inner = keras_read_inner}};
+}
+
+void keras_reader_free(struct keras_reader *reader)
+{
+    keras_free_replacements(reader);
+    free(reader->values);
+    free(reader->rescaled);
+    free(reader->places);
+    for (int l = 0; l < reader->place_count; l++)
+        free(reader->layer_keys[l]);
+    free((void *)reader->layer_keys);
+    free(reader->context.places);
+    free(reader->context.shared);
+    names_free(&reader->context.shared_ids);
+}
+
 bool keras_read(const char *path, const struct keras_overrides *overrides, struct model *model,
                 struct error *err)
 {
     *model = (struct model){0};
-    struct keras_reader reader = {.overrides = overrides,
-                                  .model = model,
-                                  .graph = &model->graph,
-                                  .context = {.model = model, .read_inner = keras_read_inner}};
+    struct keras_reader reader = keras_reader_make(overrides, model);
     struct keras_source source = {0};
     bool ok = keras_parse_replacements(&reader, err) && keras_source_read(path, &source, err) &&
               (read_model(&reader, &source, err) || error_within(err, "%s", path));
     keras_source_free(&source);
-    keras_free_replacements(&reader);
-    free(reader.values);
-    free(reader.rescaled);
-    free(reader.places);
-    for (int l = 0; l < reader.place_count; l++)
-        free(reader.layer_keys[l]);
-    free((void *)reader.layer_keys);
-    free(reader.context.places);
-    free(reader.context.shared);
-    names_free(&reader.context.shared_ids);
+    keras_reader_free(&reader);
     if (!ok)
         model_free(model);
     return ok;

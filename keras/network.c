@@ -169,7 +169,7 @@ static void begin_layer(struct keras_reader *reader, const struct entry *entry)
     *APPEND(reader->places, reader->place_count) = entry->place;
 }
 
-static void end_layer(struct keras_reader *reader, struct keras_value value)
+void keras_end_layer(struct keras_reader *reader, struct keras_value value)
 {
     struct layer *layer = &reader->graph->layers[reader->graph->layer_count - 1];
     graph_end_layer(reader->graph, value.unit != NO_TENSOR ? value.unit : value.moved);
@@ -210,7 +210,7 @@ static bool call_layer(struct pass *pass, struct entry *entry,
         *order = entry->place + 1 + *order / (2 * KERAS_MAX_LAYERS);
     }
     if (ok && !pass->wrapped)
-        end_layer(reader, reader->values[results->values[0]]);
+        keras_end_layer(reader, reader->values[results->values[0]]);
     free(group);
     return ok;
 }
@@ -237,7 +237,7 @@ static bool read_input(struct pass *pass, const struct entry *entry, struct visi
         return false;
     struct keras_value value = {reader->graph->unit_count - 1, NO_TENSOR, NO_TENSOR};
     *APPEND(visit->results.values, visit->results.count) = keras_value_add(reader, value);
-    end_layer(reader, value);
+    keras_end_layer(reader, value);
     return true;
 }
 

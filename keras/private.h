@@ -74,6 +74,10 @@ struct keras_value_list {
     int *values, count;
 };
 
+/* keras.c */
+struct keras_reader keras_reader_make(const struct keras_overrides *overrides, struct model *model);
+void keras_reader_free(struct keras_reader *reader);
+
 /* upgrade.c and branches.c. These and the next few rewrite the JSON in place. */
 void keras_upgrade(json_t *root, struct model *model);
 void keras_unfold_branches(json_t *model);
@@ -81,6 +85,10 @@ void keras_unfold_branches(json_t *model);
 /* dialect.c. The model's structure counts for more than `version`, which may be empty. */
 void keras_find_dialect(const json_t *model, const char *version, struct keras_reader *reader);
 bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *err);
+
+/* The same for one call of a layer by itself, which is named by its path. */
+bool keras_normalize_layer(json_t *layer, bool inference, struct keras_reader *reader,
+                           struct error *err);
 
 /* wiring.c: one model's own nodes and ends, and a new InputLayer for a Sequential one. */
 bool keras_normalize_wiring(json_t *model, struct error *err);
@@ -116,6 +124,9 @@ bool keras_read_network(struct keras_reader *reader, const json_t *model,
 /* Likewise for a model within a wrapper, all of whose weights belong to the wrapper's layer. */
 bool keras_read_wrapped_network(const struct keras_call *call, const json_t *model,
                                 struct error *err);
+
+/* Ends the graph's newest layer, with the shape that Keras gives its result. */
+void keras_end_layer(struct keras_reader *reader, struct keras_value value);
 
 /* inputs.c */
 bool keras_read_input(struct keras_reader *reader, const json_t *model, const json_t *layer,

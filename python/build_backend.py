@@ -35,7 +35,7 @@ WHEEL = b"Wheel-Version: 1.0\nGenerator: hpf\nRoot-Is-Purelib: true\nTag: py3-no
 
 
 def module_files() -> list[Path]:
-    return sorted([*SOURCE.glob("hpf/*.py"), SOURCE / "hpf/py.typed"])
+    return sorted([*SOURCE.glob("hpf/**/*.py"), SOURCE / "hpf/py.typed"])
 
 
 def record_line(name: str, data: bytes) -> str:

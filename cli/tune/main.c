@@ -1,12 +1,14 @@
 /* hpf-tune: reads a model, measures what it must, searches, and stores the plans. */
 #include "base/numbers.h"
 #include "cli/command.h"
+#include "cli/report.h"
 #include "cli/tune/cases.h"
 #include "cli/tune/collectives.h"
 #include "cli/tune/describe.h"
 #include "cli/tune/narration.h"
 #include "cli/tune/summary.h"
 #include "graph/rewrites/rewrite.h"
+#include "keras/trace.h"
 
 #include <stdlib.h>
 
@@ -22,7 +24,7 @@ struct tune_options {
     int epochs, efficiency;
     int64_t samples, memory;
     struct session_limits limits;
-    bool summary, describe, collectives, json;
+    bool summary, lower, describe, collectives, json;
 };
 
 #define AT(member) offsetof(struct tune_options, member)
@@ -37,6 +39,8 @@ static const struct option_spec general_specs[] = {
     {"reprofile", NULL, "measure costs again even if some are stored", OPTION_FLAG,
      AT(request.reprofile)},
     {"summary", NULL, "print the layers and stop", OPTION_FLAG, AT(summary)},
+    {"lower", NULL, "for the Python module: print the graph of a traced model", OPTION_FLAG,
+     AT(lower)},
     {"json", NULL, "print one JSON object for each plan", OPTION_FLAG, AT(json)},
 };
 
@@ -216,6 +220,16 @@ static bool describe(struct session *session, const struct tune_options *options
     return describe_write(session, options->output, err);
 }
 
+/* The word "classes" in place of a trace tells Python which layers to leave untraced. */
+static bool lower(const char *path, const struct keras_overrides *overrides, struct error *err)
+{
+    json_t *result = text_equal(path, "classes") ? keras_list_classes()
+                                                 : keras_lower_trace(path, overrides, err);
+    if (result)
+        report_json(result);
+    return result != NULL;
+}
+
 static bool tune(struct session *session, int argc, char **argv, struct error *err)
 {
     struct tune_options options = {.optimizer = {.learning_rate = -1, .momentum = -1},
@@ -246,6 +260,8 @@ static bool tune(struct session *session, int argc, char **argv, struct error *e
                                         .replacement_count = options.replacements.count,
                                         .input_shapes = options.input_shape,
                                         .layers_only = options.summary};
+    if (options.lower)
+        return lower(path, &overrides, err);
     struct model model;
     if (!model_files_read(path, &overrides, &model, err))
         return false;

@@ -4,14 +4,66 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import inspect
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+LIBRARIES = {"keras", "tf_keras", "tensorflow", "jax", "jaxlib", "torch"}
 
-def is_keras_2(model: Any) -> bool:
-    return hasattr(model, "_is_graph_network")
+
+@functools.cache
+def package_of(kind: type) -> Any:
+    names = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
+    return importlib.import_module(
+        next((n for n in names if n in ("keras", "tf_keras")), "builtins")
+    )
+
+
+def library(thing: Any) -> Any:
+    """The Keras that a layer, loss or optimizer comes from."""
+    return package_of(type(thing))  # type: ignore[arg-type]
+
+
+def is_keras_2(thing: Any) -> bool:
+    return hasattr(library(thing), "backend") and not hasattr(library(thing), "ops")
+
+
+def inner_module(thing: Any, name: str) -> Any:
+    """Before 2.13, Keras 2 had no folder src."""
+    package = library(thing)
+    return importlib.import_module(f"{getattr(package, 'src', package).__name__}.{name}")
+
+
+def is_library_code(code: Any) -> bool:
+    """For a function, class or object, and whatever it wraps."""
+    if isinstance(code, functools.partial):
+        return is_library_code(code.func)
+    if isinstance(code, property):
+        return is_library_code(code.fget)
+    # functools.wraps copies a function's __module__, but not its globals.
+    module = getattr(code, "__globals__", {}).get("__name__") or getattr(code, "__module__", "")
+    wrapped = getattr(code, "__wrapped__", None)
+    if str(module).startswith("hpf.") and wrapped is not None:
+        return is_library_code(wrapped)
+    return str(module).split(".")[0] in LIBRARIES and (wrapped is None or is_library_code(wrapped))
+
+
+def source_of(code: Any) -> str:
+    """ " at FILE:LINE", where that is known."""
+    code = getattr(code, "fget", code)
+    function = code if inspect.isroutine(code) else type(code).__call__
+    found = getattr(inspect.unwrap(function), "__code__", None)
+    return f" at {found.co_filename}:{found.co_firstlineno}" if found else ""
+
+
+def own_methods(owner: Any, names: Collection[str], role: str) -> Iterator[str]:
+    for name in names:
+        method = inspect.getattr_static(owner, name, None)
+        if method is not None and not is_library_code(method):
+            yield f"{role} has a {name} of your own{source_of(method)}"
 
 
 def is_model(layer: Any) -> bool:
@@ -25,6 +77,65 @@ def flatten(value: Any) -> list[Any]:
     if isinstance(value, (list, tuple)):
         return [leaf for item in value for leaf in flatten(item)]
     return [value]
+
+
+def arranged(like: Any, leaves: Iterator[Any]) -> Any:
+    """The reverse of `flatten`."""
+    if isinstance(like, Mapping):
+        items = {key: arranged(like[key], leaves) for key in sorted(like)}
+        return {key: items[key] for key in like}
+    if isinstance(like, (list, tuple)):
+        parts = [arranged(item, leaves) for item in like]
+        return tuple(parts) if isinstance(like, tuple) else parts
+    return next(leaves)
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    return arranged(value, map(function, flatten(value)))
+
+
+def to_array(value: Any) -> Any:
+    """From a tensor or a variable of any backend."""
+    import numpy as np
+
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if "bfloat16" in str(value.dtype) else value
+    array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def to_tensor(model: Any, array: Any) -> Any:
+    """Reals are single. Text is TensorFlow's, whatever the backend."""
+    if is_keras_2(model) or array.dtype.kind in "OSU":
+        convert = importlib.import_module("tensorflow").convert_to_tensor
+    else:
+        convert = library(model).ops.convert_to_tensor
+    return convert(array.astype("float32") if array.dtype.kind == "f" else array)
+
+
+def native_dtype(model: Any, name: str) -> Any:
+    if is_keras_2(model) or name == "string" or library(model).backend.backend() == "tensorflow":
+        return importlib.import_module("tensorflow").as_dtype(name)
+    return library(model).ops.zeros((), name).dtype
+
+
+def size_of(shape: Iterable[int]) -> int:
+    return int(math.prod(shape))
+
+
+@contextlib.contextmanager
+def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Sets an attribute of a class or a module for a while."""
+    before = vars(owner).get(name, patched)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        if before is patched:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, before)
 
 
 @contextlib.contextmanager
@@ -82,8 +193,7 @@ def find_variable(layer: Any, key: str, name: str) -> tuple[Any, Any]:
     named = getattr(owner, name, None)
     if hasattr(named, "assign"):
         return owner, named
-    kind = "weights" if hasattr(owner, "_trainable_weights") else "variables"
-    own = [*getattr(owner, f"_trainable_{kind}", ()), *getattr(owner, f"_non_trainable_{kind}", ())]
+    own = own_variables(owner)
     return owner, own[int(place)] if int(place) < len(own) else None
 
 
@@ -93,6 +203,32 @@ def variable_name(variable: Any) -> str:
 
 def dtype_name(value: Any) -> str:
     return str(getattr(value.dtype, "name", value.dtype))
+
+
+def own_variables(layer: Any) -> list[Any]:
+    kind = "weights" if hasattr(layer, "_trainable_weights") else "variables"
+    return [
+        *getattr(layer, f"_trainable_{kind}", ()),
+        *getattr(layer, f"_non_trainable_{kind}", ()),
+    ]
+
+
+def all_variables(model: Any) -> list[Any]:
+    """In an order that does not depend on what is frozen or compiled."""
+    layers = [part for part in parts(model) if not hasattr(part, "update_state")]
+    return list({id(each): each for layer in layers for each in own_variables(layer)}.values())
+
+
+@contextlib.contextmanager
+def flags_as_in_fit(model: Any) -> Iterator[None]:
+    """Keras 2's fit trains the layers that were trainable when the model was compiled."""
+    compiled = getattr(model, "_compiled_trainable_state", {}) if is_keras_2(model) else {}
+    with contextlib.ExitStack() as stack:
+        if any(layer.trainable != flag for layer, flag in compiled.items()):
+            for layer in parts(model):
+                stack.enter_context(substituted(layer, _trainable=layer.trainable))
+            model._set_trainable_state(compiled)
+        yield
 
 
 def trained_variables(model: Any) -> list[Any]:
@@ -116,6 +252,30 @@ def penalties(model: Any) -> Iterator[tuple[Any, Any]]:
                 yield layer, None
 
 
+def late_penalties(model: Any) -> Iterator[tuple[Any, Any]]:
+    """Each variable with its regularizer, and with None each callable from Keras 2's add_loss."""
+    if not is_keras_2(model):
+        regularized = [each for each in model.trainable_weights if each.regularizer is not None]
+        yield from ((variable, variable.regularizer) for variable in regularized)
+        return
+    # Keras 2 binds a variable and its regularizer into a callable when the layer is built.
+    for loss in (tagged.args[0] for layer in parts(model) for tagged in layer._callable_losses):
+        if getattr(getattr(loss, "func", None), "__name__", "") == "_loss_for_variable":
+            yield loss.args[0], inspect.getclosurevars(loss.func).nonlocals["regularizer"]
+        else:
+            yield None, loss
+
+
+def is_compiled(model: Any) -> bool:
+    return bool(model._is_compiled if is_keras_2(model) else model.compiled)
+
+
+def metric_names(model: Any) -> list[str]:
+    holder = getattr(model, "compiled_metrics" if is_keras_2(model) else "_compile_metrics", None)
+    metrics = flatten(getattr(holder, "_user_metrics", None))
+    return [metric for metric in metrics if isinstance(metric, str)]
+
+
 def compiled_loss(model: Any) -> Any:
     """What holds the losses and their weights, or None if the model has none."""
     if not is_keras_2(model):
@@ -136,8 +296,7 @@ def loss_arguments(model: Any) -> tuple[Any, Any]:
 
 def optimizer(model: Any) -> Any:
     """Or None. Scaling the loss changes nothing in float32, so it is the one within a scaler."""
-    compiled = model._is_compiled if is_keras_2(model) else model.compiled
-    found = model.optimizer if compiled else None
+    found = model.optimizer if is_compiled(model) else None
     return getattr(found, "inner_optimizer", found)
 
 

@@ -2,24 +2,30 @@
 
 import contextlib
 import os
+import tempfile
 import unittest
 import warnings
-from unittest import mock
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import hpf
 import keras
 import numpy as np
-from hpf import _check
+from hpf import _model
 
-tf_keras = None
+tf = tf_keras = None
 if keras.backend.backend() == "tensorflow":
+    import tensorflow as tf
+
     with contextlib.suppress(ImportError):
         import tf_keras
 
 
 needs_keras_2 = unittest.skipUnless(tf_keras, "needs tf_keras")
+needs_tensorflow = unittest.skipUnless(tf, "needs Keras on TensorFlow")
+CACHE = tempfile.TemporaryDirectory()
+os.environ["XDG_CACHE_HOME"] = CACHE.name
 ONE_CORE = ["--cores", "1"]
 
 
@@ -28,6 +34,29 @@ class Case(unittest.TestCase):
         warnings.filterwarnings("ignore", module="keras|tf_keras")
         for library in filter(None, (keras, tf_keras)):
             library.utils.set_random_seed(1)
+
+    def fit(self, model, *data, **options):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "hpf's outputs could not")
+            return hpf.fit(model, *data, verbose=0, shuffle=False, tune_options=ONE_CORE, **options)
+
+    def agrees(self, make, *data, **options):
+        """Six steps move each weight as Keras's do, the last of each three on a short batch."""
+        options = {"batch_size": 10, "epochs": 2, **options}
+        right, model = make(), make()
+        data = data or data_for(model)
+        for each in (right, model):
+            each.predict(data[0], batch_size=24, verbose=0) if not each.built else None
+        before = right.get_weights()
+        model.set_weights(before)
+        expected = right.fit(*data, verbose=0, shuffle=False, **options).history
+        history = self.fit(model, *data, **options).history
+        for first, last, weight in zip(before, right.get_weights(), model.weights):
+            slack = 2e-3 * np.linalg.norm(last - first) + 1e-6 * last.size**0.5
+            self.assertLess(np.linalg.norm(weight.numpy() - last), slack, weight.name)
+        for key in set(expected) & {"loss", "val_loss"}:
+            np.testing.assert_allclose(history[key], expected[key], rtol=1e-3, err_msg=key)
+        return right, model
 
 
 def noise(*shape):
@@ -53,22 +82,9 @@ def small(K, optimizer="sgd", loss="mse", **settings):
     return around(K, (4,), hidden, optimizer=optimizer, loss=loss)
 
 
-class Passed(Exception):
-    pass
-
-
-def check(model, *data, **options):
-    """hpf.fit as far as the end of its check, which must be complete."""
-    whole = _check.refuse_differences
-
-    def and_no_further(*arguments):
-        whole(*arguments)
-        raise Passed
-
-    with (
-        warnings.catch_warnings(),
-        mock.patch.object(_check, "refuse_differences", and_no_further),
-        contextlib.suppress(Passed),
-    ):
+def check(model, *data, tune_options=()):
+    """What hpf.fit does up to the end of its check, which must be complete."""
+    x, y = data or data_for(model)
+    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
         warnings.filterwarnings("error", "hpf's outputs could not")
-        hpf.fit(model, *(data or data_for(model)), **options)
+        return _model.describe(model, (x, y, None), Path(folder), tune_options)

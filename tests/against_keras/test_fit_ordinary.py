@@ -1,7 +1,6 @@
 """The check passes models that hpf trains rightly, and leaves them as they were."""
 
-import tempfile
-from pathlib import Path
+import warnings
 
 import numpy as np
 from live_support import Case, around, check, keras, needs_keras_2, noise, small, tf_keras
@@ -45,7 +44,10 @@ class EitherKeras:
         L = self.K.layers
         always = [L.GaussianNoise(1.0), L.BatchNormalization(), L.Dropout(0.5)]
         calls = [lambda x, layer=layer: layer(x, training=True) for layer in always]
-        self.passes(around(self.K, (7, 9, 2), L.RandomCrop(4, 4), L.RandomFlip(), *calls))
+        model = around(self.K, (7, 9, 2), L.RandomCrop(4, 4), L.RandomFlip(), *calls)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "layer 'batch_norm.* is called with training=True")
+            self.passes(model)
 
     def test_a_chaotic_model(self):
         steep = self.K.initializers.RandomNormal(stddev=2.0, seed=1)
@@ -57,7 +59,7 @@ class EitherKeras:
         model = K.Sequential([K.Input((6,)), L.Dense(3, "softmax"), L.Reshape((1, 3))])
         model.compile("sgd", "sparse_categorical_crossentropy")
         x = np.random.default_rng(0).integers(0, 256, (24, 6), dtype=np.uint8)
-        self.passes(model, x, np.arange(24)[:, None] % 3, run_options=["--scale"])
+        self.passes(model, x, np.arange(24)[:, None] % 3)
 
     def test_several_inputs_and_outputs_after_an_evaluation(self):
         K, L = self.K, self.K.layers
@@ -77,11 +79,10 @@ class EitherKeras:
         model.evaluate(x, y, verbose=0)
         self.passes(model, x, y)
 
-    def test_a_path_and_a_narrow_policy(self):
+    def test_no_example_and_a_narrow_policy(self):
         policy = "mixed_bfloat16"
         layers = [self.K.layers.Embedding(5, 8, dtype=policy), self.K.layers.Dense(8, dtype=policy)]
-        with tempfile.TemporaryDirectory() as folder:
-            self.passes(around(self.K, (3,), *layers), Path(folder))
+        self.passes(around(self.K, (3,), *layers), None, None)
 
 
 class Keras3(EitherKeras, Case):

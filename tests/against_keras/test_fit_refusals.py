@@ -1,19 +1,7 @@
-"""What a saved file omits or misnames is refused by name."""
+"""What hpf cannot follow is refused by name."""
 
-import functools
-
-from live_support import (
-    Case,
-    around,
-    check,
-    data_for,
-    hpf,
-    keras,
-    needs_keras_2,
-    noise,
-    small,
-    tf_keras,
-)
+import numpy as np
+from live_support import Case, around, check, hpf, keras, needs_keras_2, noise, small, tf_keras
 
 
 class EitherKeras:
@@ -21,119 +9,68 @@ class EitherKeras:
         with self.assertRaisesRegex(hpf.InputError, words):
             check(model, *data, **options)
 
-    def test_exclusion_from_weight_decay(self):
-        model = small(self.K, self.K.optimizers.AdamW())
-        model.optimizer.exclude_from_weight_decay(var_names=["bias"])
-        self.refused("'hidden/bias' is excluded from weight decay", model)
-        model.optimizer.exclude_from_weight_decay(var_list=[model.get_layer("head").kernel])
-        self.refused("'head/kernel' is excluded from weight decay", model)
+    def test_code_that_cannot_be_traced(self):
+        ops = getattr(self.K, "ops", self.K.backend)
 
-    def test_an_optimizer_with_state(self):
-        model = small(self.K, "adam")
-        model.optimizer.build(model.trainable_weights)
-        model.optimizer._momentums[0].assign(noise(4, 4))
-        self.refused("the optimizer has state in", model)
-        model.optimizer.iterations.assign(3)
-        self.refused("state from 3 iterations", model)
-        schedule = self.K.optimizers.schedules.CosineDecay(0.1, 10)
-        model = small(self.K, self.K.optimizers.SGD(schedule))
-        model.optimizer.iterations.assign(3)
-        self.refused("state from 3 iterations", model)
+        class Own(self.K.layers.Layer):
+            code = None
 
-    def test_rules_that_came_after_the_build(self):
-        model = small(self.K)
-        model.get_layer("hidden").bias_regularizer = self.K.regularizers.L2(1e-9)
-        model.get_layer("head").kernel_constraint = self.K.constraints.NonNeg()
-        self.refused(
-            "regularizer of 'hidden/bias' is none in Keras, and l2=.* in hpf\n"
-            ".*constraint of 'head/kernel' is none in Keras, and non_neg in hpf",
-            model,
-        )
+            def build(self, shape):
+                self.total = self.add_weight(name="total", shape=(4,), trainable=False)
 
-    def test_a_constraint_on_a_variable(self):
-        model = small(self.K, kernel_constraint=self.K.constraints.MaxNorm(2))
-        model.get_layer("hidden").kernel._constraint = self.K.constraints.MaxNorm(3)
-        self.refused("constraint of 'hidden/kernel' is .* to 3 .* in Keras, and .* to 2 ", model)
+            def call(self, x):
+                return self.code(self, x) if self.code else x
 
-    def test_a_layer_in_two_towers(self):
-        K, common = self.K, self.K.layers.Dense(4, name="common")
-        left, right = (K.Sequential([K.Input((4,)), common], name=n) for n in ("left", "right"))
-        model = around(K, (4,), lambda x: K.layers.Add()([left(x), right(x)]))
-        self.refused("'left/common/kernel' and 'right/common/kernel' are one variable", model)
-
-    def test_a_frozen_part_of_a_layer(self):
-        attention = self.K.layers.MultiHeadAttention(2, 2, name="attend")
-        model = around(self.K, (3, 4), lambda x: attention(x, x))
-        attention._key_dense.trainable = False
-        model.compile("sgd", "mse")
-        self.refused("'attend/key_dense/kernel' is frozen in Keras, and trained in hpf", model)
-
-    def test_the_dropout_of_a_part_of_a_layer(self):
-        attention = self.K.layers.MultiHeadAttention(2, 2, dropout=0.25, name="attend")
-        model = around(self.K, (3, 4), lambda x: attention(x, x))
-        attention._dropout_layer.rate = 0.5
-        self.refused("noise of 'attend' is .*0.5 in Keras, and 0.25 in hpf", model)
+        for words, code in (
+            ("branches on a tensor's value", lambda _, x: x if ops.sum(x) > 0 else -x),
+            ("NumPy cannot take it", lambda _, x: np.asarray(x)),
+            ("values into Python", lambda _, x: x.numpy()),
+            ("changes a variable", lambda self, x: [self.total.assign(ops.ones((4,))), x][1]),
+            ("slices along the batch's axis", lambda _, x: x[::-1]),
+            ("pairs each sample with the others", lambda _, x: x[:, None] - x[None]),
+            ("does not keep the samples apart", lambda _, x: ops.reshape(x, (4, 4))),
+            ("by a mask", lambda _, x: x[x > 0]),
+        ):
+            line, own = code.__code__.co_firstlineno, Own(name="own")
+            model = around(self.K, (4,), self.K.Sequential([self.K.Input((4,)), own], name="inner"))
+            own.code = code
+            with self.subTest(words):
+                self.refused(rf"'inner/own' \(Own\) at .*refusals.py:{line}: .*{words}", model)
 
     def test_the_batch_names_the_layer_that_differs(self):
         attention = self.K.layers.MultiHeadAttention(2, 2, name="attend")
         model = around(self.K, (3, 4), self.K.layers.Dense(4), lambda x: attention(x, x))
+        check(model)
         attention._value_dense.activation = self.K.activations.tanh
         self.refused("output 'head' differs by .*, and layer 'attend' is the first", model)
 
     def test_weights_of_16_bits(self):
-        self.refused("dtype of 'hidden/kernel' is float16", small(self.K, dtype="float16"))
+        self.refused("'hidden/kernel.*' is kept as float16", small(self.K, dtype="float16"))
 
-    def test_functions_with_keras_names(self):
-        def relu(x):
-            return x
-
-        def mae(truth, guess):
-            return 3 * abs(truth - guess)
-
-        self.refused("activation of layer 'hidden' .* own relu", small(self.K, activation=relu))
-        self.refused("the loss is your own mae", small(self.K, loss=[mae]))
-        disguised = functools.wraps(self.K.losses.mean_squared_error)(mae)
-        self.refused("the loss is your own mean_squared_error", small(self.K, loss=disguised))
-
-    def test_classes_with_keras_names(self):
+    def test_classes_that_hpf_cannot_follow(self):
         K = self.K
 
-        def own(base):
-            return type(base.__name__, (base,), {"__module__": __name__})
+        class Cell(K.layers.GRUCell):
+            def call(self, x, states):
+                return super().call(2 * x, states)
 
-        schedule = own(K.optimizers.schedules.CosineDecay)(0.1, 10)
-        for words, model in (
-            (
-                "layer 'drop' is your own Dropout",
-                around(K, (4,), own(K.layers.Dropout)(0.1, name="drop")),
-            ),
-            (
-                "in layer 'rnn' is your own GRUCell",
-                around(K, (2, 2), K.layers.RNN(own(K.layers.GRUCell)(2), name="rnn")),
-            ),
-            ("regularizer of .*bias.* own L2", small(K, bias_regularizer=own(K.regularizers.L2)())),
-            (
-                "constraint of .*bias.* own NonNeg",
-                small(K, bias_constraint=own(K.constraints.NonNeg)()),
-            ),
-            ("the loss is your own Huber", small(K, loss=own(K.losses.Huber)())),
-            ("the optimizer is your own Adam", small(K, own(K.optimizers.Adam)())),
-            ("learning_rate is your own CosineDecay", small(K, K.optimizers.SGD(schedule))),
-        ):
-            with self.subTest(words):
-                self.refused(words, model)
+        class NonNeg(K.constraints.NonNeg):
+            def __call__(self, weight):
+                return weight
+
+        self.refused("'rnn' .* cell", around(K, (2, 2), K.layers.RNN(Cell(2), name="rnn")))
+        self.refused("constraint of .*bias.* own at .*py:", small(K, bias_constraint=NonNeg()))
 
     def test_methods_that_were_replaced(self):
         for name, owner in (
             ("train_step", lambda model: model),
             ("compute_loss", lambda model: model),
             ("update_step", lambda model: model.optimizer),
-            ("call", lambda model: model.get_layer("hidden")),
         ):
             model = small(self.K)
             setattr(owner(model), name, lambda *arguments: None)
             with self.subTest(name):
-                self.refused(f"has a {name} of your own", model)
+                self.refused(f"has a {name} of your own at .*refusals.py:", model)
 
     def test_a_stand_in_excuses_only_what_it_replaces(self):
         class Model(self.K.Model):
@@ -149,73 +86,49 @@ class EitherKeras:
         model = small(self.K, self.K.optimizers.SGD(use_ema=True))
         self.refused("hpf-tune: .*'use_ema' is not supported", model)
 
+    def test_a_batch_norm_that_is_called_both_ways(self):
+        norm = self.K.layers.BatchNormalization(name="norm")
+
+        class Both(self.K.layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.norm = norm
+
+            def call(self, x, training=None):
+                return self.norm(self.norm(x, training=training), training=False)
+
+        self.refused("norm.*with and without training=False", around(self.K, (4,), Both()))
+
 
 class Keras3(EitherKeras, Case):
     K = keras
 
-    def test_settings_of_one_variable(self):
-        for words, name, value in (
-            ("'hidden/kernel' is frozen in Keras", "trainable", False),
-            (
-                "regularizer of 'hidden/kernel' is l1=0.5 in",
-                "regularizer",
-                keras.regularizers.L1(0.5),
-            ),
-            ("'hidden/kernel' has overwrite_with_gradient", "overwrite_with_gradient", True),
-        ):
-            model = small(keras)
-            setattr(model.get_layer("hidden").kernel, name, value)
-            with self.subTest(name):
-                self.refused(words, model)
+    def test_a_variable_that_takes_its_gradient(self):
+        model = small(keras)
+        model.get_layer("hidden").kernel.overwrite_with_gradient = True
+        self.refused("'hidden/kernel' has overwrite_with_gradient", model)
 
-    def test_one_variable_of_a_frozen_layer(self):
-        model = small(keras, trainable=False)
-        model.get_layer("hidden").bias.trainable = True
-        self.refused("'hidden/bias' is trained in Keras, and frozen in hpf", model)
+    def test_a_function_that_hpf_lacks(self):
+        model = around(keras, (4,), keras.layers.Lambda(lambda x: keras.ops.sort(x), name="order"))
+        self.refused("'order' .* no op for `sort`", model)
 
     def test_the_batch_finds_another_loss(self):
-        loss = keras.losses.Huber(delta=0.1)
-        loss._fn_kwargs["delta"] = 0.2
-        self.refused(r"the loss \(huber", small(keras, loss=loss))
+        model = small(keras, loss=keras.losses.Huber())
+        model.loss.call = lambda truth, guess: truth - guess
+        self.refused("the loss.* is .* on one batch in Keras", model, noise(8, 4), noise(8, 2))
 
-    def test_an_activity_regularizer_on_a_nested_model(self):
-        base = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)], name="base")
-        base.activity_regularizer = keras.regularizers.L1(1e-9)
-        self.refused("activity_regularizer of 'base'", around(keras, (4,), base))
-
-    def test_lora_and_quantization(self):
-        model = small(keras)
-        model.get_layer("hidden").enable_lora(2)
-        self.refused("lora.*'hidden'", model)
+    def test_quantization(self):
         model = small(keras)
         model.get_layer("hidden").quantize("int8")
-        self.refused("quantiz.*'hidden'", model)
-        attention = keras.layers.MultiHeadAttention(2, 2)
-        model = around(keras, (3, 4), lambda x: attention(x, x))
-        attention._query_dense.enable_lora(1)
-        self.refused("Keras trains '.*lora_kernel_a'", model)
-
-    def test_fractions_for_an_input_of_whole_numbers(self):
-        model = around(keras, (4,), keras.layers.Rescaling(1.0), dtype="int32")
-        self.refused("output 'head' differs", model, *data_for(model))
+        self.refused("'hidden'", model)
 
 
 @needs_keras_2
 class Keras2(EitherKeras, Case):
     K = tf_keras
 
-    def test_a_penalty_as_a_callable(self):
-        model = small(tf_keras)
-        model.get_layer("hidden").add_loss(lambda: model.weights[1][0] ** 2)
-        self.refused("'hidden' has a loss from add_loss", model)
-
-    def test_a_variable_that_two_layers_hold(self):
-        first, second = (tf_keras.layers.Dense(4, name=name) for name in ("first", "second"))
-        model = around(tf_keras, (4,), first, second)
-        second.bias = first.bias
-        self.refused("'first/bias' and 'second/bias' are one variable", model)
-
     def test_a_legacy_optimizers_own_code(self):
         optimizer = tf_keras.optimizers.legacy.SGD(gradient_transformers=[lambda pairs: pairs])
-        self.refused("gradient_transformers", small(tf_keras, optimizer))
-        self.refused("learning_rate", small(tf_keras, tf_keras.optimizers.legacy.SGD(lambda: 0.1)))
+        self.refused("gradients through your own code", small(tf_keras, optimizer))
+        optimizer = tf_keras.optimizers.legacy.SGD(lambda: 0.1)
+        self.refused("learning rate is a function", small(tf_keras, optimizer))

@@ -1,0 +1,56 @@
+"""Describes a live model as a .hpf file."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import _live, _optimizer
+from ._commands import InputError
+from ._stand_ins import StandIns
+
+if TYPE_CHECKING:
+    from ._trace.described import Described
+
+# What a subclass or an assignment could put in the place of Keras's own, for each use.
+SCORING = ("test_step", "compute_loss", "losses")
+TRAINING = ("train_step", "make_train_function", "compute_loss_and_updates")
+METHODS = {
+    "fit": (*TRAINING, "trainable_weights", "trainable_variables", *SCORING),
+    "evaluate": SCORING,
+    "predict": ("predict_step",),
+}
+
+
+def refuse_own_steps(model: Any, stand_ins: StandIns, use: str) -> None:
+    findings = list(_live.own_methods(model, METHODS[use], "the model"))
+    if use == "fit" and _live.optimizer(model) is not None and not stand_ins.values("optimizer"):
+        findings += _optimizer.own_code(model)
+    if findings:
+        raise InputError("\n  ".join(["hpf cannot trace this:", *dict.fromkeys(findings)]))
+
+
+def describe(
+    model: Any, example: Any, folder: Path, tune_options: Sequence[str] = (), use: str = "fit"
+) -> Described:
+    """Builds the model if need be, and raises InputError unless hpf computes what it does.
+
+    `example` is a batch (x, y, sample_weight) of arrays, or None. `use` is "fit", "evaluate" or
+    "predict".
+    """
+    from ._trace import check  # with NumPy, which comes with Keras and not with this package
+    from ._trace.described import Described
+
+    if not _live.is_model(model):
+        raise InputError(f"the model must be a Keras model, not {type(model).__name__}")
+    stand_ins = StandIns(tune_options)
+    refuse_own_steps(model, stand_ins, use)
+    with _live.flags_as_in_fit(model):
+        example = (None, None, None) if example is None else tuple(example)
+        described = Described(model, example, Path(folder), stand_ins, use)
+        obstacles = check.refuse_differences(described)
+    for text in described.warnings() + obstacles:
+        warnings.warn(text, stacklevel=3)
+    return described

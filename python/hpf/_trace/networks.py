@@ -1,0 +1,211 @@
+"""Activations with arguments, cross-entropies, attention and random numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .elements import (
+    add,
+    affine,
+    as_float,
+    as_kind,
+    clip,
+    curve,
+    divide,
+    multiply,
+    subtract,
+    sum_,
+    test,
+    where,
+)
+from .products import einsum
+from .shapes import along, moveaxis, one_hot, repeat, split, viewed
+from .tensor import (
+    Tensor,
+    Traced,
+    axis_of,
+    batch_axis,
+    current,
+    kind_of,
+    lift,
+    make,
+    refuse,
+    sample_shape,
+    sizes,
+    traces,
+)
+
+EPSILON = 1e-7  # Keras's, by which it keeps probabilities from 0 and 1
+
+
+@traces()
+def leaky_relu(x: Tensor, negative_slope: float = 0.2, alpha: Any = None) -> Tensor:
+    return curve(x, "leaky_relu", negative_slope if alpha is None else alpha)
+
+
+@traces()
+def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return curve(x, "elu", alpha, 1, 1)
+
+
+@traces()
+def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
+    return curve(x, "celu", alpha, 1 / alpha, 1)
+
+
+@traces()
+def gelu(x: Tensor, approximate: bool = True) -> Tensor:
+    return curve(x, "gelu_tanh" if approximate else "gelu")
+
+
+@traces()
+def glu(x: Tensor, axis: int = -1) -> Tensor:
+    values, gates = split(x, 2, axis)
+    return multiply(values, curve(gates, "sigmoid"))
+
+
+def over_rows(op: str, x: Tensor, axis: Any) -> Tensor:
+    x = moveaxis(as_float(x), -1 if axis is None else axis, -1)
+    node, _ = along(x, x.ndim - 1, f"takes a {op}")
+    result = Traced(make(op, [node], node.shape), x.shape, x.kind)
+    return moveaxis(result, -1, -1 if axis is None else axis)
+
+
+@traces()
+def softmax(x: Tensor, axis: Any = -1) -> Tensor:
+    return over_rows("softmax", x, axis)
+
+
+@traces()
+def log_softmax(x: Tensor, axis: Any = -1) -> Tensor:
+    return over_rows("log_softmax", x, axis)
+
+
+def logits_of(x: Traced, function: str) -> Traced | None:
+    """Keras on TensorFlow goes back to them, which is the stable way."""
+    if function not in (x.node.op, x.node.settings.get("function")):
+        return None
+    if function == "softmax" and x.node.shape[-1] != x.shape[-1]:
+        return None
+    return Traced(x.node.inputs[0], x.shape, x.kind)
+
+
+def log_shares(x: Traced, from_logits: bool, axis: int, normalizes: bool) -> Tensor:
+    logits = x if from_logits else None
+    if not from_logits and axis_of(axis, x.ndim) == x.ndim - 1:
+        logits = logits_of(x, "softmax")
+    if logits is not None:
+        return log_softmax(logits, axis)
+    if normalizes:
+        return curve(clip(divide(x, sum_(x, axis, True)), EPSILON, 1 - EPSILON), "log")
+    return log_softmax(curve(clip(x, EPSILON, 1 - EPSILON), "log"), axis)
+
+
+@traces()
+def categorical_crossentropy(
+    truth: Tensor, x: Tensor, from_logits: bool = False, axis: int = -1
+) -> Tensor:
+    return affine(sum_(multiply(truth, log_shares(lift(x), from_logits, axis, True)), axis), -1, 0)
+
+
+@traces()
+def sparse_categorical_crossentropy(
+    truth: Tensor, x: Tensor, from_logits: bool = False, axis: int = -1, ignore_class: Any = None
+) -> Tensor:
+    if ignore_class is not None:
+        refuse("a cross-entropy within other code cannot ignore a class; multiply it by a mask")
+    shares = moveaxis(log_shares(lift(x), from_logits, axis, False), axis, -1)
+    hot = one_hot(viewed(lift(truth), shares.shape[:-1]), shares.shape[-1])
+    return affine(sum_(multiply(hot, shares), -1), -1, 0)
+
+
+@traces()
+def binary_crossentropy(truth: Tensor, x: Tensor, from_logits: bool = False) -> Tensor:
+    logits = lift(x) if from_logits else logits_of(lift(x), "sigmoid")
+    if logits is not None:
+        return subtract(curve(logits, "softplus"), multiply(logits, truth))
+    x = clip(x, EPSILON, 1 - EPSILON)
+    yes, no = curve(x, "log"), curve(affine(x, -1, 1), "log")
+    return affine(add(multiply(truth, yes), multiply(affine(truth, -1, 1), no)), -1, 0)
+
+
+@traces()
+def softmax_cross_entropy_with_logits(truth: Tensor, x: Tensor, axis: Any = -1) -> Tensor:
+    return categorical_crossentropy(truth, x, True, -1 if axis is None else axis)
+
+
+@traces()
+def sparse_softmax_cross_entropy_with_logits(truth: Tensor, x: Tensor) -> Tensor:
+    return sparse_categorical_crossentropy(truth, x, True)
+
+
+@traces()
+def sigmoid_cross_entropy_with_logits(truth: Tensor, x: Tensor) -> Tensor:
+    return binary_crossentropy(truth, x, True)
+
+
+@traces()
+def weighted_cross_entropy_with_logits(truth: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    yes = multiply(multiply(truth, weight), curve(affine(x, -1, 0), "softplus"))
+    return add(yes, multiply(affine(truth, -1, 1), curve(x, "softplus")))
+
+
+@traces()
+def dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor = None,
+    mask: Tensor = None,
+    scale: Any = None,
+    is_causal: bool = False,
+    flash_attention: Any = None,
+) -> Tensor:
+    key, value = (repeat(x, query.shape[-2] // x.shape[-2], -2) for x in (key, value))
+    scores = einsum("btnh,bsnh->bnts", [query, key])
+    scores = multiply(scores, 1 / math.sqrt(key.shape[-1]) if scale is None else scale)
+    scores = scores if bias is None else add(scores, bias)
+    for shown in (mask, np.tri(*scores.shape[-2:]) if is_causal else None):
+        scores = scores if shown is None else where(shown, scores, -1e30)
+    return einsum("bnts,bsnh->btnh", [softmax(scores), value])
+
+
+def draw(op: str, wanted: Any, dtype: Any) -> Tensor:
+    """Without the batch's axis, all samples share the draws."""
+    shape, recording = sizes(wanted), current()
+    if -1 in shape:
+        refuse("the shape of its random numbers has an unknown size")
+    settings = {"shape": sample_shape(shape), "shared_batch": batch_axis(shape) is None}
+    recording.draws += 1
+    node = make(op, [], sample_shape(shape), settings, tag=recording.draws)
+    return Traced(node, shape, kind_of(dtype or "float32"))
+
+
+@traces("random_normal")
+def normal(wanted: Any, mean: Tensor = 0.0, stddev: Tensor = 1.0, dtype: Any = None) -> Tensor:
+    return add(multiply(draw("random_normal", wanted, dtype), stddev), mean)
+
+
+@traces("random_uniform")
+def uniform(wanted: Any, minval: Tensor = 0, maxval: Tensor = None, dtype: Any = None) -> Tensor:
+    span = subtract(1 if maxval is None else maxval, minval)
+    drawn = draw("random_uniform", wanted, dtype)
+    values = add(multiply(drawn, span), minval)
+    return as_kind(curve(values, "floor") if "int" in drawn.kind else values, drawn.kind)
+
+
+@traces()
+def randint(wanted: Any, minval: Tensor, maxval: Tensor, dtype: Any = "int32") -> Tensor:
+    return uniform(wanted, minval, maxval, dtype)
+
+
+@traces()
+def dropout(x: Tensor, rate: Any, noise_shape: Any = None) -> Tensor:
+    x = lift(x)
+    wanted = x.shape if noise_shape is None else sizes(noise_shape)
+    wanted = [own if size == -1 else size for size, own in zip(wanted, x.shape[-len(wanted) :])]
+    kept = test(subtract(draw("random_uniform", wanted, None), rate), "greater_equal")
+    return multiply(x, divide(as_float(kept), subtract(1, rate)))
