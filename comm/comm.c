@@ -1,5 +1,6 @@
 #include "comm/comm.h"
 
+#include "base/algorithm.h"
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/process.h"
@@ -26,6 +27,11 @@ struct comm *comm_start(void)
 {
     /* Sites often name another one-sided component, such as ucx, which has no shared windows. */
     setenv("OMPI_MCA_osc", "sm", 1);
+    /* Over TCP, a longer message waits for the receiver's consent, which queues behind all that the
+     * receiver is sending. This is enough for a collective's segment and its header. */
+    char *eager_bytes = text_format("%zu", SEGMENT_VALUES * sizeof(float) + KIB);
+    setenv("OMPI_MCA_btl_tcp_eager_limit", eager_bytes, 0);
+    free(eager_bytes);
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     return wrap(MPI_COMM_WORLD);

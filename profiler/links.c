@@ -257,8 +257,8 @@ double profiler_bytes_per_s(const struct comm *pair)
     const size_t bytes = 2 * MIB;
     char *buffer = NEW(char, bytes);
     double best_s = INFINITY;
-    for (int i = 0; i < 4; i++)
-        best_s = fmin(best_s, ping_pong(pair, buffer, buffer, bytes));
+    for (int i = 0; i < 4 && (i < 2 || best_s < longest_s); i++)
+        best_s = fmin(best_s, comm_max(pair, ping_pong(pair, buffer, buffer, bytes)));
     free(buffer);
     return (double)bytes / best_s;
 }
