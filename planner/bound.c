@@ -20,6 +20,8 @@ struct known_placement {
     double slowdown, shard_saving;
     bool may_fit, priced;
     struct collective_cost cost; /* of the allreduce of an equal stage */
+    int norm_replicas;           /* for which the next was priced */
+    struct collective_cost statistics;
 };
 
 struct bounds bounds_create(const struct predictor *predictor, const struct pins *pins)
@@ -28,6 +30,14 @@ struct bounds bounds_create(const struct predictor *predictor, const struct pins
     for (int u = 0; u < predictor->graph->unit_count; u++)
         bounds.gradient_bytes +=
             (double)(graph_unit_gradient_floats(predictor->graph, u) * sizeof(float));
+    struct waves waves = waves_find(predictor->graph, 0, predictor->graph->unit_count, 1);
+    bounds.forward_sums = waves.count;
+    bounds.least_sum_bytes = SIZE_MAX;
+    for (const struct wave *wave = waves.items; wave < waves.items + waves.count; wave++) {
+        bounds.backward_sums += wave->backward;
+        bounds.least_sum_bytes = MIN(bounds.least_sum_bytes, wave->sums * sizeof(double));
+    }
+    waves_free(&waves);
     return bounds;
 }
 
@@ -191,6 +201,22 @@ static double compute_s(const struct model_time *time, const struct layout *layo
                 generator->split ? path_s(time) : micro_s);
 }
 
+/* An equal stage's waits for batch norm's statistics. A weight pass may hide a backward sum. */
+static double statistics_s(const struct bounds *bounds, struct known_placement *known,
+                           const struct layout *layout)
+{
+    if (layout->norm_replicas < 2 || !bounds->forward_sums)
+        return 0;
+    if (known->norm_replicas != layout->norm_replicas)
+        known->statistics = predict_sum(bounds->predictor, layout, layout->norm_replicas,
+                                        (double)bounds->least_sum_bytes);
+    known->norm_replicas = layout->norm_replicas;
+    const struct collective_cost *sum = &known->statistics;
+    double backward_s = isfinite(sum->overlapped_s) ? sum->cpu_s : sum->seconds;
+    return (bounds->forward_sums * sum->seconds + bounds->backward_sums * backward_s) *
+           layout->micro_batches / layout->partitions;
+}
+
 double bound_layout_s(struct bounds *bounds, const struct layout *layout, double enough_s)
 {
     const struct predictor *predictor = bounds->predictor;
@@ -204,8 +230,12 @@ double bound_layout_s(struct bounds *bounds, const struct layout *layout, double
     double busy_s = known->slowdown * (compute_s(&time, layout, passes) + update_s);
     if (busy_s >= enough_s || layout->replicas == 1)
         return busy_s;
+    /* Waits may fall into the time in which a pipeline fills, or a stage of little work rests. */
+    double work_s = passes * (time.forward_s + time.backward_s) / layout->partitions + update_s;
+    busy_s = fmax(busy_s, known->slowdown * work_s + statistics_s(bounds, known, layout));
     if (!known->priced)
-        known->cost = predict_sum(predictor, layout, bounds->gradient_bytes / layout->partitions);
+        known->cost = predict_sum(predictor, layout, layout->replicas,
+                                  bounds->gradient_bytes / layout->partitions);
     known->priced = true;
 
     /* The allreduce may overlap the last backward pass. In a pipeline, later stages finish early,

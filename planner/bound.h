@@ -9,6 +9,8 @@ struct bounds {
     const struct predictor *predictor;
     const struct pins *pins;
     double gradient_bytes;
+    int forward_sums, backward_sums; /* of batch norm's statistics, one after the other */
+    size_t least_sum_bytes;
     struct model_time *times; /* ascending by their keys */
     int time_count;
     struct known_placement *placements; /* of the latest shape */

@@ -7,6 +7,13 @@
 
 static const double segment_bytes = SEGMENT_VALUES * sizeof(float);
 
+/* Up to about this size, a fast network's send is complete without a word from the receiver. */
+static const double eager_bytes = 8 * KIB;
+
+/* Within a host, the core that awaits a message must also send its own, which is half of the work
+ * of one. */
+static const double exchange_factor = 1.5;
+
 /* Of `count` ranks that are `stride` apart. */
 static struct placement place_ranks(const struct machine *machine, const struct layout *layout,
                                     int first, int stride, int count)
@@ -64,6 +71,7 @@ struct placement placement_even(const struct machine *machine, int hosts, int ra
 struct collective_work {
     double seconds;
     double local_s;       /* of those, within the host */
+    double wire_s;        /* of those, for its bytes on the network at full speed */
     double network_bytes; /* that a rank sends */
     double exchanges;     /* one after the other */
 };
@@ -72,6 +80,7 @@ static void add_work(struct collective_work *total, struct collective_work work,
 {
     total->seconds += times * work.seconds;
     total->local_s += times * work.local_s;
+    total->wire_s += times * work.wire_s;
     total->network_bytes += times * work.network_bytes;
     total->exchanges += times * work.exchanges;
 }
@@ -89,6 +98,7 @@ struct hop_traffic {
     double leaving; /* messages that cross the network */
     int farthest;   /* the distance in ranks that one goes */
     bool stays, adds;
+    bool relays; /* the hops before and after it have the same peers */
 };
 
 /* A few ranks of the first host stand for all. Its first and last are the likeliest to leave it. */
@@ -97,7 +107,7 @@ static struct hop_traffic hop_traffic(const struct algorithm *algorithm,
 {
     const int most_samples = 6;
     int samples = MIN(placement->most, most_samples);
-    struct hop_traffic traffic = {0};
+    struct hop_traffic traffic = {.relays = algorithm->hops_alike};
     for (int i = 0; i < samples; i++) {
         int rank = i ? i * (placement->most - 1) / (samples - 1) : 0;
         struct hop hop = algorithm->hop(rank, placement->ranks, index);
@@ -123,15 +133,21 @@ static struct collective_work hop_work(const struct links *links, const struct p
     double segments = ceil(bytes / segment_bytes);
     double each = bytes / segments;
     double add_s = traffic.adds ? 2 * each / NODE_CORE_BYTES_PER_S : 0;
-    double copy_s = traffic.stays ? links_transfer_s(links, placement->tier, 1, each) : 0;
+    double copy_s =
+        traffic.stays ? exchange_factor * links_transfer_s(links, placement->tier, 1, each) : 0;
     double local_s = fmax(copy_s + add_s, memory_s(links, placement, (2 + traffic.adds) * each));
     double flows = traffic.leaving * placement->groups;
     int apart = divide_up(traffic.farthest, placement->most) * placement->host_stride;
     double crowding = links_crowding(links, flows, placement->job_hosts, apart);
     double network_s =
         flows > 0 ? links_transfer_s(links, TIER_NETWORK, crowding, each) + add_s : 0;
+    double wire_s = crowding * each * links_s_per_byte(links, TIER_NETWORK);
+    /* Where no sender waits, a delay travels round the ring, and meets the network once a host. */
+    if (traffic.relays && each <= eager_bytes)
+        network_s = fmax(wire_s, local_s + (network_s - local_s) / placement->most);
     return (struct collective_work){.seconds = segments * fmax(local_s, network_s),
                                     .local_s = flows > 0 ? 0 : segments * local_s,
+                                    .wire_s = segments * wire_s,
                                     .network_bytes = flows > 0 ? bytes : 0,
                                     .exchanges = segments};
 }
@@ -240,7 +256,8 @@ static const struct timed_group *most_similar(const struct links *links,
     return nearest;
 }
 
-/* The measured time over the model's, for messages of about the same length. */
+/* The measured time over the model's, for messages of about the same length. A switch lets a burst
+ * pass faster than its rate, which does not carry over to more hosts or more bytes. */
 static double correction(const struct links *links, const struct algorithm *algorithm,
                          const struct placement *placement, double bytes)
 {
@@ -253,7 +270,10 @@ static double correction(const struct links *links, const struct algorithm *algo
     if (algorithm->hops_alike)
         bytes *= (double)there.ranks / placement->ranks;
     const struct algorithm *allreduce = algorithm_find(COLLECTIVE_ALLREDUCE, algorithm->name);
-    return curve_at(curve, bytes) / work_of(links, allreduce, &there, bytes).seconds;
+    struct collective_work work = work_of(links, allreduce, &there, bytes);
+    bool beyond = placement->hosts > there.hosts || placement->groups > there.groups ||
+                  bytes > curve_largest(curve);
+    return fmax(curve_at(curve, bytes), beyond ? work.wire_s : 0) / work.seconds;
 }
 
 struct collective_cost collective_price(const struct links *links,
@@ -267,6 +287,7 @@ struct collective_cost collective_price(const struct links *links,
     struct collective_work work = work_of(links, algorithm, placement, bytes);
     double factor = correction(links, algorithm, placement, bytes);
     cost.seconds = factor * work.seconds;
+    cost.wire_s = fmin(work.wire_s, cost.seconds);
 
     /* Within a host the cores do all the work, so there is nothing to overlap. */
     const struct tier_curves *network = &links->tiers[TIER_NETWORK];

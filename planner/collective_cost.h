@@ -18,6 +18,7 @@ struct collective_cost {
     double seconds;      /* with nothing else to do */
     double overlapped_s; /* polled between units; infinite unless that was measured */
     double cpu_s;        /* taken from those units */
+    double wire_s;       /* for which it keeps the network card busy */
     double polls;        /* that it takes at least, when overlapped */
 };
 

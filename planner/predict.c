@@ -63,11 +63,11 @@ struct usage predict_usage(const struct predictor *predictor, const struct layou
 }
 
 struct collective_cost predict_sum(const struct predictor *predictor, const struct layout *layout,
-                                   double bytes)
+                                   int replicas, double bytes)
 {
     const struct links *links = &predictor->links;
     struct rank_group group = {
-        .partitions = (int[]){0}, .partition_count = 1, .all_replicas = true};
+        .partitions = (int[]){0}, .partition_count = 1, .all_replicas = true, .run = replicas};
     struct placement placement = placement_of(links->machine, layout, &group);
     const struct algorithm *algorithm = collective_fastest(
         links, COLLECTIVE_ALLREDUCE, predictor->search->allreduce, &placement, bytes);
@@ -270,6 +270,7 @@ static void time_collectives(struct plan_estimate *estimate)
             (struct collective_cost){.seconds = share * joint->cost.seconds,
                                      .overlapped_s = share * joint->cost.overlapped_s,
                                      .cpu_s = share * joint->cost.cpu_s,
+                                     .wire_s = share * joint->cost.wire_s,
                                      .polls = share * joint->cost.polls};
     }
     free(joints);

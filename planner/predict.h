@@ -29,9 +29,9 @@ double predict_slowdown(const struct predictor *predictor, const struct layout *
  * sets its predicted times. */
 void predict_time(const struct predictor *predictor, struct plan *plan);
 
-/* Of so many bytes of gradients, over the first partition's replicas. */
+/* Of so many bytes, over each run of so many of the first partition's replicas. */
 struct collective_cost predict_sum(const struct predictor *predictor, const struct layout *layout,
-                                   double bytes);
+                                   int replicas, double bytes);
 
 /* Sets the predicted sizes, from the action lists that the plan has. */
 void predict_memory(const struct predictor *predictor, struct plan *plan);

@@ -98,6 +98,7 @@ struct durations timings_durations(const struct timings *timings)
 struct flight {
     bool posted, sent;
     double posted_s, arrives_s;
+    double gone_s; /* when its last byte leaves the sender */
 };
 
 struct pending_collective {
@@ -109,8 +110,9 @@ struct pending_collective {
 
 struct rank_clock {
     double now_s, link_free_s;
-    int *started, started_count; /* the collectives of its programs */
-    int finished;                /* the first so many of them */
+    double inflow_from_s, inflow_until_s; /* the latest stretch in which messages kept arriving */
+    int *started, started_count;          /* the collectives of its programs */
+    int finished;                         /* the first so many of them */
 };
 
 struct simulator {
@@ -122,13 +124,32 @@ struct simulator {
     struct pending_collective *pending;
 };
 
+static struct flight *flight_of(const struct simulator *simulator, const struct action *action)
+{
+    return &simulator->flights[message_index(simulator->schedule, action->channel, action->micro)];
+}
+
+/* Messages that come in at the same time share the receiver's card. Returns when this one is in. */
+static double receive(struct rank_clock *clock, double arrives_s, double wire_s)
+{
+    double from_s = arrives_s - wire_s;
+    if (wire_s == 0 || arrives_s <= clock->inflow_from_s)
+        return arrives_s;
+    if (from_s < clock->inflow_until_s) {
+        from_s = fmin(from_s, clock->inflow_from_s);
+        arrives_s = from_s + clock->inflow_until_s - clock->inflow_from_s + wire_s;
+    }
+    clock->inflow_from_s = from_s;
+    clock->inflow_until_s = arrives_s;
+    return arrives_s;
+}
+
 /* The time at which the action ends, or a negative one if that is not known yet. */
 static double communicate(const struct simulator *simulator, int partition,
                           const struct action *action)
 {
     const struct message_cost *cost = message_of(simulator->timings, action);
-    struct flight *flight =
-        &simulator->flights[message_index(simulator->schedule, action->channel, action->micro)];
+    struct flight *flight = flight_of(simulator, action);
     struct rank_clock *clock = &simulator->clocks[partition];
     if (action->type == ACTION_POST_RECEIVE) {
         flight->posted = true;
@@ -137,7 +158,7 @@ static double communicate(const struct simulator *simulator, int partition,
     }
     if (action->type == ACTION_SEND) {
         double leaves_s = fmax(clock->now_s, clock->link_free_s);
-        clock->link_free_s = leaves_s + cost->wire_s;
+        flight->gone_s = clock->link_free_s = leaves_s + cost->wire_s;
         flight->sent = true;
         flight->arrives_s = leaves_s + cost->delay_s;
         return clock->now_s + cost->cpu_s;
@@ -145,7 +166,9 @@ static double communicate(const struct simulator *simulator, int partition,
     if (!flight->posted || !flight->sent)
         return -1;
     double arrives_s = fmax(flight->arrives_s, flight->posted_s + cost->delay_s);
-    return fmax(clock->now_s + (action->type == ACTION_WAIT_RECEIVE ? cost->cpu_s : 0), arrives_s);
+    if (action->type == ACTION_WAIT_SEND)
+        return fmax(clock->now_s, arrives_s);
+    return fmax(clock->now_s + cost->cpu_s, receive(clock, arrives_s, cost->wire_s));
 }
 
 static void start(const struct simulator *simulator, int collective, double now_s)
@@ -184,6 +207,32 @@ static double finish(const struct simulator *simulator, int partition, int colle
     pending->left = pending->owed_s = 0;
     simulator->breakdowns[partition].allreduce_s += owed_s;
     return owed_s;
+}
+
+/* Returns the time that `wait` takes for all of them. They share the card evenly with the messages
+ * that are still leaving. */
+static double finish_all(const struct simulator *simulator, int partition,
+                         const struct action *wait)
+{
+    const struct rank_clock *clock = &simulator->clocks[partition];
+    double owed_s = 0;
+    double wire_s = 0;
+    for (int i = 0; i < clock->started_count; i++) {
+        int c = clock->started[i];
+        wire_s += simulator->pending[c].left * simulator->timings->collectives[c].wire_s;
+        owed_s += finish(simulator, partition, c);
+    }
+    if (wire_s == 0 || clock->link_free_s <= clock->now_s)
+        return owed_s;
+    for (const struct action *own = simulator->schedule->lists[partition].actions; own < wait;
+         own++)
+        if (own->type == ACTION_SEND) {
+            struct flight *flight = flight_of(simulator, own);
+            flight->arrives_s += fmin(fmax(flight->gone_s - clock->now_s, 0), wire_s);
+        }
+    double shared_s = fmin(clock->link_free_s - clock->now_s, wire_s);
+    simulator->breakdowns[partition].allreduce_s += shared_s;
+    return owed_s + shared_s;
 }
 
 /* Returns the time that a compute action's program spends in waits. */
@@ -281,8 +330,7 @@ static bool attempt(void *context, int partition, struct action *action)
         end_s = wait_collective(simulator, partition, action->collective);
     } else if (action->type == ACTION_REDUCE || action->type == ACTION_GATHER) {
         end_s += action->type == ACTION_GATHER ? timings->finish_s[partition] : 0;
-        for (int i = 0; i < clock->started_count; i++)
-            end_s += finish(simulator, partition, clock->started[i]);
+        end_s += finish_all(simulator, partition, action);
     } else {
         end_s += update(simulator, partition);
     }

@@ -62,7 +62,35 @@ static void groups_and_their_ranks_share_the_network_card(void **state)
                 2 * (1e-6 + 4 * 100e-6) + 1e5 * add_s_per_byte, 1e-12);
     /* Two hops stay within the hosts, and in the third all four ranks send everything across. */
     assert_near(price_s(&links, "doubling", placement_even(&machine, 2, 4), 1e5),
-                2 * 10.1e-6 + (1e-6 + 4 * 100e-6) + 3e5 * add_s_per_byte, 1e-12);
+                2 * 1.5 * 10.1e-6 + (1e-6 + 4 * 100e-6) + 3e5 * add_s_per_byte, 1e-12);
+    links_free(&links);
+}
+
+static void short_messages_meet_the_network_once_a_host_round_a_ring(void **state)
+{
+    (void)state;
+    struct links links = links_create(&machine, costs, COUNT_OF(costs));
+    struct placement placement = placement_even(&machine, 2, 4);
+    double hop_s = (3 * 1.5 * 0.11e-6 + 1.1e-6) / 4 + 50 * add_s_per_byte;
+    assert_near(price_s(&links, "ring", placement, 8 * 100), 14 * hop_s, 1e-12);
+    /* Longer ones wait for the network's rate, and the longest for its latency too. */
+    assert_near(price_s(&links, "ring", placement, 8 * 8000), 14 * 8e-6, 1e-12);
+    assert_near(price_s(&links, "ring", placement, 8 * 1e4), 14 * (11e-6 + 5e3 * add_s_per_byte),
+                1e-12);
+    links_free(&links);
+}
+
+static void a_burst_does_not_carry_over_to_more_hosts_or_bytes(void **state)
+{
+    (void)state;
+    const struct allreduce_cost timed[] = {
+        {.algorithm = "ring", .hosts = 2, .ranks = 2, .bytes = 1000, .seconds = 1e-7},
+        {.algorithm = "ring", .hosts = 2, .ranks = 2, .bytes = 100000, .seconds = 1e-5}};
+    struct links links = links_create(&machine, costs, COUNT_OF(costs));
+    links_add_allreduces(&links, timed, COUNT_OF(timed));
+    assert_near(price_s(&links, "ring", placement_even(&machine, 2, 1), 1e5), 1e-5, 1e-12);
+    assert_near(price_s(&links, "ring", placement_even(&machine, 2, 1), 1e6), 1e-3, 1e-12);
+    assert_near(price_s(&links, "ring", placement_even(&machine, 8, 1), 1e5), 1.75e-4, 1e-12);
     links_free(&links);
 }
 
@@ -114,7 +142,7 @@ static void the_fastest_depends_on_the_size_and_the_group(void **state)
     assert_string_equal(fastest(&links, 512, 1, 64), "doubling");
     assert_string_equal(fastest(&links, 512, 1, 1e6), "halving");
     assert_string_equal(fastest(&links, 1, 4, 64), "node");
-    assert_string_not_equal(fastest(&links, 4096, 4, 1e7), "ring");
+    assert_string_not_equal(fastest(&links, 4096, 4, 1e6), "ring");
     links_free(&links);
 }
 
@@ -151,6 +179,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_rank_a_host_gives_the_textbook_times),
         cmocka_unit_test(groups_and_their_ranks_share_the_network_card),
+        cmocka_unit_test(short_messages_meet_the_network_once_a_host_round_a_ring),
+        cmocka_unit_test(a_burst_does_not_carry_over_to_more_hosts_or_bytes),
         cmocka_unit_test(a_placement_counts_the_ranks_on_each_host),
         cmocka_unit_test(a_full_host_is_bound_by_its_memory),
         cmocka_unit_test(the_fastest_depends_on_the_size_and_the_group),

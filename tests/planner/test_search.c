@@ -3,6 +3,7 @@
 #include "graph/ops/conv.h"
 #include "graph/ops/end.h"
 #include "graph/ops/norm.h"
+#include "planner/bound.h"
 #include "planner/candidate.h"
 #include "planner/prospects.h"
 #include "schedule/generator.h"
@@ -166,6 +167,39 @@ static void no_layout_beats_the_search(void **state)
     }
 }
 
+static void the_bound_counts_the_sums_of_batch_norm(void **state)
+{
+    (void)state;
+    struct dice dice = {.seed = 1};
+    struct scenario *scenario = scenario_create(4, 1, 1e7);
+    scenario->search.recipe.batch = 16;
+    scenario->search.recipe.norm_group = 4;
+    build_model(&scenario->graph, &dice, 4);
+    for (int kind = 0; kind < scenario->graph.kind_count; kind++)
+        add_costs(scenario, &dice, kind);
+    struct predictor predictor =
+        predictor_create(&scenario->graph, &scenario->search, &scenario->profile);
+    struct bounds bounds = bounds_create(&predictor, &scenario->space.pins);
+    struct candidate_builder builder = builder_create(&predictor, &scenario->space.pins);
+    struct layout layout = {.partitions = 1,
+                            .replicas = 4,
+                            .micro_batches = 1,
+                            .threads = 1,
+                            .hosts = 4,
+                            .schedule = "1f1b"};
+    double without_s = bound_layout_s(&bounds, &layout, INFINITY);
+    layout.norm_replicas = 4;
+    struct plan plan;
+    assert_true(candidate_build(&builder, &layout, &plan));
+    assert_between(bound_layout_s(&bounds, &layout, INFINITY), without_s * 1.001,
+                   plan.predicted_step_s * (1 + 1e-9));
+    plan_free(&plan);
+    builder_free(&builder);
+    bounds_free(&bounds);
+    predictor_free(&predictor);
+    scenario_free(scenario);
+}
+
 static void more_hosts_are_never_slower(void **state)
 {
     (void)state;
@@ -227,6 +261,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_layout_beats_the_search),
+        cmocka_unit_test(the_bound_counts_the_sums_of_batch_norm),
         cmocka_unit_test(more_hosts_are_never_slower),
         cmocka_unit_test(threads_that_miss_their_bounds_give_way),
         cmocka_unit_test(ranks_are_spread_only_where_that_helps),

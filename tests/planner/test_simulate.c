@@ -11,6 +11,8 @@ struct pipeline {
     struct message_cost message;
     double last_update, norm; /* the last partition's update, and a global norm before any */
     double totals;
+    double last_bucket; /* on the wire; the last partition starts it in its backward pass */
+    bool skips;         /* the first partition also sends to the last */
 };
 
 static void add_collective(struct plan_tables *tables, enum purpose purpose, int partitions)
@@ -32,10 +34,19 @@ static double step_time(const char *name, struct pipeline pipeline)
         wiring_connect(&tables.wiring, c - 1, c, false);
         wiring_connect(&tables.wiring, c, c - 1, true);
     }
+    if (pipeline.skips)
+        wiring_connect(&tables.wiring, 0, schedule.chunks - 1, false);
     if (pipeline.totals > 0)
         add_collective(&tables, PURPOSE_TOTALS, pipeline.partitions);
     if (pipeline.norm > 0)
         add_collective(&tables, PURPOSE_NORM, pipeline.partitions);
+    if (pipeline.last_bucket > 0) {
+        struct instruction start = {.type = INSTRUCTION_START,
+                                    .collective = tables.collectives.count};
+        tables.programs[schedule.chunks - 1] =
+            (struct program){.instructions = COPY(&start, 1), .begin = {0, 0, 1, 1}};
+        add_collective(&tables, PURPOSE_BUCKET, 1);
+    }
     struct timings timings = timings_create(&schedule, &tables, 0, 1);
     for (int c = 0; c < schedule.chunks; c++) {
         timings.pass_s[c][PASS_FORWARD] = pipeline.forward / generator->chunks_per_partition;
@@ -49,6 +60,9 @@ static double step_time(const char *name, struct pipeline pipeline)
     for (int c = 0; c < tables.collectives.count; c++)
         timings.collectives[c].seconds =
             tables.collectives.items[c].purpose == PURPOSE_NORM ? pipeline.norm : pipeline.totals;
+    if (pipeline.last_bucket > 0)
+        timings.collectives[tables.collectives.count - 1] = (struct collective_cost){
+            .seconds = pipeline.last_bucket, .wire_s = pipeline.last_bucket};
     assert_true(messages_insert(&schedule, &tables.wiring, timings_durations(&timings)));
     collectives_insert(&schedule, &tables.collectives);
     struct breakdown *parts = NEW(struct breakdown, pipeline.partitions);
@@ -107,6 +121,23 @@ static void messages_queue_on_a_slow_link(void **state)
     /* Four messages of 10 go down one after another, and then four come back. */
     struct pipeline pipeline = {2, 4, 1, 1, 0, {.delay_s = 10, .wire_s = 10}};
     assert_near(step_time("gpipe", pipeline), 1 + 40 + 2 + 40 + 1, 1e-9);
+}
+
+static void a_bucket_shares_the_card_with_the_last_gradient(void **state)
+{
+    (void)state;
+    struct pipeline pipeline = {2, 1, 1, 1, 0, {.delay_s = 10, .wire_s = 10}, .last_bucket = 4};
+    assert_near(step_time("gpipe", pipeline), 1 + 10 + 2 + 10 + 4 + 1, 1e-9);
+    pipeline.last_bucket = 30;
+    assert_near(step_time("gpipe", pipeline), 1 + 10 + 2 + 10 + 30, 1e-9);
+}
+
+static void messages_from_two_partitions_share_the_receivers_card(void **state)
+{
+    (void)state;
+    /* The skip leaves at 11, and the middle partition's output at 12. */
+    struct pipeline pipeline = {3, 1, 1, 1, 0, {.delay_s = 10, .wire_s = 10}, .skips = true};
+    assert_near(step_time("gpipe", pipeline), 11 + 20 + 2 + 2 * 11, 1e-9);
 }
 
 /* The last partition's update is so long that any wait before it would lengthen the step. */
@@ -225,6 +256,8 @@ int main(void)
         cmocka_unit_test(bubble_rates_are_the_published_ones),
         cmocka_unit_test(free_links_give_the_closed_forms),
         cmocka_unit_test(messages_queue_on_a_slow_link),
+        cmocka_unit_test(a_bucket_shares_the_card_with_the_last_gradient),
+        cmocka_unit_test(messages_from_two_partitions_share_the_receivers_card),
         cmocka_unit_test(no_step_waits_for_totals_that_are_faster_than_a_backward_pass),
         cmocka_unit_test(a_collective_holds_back_the_partitions_that_finish_early),
         cmocka_unit_test(each_micro_batch_pays_for_what_a_weight_pass_does_not_hide),
