@@ -135,6 +135,11 @@ $(BUILD)/%/fuzzer: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/mode
 	@mkdir -p $(@D)
 	@$(LINK) -fsanitize=fuzzer $^ $(LIBS) -o $@
 
+# For experiments/replay.py.
+$(BUILD)/experiments/script: $(BUILD)/obj/experiments/simgrid/script.o $(BUILD)/libhpf.a
+	@mkdir -p $(@D)
+	@$(LINK) $^ $(LIBS) -o $@
+
 test: $(BINARIES) $(TESTS)
 	@HPF_BIN='$(abspath $(BUILD)/bin)' scripts/run-tests $(JOBS) tests/python/run $(TESTS)
 
@@ -148,7 +153,7 @@ demo: $(BINARIES)
 bench: $(BINARIES)
 	@HPF_BIN='$(abspath $(BUILD)/bin)' experiments/bench.py $(BENCH)
 
-C_FILES = $(wildcard $(foreach d,$(MODULES) experiments/peers tests,$d/*.[ch] $d/*/*.[ch]))
+C_FILES = $(wildcard $(foreach d,$(MODULES) experiments/peers experiments/simgrid tests,$d/*.[ch] $d/*/*.[ch]))
 SCRIPTS = $(shell grep -rlE '^.!.*\b(ba)?sh$$' .ci scripts packaging examples experiments tests)
 
 lint: $(BINARIES) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))

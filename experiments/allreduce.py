@@ -44,42 +44,48 @@ def size_text(size: int) -> str:
     return f"{size >> 10 * unit} {('B', 'KiB', 'MiB')[unit]}"
 
 
+def read_pico(table: Path, system: str, nodes: int) -> Times:
+    with table.open() as file:
+        return {
+            (PICO_NAMES[row["algorithm"]], int(row["bytes"])): float(row["median_us"])
+            for row in csv.DictReader(file, delimiter="\t")
+            if (row["system"], int(row["nodes"])) == (system, nodes)
+        }
+
+
 def against_pico(args: argparse.Namespace, folder: Path) -> None:
     network = {"latency_us": args.latency_us, "bandwidth_gb_per_s": args.bandwidth_gb_per_s}
     node = {"cores_per_socket": 1, "socket_bandwidth_gb_per_s": 100}
     simulated = simulate(folder, node | {"links": {"network": network}}, args.nodes, 1)
-    with args.table.open() as file:
-        measured = {
-            (PICO_NAMES[row["algorithm"]], int(row["bytes"])): float(row["median_us"])
-            for row in csv.DictReader(file, delimiter="\t")
-            if (row["system"], int(row["nodes"])) == (args.system, args.nodes)
-        }
+    measured = read_pico(args.table, args.system, args.nodes)
     sizes = sorted({size for _, size in measured if size >= 1 << 14})
-    rows = []
+    rows, errors = [], []
     for name in PICO_NAMES.values():
         ratios = [simulated[name, size] / measured[name, size] for size in sizes]
-        error = statistics.median(abs(ratio - 1) for ratio in ratios)
-        rows.append([name, *(f"{ratio:.2f}" for ratio in ratios), f"{error:.0%}"])
+        own = [abs(ratio - 1) for ratio in ratios]
+        errors += own if name != "mpi" else []
+        rows.append([name, *(f"{ratio:.2f}" for ratio in ratios), f"{statistics.median(own):.0%}"])
     print_table(["simulated over measured", *map(size_text, sizes), "median error"], rows)
+    print(f"The median error of the forced algorithms is {statistics.median(errors):.0%}.")
 
 
 def against_osu(args: argparse.Namespace, folder: Path) -> None:
     network = {key: str(getattr(args, key).resolve()) for key in ("osu_latency", "osu_bw")}
     node = {
         "sockets": args.sockets,
-        "cores_per_socket": args.ranks_per_node // args.sockets,
+        "cores_per_socket": args.cores_per_socket,
         "socket_bandwidth_gb_per_s": args.socket_bandwidth_gb_per_s,
         "links": {"network": network},
     }
     simulated = simulate(folder, node, args.nodes, args.ranks_per_node)
     lines = [line.split() for line in args.osu_allreduce.read_text().splitlines()]
     measured = {int(cells[0]): float(cells[1]) for cells in lines if cells and cells[0].isdigit()}
-    sizes = [size for size in measured if size >= 16 and size.bit_length() % 2]
-    rows = [
-        [name, *(f"{simulated[name, size] / measured[size]:.2f}" for size in sizes)]
-        for name in ALGORITHMS
-    ]
-    print_table(["simulated over measured", *map(size_text, sizes)], rows)
+    rows = []
+    for size in (size for size in measured if size >= 8):
+        name = "doubling" if size < args.ring_from else "ring"
+        ratios = (simulated[own, size] / measured[size] for own in (name, "mpi"))
+        rows.append([size_text(size), measured[size], name, *(f"{ratio:.2f}" for ratio in ratios)])
+    print_table(["", "measured µs", "the library ran", "simulated over measured", "mpi"], rows)
 
 
 def plan_choice(size: int, database: Path, hosts: int, *options: object) -> str:
@@ -133,8 +139,10 @@ def main() -> None:
         osu.add_argument(name, type=Path)
     osu.add_argument("--nodes", type=int, default=2)
     osu.add_argument("--ranks-per-node", type=int, default=32)
-    osu.add_argument("--sockets", type=int, default=1)
-    osu.add_argument("--socket-bandwidth-gb-per-s", type=float, default=100)
+    osu.add_argument("--sockets", type=int, default=2)
+    osu.add_argument("--cores-per-socket", type=int, default=28)
+    osu.add_argument("--socket-bandwidth-gb-per-s", type=float, default=105)
+    osu.add_argument("--ring-from", type=int, default=10000, help="bytes, as in Open MPI 3")
     osu.set_defaults(run=against_osu)
 
     choices = commands.add_parser("choices", help="on the hosts of this job")
