@@ -12,7 +12,7 @@ enum { MOST_STEPS = 10000 };
 
 /* The convolution of a step's input, or of the state. With dropout each gate sees other values, so
  * it has a group for each gate, which reads a copy of its own. The kernel is the same. */
-struct projection {
+struct gate_conv {
     struct conv_settings conv;
     double rate;
     int factors; /* of the dropout, which all steps share; or NO_TENSOR */
@@ -21,7 +21,7 @@ struct projection {
 struct conv_lstm {
     const struct keras_call *cell;
     struct sequence_operands operands;
-    struct projection input, recurrent;
+    struct gate_conv input, recurrent;
     struct shape step, state; /* with the channels last */
     char activation[CELL_ACTIVATION_BYTES], gate_activation[CELL_ACTIVATION_BYTES];
     bool channels_first, biases_forget, masked, zeroes_masked;
@@ -114,7 +114,7 @@ static bool start(const struct conv_lstm *r, struct conv_lstm_state *state, stru
            error_input(err, "it needs two initial states of %s", shape_text(&r->state).text);
 }
 
-static int project(struct graph *graph, struct projection *projection, int x)
+static int project(struct graph *graph, struct gate_conv *projection, int x)
 {
     if (projection->rate == 0)
         return graph_conv(graph, x, &projection->conv);

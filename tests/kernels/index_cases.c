@@ -7,21 +7,21 @@
 #include <math.h>
 
 /* Where a value lies: its sample, and then its place on each axis. */
-struct place {
+struct coordinates {
     size_t sample;
     int at[SHAPE_MAX_RANK];
 };
 
-static struct place place_of(size_t index, const struct shape *shape)
+static struct coordinates place_of(size_t index, const struct shape *shape)
 {
-    struct place place = {0};
+    struct coordinates place = {0};
     for (int i = shape->rank - 1; i >= 0; index /= (size_t)shape->dims[i--])
         place.at[i] = (int)(index % (size_t)shape->dims[i]);
     place.sample = index;
     return place;
 }
 
-static size_t index_of(struct place place, const struct shape *shape)
+static size_t index_of(struct coordinates place, const struct shape *shape)
 {
     size_t index = place.sample;
     for (int i = 0; i < shape->rank; i++)
@@ -50,9 +50,9 @@ static void reference_gather(struct problem *p)
     const struct gather_settings *gather = p->unit->settings;
     int own = input_shape(p, 1)->rank - gather->paired_axes;
     for (size_t i = 0; i < p->out.count; i++) {
-        struct place out = place_of(i, unit_shape(p->unit));
-        struct place pick = out;
-        struct place from = out;
+        struct coordinates out = place_of(i, unit_shape(p->unit));
+        struct coordinates pick = out;
+        struct coordinates from = out;
         for (int a = 0; a < own; a++)
             pick.at[gather->paired_axes + a] = out.at[gather->axis + a];
         from.at[gather->axis] = (int)p->in[1].values[index_of(pick, input_shape(p, 1))];
@@ -98,7 +98,7 @@ static void reference_cumsum(struct problem *p)
     const struct scan_settings *scan = p->unit->settings;
     const struct shape *shape = input_shape(p, 0);
     for (size_t i = 0; i < p->out.count; i++) {
-        struct place from = place_of(i, shape);
+        struct coordinates from = place_of(i, shape);
         int *at = &from.at[scan->axis];
         int way = scan->backwards ? 1 : -1;
         for (*at += scan->exclusive * way; *at >= 0 && *at < shape->dims[scan->axis]; *at += way)
@@ -121,7 +121,7 @@ static void reference_search(struct problem *p)
     const struct shape *shape = input_shape(p, 0);
     struct shape kept = shape_pick(shape, ~(1 << axis), true);
     for (size_t i = 0; i < p->out.count; i++) {
-        struct place from = place_of(i, &kept);
+        struct coordinates from = place_of(i, &kept);
         double best = -INFINITY;
         for (; from.at[axis] < shape->dims[axis]; from.at[axis]++) {
             double x = p->in[0].values[index_of(from, shape)];
