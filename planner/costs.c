@@ -144,6 +144,7 @@ static struct node_call call_of(const struct costs *costs, const struct kernel_o
 {
     const struct parallelism *parallelism = &option->parallelism;
     struct node_call call = {
+        .parallelism = parallelism,
         .team = {usage->threads, usage->samples, usage->busy_cores},
         .timed = {option->threads, usage->samples, costs->node.profiled->cores},
         .share = parallelism_share(parallelism, usage->samples, usage->threads)};

@@ -2,6 +2,7 @@
  * that is planned for, with however many threads. docs/cost-model.md gives the formulas. */
 #pragma once
 
+#include "planner/parallelism.h"
 #include "schedule/search.h"
 
 /* What one core reads and writes in a second, alone. It is an assumed typical figure. */
@@ -26,6 +27,7 @@ struct node {
 struct node_work {
     struct footprint warm, cold;
     double sample_flops;
+    bool sums_gradients; /* so threads that divide the samples each have their own */
 };
 
 struct node_team {
@@ -37,6 +39,7 @@ struct node_team {
 /* A pass whose busiest thread has `share` of the work, and would take `seconds` as it was timed. */
 struct node_call {
     const struct node_work *work;
+    const struct parallelism *parallelism;
     struct node_team team, timed;
     double seconds, share;
 };
@@ -46,6 +49,12 @@ struct node node_create(const struct graph *graph, const struct search *search,
 struct node_work node_work_of(const struct graph *graph, int unit, int phase,
                               const struct optimizer *optimizer);
 double node_seconds(const struct node *node, const struct node_call *call);
+
+/* By what factor the slowest of so many cores is behind, if they meet after every pass. */
+double node_slowest_in_pass(double cores);
+
+/* The relative standard deviation between the target's cores, over a whole step. */
+double node_core_spread(const struct machine *target, const struct profile *profile);
 
 /* How many standard deviations the largest of so many normal draws is expected at. */
 double node_expected_largest(double count);

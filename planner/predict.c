@@ -276,11 +276,19 @@ static void time_collectives(struct plan_estimate *estimate)
     free(joints);
 }
 
+/* Replicas that share norm groups meet at every batch norm, as a rank's threads do. */
+static double lockstep(const struct layout *layout)
+{
+    return node_slowest_in_pass((double)layout->threads * MAX(layout->norm_replicas, 1)) /
+           node_slowest_in_pass(layout->threads);
+}
+
 static void fill_timings(struct plan_estimate *estimate, const double *slowdowns)
 {
     const struct schedule *schedule = &estimate->plan->schedule;
     for (int c = 0; c < schedule->chunks; c++)
-        time_chunk(estimate, c, slowdowns[schedule->partition_of[c]]);
+        time_chunk(estimate, c,
+                   lockstep(&estimate->plan->layout) * slowdowns[schedule->partition_of[c]]);
     for (int c = 0; c < estimate->tables->wiring.channel_count; c++)
         time_channel(estimate, c);
     time_collectives(estimate);
@@ -294,7 +302,8 @@ double predict_slowdown(const struct predictor *predictor, const struct layout *
     const struct search *search = predictor->search;
     double host_cores = (double)layout_ranks_per_host(layout) * layout->threads;
     double cores = search->calibration.runs ? host_cores : layout_cores(layout);
-    return (1 + predictor->profile->rank_spread * node_expected_largest(cores)) *
+    double core_spread = node_core_spread(&search->machine, predictor->profile);
+    return (1 + core_spread * node_expected_largest(cores)) *
            (1 + search->machine.node_spread * node_expected_largest(layout->hosts)) *
            fmax(host_cores / search->machine.cores, 1);
 }
