@@ -42,7 +42,6 @@ class Case:
 
 
 CASES = [
-    Case(64, 1, 1, "--shard off"),
     Case(64, 1, 1, "--shard off --allreduce ring"),
     Case(64, 1, 1, "--shard on --allreduce halving"),
     Case(64, 1, 64, "--schedule 1f1b"),
@@ -51,7 +50,6 @@ CASES = [
     Case(64, 1, 8, "--schedule interleaved"),
     Case(64, 4, 1, "--shard off --allreduce halving"),
     Case(64, 4, 16, "--schedule 1f1b --allreduce halving"),
-    Case(512, 1, 1, "--shard off"),
     Case(512, 1, 1, "--shard off --allreduce halving"),
     Case(512, 1, 512, "--schedule 1f1b"),
     Case(512, 1, 8, "--schedule 1f1b"),
@@ -94,7 +92,8 @@ def make_plan(args: argparse.Namespace, case: Case, speed: float) -> Record:
     machine = args.folder / "machine.json"
     machine.write_text(describe(args, case, speed))
     replicas = case.nodes * case.cores // case.partitions
-    micro_batches = min(2 * case.partitions, 64) if case.partitions > 1 else 1
+    most = min(64, 4096 // case.partitions)  # for the replay's own time
+    micro_batches = min(2 * case.partitions, most) if case.partitions > 1 else 1
     pins = ["--partitions", case.partitions, "--replicas", replicas, "--threads", 1]
     pins += ["--micro-batches", micro_batches, "--batch", 64 * micro_batches * replicas]
     pins += ["--machine", machine, "--nodes", case.nodes, *case.options.split()]
