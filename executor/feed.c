@@ -40,14 +40,13 @@ static bool has_channels_first(const struct unit *input)
     return shape->rank == 3 && shape->dims[0] <= 4 && shape->dims[1] > 4 && shape->dims[2] > 4;
 }
 
-static struct data_port port_of(const struct graph *graph, int index, bool needed)
+static struct data_port port_of(const struct graph *graph, int index)
 {
     const struct unit *unit = &graph->units[index];
     const struct loss_settings *loss = unit_loss(unit);
     const struct shape *shape = unit_shape(unit);
     struct data_port port = {.dims = {shape->rank},
-                             .is_target = unit->op->is_loss,
-                             .needed = needed,
+                             .is_target = !unit->op->is_input,
                              .unscaled = unit_input(unit)->unscaled,
                              .vocabulary = unit_input(unit)->vocabulary,
                              .takes_classes = loss->takes_classes,
@@ -63,7 +62,7 @@ static struct data_port port_of(const struct graph *graph, int index, bool neede
 
 static int port_index(const struct feed *feed, const struct unit *unit)
 {
-    return unit_port(unit) + (unit->op->is_loss ? feed->input_count : 0);
+    return unit_port(unit) + (unit->op->is_input ? 0 : feed->input_count);
 }
 
 /* The caller frees the result. */
@@ -71,18 +70,19 @@ static struct data_port *find_ports(struct feed *feed, int *count)
 {
     const struct graph *graph = feed->execution->graph;
     const struct plan *plan = feed->execution->plan;
-    *count = 0;
-    for (int u = 0; u < graph->unit_count; u++) {
-        feed->input_count += graph->units[u].op->is_input;
-        *count += graph->units[u].op->is_input || graph->units[u].op->is_loss;
+    feed->input_count = graph_port_count(graph, false);
+    *count = feed->input_count + graph_port_count(graph, true);
+    struct data_port *ports = NEW(struct data_port, *count);
+    for (int p = 0; p < *count; p++) {
+        int output = p - feed->input_count;
+        int u = output < 0 ? graph_port_unit(graph, false, p) : graph_port_target(graph, output);
+        ports[p] = port_of(graph, u == NO_UNIT ? graph_port_unit(graph, true, output) : u);
     }
     int partition = layout_partition_of(&plan->layout, comm_rank(feed->execution->world));
-    struct data_port *ports = NEW(struct data_port, *count);
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
-        if (unit->op->is_input || unit->op->is_loss)
-            ports[port_index(feed, unit)] =
-                port_of(graph, u, plan_partition_of(plan, u) == partition);
+        if (unit_reads_data(unit) && unit_port(unit) != NO_PORT)
+            ports[port_index(feed, unit)].needed |= plan_partition_of(plan, u) == partition;
     }
     return ports;
 }

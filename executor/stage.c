@@ -151,6 +151,8 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     stage->replica = layout_replica_of(&plan->layout, comm_rank(world));
     stage->replicas = comm_split(world, stage->partition, stage->replica);
     stage->counts_rows = graph_counts_rows(execution->graph);
+    stage->output_count = graph_port_count(execution->graph, true);
+    stage->totals = NEW(double, TOTAL_COUNT + stage->output_count);
     stage->units = plan_units(plan, stage->partition, &stage->unit_count);
     /* Tensors cross hosts in blocks of a vector's width, so all must use the narrowest. */
     stage->simd = simd_select((int)-comm_max(world, -simd_select(0)->lanes));
@@ -184,6 +186,7 @@ void stage_destroy(struct stage *stage)
     plan_tables_free(&stage->tables);
     free(stage->actions.actions);
     shards_free(&stage->shards);
+    free(stage->totals);
     free(stage->squares);
     free(stage->first_slot);
     free(stage->units);

@@ -22,6 +22,8 @@ struct stage {
     uint64_t inferences; /* counts batches that do not train, afresh after each that does */
 
     bool counts_rows;
+    int output_count;
+    double *totals; /* the buffer of PURPOSE_TOTALS */
     struct shards shards;
     double *squares; /* of the gradients: the sums of collectives_norm_count, and at least one */
 

@@ -104,7 +104,8 @@ static void run_repeated(const struct stage *stage, const struct program *progra
                          const struct instruction *instruction, char *const regions[REGION_COUNT],
                          const struct batch *batch)
 {
-    if (!batch->training || batch->before + batch->samples + batch->after == 0)
+    bool always = stage->tables.collectives.items[instruction->collective].always;
+    if (!(batch->training || always) || batch->before + batch->samples + batch->after == 0)
         return;
     void *values = program_address(program, instruction->shared, regions);
     if (instruction->type == INSTRUCTION_CLEAR)
@@ -131,7 +132,16 @@ static struct batch batch_of(struct stepper *stepper, int micro)
                           .step = stepper->spec->training ? stepper->spec->step
                                                           : (int64_t)~stage->inferences,
                           .exchange = stepper->spec->exchange,
-                          .totals = &stepper->sums.own};
+                          .totals = &stepper->sums.own,
+                          .output_losses = stage->totals + TOTAL_COUNT};
+}
+
+static bool has_work(const struct stage *stage, const struct instruction *instruction,
+                     const struct batch *batch)
+{
+    return instruction_computes(instruction) && batch->samples &&
+           (instruction->part != PART_BEFORE || batch->training ||
+            stage->execution.graph->units[instruction->unit].statistics.always);
 }
 
 static void compute(struct stepper *stepper, const struct action *action)
@@ -149,8 +159,7 @@ static void compute(struct stepper *stepper, const struct action *action)
             run_repeated(stage, program, instruction, regions, &batch);
         else if (!instruction_computes(instruction) && is_last)
             run_once_a_step(stepper, instruction);
-        if (!instruction_computes(instruction) || !batch.samples ||
-            (instruction->part == PART_BEFORE && !batch.training))
+        if (!has_work(stage, instruction, &batch))
             continue;
         transfers_poll(stage->transfers);
         collective_poll(stage->queue);
@@ -225,7 +234,7 @@ static void run_action(struct stepper *stepper, const struct action *action)
 
 struct step_result step_run(struct stage *stage, const struct step_spec *spec)
 {
-    struct stepper stepper = {.stage = stage, .spec = spec};
+    struct stepper stepper = {.stage = stage, .spec = spec, .sums = sums_start(stage)};
     /* Each batch draws other random numbers, and in every epoch. */
     stage->inferences = spec->training ? (uint64_t)(spec->step + 1) << 32 : stage->inferences + 1;
     bool traced =

@@ -17,7 +17,10 @@ struct step_spec {
 
 /* The same on every rank, so that no caller needs a collective of its own between steps. */
 struct step_result {
-    struct totals totals;  /* of the whole batch, with the regularizers in the loss */
+    struct totals totals; /* of the whole batch, with the regularizers in the loss */
+    /* By port, and valid until the next step. Each is the output's loss times the batch's samples,
+     * without the loss's weight. */
+    const double *output_losses;
     bool stop, checkpoint; /* some rank asked for it */
     /* Some rank's feed failed its check, and no weight has changed. For the reason, call
      * comm_agree(world, feed_check(feed, err), err). */

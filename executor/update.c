@@ -54,6 +54,12 @@ void sums_deliver(const struct stage *stage, const struct collective *collective
     }
 }
 
+struct step_sums sums_start(const struct stage *stage)
+{
+    memset(stage->totals, 0, (size_t)(TOTAL_COUNT + stage->output_count) * sizeof(double));
+    return (struct step_sums){.totals = stage->totals};
+}
+
 static void fill_totals(const struct stage *stage, const struct step_spec *spec,
                         struct step_sums *sums)
 {
@@ -77,7 +83,7 @@ static double row_scale(const struct stage *stage, const struct step_spec *spec,
 {
     if (!stage->counts_rows)
         return 1;
-    return sums->totals[TOTAL_ROWS] > 0 ? spec->samples / sums->totals[TOTAL_ROWS] : 0;
+    return sums->totals[TOTAL_ROWS] != 0 ? spec->samples / sums->totals[TOTAL_ROWS] : 0;
 }
 
 /* Whether the gradients are completed for a sum of their squares, before the update. */
@@ -188,8 +194,11 @@ void update_units(const struct stage *stage, const struct step_spec *spec,
 struct step_result sums_result(const struct stage *stage, const struct step_spec *spec,
                                const struct step_sums *sums)
 {
-    const double *totals = sums->totals;
+    double *totals = sums->totals;
+    for (int port = 0; port < stage->output_count; port++)
+        totals[TOTAL_COUNT + port] *= row_scale(stage, spec, sums);
     return (struct step_result){
+        .output_losses = totals + TOTAL_COUNT,
         .totals = {.loss =
                        totals[TOTAL_LOSS] * row_scale(stage, spec, sums) + totals[TOTAL_PENALTY],
                    .correct = totals[TOTAL_CORRECT],

@@ -4,11 +4,13 @@
 
 #include "executor/step.h"
 
-/* Zero at the start of a step. */
 struct step_sums {
     struct totals own;
-    double totals[TOTAL_COUNT];
+    double *totals; /* the stage's */
 };
+
+/* Zeros, for the start of a step. */
+struct step_sums sums_start(const struct stage *stage);
 
 /* Before a collective starts: computes this rank's terms, and returns the buffer that has them. */
 void *sums_prepare(const struct stage *stage, const struct step_spec *spec,

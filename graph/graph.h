@@ -78,7 +78,8 @@ struct unit {
     int first_output, output_count;
     struct epilogue epilogue;
     int first_weight, weight_count;
-    bool frozen; /* its weights have no gradients, and never change */
+    bool frozen;         /* its weights have no gradients, and never change */
+    bool stops_gradient; /* as its shape rule found */
     struct statistics statistics;
     int layer;  /* names the unit */
     int stream; /* of its random numbers */
@@ -137,7 +138,10 @@ bool graph_attach_weights(struct graph *graph, int first, int count, const struc
 void graph_drop_units(struct graph *graph, const bool *dropped, const int *replaced_by);
 
 /* Derives readers, gradients and kinds. Call it again to change the norm group, of which 0 is
- * WHOLE_BATCH. */
+ * WHOLE_BATCH.
+ *
+ * If a loss that counts rows is the only term, all gradients are scaled alike once the count is
+ * known. Beside other terms it must count first, which takes the whole batch at once. */
 void graph_finish(struct graph *graph, int norm_group);
 
 /* Without its source, and not finished. */
@@ -212,14 +216,24 @@ static inline bool unit_has_weight_pass(const struct unit *unit)
 
 static inline bool unit_uses_groups(const struct unit *unit)
 {
-    return unit->op->uses_groups && !unit->frozen;
+    return (unit->op->uses_groups || unit->statistics.always) && !unit->frozen;
+}
+
+static inline bool unit_stops_gradient(const struct unit *unit)
+{
+    return unit->op->stops_gradient || unit->stops_gradient;
+}
+
+static inline bool unit_reads_data(const struct unit *unit)
+{
+    return unit->op->is_input || unit->op->is_target || unit->op->is_loss;
 }
 
 /* Whether the unit `reader` gives a gradient to its operand `tensor`. */
 static inline bool graph_passes_gradient(const struct graph *graph, int tensor, int reader)
 {
     return graph->tensors[tensor]->needs_gradient && graph->units[reader].needs_gradient &&
-           !graph->units[reader].op->stops_gradient;
+           !unit_stops_gradient(&graph->units[reader]);
 }
 
 /* 63 bits, of everything but the values of the weights. */

@@ -93,7 +93,7 @@ static void follow_weights(struct graph *graph, int u)
     for (int i = 0; i < unit_operand_count(unit); i++) {
         struct tensor *operand = graph->tensors[unit_operand(unit, i)];
         numbers_insert(&operand->readers, &operand->reader_count, u);
-        unit->needs_gradient |= operand->needs_gradient && !unit->op->stops_gradient;
+        unit->needs_gradient |= operand->needs_gradient && !unit_stops_gradient(unit);
     }
     for (int i = 0; i < unit->output_count; i++) {
         unit->outputs[i].needs_gradient = unit->needs_gradient;
@@ -114,9 +114,20 @@ static void follow_gradients(struct graph *graph, int u)
     }
 }
 
+static void choose_counting(struct graph *graph)
+{
+    int terms = 0;
+    for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
+        terms += (unit->op->is_loss && !unit->stops_gradient) || unit->op->adds_to_loss;
+    for (struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
+        if (unit->statistics.counts_rows)
+            unit->statistics.always = terms > 1;
+}
+
 void graph_finish(struct graph *graph, int norm_group)
 {
     graph->norm_group = norm_group ? norm_group : WHOLE_BATCH;
+    choose_counting(graph);
     for (int u = 0; u < graph->unit_count; u++)
         follow_weights(graph, u);
     for (int u = graph->unit_count - 1; u >= 0; u--)

@@ -24,6 +24,8 @@ struct statistics {
     double momentum;   /* the share of a moving statistic that stays in each step */
     bool synchronized; /* they are the whole batch's, whatever the norm group */
     size_t sums;       /* doubles that replicas add up for each group that they share, each way */
+    bool always;       /* it measures in evaluation and prediction too */
+    bool counts_rows;  /* a loss whose divisor depends on the data; see graph_finish */
 };
 
 /* What a shape rule is given, and what it finds. At first there is one output, shaped as the first
@@ -39,6 +41,7 @@ struct op_shapes {
     struct op_weight weights[OP_MAX_WEIGHTS];
     int weight_count;
     struct statistics statistics;
+    bool stops_gradient; /* with these settings, though its op need not */
 };
 
 struct op {
@@ -59,5 +62,6 @@ struct op {
     bool adds_to_loss;    /* as an activity regularizer does */
     bool has_floor;       /* one sample takes nearly as long as a few, which no fitted line shows */
     bool is_input;        /* reads samples from the data set */
-    bool is_loss;         /* reads targets from the data set, and its output is never stored */
+    bool is_target;       /* reads targets from the data set, for other units */
+    bool is_loss;         /* an end of the graph, whose output is never stored */
 };

@@ -65,6 +65,7 @@ bool graph_append(struct graph *graph, const struct unit *unit, struct op_shapes
                          .epilogue = {.residual = NO_TENSOR},
                          .first_weight = graph->weight_count,
                          .statistics = found->statistics,
+                         .stops_gradient = found->stops_gradient,
                          .layer = graph->layer_count - 1,
                          .stream = graph->unit_count};
     for (int i = 0; i < found->output_count; i++)

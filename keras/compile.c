@@ -82,15 +82,6 @@ static bool read_loss(const json_t *compile, const char *chosen, const struct ke
     return ok || (count > 1 && error_within(err, "output '%s'", outputs[port].name));
 }
 
-static bool check_counted_rows(const struct graph *graph, struct error *err)
-{
-    return graph_losses_join(graph) ||
-           error_input_coded(
-               err, "masked_mean",
-               "a mean over masked or ignored rows cannot be joined with other losses "
-               "or activity regularizers");
-}
-
 /* Keras 2 may have saved the metric as an object of that name. */
 static bool asks_for_accuracy(const json_t *compile)
 {
@@ -119,5 +110,5 @@ bool keras_read_compile(const struct keras_reader *reader, const json_t *compile
         loss->judged = !loss->classifies && asks_for_accuracy(compile);
     }
     graph_name_losses(&model->graph, model->loss, sizeof model->loss);
-    return ok && check_counted_rows(&model->graph, err);
+    return ok;
 }

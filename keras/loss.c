@@ -97,6 +97,7 @@ static bool read_reduction(json_t *config, struct loss_settings *loss, struct er
     const char *name = json_text(config, "reduction", "auto");
     loss->sums =
         text_has_word("sum none", name) || json_is_null(json_object_get(config, "reduction"));
+    loss->by_weights = text_equal(name, "mean_with_sample_weight");
     return loss->sums ||
            text_has_word("auto mean sum_over_batch_size mean_with_sample_weight", name) ||
            error_input(err, "the reduction '%.60s' is not supported", name);

@@ -6,7 +6,7 @@
 /* Sums over samples. The accuracy is correct / judged, where any output classifies. */
 struct totals {
     double loss, correct, judged;
-    double counted; /* the samples' worth of rows that were neither masked nor ignored */
+    double counted; /* the samples' worth of rows that a mean divides by */
 };
 
 struct batch;
@@ -14,11 +14,19 @@ struct batch;
 /* The way between a step and its data. Values are floats in plain order, for a whole micro-batch.
  */
 struct exchange {
-    /* Writes the samples of an input unit, or the targets of a loss. */
+    /* Writes the samples of an input unit, or the targets of a loss or of a target unit. */
     void (*fetch)(const struct batch *batch, const struct unit *unit, float *values);
     /* NULL, unless predicting. Then a loss fetches nothing, and hands over the model's output. */
     void (*emit)(const struct batch *batch, const struct unit *loss, const float *values);
     void *context;
+
+    /* May be NULL. Writes the sample weights of a loss that has a port, and returns how many each
+     * sample has: 0 for none, or a factor of unit_loss_rows, each for a run of rows. */
+    size_t (*weigh)(const struct batch *batch, const struct unit *loss, float *weights);
+    /* May be NULL. Shows each output once in training and evaluation, as `emit` would. `mask` is
+     * the values of the unit's second input, or NULL. */
+    void (*observe)(const struct batch *batch, const struct unit *output, const float *values,
+                    const float *mask);
 };
 
 struct batch {
@@ -32,4 +40,5 @@ struct batch {
     int64_t step;
     struct exchange exchange;
     struct totals *totals;
+    double *output_losses; /* by port, or NULL: as the totals' loss, but without its weight */
 };

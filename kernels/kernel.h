@@ -54,8 +54,8 @@ struct kernel_call {
     bool replay; /* a repeated forward pass, which must count nothing twice */
     /* A pass in two parts. The first leaves its terms in `shared`, which starts as zeros, and has
      * no `y` or `dx` to write. The second finds the sums over all ranks there. A replay has only
-     * the second, and so has a forward pass that does not train, for which `shared` is not valid.
-     */
+     * the second. So has a forward pass that does not train, for which `shared` is not valid,
+     * unless the unit always measures. */
     enum pass_part part;
     void *shared;
     struct kernel_input *in;

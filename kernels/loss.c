@@ -12,10 +12,15 @@
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     (void)state;
-    size_t bytes = (size_t)spec->samples * shape_elements(unit_shape(spec->unit)) * sizeof(float);
+    size_t samples = (size_t)spec->samples;
+    size_t bytes = samples * shape_elements(unit_shape(spec->unit)) * sizeof(float);
+    bool is_none = spec->unit->stops_gradient;
     traits->plain = true;
-    traits->needs = (struct kernel_needs){.saved_bytes = bytes, .scratch_bytes = bytes};
-    return loss_function_find(unit_loss(spec->unit)->function) != NULL;
+    /* The scratch has the targets, and after them the sample weights. */
+    traits->needs = (struct kernel_needs){
+        .saved_bytes = is_none ? 0 : bytes,
+        .scratch_bytes = bytes + samples * unit_loss_rows(spec->unit) * sizeof(float)};
+    return is_none || loss_function_find(unit_loss(spec->unit)->function);
 }
 
 static void softmax(const struct kernel_call *call, size_t rows, size_t count, float *y)
@@ -29,18 +34,20 @@ static float sigmoid(float x)
     return 1 / (1 + expf(-x));
 }
 
-/* Hands over the model's output, with the activation that the loss took from it. */
-static void emit(const struct kernel_call *call, size_t rows, size_t count)
+/* The model's output, with the activation that the loss took from it. */
+static const float *activated(const struct kernel_call *call)
 {
     const char *activation = unit_loss(call->unit)->activation;
+    size_t count = (size_t)shape_channels(unit_shape(call->unit));
+    size_t floats = kernel_floats(call);
     const float *x = call->in[0].x;
     float *y = call->scratch;
     if (text_equal(activation, "softmax"))
-        softmax(call, rows, count, y);
+        softmax(call, floats / count, count, y);
     else if (*activation)
-        for (size_t i = 0; i < rows * count; i++)
+        for (size_t i = 0; i < floats; i++)
             y[i] = sigmoid(x[i]);
-    call->batch->exchange.emit(call->batch, call->unit, *activation ? y : x);
+    return *activation ? y : x;
 }
 
 /* Sigmoids that round to the same are a tie, which the first wins. */
@@ -76,66 +83,161 @@ static void smooth(float *targets, size_t count, double smoothing, size_t classe
         targets[i] = (float)(targets[i] * (1 - smoothing) + smoothing / (double)classes);
 }
 
+/* Values of which each holds for a run of rows. */
+struct row_factors {
+    const float *values; /* NULL stands for ones */
+    size_t run;
+};
+
+static float factor_at(struct row_factors factors, size_t row)
+{
+    return factors.values ? factors.values[row / factors.run] : 1;
+}
+
+/* A micro-batch's rows, each of `width` outputs. */
+struct loss_rows {
+    const struct loss_settings *settings;
+    size_t count, width;
+    float *targets;
+    struct row_factors mask, weights;
+};
+
+static struct loss_rows fetch_rows(const struct kernel_call *call)
+{
+    const struct exchange *exchange = &call->batch->exchange;
+    const struct unit *unit = call->unit;
+    size_t each = unit_loss_rows(unit);
+    struct loss_rows rows = {.settings = unit_loss(unit),
+                             .count = (size_t)call->samples * each,
+                             .width = shape_elements(unit_shape(unit)) / each,
+                             .targets = call->scratch};
+    if (unit_is_output(unit))
+        exchange->fetch(call->batch, unit, rows.targets);
+    if (unit->input_count > 1)
+        rows.mask = (struct row_factors){call->in[1].x, each / shape_elements(call->in[1].shape)};
+    float *weights = rows.targets + kernel_floats(call);
+    size_t given = exchange->weigh && rows.settings->port != NO_PORT
+                       ? exchange->weigh(call->batch, unit, weights)
+                       : 0;
+    if (given)
+        rows.weights = (struct row_factors){weights, each / given};
+    return rows;
+}
+
+static bool is_left_out(const struct loss_rows *rows, size_t r)
+{
+    return factor_at(rows->mask, r) == 0 ||
+           (rows->settings->ignores && rows->targets[r] == (float)rows->settings->ignored_class);
+}
+
+/* These rows' part of the mean's divisor. Keras adds up the weights as they were given, so one for
+ * several rows counts once, unless a mask has spread it over them. */
+static double count_rows(const struct loss_rows *rows)
+{
+    bool weighs = rows->settings->by_weights && rows->weights.values;
+    double count = 0;
+    for (size_t r = 0; r < rows->count; r++)
+        if (!is_left_out(rows, r))
+            count += weighs ? factor_at(rows->weights, r) : 1;
+    bool spread = rows->mask.values || rows->settings->ignores;
+    return weighs && !spread ? count / (double)rows->weights.run : count;
+}
+
 /* Sums over rows. */
-static struct totals run_rows(const struct kernel_call *call, size_t rows, size_t count,
+static struct totals run_rows(const struct kernel_call *call, const struct loss_rows *rows,
                               float scale)
 {
-    const struct loss_settings *settings = unit_loss(call->unit);
+    const struct loss_settings *settings = rows->settings;
     const struct loss_function *function = loss_function_find(settings->function);
-    const float *mask = call->unit->input_count > 1 ? call->in[1].x : NULL;
+    size_t count = rows->width;
     bool binary = text_starts_with(settings->function, "binary");
     bool judges = settings->classifies || settings->judged;
     if (loss_function_needs_softmax(settings))
-        softmax(call, rows, count, call->saved);
+        softmax(call, rows->count, count, call->saved);
     double loss = 0;
     double correct = 0;
     double judged = 0;
-    double counted = 0;
-#pragma omp parallel for reduction(+ : loss, correct, judged, counted) if (threads_pay_off(rows * count))
-    for (size_t r = 0; r < rows; r++) {
-        float *targets = (float *)call->scratch + r * (settings->takes_classes ? 1 : count);
+#pragma omp parallel for reduction(+ : loss, correct, judged) if (threads_pay_off(rows->count * count))
+    for (size_t r = 0; r < rows->count; r++) {
+        float *targets = rows->targets + r * (settings->takes_classes ? 1 : count);
         struct loss_row row = {settings, call->in[0].x + r * count, targets,
                                (float *)call->saved + r * count, count};
-        bool masked = mask && mask[r] == 0;
-        /* The accuracy knows nothing of a class that the loss ignores. */
-        judged += judges && !masked;
-        correct += judges && !masked && is_right(&row);
-        if (masked || (settings->ignores && targets[0] == (float)settings->ignored_class)) {
+        /* The accuracy knows nothing of weights, or of a class that the loss ignores. */
+        if (judges && factor_at(rows->mask, r) != 0) {
+            judged++;
+            correct += is_right(&row);
+        }
+        if (is_left_out(rows, r)) {
             memset(row.gradient, 0, count * sizeof(float));
             continue;
         }
-        counted++;
         if (settings->smoothing > 0)
             smooth(targets, count, settings->smoothing, binary ? 2 : count);
-        loss += loss_function_run(function, &row);
+        float weight = factor_at(rows->weights, r);
+        loss += weight * loss_function_run(function, &row);
         for (size_t i = 0; i < count; i++)
-            row.gradient[i] *= scale;
+            row.gradient[i] *= scale * weight;
     }
-    return (struct totals){loss, correct, judged, counted};
+    return (struct totals){.loss = loss, .correct = correct, .judged = judged};
+}
+
+/* What the sum over the global batch's rows is divided by. A loss that counts rows, and does not do
+ * so first, takes them all, and the update makes up for that. */
+static double divisor_of(const struct kernel_call *call, const struct loss_rows *rows)
+{
+    if (rows->settings->sums)
+        return 1;
+    if (!call->unit->statistics.always)
+        return (double)call->batch->global_samples * (double)unit_loss_rows(call->unit);
+    return call->part == PART_AFTER ? *(const double *)call->shared : count_rows(rows);
+}
+
+static void add_loss(const struct kernel_call *call, const struct loss_rows *rows)
+{
+    const struct batch *batch = call->batch;
+    const struct loss_settings *settings = rows->settings;
+    double divisor = divisor_of(call, rows);
+    double scale = divisor != 0 ? 1 / divisor : 0;
+    double share = 1 / (double)unit_loss_rows(call->unit);
+    if (call->unit->statistics.counts_rows)
+        batch->totals->counted += share * count_rows(rows);
+    struct totals sums = run_rows(call, rows, (float)(settings->weight * scale));
+    /* Totals are later divided by the batch's samples. */
+    double loss = sums.loss * scale * batch->global_samples;
+    batch->totals->loss += settings->weight * loss;
+    batch->totals->correct += share * sums.correct;
+    batch->totals->judged += share * sums.judged;
+    if (batch->output_losses && settings->port != NO_PORT)
+        batch->output_losses[settings->port] += loss;
 }
 
 static void forward(void *state, const struct kernel_call *call)
 {
     (void)state;
-    const struct batch *batch = call->batch;
-    const struct loss_settings *settings = unit_loss(call->unit);
-    size_t count = (size_t)shape_channels(unit_shape(call->unit));
-    size_t pixels = shape_pixels(unit_shape(call->unit));
-    if (batch->exchange.emit) {
-        emit(call, (size_t)call->samples * pixels, count);
+    const struct exchange *exchange = &call->batch->exchange;
+    const struct unit *unit = call->unit;
+    bool shows = unit_is_output(unit) && call->part != PART_BEFORE;
+    if (shows && exchange->emit)
+        exchange->emit(call->batch, unit, activated(call));
+    else if (shows && exchange->observe)
+        exchange->observe(call->batch, unit, activated(call),
+                          unit->input_count > 1 ? call->in[1].x : NULL);
+    if (exchange->emit || unit->stops_gradient)
         return;
-    }
-    batch->exchange.fetch(batch, call->unit, call->scratch);
+    struct loss_rows rows = fetch_rows(call);
+    if (call->part == PART_BEFORE)
+        *(double *)call->shared = count_rows(&rows);
+    else
+        add_loss(call, &rows);
+}
 
-    /* Totals are later divided by the batch's samples. */
-    double share = 1 / (double)pixels;
-    double weight = settings->weight * (settings->sums ? batch->global_samples : share);
-    struct totals sums = run_rows(call, (size_t)call->samples * pixels, count,
-                                  (float)(weight / batch->global_samples));
-    batch->totals->loss += weight * sums.loss;
-    batch->totals->correct += share * sums.correct;
-    batch->totals->judged += share * sums.judged;
-    batch->totals->counted += share * sums.counted;
+static void target_forward(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    if (call->batch->exchange.emit)
+        memset(call->y, 0, kernel_floats(call) * sizeof(float));
+    else
+        call->batch->exchange.fetch(call->batch, call->unit, call->y);
 }
 
 static void backward(void *state, const struct kernel_call *call)
@@ -146,6 +248,7 @@ static void backward(void *state, const struct kernel_call *call)
 }
 
 const struct kernel loss_kernels[] = {
+    {.op = "target", .name = "hpf", .create = kernel_create_plain, .run = {target_forward}},
     {.op = "loss", .name = "hpf", .create = create, .run = {forward, backward}},
     {0},
 };

@@ -272,6 +272,12 @@ static double categorical_hinge(const struct loss_row *row)
     return loss < 0 ? 0 : loss;
 }
 
+static double given(const struct loss_row *row)
+{
+    row->gradient[0] = 1;
+    return row->outputs[0];
+}
+
 static const struct loss_function {
     const char *name;
     term_function *term;
@@ -283,6 +289,7 @@ static const struct loss_function {
     {"kl_divergence", .row = kl_divergence},
     {"cosine_similarity", .row = cosine_similarity},
     {"categorical_hinge", .row = categorical_hinge},
+    {"given", .row = given},
     {"binary_crossentropy", binary_crossentropy},
     {"binary_focal_crossentropy", binary_focal},
     {"mean_squared_error", squared_error},

@@ -115,10 +115,17 @@ static bool check_groups(const struct space *space, struct error *err)
     }
     if (micro_batches <= groups_of(space))
         return true;
+    const struct unit *always = NULL;
+    for (int u = 0; u < space->graph->unit_count; u++)
+        always = space->graph->units[u].statistics.always ? &space->graph->units[u] : always;
     if (graph_group_size(space->graph) != WHOLE_BATCH)
         error_set_coded(err, STATUS_BAD_INPUT, "few_norm_groups",
                         "a batch of %d has only %d norm groups of %d", batch, groups_of(space),
                         space->graph->norm_group);
+    else if (always)
+        error_set(err, STATUS_BAD_INPUT, "%s takes the whole batch at once",
+                  always->op->is_loss ? "a masked or weighted mean beside other terms of the loss"
+                                      : "a sum over the batch, in the model or its loss,");
     else if (space->graph->norm_group != WHOLE_BATCH)
         error_set(err, STATUS_BAD_INPUT,
                   "a batch norm with synchronized=True takes the whole batch at once, whatever "

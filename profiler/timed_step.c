@@ -12,7 +12,7 @@
 /* Stands in for a data set of bytes, all of class 0. */
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
-    bool targets = unit->op->is_loss;
+    bool targets = !unit->op->is_input;
     size_t floats = (size_t)batch->samples *
                     (targets ? unit_target_floats(unit) : shape_elements(unit_shape(unit)));
     if (targets) {

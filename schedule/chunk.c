@@ -66,6 +66,13 @@ static int add_cleared_sums(const struct sequence *sequence, const struct wave *
     return sums;
 }
 
+/* Such a unit is never repeated, so that the totals, which say whether the data was sound, can
+ * start before the backward pass. */
+static bool reads_data(const struct sequence *sequence, int position)
+{
+    return unit_reads_data(&sequence->compiler->spec->graph->units[unit_at(sequence, position)]);
+}
+
 static void add_forward_wave(const struct sequence *sequence, const struct wave *wave, bool replay)
 {
     int *sums = &sequence->forward_sums[wave - sequence->waves->items];
@@ -78,16 +85,9 @@ static void add_forward_wave(const struct sequence *sequence, const struct wave 
         add_sum(sequence, wave, PASS_FORWARD, INSTRUCTION_WAIT, *sums);
     }
     for (int i = wave->begin; i < wave->end; i++)
-        compiler_add_forward(sequence->compiler, unit_at(sequence, i), replay,
-                             part_at(sequence, i, PART_AFTER, *sums));
-}
-
-/* Such a unit is never repeated, so that the totals, which say whether the data was sound, can
- * start before the backward pass. */
-static bool reads_data(const struct sequence *sequence, int position)
-{
-    const struct op *op = sequence->compiler->spec->graph->units[unit_at(sequence, position)].op;
-    return op->is_input || op->is_loss;
+        if (!replay || !reads_data(sequence, i))
+            compiler_add_forward(sequence->compiler, unit_at(sequence, i), replay,
+                                 part_at(sequence, i, PART_AFTER, *sums));
 }
 
 static void add_forwards(const struct sequence *sequence, int begin, int end, bool replay)

@@ -2,6 +2,7 @@
 
 #include "base/arena.h"
 #include "base/numbers.h"
+#include "graph/ops/end.h"
 #include "schedule/buckets.h"
 
 #include <stdlib.h>
@@ -86,6 +87,7 @@ static void add_statistics(struct collectives *collectives, const struct graph *
                                  .group = collectives_add_group(collectives, group),
                                  .count = wave->sums,
                                  .repeats = true,
+                                 .always = wave->always,
                                  .doubles = true};
         wave->collective = collectives->count;
         for (int i = 0; i <= wave->backward; i++)
@@ -107,7 +109,8 @@ struct collectives collectives_find(const struct graph *graph, const struct reci
     const struct schedule *schedule = &plan->schedule;
     struct collectives collectives = collectives_empty(schedule->chunks, plan->layout.replicas);
     collectives.ties = ties_find(graph, plan);
-    add_short_sum(&collectives, PURPOSE_TOTALS, schedule->partitions, true, TOTAL_COUNT);
+    add_short_sum(&collectives, PURPOSE_TOTALS, schedule->partitions, true,
+                  TOTAL_COUNT + (size_t)graph_port_count(graph, true));
     for (int t = 0; t < collectives.ties.count; t++)
         add_tie(&collectives, t);
     size_t norms = collectives_norm_count(graph, recipe, plan);

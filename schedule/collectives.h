@@ -10,7 +10,7 @@
 
 /* What a collective sums, and so which buffer it works on. */
 enum purpose {
-    PURPOSE_TOTALS, /* `enum total`, over all ranks */
+    PURPOSE_TOTALS, /* `enum total`, and then each output's loss, over all ranks */
     PURPOSE_TIE,    /* a shared weight's gradient, over the partitions that have copies */
     PURPOSE_NORM,   /* the squares of the gradients, over the ranks that hold different ones */
     PURPOSE_BUCKET, /* a range of one chunk's gradients, over its replicas; programs start these */
@@ -53,6 +53,7 @@ struct collective {
     /* A program runs it in each micro-batch of a training step, on a buffer of its own.
      * Computation waits for it, so it is urgent. */
     bool repeats;
+    bool always;  /* it repeats in evaluation and prediction too */
     bool doubles; /* else floats */
 };
 

@@ -6,7 +6,8 @@
 
 bool wave_sums_backward(const struct graph *graph, const struct unit *unit)
 {
-    return unit->needs_gradient && graph->tensors[unit->inputs[0]]->needs_gradient;
+    return !unit->op->is_loss && unit->needs_gradient &&
+           graph->tensors[unit->inputs[0]]->needs_gradient;
 }
 
 /* A unit's depth is twice the most norms on a path to it, and one more if it is a norm itself. So
@@ -58,6 +59,7 @@ struct waves waves_find(const struct graph *graph, int first_unit, int unit_coun
         wave->end = i + 1;
         wave->sums +=
             unit->statistics.sums * (size_t)divide_up(samples, graph_unit_group(graph, unit));
+        wave->always |= unit->statistics.always;
         wave->backward |= wave_sums_backward(graph, unit);
     }
     free(depths);

@@ -3,7 +3,9 @@
  * wave, which needs only one:
  *
  *     as built     conv a, norm a, conv b, norm b, conv c, norm c, add      b reads a; c does not
- *     in waves     conv a, conv c, [norm a, norm c], conv b, [norm b], add */
+ *     in waves     conv a, conv c, [norm a, norm c], conv b, [norm b], add
+ *
+ * A batch_sum, and a loss that counts its rows first, take part as norms do. */
 #pragma once
 
 #include "graph/graph.h"
@@ -14,6 +16,7 @@ struct wave {
     int begin, end; /* among the places */
     size_t sums;    /* doubles */
     bool backward;  /* some unit gives its input a gradient, and so needs sums that way too */
+    bool always;    /* some unit needs the forward sums outside training too */
     int collective; /* of the forward pass. That of the backward pass is the next */
 };
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "executor/outputs/predictions.h"
 #include "executor/weights_files.h"
+#include "graph/ops/end.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,7 @@ bool outputs_check_predictions(const struct graph *graph, const struct feed *fee
     int64_t samples = feed_samples(feed, feed_scored_split(feed));
     size_t floats = 0;
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
-        floats += unit->op->is_loss ? shape_elements(unit_shape(unit)) : 0;
+        floats += unit_is_output(unit) ? shape_elements(unit_shape(unit)) : 0;
     return predict_files_check(path, data_path, graph, feed, class_names, err) &&
            outputs_check_room(path, (size_t)samples * floats * sizeof(float), err);
 }

@@ -129,7 +129,7 @@ static bool check_ports(const struct graph *graph, bool loss, struct error *err)
     bool *taken = NEW(bool, graph->unit_count + 1);
     int count = 0;
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
-        if (loss ? unit->op->is_loss : unit->op->is_input) {
+        if (loss ? unit_is_output(unit) : unit->op->is_input) {
             int port = unit_port(unit);
             taken[port >= 0 && port < graph->unit_count ? port : graph->unit_count] = true;
             count++;
@@ -138,6 +138,35 @@ static bool check_ports(const struct graph *graph, bool loss, struct error *err)
     free(taken);
     return ok || error_input(err, "it needs %s units, with ports that count from 0",
                              loss ? "loss" : "input");
+}
+
+/* A target or a given loss belongs to an output. */
+static bool check_end(const struct graph *graph, int u, struct error *err)
+{
+    const struct unit *unit = &graph->units[u];
+    int port = unit_port(unit);
+    if (port == NO_PORT)
+        return true;
+    int output = graph_port_unit(graph, true, port);
+    if (output == NO_UNIT)
+        return error_input(err, "no output has its port");
+    if (unit->op->is_loss)
+        return (graph->units[output].stops_gradient && graph_port_loss(graph, port) == u) ||
+               error_input(err, "its output has another loss");
+    const struct unit *first =
+        &graph
+             ->units[graph->units[output].stops_gradient ? graph_port_target(graph, port) : output];
+    return unit_target_floats(unit) == unit_target_floats(first) ||
+           error_input(err, "another unit reads these targets with another size");
+}
+
+static bool check_ends(const struct graph *graph, struct error *err)
+{
+    for (int u = 0; u < graph->unit_count; u++)
+        if ((graph->units[u].op->is_target || unit_is_given_loss(&graph->units[u])) &&
+            !check_end(graph, u, err))
+            return error_within(err, "unit %d", u);
+    return true;
 }
 
 static bool check_needed(const struct graph *graph, struct error *err)
@@ -160,7 +189,5 @@ bool header_check(const struct file_header *header, struct error *err)
     const struct graph *graph = &header->graph;
     return (check_optimizer(&header->state.optimizer, err) || error_within(err, "the optimizer")) &&
            check_ports(graph, false, err) && check_ports(graph, true, err) &&
-           check_needed(graph, err) && check_weights(header, err) &&
-           (graph_losses_join(graph) ||
-            error_input(err, "a mean over masked or ignored rows must be the loss's only term"));
+           check_ends(graph, err) && check_needed(graph, err) && check_weights(header, err);
 }

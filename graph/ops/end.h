@@ -1,8 +1,17 @@
 /* Where samples enter a graph, and where its outputs meet their targets. A port is a place among
- * the model's inputs, or among its outputs. */
+ * the model's inputs, or among its outputs.
+ *
+ * Each output is one "loss" unit. Its function is "none" if it has no loss, or if other units
+ * compute that. These end in a "given" loss with the same port:
+ *
+ *     output ──┬──────────────▶ loss "none", port 0
+ *              ▼
+ *     target ▶ other units ───▶ loss "given", port 0 */
 #pragma once
 
 #include "graph/ops/builder.h"
+
+enum { NO_PORT = -1 };
 
 struct input_settings {
     int port;
@@ -12,8 +21,14 @@ struct input_settings {
     char channels[8]; /* "first" or "last", where the model is known to take images so */
 };
 
-struct loss_settings {
+struct target_settings {
     int port;
+    int shape[SHAPE_MAX_RANK];
+};
+
+struct loss_settings {
+    int port; /* NO_PORT for a given loss of no output, which takes no sample weights */
+    /* One of Keras's, "none", or "given": each value of the input is the loss of a row. */
     char function[40];
     /* "softmax" or "sigmoid" where the model ends in one, which the loss has then taken over. */
     char activation[8];
@@ -22,10 +37,13 @@ struct loss_settings {
     bool classifies;    /* so labels may stand for one-hot rows, and there is an accuracy */
     bool judged;        /* there is an accuracy all the same */
     bool sums;          /* over the batch and the rows, in place of the mean */
+    bool by_weights;    /* the mean divides by the sum of the sample weights */
     bool ignores;       /* rows of `ignored_class` */
     int ignored_class;
     double weight, smoothing, delta;
     double alpha, gamma; /* of the focal losses; an alpha of zero balances nothing */
+    char name[64];       /* of the output, for reports, or empty */
+    char metrics[256];   /* what to report unless the user chooses, with commas between */
 };
 
 static inline int graph_input(struct graph *graph, const struct input_settings *settings)
@@ -33,7 +51,14 @@ static inline int graph_input(struct graph *graph, const struct input_settings *
     return graph_add(graph, "input", NULL, 0, settings);
 }
 
-/* `mask` has a value for each row of `x`, or is NO_TENSOR. */
+/* Zeros in a prediction. */
+static inline int graph_target(struct graph *graph, const struct target_settings *settings)
+{
+    return graph_add(graph, "target", NULL, 0, settings);
+}
+
+/* `mask` has a value for each row of `x`, or for each of some equal runs of rows, or is NO_TENSOR.
+ */
 static inline void graph_loss(struct graph *graph, int x, int mask,
                               const struct loss_settings *settings)
 {
@@ -46,18 +71,25 @@ const struct loss_settings *unit_loss(const struct unit *unit);
 
 int unit_port(const struct unit *unit);
 
-/* The floats in one sample's target. */
-size_t unit_target_floats(const struct unit *loss);
+bool unit_is_given_loss(const struct unit *unit);
+bool unit_is_output(const struct unit *unit); /* any other loss */
 
-/* The unit of the model's input, or of its output's loss, at that port. NO_UNIT past the last. */
-int graph_port_unit(const struct graph *graph, bool loss, int port);
+/* In one sample. */
+size_t unit_loss_rows(const struct unit *loss);
+
+/* The floats in one sample's target, for a loss or a target unit. */
+size_t unit_target_floats(const struct unit *unit);
+
+/* The unit of the model's input, or of its output, at that port. NO_UNIT past the last. */
+int graph_port_unit(const struct graph *graph, bool output, int port);
+int graph_port_count(const struct graph *graph, bool outputs);
+
+/* The unit that weighs an output's loss, and the first that reads its targets. Or NO_UNIT. */
+int graph_port_loss(const struct graph *graph, int port);
+int graph_port_target(const struct graph *graph, int port);
 
 /* Each output's function, with commas between, or one name for all. */
 void graph_name_losses(const struct graph *graph, char *names, size_t size);
 
-/* Whether a loss is a mean over only the rows that are neither masked nor ignored. */
+/* Whether a finished graph's loss is one mean, whose divisor is known only after the batch. */
 bool graph_counts_rows(const struct graph *graph);
-
-/* How many rows count is known only after the whole batch, when all gradients are scaled alike. So
- * such a mean must be the only term of the loss. */
-bool graph_losses_join(const struct graph *graph);

@@ -12,7 +12,7 @@ bool instance_has_work(const struct graph *graph, const struct unit *unit, enum 
     bool wanted = unit_trains(unit) && !unit->op->has_weight_pass;
     for (int i = 0; i < unit->input_count; i++)
         wanted |= graph->tensors[unit->inputs[i]]->needs_gradient;
-    return wanted && !unit->op->stops_gradient;
+    return wanted && !unit_stops_gradient(unit);
 }
 
 static bool converts(const struct instance *instance, const struct tensor *tensor, int lanes)

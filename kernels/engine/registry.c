@@ -7,7 +7,7 @@
     X(average_pool) X(pool) X(adaptive_pool) X(resample) X(augment)                                \
     X(activation) X(rows) X(batch_norm) X(pooled_norm) X(merge) X(reduce)                          \
     X(matmul) X(movement) X(noise) X(index) X(random)                                              \
-    X(embedding) X(mask) X(attention) X(gate_inputs) X(recurrent) X(loss)
+    X(embedding) X(mask) X(attention) X(gate_inputs) X(recurrent) X(loss) X(whole_batch)
 // clang-format on
 
 #define DECLARATION(file) extern const struct kernel file##_kernels[];

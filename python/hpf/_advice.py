@@ -17,7 +17,6 @@ ADVICE = {
     "hold_out_less": "pass a smaller validation_split",
     "hold_out_more": "pass a larger validation_split",
     "more_than_here": "ask for fewer",
-    "masked_mean": 'give the loss reduction="sum"',
     "needs_norm_group": "norm_group=N allows that, and changes what is learned",
     "not_one_hot": "compile the model with the loss categorical_crossentropy",
     "other_input_shape": "use data that fits",

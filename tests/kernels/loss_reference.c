@@ -142,6 +142,28 @@ static bool is_right(const struct loss_row_problem *r)
     return guess == label;
 }
 
+/* Of row n, among `rows` in a sample. */
+static double sample_weight(const struct problem *p, size_t n, size_t rows)
+{
+    size_t each = p->sample_weights.count / (size_t)p->batch.samples;
+    return each ? p->sample_weights.values[n * each / rows] : 1;
+}
+
+void reference_given_loss(struct problem *p)
+{
+    const struct loss_settings *settings = unit_loss(p->unit);
+    size_t rows = shape_elements(unit_shape(p->unit));
+    double weight =
+        settings->weight * (settings->sums ? p->batch.global_samples : 1 / (double)rows);
+    for (size_t n = 0; n < p->in[0].count; n++) {
+        if (p->unit->input_count > 1 && p->in[1].values[n * p->in[1].count / p->in[0].count] == 0)
+            continue;
+        double factor = weight * (settings->port == NO_PORT ? 1 : sample_weight(p, n, rows));
+        p->totals.loss += factor * p->in[0].values[n];
+        p->in[0].gradient[n] += factor / p->batch.global_samples;
+    }
+}
+
 void reference_loss(struct problem *p)
 {
     const struct loss_settings *settings = unit_loss(p->unit);
@@ -161,8 +183,9 @@ void reference_loss(struct problem *p)
             continue;
         for (size_t i = 0; i < count; i++)
             r.t[i] += settings->smoothing * (1 / (double)(each ? 2 : count) - r.t[i]);
-        p->totals.loss += weight * value_of(&r);
+        double factor = weight * sample_weight(p, n, shape_pixels(unit_shape(p->unit)));
+        p->totals.loss += factor * value_of(&r);
         for (size_t i = 0; i < count; i++)
-            p->in[0].gradient[n * count + i] += weight * slope_of(&r, i) / p->batch.global_samples;
+            p->in[0].gradient[n * count + i] += factor * slope_of(&r, i) / p->batch.global_samples;
     }
 }

@@ -6,4 +6,4 @@ enum { LOSS_REFERENCE_COUNT = 17 };
 
 const char *loss_reference_name(int index);
 
-reference_op reference_loss;
+reference_op reference_loss, reference_given_loss;

@@ -28,6 +28,15 @@ static void fetch(const struct batch *batch, const struct unit *unit, float *val
         values[i] = (float)problem->data.values[i];
 }
 
+static size_t weigh(const struct batch *batch, const struct unit *loss, float *weights)
+{
+    const struct problem *problem = batch->exchange.context;
+    assert_ptr_equal(loss, problem->unit);
+    for (size_t i = 0; i < problem->sample_weights.count; i++)
+        weights[i] = (float)problem->sample_weights.values[i];
+    return problem->sample_weights.count / (size_t)batch->samples;
+}
+
 static void draw_data(struct problem *p, struct dice *dice)
 {
     size_t classes = (size_t)shape_channels(unit_shape(p->unit));
@@ -35,6 +44,11 @@ static void draw_data(struct problem *p, struct dice *dice)
     p->data = draw_array(dice, labels ? p->out.count / classes : p->out.count);
     for (size_t i = 0; i < p->data.count; i++)
         p->data.values[i] = labels ? dice_roll(dice, 0, (int)classes - 1) : fabs(p->data.values[i]);
+    if (p->unit->op->is_loss) {
+        const size_t counts[] = {0, 1, unit_loss_rows(p->unit)};
+        p->sample_weights =
+            draw_array(dice, (size_t)p->batch.samples * counts[dice_roll(dice, 0, 2)]);
+    }
 }
 
 static void set_output_gradients(struct problem *p)
@@ -56,7 +70,7 @@ struct problem *problem_create(const struct graph *graph, struct dice *dice, int
                               .training = true,
                               .seed = dice->seed,
                               .step = step,
-                              .exchange = {.fetch = fetch, .context = p}};
+                              .exchange = {.fetch = fetch, .weigh = weigh, .context = p}};
     for (int i = 0; i < unit_operand_count(p->unit); i++) {
         const struct unit *source = graph_writer(graph, unit_operand(p->unit, i));
         p->in[i] = draw_array(dice, (size_t)samples * shape_elements(unit_shape(source)));
@@ -87,6 +101,7 @@ void problem_destroy(struct problem *p)
         free_array(&p->weights[w]);
     free_array(&p->out);
     free_array(&p->data);
+    free_array(&p->sample_weights);
     free(p);
 }
 

@@ -18,8 +18,9 @@ struct problem {
     const struct unit *unit;
     struct batch batch;
     struct array in[MAX_OPERANDS], weights[OP_MAX_WEIGHTS];
-    struct array out;  /* the unit's outputs, one after another */
-    struct array data; /* what the batch fetches: samples or targets */
+    struct array out;            /* the unit's outputs, one after another */
+    struct array data;           /* what the batch fetches: samples or targets */
+    struct array sample_weights; /* of a loss: none, or one for each sample or row */
     struct totals totals;
 };
 
