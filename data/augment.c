@@ -29,7 +29,7 @@ bool augment_find_pictures(const struct dataset_request *request, struct picture
         struct data_port port = request->ports[p];
         struct picture picture;
         port.channels_first |= port.is_target && lead.planar;
-        if (!port_picture(&port, &picture))
+        if (port.is_weight || port.unused || !port_picture(&port, &picture))
             continue;
         bool same_size = picture.height == lead.height && picture.width == lead.width;
         bool only_flips = port.dims.rank == 3 && picture.width > 1 && !request->options.shift;

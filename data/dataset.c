@@ -5,6 +5,7 @@
 #include "data/fit.h"
 #include "data/load.h"
 #include "data/private.h"
+#include "data/sample_weights.h"
 #include "data/scale.h"
 #include "data/survey.h"
 
@@ -18,8 +19,8 @@ static struct dataset *start(const struct dataset_request *request, const struct
     struct dataset *dataset = NEW(struct dataset, 1);
     dataset->request = *request;
     dataset->request.ports = dataset->ports = COPY(request->ports, request->port_count);
-    for (int p = request_ports_read(request); p < request->port_count; p++)
-        dataset->ports[p].needed = false;
+    for (int p = request->input_count; p < request->port_count; p++)
+        dataset->ports[p].needed &= request->use != USE_PREDICT && !dataset->ports[p].unused;
     dataset->pictures = NEW(struct picture, request->port_count);
     source_start(&dataset->source, &dataset->request, crew);
     return dataset;
@@ -123,6 +124,10 @@ static bool choose_splits(struct dataset *dataset, struct error *err)
         for (int p = 0; split != stored && p < request->port_count; p++)
             array_free(&dataset->source.arrays[split][p]);
     }
+    for (int split = 0; split < SPLIT_COUNT; split++)
+        for (int p = 0; p < request->port_count; p++)
+            if (request->ports[p].unused)
+                array_free(&dataset->source.arrays[split][p]);
     return true;
 }
 
@@ -130,14 +135,14 @@ static bool check_headers(const struct dataset *dataset, struct error *err)
 {
     for (int split = 0; split < SPLIT_COUNT; split++) {
         const struct data_array *arrays = dataset->source.arrays[split];
-        for (int p = 0; arrays[0].name && p < request_ports_read(&dataset->request); p++) {
-            if (arrays[p].samples != arrays[0].samples)
+        for (int p = 0; arrays[0].name && p < dataset->request.port_count; p++) {
+            if (arrays[p].name && arrays[p].samples != arrays[0].samples)
                 return error_input(
                     err, "%s has %s, but %s has %" PRId64 "; save one row for each sample",
                     arrays[0].name, text_count(arrays[0].samples, "sample", "samples").text,
                     arrays[p].name, arrays[p].samples);
         }
-        for (int p = 0; arrays[0].name && p < request_ports_read(&dataset->request); p++) {
+        for (int p = 0; arrays[0].name && p < dataset->request.port_count; p++) {
             if (arrays[p].samples && !fit_shape(&arrays[p], &dataset->ports[p], err))
                 return error_within(err, "%s", arrays[p].name);
         }
@@ -170,7 +175,7 @@ static bool prepare_array(struct dataset *dataset, enum split split, int port, s
 static bool prepare_arrays(struct dataset *dataset, struct error *err)
 {
     dataset->has_raw_bytes = scale_finds_raw_bytes(dataset);
-    for (int port = request_ports_read(&dataset->request) - 1; port >= 0; port--)
+    for (int port = dataset->request.port_count - 1; port >= 0; port--)
         for (enum split split = 0; split < SPLIT_COUNT; split++)
             if (dataset->source.arrays[split][port].samples &&
                 !prepare_array(dataset, split, port, err))
@@ -182,6 +187,7 @@ static bool prepare_arrays(struct dataset *dataset, struct error *err)
                                options->shift};
     for (int i = 0; i < COUNT_OF(choices); i++)
         dataset->digest = random_bits(dataset->digest, (uint64_t)choices[i]);
+    dataset->digest = sample_weights_mix(dataset, dataset->digest);
     return true;
 }
 
@@ -192,8 +198,12 @@ struct dataset *dataset_open(const struct dataset_request *request, const struct
     dataset->tick = crew->tick;
     bool augments = request->use == USE_TRAIN && (request->options.flip || request->options.shift);
     bool ok = (!augments || augment_find_pictures(request, dataset->pictures, err)) &&
-              source_open(&dataset->source, err) && check_same_everywhere(dataset, err) &&
-              crew_agree(crew, choose_splits(dataset, err) && check_headers(dataset, err), err) &&
+              sample_weights_parse_classes(dataset, err) && source_open(&dataset->source, err) &&
+              check_same_everywhere(dataset, err) &&
+              crew_agree(crew,
+                         choose_splits(dataset, err) && check_headers(dataset, err) &&
+                             sample_weights_check(dataset, err),
+                         err) &&
               prepare_arrays(dataset, err);
     dataset->source.crew = NULL;
     if (ok)
@@ -217,6 +227,7 @@ void dataset_close(struct dataset *dataset)
     source_free(&dataset->source);
     free(dataset->ports);
     free(dataset->pictures);
+    free(dataset->class_weights);
     free(dataset->held_out);
     free(dataset);
 }

@@ -61,6 +61,15 @@ struct pick {
 bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch, int port,
                   const struct pick *pick, float *values, struct error *err);
 
+/* How many weights each sample has for an output: 0, 1, or one for each row. Class weights count
+ * only for training. */
+size_t dataset_weight_count(const struct dataset *dataset, int output, enum split split,
+                            bool training);
+
+/* Gives so many, where `pick->augmented` stands for training. It fails as dataset_read does. */
+bool dataset_weigh(const struct dataset *dataset, struct dataset_scratch *scratch, int output,
+                   const struct pick *pick, float *weights, struct error *err);
+
 /* Fails, naming the file, if an array that this process reads in place is no longer what was
  * checked. Call it between reading samples and using them, and stop using the set if it fails. It
  * is not collective, and is for the main thread. It costs an fstat for each file, and one pass over

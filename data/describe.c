@@ -1,4 +1,5 @@
 /* What the user is told about a data set. */
+#include "data/sample_weights.h"
 #include "data/scale.h"
 
 #include <inttypes.h>
@@ -6,7 +7,7 @@
 /* Folder names that do not match the outputs, such as a lone "unknown", say nothing about them. */
 static bool names_fit(const struct dataset *dataset)
 {
-    if (dataset->request.port_count != dataset->request.input_count + 1)
+    if (request_output_count(&dataset->request) != 1)
         return false;
     size_t outputs = port_classes(&dataset->ports[dataset->request.input_count]);
     size_t names = (size_t)dataset->source.class_count;
@@ -61,7 +62,7 @@ static struct byte_uses find_byte_uses(const struct dataset *dataset)
                 continue;
             bool scales = scale_applies(dataset, array, p);
             seen[scales] = true;
-            if (!array_holds_bytes(array) || port->vocabulary)
+            if (!array_holds_bytes(array) || port->vocabulary || port->is_weight)
                 continue;
             uses.kept |= !scales && port->unscaled;
             uses.targets |= port->is_target && !port->classifies && !port->takes_classes &&
@@ -99,6 +100,8 @@ void dataset_describe(const struct dataset *dataset, struct text *text)
     text_append(text, "Data: ");
     describe_counts(dataset, text);
     describe_bytes(dataset, text);
+
+    sample_weights_describe(dataset, text);
 
     int moved[2] = {0, 0};
     for (int p = 0; p < request->port_count; p++)

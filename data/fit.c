@@ -80,6 +80,13 @@ bool fit_shape(const struct data_array *array, const struct data_port *port, str
     bool same_size = dims_elements(&found) == dims_elements(&wanted);
     if (same_layout(found, wanted) || (same_size && wanted.rank == 1))
         return true;
+    if (port->is_weight)
+        return dims_elements(&found) == 1 ||
+               error_input(err, "its shape is %s; save a weight for each sample%s%s",
+                           shape_phrase(array->samples, found).text,
+                           dims_elements(&wanted) > 1 ? ", or for each row as " : "",
+                           dims_elements(&wanted) > 1 ? shape_phrase(array->samples, wanted).text
+                                                      : "");
     if (accepts_numbers(array, port))
         return fit_label_shape(array, port, err);
 
@@ -192,7 +199,7 @@ bool fit_values(const struct data_array *array, const struct data_port *port, co
 
 bool fit_reforms(const struct data_array *array, const struct data_port *port)
 {
-    return dims_elements(&array->dims) != port_floats(port);
+    return !port->is_weight && dims_elements(&array->dims) != port_floats(port);
 }
 
 void fit_reform(const struct data_port *port, const float *labels, float *targets)

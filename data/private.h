@@ -12,7 +12,9 @@ struct dataset {
     int64_t *held_out;            /* the training samples that validate instead, ascending */
     int64_t held_out_count;
     struct picture *pictures; /* for each port; zero unless it is augmented */
-    bool has_raw_bytes;       /* some input holds bytes that the model does not rescale */
+    float *class_weights;     /* by class, up to the last that has one */
+    int class_weight_count;
+    bool has_raw_bytes; /* some input holds bytes that the model does not rescale */
     uint64_t digest;
     void (*tick)(void); /* the crew's */
 };

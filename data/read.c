@@ -4,6 +4,7 @@
 #include "data/fit.h"
 #include "data/images/list.h"
 #include "data/private.h"
+#include "data/sample_weights.h"
 #include "data/scale.h"
 
 #include <inttypes.h>
@@ -11,6 +12,7 @@
 struct dataset_scratch {
     void *stored;
     float *labels, *unmoved;
+    float *targets; /* whose classes are weighed */
 };
 
 struct sample_location {
@@ -69,6 +71,9 @@ struct dataset_scratch *dataset_scratch_create(const struct dataset *dataset)
     size_t stored = 0;
     size_t labels = 0;
     size_t unmoved = 0;
+    size_t targets = dataset->class_weight_count
+                         ? port_floats(&dataset->ports[dataset->request.input_count])
+                         : 0;
     for (int p = 0; p < dataset->request.port_count; p++) {
         const struct data_port *port = &dataset->ports[p];
         for (int split = 0; port->needed && split < SPLIT_COUNT; split++) {
@@ -85,10 +90,11 @@ struct dataset_scratch *dataset_scratch_create(const struct dataset *dataset)
     const size_t line = 64;
     size_t floats_at = line + round_up(stored, line);
     struct dataset_scratch *scratch =
-        heap_zeroed(floats_at + (labels + unmoved) * sizeof(float) + line, 1);
+        heap_zeroed(floats_at + (labels + unmoved + targets) * sizeof(float) + line, 1);
     scratch->stored = (char *)scratch + line;
     scratch->labels = (float *)scratch + floats_at / sizeof(float);
     scratch->unmoved = scratch->labels + labels;
+    scratch->targets = scratch->unmoved + unmoved;
     return scratch;
 }
 
@@ -115,7 +121,9 @@ bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch
     struct sample_location place = locate(dataset, pick->split, pick->sample);
     const struct data_array *array = &place.arrays[port];
     const struct picture *picture = &dataset->pictures[port];
-    bool moves = pick->augmented && picture->height;
+    /* One weight for the whole image stays as it is. */
+    bool moves = pick->augmented && picture->height &&
+                 !(dataset->ports[port].is_weight && dims_elements(&array->dims) == 1);
     float *unmoved = moves ? scratch->unmoved : values;
     float divisor = scale_applies(dataset, array, port) ? 255 : 1;
     bool ok = array->images
@@ -132,10 +140,44 @@ bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch
     return true;
 }
 
+static size_t stored_weights(const struct dataset *dataset, int output, enum split split)
+{
+    bool held_out = dataset->held_out && split == SPLIT_VALIDATION;
+    const struct data_array *array =
+        &dataset->source
+             .arrays[held_out ? SPLIT_TRAIN : split][sample_weights_port(dataset, output)];
+    return array->samples ? dims_elements(&array->dims) : 0;
+}
+
+size_t dataset_weight_count(const struct dataset *dataset, int output, enum split split,
+                            bool training)
+{
+    if (training && dataset->class_weight_count)
+        return port_floats(&dataset->ports[sample_weights_port(dataset, output)]);
+    return stored_weights(dataset, output, split);
+}
+
+bool dataset_weigh(const struct dataset *dataset, struct dataset_scratch *scratch, int output,
+                   const struct pick *pick, float *weights, struct error *err)
+{
+    int port = sample_weights_port(dataset, output);
+    size_t stored = stored_weights(dataset, output, pick->split);
+    if (stored && !dataset_read(dataset, scratch, port, pick, weights, err))
+        return false;
+    if (!pick->augmented || !dataset->class_weight_count)
+        return true;
+    if (!dataset_read(dataset, scratch, dataset->request.input_count, pick, scratch->targets, err))
+        return false;
+    for (size_t row = stored; row < port_floats(&dataset->ports[port]); row++)
+        weights[row] = stored ? weights[0] : 1;
+    sample_weights_apply_classes(dataset, scratch->targets, weights);
+    return true;
+}
+
 void dataset_warm(const struct dataset *dataset, enum split split, int64_t sample)
 {
     struct sample_location place = locate(dataset, split, sample);
     for (int p = 0; p < dataset->request.port_count; p++)
-        if (dataset->ports[p].needed)
+        if (dataset->ports[p].needed && place.arrays[p].samples)
             array_warm(&place.arrays[p], place.sample);
 }

@@ -10,6 +10,13 @@ CREATE TABLE model_file_sum (
 
 ALTER TABLE plan ADD COLUMN sharded INTEGER NOT NULL DEFAULT 0;
 
+CREATE TABLE run_metric (
+    run_id INTEGER NOT NULL REFERENCES run, position INTEGER NOT NULL,
+    epoch INTEGER NOT NULL,
+    split TEXT NOT NULL, name TEXT NOT NULL, value REAL,
+    PRIMARY KEY (run_id, position)
+) WITHOUT ROWID;
+
 CREATE TABLE goal (
     study_id INTEGER PRIMARY KEY REFERENCES search, samples INTEGER NOT NULL,
     epochs INTEGER NOT NULL, least_efficiency REAL NOT NULL

@@ -49,6 +49,14 @@ static const struct column epoch_columns[] = {
 };
 static const struct table epochs = TABLE("run_epoch", "run_id", epoch_columns);
 
+static const struct column metric_columns[] = {
+    COLUMN(struct run_metric, epoch),
+    COLUMN(struct run_metric, split),
+    COLUMN(struct run_metric, name),
+    COLUMN(struct run_metric, value),
+};
+static const struct table metrics = TABLE("run_metric", "run_id, position", metric_columns);
+
 static const struct column rank_columns[] = {
     COLUMN(struct run_rank, partition), COLUMN(struct run_rank, replica),
     COLUMN(struct run_rank, host),      COLUMN(struct run_rank, peak_bytes),
@@ -70,9 +78,9 @@ static int finality(enum run_status status)
 bool runs_supersede(struct database *db, int64_t token, enum run_status status)
 {
     static const char *const removals[] = {
-        "DELETE FROM run_epoch WHERE run_id = ?", "DELETE FROM run_step WHERE run_id = ?",
-        "DELETE FROM run_rank WHERE run_id = ?", "DELETE FROM run_action WHERE run_id = ?",
-        "DELETE FROM run WHERE id = ?"};
+        "DELETE FROM run_epoch WHERE run_id = ?",  "DELETE FROM run_step WHERE run_id = ?",
+        "DELETE FROM run_rank WHERE run_id = ?",   "DELETE FROM run_action WHERE run_id = ?",
+        "DELETE FROM run_metric WHERE run_id = ?", "DELETE FROM run WHERE id = ?"};
     sqlite3_stmt *row = sql_start(db, "SELECT id, status FROM run WHERE token = ?", "l", token);
     if (!sql_next(db, row))
         return true;
@@ -95,6 +103,8 @@ void store_run(struct database *db, struct run *run)
     rows_insert(db, &runs, run, "tl", run_status_names[run->status], run->id);
     for (int i = 0; i < run->epoch_count; i++)
         rows_insert(db, &epochs, &run->epochs[i], "l", run->id);
+    for (int i = 0; i < run->metric_count; i++)
+        rows_insert(db, &metrics, &run->metrics[i], "li", run->id, i);
     for (int i = 0; i < run->time_count; i++)
         sql_run(db, "INSERT INTO run_step VALUES (?, ?, ?)", "lir", run->id, i, run->times_s[i]);
     for (int r = 0; r < run->rank_count; r++)
@@ -115,6 +125,9 @@ void load_run(struct database *db, int64_t id, struct run *run)
     rows = rows_select(db, &epochs, "WHERE run_id = ? ORDER BY epoch", "l", id);
     for (struct run_epoch epoch = {0}; rows_next(db, &epochs, rows, &epoch);)
         *APPEND(run->epochs, run->epoch_count) = epoch;
+    rows = rows_select(db, &metrics, "WHERE run_id = ? ORDER BY position", "l", id);
+    for (struct run_metric metric = {0}; rows_next(db, &metrics, rows, &metric);)
+        *APPEND(run->metrics, run->metric_count) = metric;
     rows =
         sql_start(db, "SELECT seconds FROM run_step WHERE run_id = ? ORDER BY position", "l", id);
     while (sql_next(db, rows))

@@ -54,6 +54,13 @@ CREATE TABLE run_epoch (
     PRIMARY KEY (run_id, epoch)
 ) WITHOUT ROWID;
 
+CREATE TABLE run_metric (
+    run_id INTEGER NOT NULL REFERENCES run, position INTEGER NOT NULL,
+    epoch INTEGER NOT NULL, -- 0 in an evaluation
+    split TEXT NOT NULL, name TEXT NOT NULL, value REAL,
+    PRIMARY KEY (run_id, position)
+) WITHOUT ROWID;
+
 CREATE VIEW runs AS
 SELECT run.id AS run_id, plan_id, run.created, kind, status, nullif(error, '') AS error,
        run.id IN (SELECT id FROM timed_run) AS timed,
@@ -90,6 +97,19 @@ CREATE VIEW epochs AS
 SELECT run_id, epoch, steps, seconds, loss, accuracy, validation_loss, validation_accuracy,
        test_loss, test_accuracy
 FROM run_epoch;
+
+-- Runs from before run_metric have their losses and accuracies in run_epoch alone.
+CREATE VIEW metrics AS
+SELECT run_id, nullif(epoch, 0) AS epoch, split, name, value FROM run_metric
+UNION ALL
+SELECT * FROM (
+    SELECT run_id, epoch, 'train', 'loss', loss AS value FROM run_epoch
+    UNION ALL SELECT run_id, epoch, 'train', 'accuracy', accuracy FROM run_epoch
+    UNION ALL SELECT run_id, epoch, 'validation', 'loss', validation_loss FROM run_epoch
+    UNION ALL SELECT run_id, epoch, 'validation', 'accuracy', validation_accuracy FROM run_epoch
+    UNION ALL SELECT run_id, epoch, 'test', 'loss', test_loss FROM run_epoch
+    UNION ALL SELECT run_id, epoch, 'test', 'accuracy', test_accuracy FROM run_epoch)
+WHERE value IS NOT NULL AND (run_id, epoch) NOT IN (SELECT run_id, epoch FROM run_metric);
 
 -- For the other views: the runs whose times count as speed.
 CREATE VIEW timed_run AS

@@ -15,6 +15,9 @@ struct execution {
     const struct comm *world; /* exactly the plan's ranks, with their threads started */
     struct progress *progress;
     struct events events; /* rank 0's; schedule/run_events.h lists them */
+    /* A list of graph/metric.h, or "none", or empty for the model's own. With NULL, not even the
+     * loss of each output is measured. */
+    const char *metrics;
     uint64_t seed;
     bool synchronous_sends;
     const struct weights_files *files; /* may be NULL, for a caller that opens and saves none */

@@ -65,24 +65,50 @@ static int port_index(const struct feed *feed, const struct unit *unit)
     return unit_port(unit) + (unit->op->is_input ? 0 : feed->input_count);
 }
 
+static struct data_port target_port_of(const struct graph *graph, int output)
+{
+    int u = graph_port_target(graph, output);
+    struct data_port port = port_of(graph, u == NO_UNIT ? graph_port_unit(graph, true, output) : u);
+    port.unused = u == NO_UNIT;
+    return port;
+}
+
+static struct data_port weight_port_of(const struct graph *graph, int output)
+{
+    int u = graph_port_loss(graph, output);
+    struct data_port port = {.is_target = true, .is_weight = true, .unused = u == NO_UNIT};
+    if (u != NO_UNIT) {
+        port.dims = port_of(graph, u).dims;
+        if (unit_is_output(&graph->units[u]) && port.dims.rank)
+            port.dims.at[--port.dims.rank] = 0;
+    }
+    return port;
+}
+
 /* The caller frees the result. */
-static struct data_port *find_ports(struct feed *feed, int *count)
+static struct data_port *find_ports(struct feed *feed, struct dataset_request *request)
 {
     const struct graph *graph = feed->execution->graph;
     const struct plan *plan = feed->execution->plan;
-    feed->input_count = graph_port_count(graph, false);
-    *count = feed->input_count + graph_port_count(graph, true);
-    struct data_port *ports = NEW(struct data_port, *count);
-    for (int p = 0; p < *count; p++) {
-        int output = p - feed->input_count;
-        int u = output < 0 ? graph_port_unit(graph, false, p) : graph_port_target(graph, output);
-        ports[p] = port_of(graph, u == NO_UNIT ? graph_port_unit(graph, true, output) : u);
+    int inputs = request->input_count = feed->input_count = graph_port_count(graph, false);
+    int outputs = request->weight_count = graph_port_count(graph, true);
+    request->port_count = inputs + 2 * outputs;
+    struct data_port *ports = NEW(struct data_port, request->port_count);
+    for (int p = 0; p < inputs; p++)
+        ports[p] = port_of(graph, graph_port_unit(graph, false, p));
+    for (int p = 0; p < outputs; p++) {
+        ports[inputs + p] = target_port_of(graph, p);
+        ports[inputs + outputs + p] = weight_port_of(graph, p);
     }
     int partition = layout_partition_of(&plan->layout, comm_rank(feed->execution->world));
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
-        if (unit_reads_data(unit) && unit_port(unit) != NO_PORT)
-            ports[port_index(feed, unit)].needed |= plan_partition_of(plan, u) == partition;
+        if (!unit_reads_data(unit) || unit_port(unit) == NO_PORT ||
+            plan_partition_of(plan, u) != partition)
+            continue;
+        ports[port_index(feed, unit)].needed = true;
+        if (unit->op->is_loss)
+            ports[port_index(feed, unit) + outputs].needed = true;
     }
     return ports;
 }
@@ -146,9 +172,8 @@ struct feed *feed_open(const struct execution *execution, const struct data_opti
     feed->execution = execution;
     struct dataset_request request = {
         .use = use, .seed = execution->seed, .held_bytes = held_bytes};
-    struct data_port *ports = find_ports(feed, &request.port_count);
+    struct data_port *ports = find_ports(feed, &request);
     request.ports = ports;
-    request.input_count = feed->input_count;
     if (options)
         request.options = *options;
     feed->data = options ? open_together(execution, &request, err)
@@ -204,33 +229,49 @@ static struct stretch stretch_of(const struct feed *feed, const struct selection
         random_key(feed->execution->seed, RANDOM_SHUFFLE, (uint64_t)selection->epoch)};
 }
 
+typedef bool reader(const struct dataset *dataset, struct dataset_scratch *scratch, int port,
+                    const struct pick *pick, float *values, struct error *err);
+
 /* A sample that cannot be read becomes zeros, which every kernel accepts, until feed_check. */
-static void fetch_sample(struct feed *feed, int port, int64_t sample, float *values, size_t floats)
+static void read_batch(const struct batch *batch, reader *read, int port, float *values,
+                       size_t floats, bool decodes)
 {
+    struct feed *feed = batch->exchange.context;
     const struct selection *selection = &feed->selection;
-    struct pick pick = {selection->split, sample, selection->training, selection->epoch};
-    struct error err;
-    if (dataset_read(feed->data, feed->workspaces[omp_get_thread_num()], port, &pick, values, &err))
-        return;
-    memset(values, 0, floats * sizeof *values);
+    struct stretch stretch = stretch_of(feed, selection, batch->first, batch->samples);
+    bool shared = decodes || threads_pay_off(floats * (size_t)batch->samples);
+#pragma omp parallel for schedule(guided) if (shared)
+    for (int n = 0; n < batch->samples; n++) {
+        struct pick pick = {selection->split, stretch_sample(&stretch, feed->data, n),
+                            selection->training, selection->epoch};
+        float *own = values + (size_t)n * floats;
+        struct error err;
+        if (read(feed->data, feed->workspaces[omp_get_thread_num()], port, &pick, own, &err))
+            continue;
+        memset(own, 0, floats * sizeof *own);
 #pragma omp critical
-    if (!feed->failed) {
-        feed->failed = true;
-        feed->failure = err;
+        if (!feed->failed) {
+            feed->failed = true;
+            feed->failure = err;
+        }
     }
 }
 
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
-    struct feed *feed = batch->exchange.context;
-    int port = port_index(feed, unit);
-    size_t floats = unit->op->is_loss ? unit_target_floats(unit) : shape_elements(unit_shape(unit));
-    struct stretch stretch = stretch_of(feed, &feed->selection, batch->first, batch->samples);
-    bool shared = (feed->decodes && port == 0) || threads_pay_off(floats * (size_t)batch->samples);
-#pragma omp parallel for schedule(guided) if (shared)
-    for (int n = 0; n < batch->samples; n++)
-        fetch_sample(feed, port, stretch_sample(&stretch, feed->data, n),
-                     values + (size_t)n * floats, floats);
+    const struct feed *feed = batch->exchange.context;
+    read_batch(batch, dataset_read, port_index(feed, unit), values, unit_target_floats(unit),
+               feed->decodes && port_index(feed, unit) == 0);
+}
+
+static size_t weigh(const struct batch *batch, const struct unit *loss, float *weights)
+{
+    const struct feed *feed = batch->exchange.context;
+    size_t count = dataset_weight_count(feed->data, unit_port(loss), feed->selection.split,
+                                        feed->selection.training);
+    if (count)
+        read_batch(batch, dataset_weigh, unit_port(loss), weights, count, false);
+    return count;
 }
 
 /* Asks for this replica's part of the batch that is likely to follow. */
@@ -259,7 +300,7 @@ struct exchange feed_select(struct feed *feed, const struct selection *selection
     feed->selection = *selection;
     if (feed->ahead)
         request_next(feed);
-    return (struct exchange){fetch, NULL, feed};
+    return (struct exchange){.fetch = fetch, .weigh = weigh, .context = feed};
 }
 
 bool feed_check(struct feed *feed, struct error *err)

@@ -1,6 +1,7 @@
 /* What the trainer's own files share. */
 #pragma once
 
+#include "executor/meter.h"
 #include "executor/step.h"
 #include "executor/trainer.h"
 
@@ -10,6 +11,9 @@ struct trainer {
     const struct recipe *given;
     struct feed *feed;
     struct trainer_state state;
+    struct meter *meter;
+    struct run_metric *metrics; /* of the epochs so far */
+    int metric_count;
     double first_step_s;
     double opened_s, next_event_s;
 };
@@ -20,3 +24,10 @@ bool trainer_run_batch(struct trainer *trainer, struct step_spec spec, struct st
 
 /* The event "step", unless the last is too recent. */
 void trainer_emit_step(struct trainer *trainer);
+
+/* Collective. Keeps a split's values: the epoch's for training, and else the latest evaluation's.
+ */
+void trainer_note_scores(struct trainer *trainer, int epoch, enum split split, struct score score);
+
+/* Those that were kept for one epoch, if it is the latest. */
+void trainer_emit_metrics(const struct trainer *trainer, int epoch);

@@ -24,14 +24,22 @@ struct trainer *trainer_open(const struct execution *execution, struct feed *fee
         trainer_close(trainer);
         return NULL;
     }
+    trainer->meter = meter_create(&own, err);
+    if (!trainer->meter) {
+        trainer_close(trainer);
+        return NULL;
+    }
     trainer->opened_s = process_now_s();
     return trainer;
 }
 
 void trainer_close(struct trainer *trainer)
 {
-    if (trainer)
-        stage_destroy(&trainer->stage);
+    if (!trainer)
+        return;
+    stage_destroy(&trainer->stage);
+    meter_destroy(trainer->meter);
+    free(trainer->metrics);
     free(trainer);
 }
 
@@ -150,13 +158,15 @@ static void add_totals(struct totals *sums, struct totals more)
 static void begin_epoch_if_due(struct trainer *trainer)
 {
     struct trainer_state *state = &trainer->state;
-    if (state->position >= feed_samples(trainer->feed, SPLIT_TRAIN))
-        *state = (struct trainer_state){.step = state->step,
-                                        .earlier_steps = state->earlier_steps,
-                                        .epoch = state->epoch + 1,
-                                        .loss = state->loss,
-                                        .has_rate = state->has_rate,
-                                        .rate = state->rate};
+    if (state->position < feed_samples(trainer->feed, SPLIT_TRAIN))
+        return;
+    meter_clear(trainer->meter, TALLY_EPOCH);
+    *state = (struct trainer_state){.step = state->step,
+                                    .earlier_steps = state->earlier_steps,
+                                    .epoch = state->epoch + 1,
+                                    .loss = state->loss,
+                                    .has_rate = state->has_rate,
+                                    .rate = state->rate};
 }
 
 bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
@@ -179,6 +189,7 @@ bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
                              .step = optimizer_steps(trainer),
                              .stop = requests.stop,
                              .checkpoint = requests.checkpoint};
+    spec.exchange = meter_watch(trainer->meter, spec.exchange);
     struct step_result result;
     if (!trainer_run_batch(trainer, spec, &result, err))
         return false;
@@ -191,6 +202,7 @@ bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
     state->seconds += report->seconds;
     state->loss = result.totals.loss / spec.samples;
     add_totals(&state->sums, result.totals);
+    meter_add(trainer->meter, TALLY_EPOCH, &result, spec.samples);
     if (trainer->first_step_s == 0)
         trainer->first_step_s = process_age_s();
     trainer_emit_step(trainer);
@@ -212,6 +224,7 @@ bool trainer_evaluate(struct trainer *trainer, enum split split, struct score *s
     int64_t samples = feed_samples(trainer->feed, split);
     struct totals sums = {0};
     struct step_result result = {0};
+    meter_clear(trainer->meter, TALLY_EVALUATION);
     for (int64_t first = 0; first < samples; first += batch) {
         if (result.stop) {
             error_set(err, STATUS_STOPPED, "stopped before the evaluation was complete");
@@ -221,9 +234,11 @@ bool trainer_evaluate(struct trainer *trainer, enum split split, struct score *s
             .split = split, .first = first, .samples = (int)MIN(batch, samples - first)};
         struct step_spec spec = {.exchange = feed_select(trainer->feed, &selection),
                                  .samples = selection.samples};
+        spec.exchange = meter_watch(trainer->meter, spec.exchange);
         if (!trainer_run_batch(trainer, spec, &result, err))
             return false;
         add_totals(&sums, result.totals);
+        meter_add(trainer->meter, TALLY_EVALUATION, &result, spec.samples);
         trainer_emit_step(trainer);
         progress_update(trainer->stage.execution.progress, "%" PRId64 "/%" PRId64 " %s samples",
                         first + selection.samples, samples, names[split]);
@@ -238,10 +253,16 @@ bool trainer_end_epoch(struct trainer *trainer, struct run_epoch *epoch, struct 
     struct score own = score_of(state->sums, state->position);
     struct score validation;
     struct score test;
-    if (!trainer_evaluate(trainer, SPLIT_VALIDATION, &validation, err) ||
-        !trainer_evaluate(trainer, SPLIT_TEST, &test, err))
+    int number = (int)state->epoch + 1;
+    trainer_note_scores(trainer, number, SPLIT_TRAIN, own);
+    if (!trainer_evaluate(trainer, SPLIT_VALIDATION, &validation, err))
         return false;
-    *epoch = (struct run_epoch){.epoch = (int)state->epoch + 1,
+    trainer_note_scores(trainer, number, SPLIT_VALIDATION, validation);
+    if (!trainer_evaluate(trainer, SPLIT_TEST, &test, err))
+        return false;
+    trainer_note_scores(trainer, number, SPLIT_TEST, test);
+    trainer_emit_metrics(trainer, number);
+    *epoch = (struct run_epoch){.epoch = number,
                                 .steps = state->step,
                                 .seconds = state->seconds,
                                 .loss = own.loss,

@@ -2,7 +2,7 @@
  * the callers that the commands use.
  *
  * Every rank makes the same calls, and gets the same results and errors, except where noted. The
- * trainer emits the events "step", "epoch", "output" and "trace". */
+ * trainer emits the events "step", "metric", "epoch", "output" and "trace". */
 #pragma once
 
 #include "executor/feed.h"
@@ -79,6 +79,20 @@ struct score {
 
 bool trainer_evaluate(struct trainer *trainer, enum split split, struct score *score,
                       struct error *err);
+
+/* The same, with an event for the loss, the accuracy and each metric. */
+bool trainer_report_scores(struct trainer *trainer, enum split split, struct score *score,
+                           struct error *err);
+
+/* The values that trainer_end_epoch has found, loss and accuracy among them, in the order of their
+ * epochs. They last until its next call. Those of a checkpoint are on rank 0 alone. */
+const struct run_metric *trainer_get_metrics(const struct trainer *trainer, int *count);
+
+/* Those of the complete epochs, and the sums of the open one. The caller releases the result. */
+json_t *trainer_save_metrics(const struct trainer *trainer);
+
+/* On rank 0, after trainer_set_state. It emits the values again. `saved` may be NULL. */
+void trainer_restore_metrics(struct trainer *trainer, const json_t *saved);
 
 /* Takes, on rank 0, the next samples of one of the model's outputs. */
 struct predictions_sink {

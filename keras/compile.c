@@ -70,11 +70,8 @@ static bool read_loss(const json_t *compile, const char *chosen, const struct ke
         loss = compile_object_read(setting);
     else
         ok = parse_loss(chosen ? chosen : "", count, port, &loss, err);
-    if (!setting && !chosen && !model->default_loss) {
-        compile_set(loss.config, "weight", "0");
-        model_warn(model, "output '%s' has no loss, so its targets are read and ignored",
-                   outputs[port].name);
-    }
+    if (!setting && !chosen && !model->default_loss)
+        TEXT_SET(loss.name, "none");
     if (weight && !json_member(loss.config, "weight"))
         json_object_set_new(loss.config, "weight", json_deep_copy(weight));
     ok = ok && keras_append_loss(&loss, setting != NULL, &outputs[port], model, err);
@@ -109,6 +106,8 @@ bool keras_read_compile(const struct keras_reader *reader, const json_t *compile
         struct loss_settings *loss = model->graph.units[model->graph.unit_count - 1].settings;
         loss->judged = !loss->classifies && asks_for_accuracy(compile);
     }
+    for (int port = 0; ok && port < count; port++)
+        keras_read_metrics(reader, compile, &outputs[port], count);
     graph_name_losses(&model->graph, model->loss, sizeof model->loss);
     return ok;
 }

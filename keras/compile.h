@@ -53,3 +53,7 @@ json_t *keras_write_schedule(const struct optimizer *optimizer);
  * settings are the file's, so the lack of from_logits means probabilities. */
 bool keras_append_loss(struct compile_object *loss, bool stated, const struct keras_output *output,
                        struct model *model, struct error *err);
+
+/* Names an output among `count`, and gives it those of its compiled metrics that hpf has. */
+void keras_read_metrics(const struct keras_reader *reader, const json_t *compile,
+                        const struct keras_output *output, int count);

@@ -159,6 +159,14 @@ static int take_activation(struct graph *graph, int output, struct ending ending
     return ending.direct ? logits : graph_reshape(graph, logits, *graph_shape(graph, output));
 }
 
+/* Only a mask of the output's rows counts. */
+static int mask_of(const struct graph *graph, const struct keras_output *output)
+{
+    bool fits = output->mask != NO_TENSOR && shape_elements(graph_shape(graph, output->mask)) ==
+                                                 shape_pixels(graph_shape(graph, output->unit));
+    return fits ? output->mask : NO_TENSOR;
+}
+
 static bool append(const struct loss_class *class, json_t *config, bool stated,
                    const struct keras_output *output, struct model *model, struct error *err)
 {
@@ -184,16 +192,19 @@ static bool append(const struct loss_class *class, json_t *config, bool stated,
                    class->name, output->name);
 
     int x = take_activation(graph, output->unit, ending, class, &loss);
-    bool masked = output->mask != NO_TENSOR &&
-                  shape_elements(graph_shape(graph, output->mask)) == shape_pixels(&shape);
-    graph_loss(graph, x, masked ? output->mask : NO_TENSOR, &loss);
+    graph_loss(graph, x, mask_of(graph, output), &loss);
     return graph_check(graph, err);
 }
 
 bool keras_append_loss(struct compile_object *loss, bool stated, const struct keras_output *output,
                        struct model *model, struct error *err)
 {
-    const struct graph *graph = &model->graph;
+    struct graph *graph = &model->graph;
+    if (!loss->custom && text_equal(loss->name, "none")) {
+        graph_loss(graph, output->unit, mask_of(graph, output),
+                   &(struct loss_settings){.port = output->port, .function = "none"});
+        return graph_check(graph, err);
+    }
     if (!*loss->name)
         TEXT_SET(loss->name, default_loss(graph, output->unit, find_ending(graph, output->unit)));
     const struct loss_class *class = find_class(loss, err);

@@ -53,11 +53,31 @@ void run_summarize(struct run *run, const double *times_s, int count, int batch)
     run->images_per_s = run->step_s > 0 ? batch / run->step_s : 0;
 }
 
+int run_saved_epoch(const struct run *run)
+{
+    return run->best_epoch ? MIN(run->best_epoch, run->epoch_count) : run->epoch_count;
+}
+
+void run_metrics_set(struct run_metric **metrics, int *count, struct run_metric metric)
+{
+    for (int m = *count - 1; m >= 0 && (*metrics)[m].epoch >= metric.epoch; m--) {
+        struct run_metric *known = &(*metrics)[m];
+        if (known->epoch == metric.epoch && text_equal(known->split, metric.split) &&
+            text_equal(known->name, metric.name)) {
+            *known = metric;
+            return;
+        }
+    }
+    *APPEND(*metrics, *count) = metric;
+}
+
 struct run run_summary(const struct run *run)
 {
     struct run summary = *run;
     summary.times_s = NULL;
     summary.epochs = NULL;
+    summary.metrics = NULL;
+    summary.metric_count = 0;
     summary.ranks = NULL;
     summary.trace = NULL;
     summary.time_count = summary.epoch_count = summary.rank_count = summary.trace_count = 0;
@@ -71,6 +91,7 @@ void run_free(struct run *run)
     free(run->trace);
     free(run->times_s);
     free(run->epochs);
+    free(run->metrics);
     for (int r = 0; r < run->rank_count; r++)
         free(run->ranks[r].cpus);
     free(run->ranks);

@@ -20,6 +20,14 @@ struct run_epoch {
     double loss, accuracy, validation_loss, validation_accuracy, test_loss, test_accuracy;
 };
 
+/* One value by its name, which may be "loss" or "accuracy" too. */
+struct run_metric {
+    int epoch;      /* 0 in an evaluation */
+    char split[12]; /* "train", "validation" or "test" */
+    char name[136];
+    double value;
+};
+
 /* A run is stopped early by a signal or the time limit. */
 enum run_status { RUN_RUNNING, RUN_FAILED, RUN_STOPPED, RUN_DONE, RUN_STATUS_COUNT };
 extern const char *const run_status_names[RUN_STATUS_COUNT];
@@ -63,6 +71,8 @@ struct run {
     int time_count;
     struct run_epoch *epochs;
     int epoch_count;
+    struct run_metric *metrics; /* in the order of their epochs */
+    int metric_count;
     struct run_rank *ranks;
     int rank_count;
     struct action_list *trace; /* of the first replica's last full step, for each partition */
@@ -83,6 +93,12 @@ bool run_is_timed(const struct run *run);
 
 /* Sets the step time, its spread and the throughput from the times of full batches. */
 void run_summarize(struct run *run, const double *times_s, int count, int batch);
+
+/* The epoch whose weights it ended with, or 0 if it has none. */
+int run_saved_epoch(const struct run *run);
+
+/* Appends a value, or replaces the one of the same epoch, split and name. */
+void run_metrics_set(struct run_metric **metrics, int *count, struct run_metric metric);
 
 /* A copy without the arrays. */
 struct run run_summary(const struct run *run);

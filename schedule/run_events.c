@@ -47,6 +47,12 @@ const struct field run_epoch_fields[] = {
     {0},
 };
 
+const struct field run_metric_fields[] = {FIELD(struct run_metric, epoch),
+                                          FIELD(struct run_metric, split),
+                                          FIELD(struct run_metric, name),
+                                          FIELD(struct run_metric, value),
+                                          {0}};
+
 json_t *run_epochs_json(const struct run_epoch *epochs, int count)
 {
     json_t *list = json_array();
@@ -89,6 +95,11 @@ void run_emit_start(struct events events, int64_t resumed_at, int64_t total_step
 void run_emit_epoch(struct events events, const struct run_epoch *epoch)
 {
     events_emit(events, "epoch", event_members(run_epoch_fields, epoch));
+}
+
+void run_emit_metric(struct events events, const struct run_metric *metric)
+{
+    events_emit(events, "metric", event_members(run_metric_fields, metric));
 }
 
 void run_emit_score(struct events events, double loss, double accuracy)
@@ -149,6 +160,13 @@ static void fold_epoch(struct run *run, const json_t *event)
     }
 }
 
+static void fold_metric(struct run *run, const json_t *event)
+{
+    struct run_metric metric = {.value = NAN};
+    event_read_members(event, run_metric_fields, &metric);
+    run_metrics_set(&run->metrics, &run->metric_count, metric);
+}
+
 static void fold_timing(struct run *run, const json_t *event)
 {
     const json_t *times_s = json_object_get(event, "times_s");
@@ -187,6 +205,7 @@ static const struct event_rule {
     {"start", start_fields, fold_start},
     {"step", step_fields},
     {"epoch", NULL, fold_epoch},
+    {"metric", NULL, fold_metric},
     {"checkpoint", path_fields},
     {"output", path_fields},
     {"score", score_fields, fold_score},

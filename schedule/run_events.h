@@ -5,6 +5,7 @@
  *     start        the input is accepted: resumed_at, total_steps
  *     step         now and then: steps, loss, first_step_s
  *     epoch        a struct run_epoch; those of a checkpoint come before "start"
+ *     metric       a struct run_metric, before its epoch or score. It replaces any like it
  *     checkpoint   the folder, or empty once it is removed
  *     output       the weights or predictions that were written
  *     score        of the test set
@@ -31,6 +32,7 @@ void run_emit_adjustment(struct events events, const struct run *run);
 
 void run_emit_start(struct events events, int64_t resumed_at, int64_t total_steps);
 void run_emit_epoch(struct events events, const struct run_epoch *epoch);
+void run_emit_metric(struct events events, const struct run_metric *metric);
 void run_emit_score(struct events events, double loss, double accuracy);
 void run_emit_trace(struct events events, const struct action_list *actions);
 void run_emit_rank(struct events events, const struct run_rank *rank);
@@ -40,4 +42,5 @@ void run_emit_path(struct events events, const char *name, const char *path);
 
 /* Of a struct run_epoch, as checkpoints and reports have it too. */
 extern const struct field run_epoch_fields[];
+extern const struct field run_metric_fields[];
 json_t *run_epochs_json(const struct run_epoch *epochs, int count);

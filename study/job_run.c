@@ -188,6 +188,7 @@ bool job_run(const struct job *job, const struct comm *team, const struct topolo
         .world = team,
         .progress = progress,
         .events = {.take = comm_rank(team) == 0 ? report : NULL, .context = &reporting},
+        .metrics = job->run.task == TASK_BENCHMARK ? NULL : job->run.training.metrics,
         .seed = (uint64_t)job->run.seed,
         .synchronous_sends = job->run.synchronous_sends,
         .files = &files};

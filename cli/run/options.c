@@ -4,6 +4,8 @@
 #include "cli/command.h"
 #include "db/database.h"
 
+#include <stdio.h>
+
 #define AT(member) offsetof(struct run_options, member)
 
 static const struct option_spec data_specs[] = {
@@ -23,6 +25,8 @@ static const struct option_spec data_specs[] = {
      AT(request.training.data.flip)},
     {"shift", "PIXELS", "move training images by up to so much each way", OPTION_COUNT,
      AT(request.training.data.shift)},
+    {"class-weights", "CLASS=WEIGHT,...", "weigh these classes in the training loss (1)",
+     OPTION_TEXT, AT(class_weights)},
 };
 
 static const struct option_spec training_specs[] = {
@@ -47,7 +51,9 @@ static const struct option_spec training_specs[] = {
      AT(request.training.resume)},
     {"save-stopped", NULL, "save the weights of a run that is stopped early too", OPTION_FLAG,
      AT(request.training.save_stopped)},
-    {"evaluate", NULL, "train nothing, and give the weights' loss and accuracy", OPTION_FLAG,
+    {"metrics", "LIST", "such as auc,mae,top_k_accuracy:k=3, or none (the model's own)",
+     OPTION_TEXT, AT(metrics)},
+    {"evaluate", NULL, "train nothing, and give the weights' loss and metrics", OPTION_FLAG,
      AT(request.evaluate)},
     {"predict", "FILE.npy", "train nothing, and write the model's outputs", OPTION_PATH,
      AT(request.predict)},
@@ -144,6 +150,8 @@ static bool check_task(const struct run_request *request, struct error *err)
         {"no-scale", data->no_scale, ON_DATA},
         {"flip", data->flip, ON_DATA},
         {"shift", data->shift, ON_DATA},
+        {"class-weights", *data->class_weights, TRAINING},
+        {"metrics", *training->metrics, ON_DATA},
     };
     int task = !*data->path ? BENCHMARK : run_request_trains(request) ? TRAINING : INFERENCE;
     for (int i = 0; i < COUNT_OF(rules); i++) {
@@ -221,6 +229,13 @@ static bool check_values(const struct run_request *request, struct error *err)
     return check_input(training->data.path, err) && check_input(training->weights, err);
 }
 
+/* The request holds its texts, so that it can travel to the ranks. */
+static bool copy_list(const char *name, const char *list, char *to, size_t size, struct error *err)
+{
+    return !list || (size_t)snprintf(to, size, "%s", list) < size ||
+           error_input(err, "--%s may have at most %zu characters", name, size - 1);
+}
+
 bool run_options_parse(int argc, char **argv, struct run_options *options, struct error *err)
 {
     *options = defaults;
@@ -235,6 +250,11 @@ bool run_options_parse(int argc, char **argv, struct run_options *options, struc
                            "unexpected argument '%s': hpf-run takes one PLAN.db, and data goes "
                            "after --data",
                            options->more_operands.items[0]);
-    return check_task(&options->request, err) && check_pairs(options, err) &&
+    struct training *training = &options->request.training;
+    return copy_list("metrics", options->metrics, training->metrics, sizeof training->metrics,
+                     err) &&
+           copy_list("class-weights", options->class_weights, training->data.class_weights,
+                     sizeof training->data.class_weights, err) &&
+           check_task(&options->request, err) && check_pairs(options, err) &&
            check_values(&options->request, err);
 }

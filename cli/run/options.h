@@ -9,6 +9,7 @@
 struct run_options {
     const char *database;
     struct run_request request;
+    const char *metrics, *class_weights;
     struct session_limits limits;
     struct option_texts merge, more_operands;
     int plan, rerun;

@@ -20,6 +20,21 @@ static void add_steps(json_t *object, const struct run *run)
     report_set_real(object, "first_step_s", run->first_step_s > 0 ? run->first_step_s : NAN);
 }
 
+/* As the loss has them: "auc" and "validation_auc" in an epoch, and "test_auc" of the run. */
+static void add_metrics(json_t *object, const struct run *run)
+{
+    for (const struct run_metric *m = run->metrics; m < run->metrics + run->metric_count; m++) {
+        json_t *epoch = json_array_get(json_object_get(object, "epochs"), (size_t)m->epoch - 1);
+        char *key = text_format("%s_%s", m->epoch ? m->split : "test", m->name);
+        const char *own = text_equal(m->split, "train") ? m->name : key;
+        if (epoch && !json_member(epoch, own))
+            report_set_real(epoch, own, m->value);
+        if (run->tested && m->epoch == run_saved_epoch(run) && text_starts_with(key, "test_"))
+            report_set_real(object, key, m->value);
+        free(key);
+    }
+}
+
 json_t *report_run_json(const struct measurement *measurement)
 {
     const struct run *run = &measurement->run;
@@ -51,6 +66,7 @@ json_t *report_run_json(const struct measurement *measurement)
         json_object_set_new(object, "resumed_at", json_integer(run->resumed_at));
         json_object_set_new(object, "epochs", run_epochs_json(run->epochs, run->epoch_count));
     }
+    add_metrics(object, run);
     if (run->adjusted_step_s > 0) {
         report_set_real(object, "adjusted_step_s", run->adjusted_step_s);
         json_object_set_new(object, "disturbed", json_boolean(run->disturbed));

@@ -1,7 +1,6 @@
 /* What hpf-run prints after a run on data. */
 #include "cli/run/report.h"
 
-#include "base/numbers.h"
 #include "cli/advice.h"
 #include "executor/outputs/predictions.h"
 
@@ -9,12 +8,19 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void print_score(const char *name, double loss, double accuracy)
+/* `split` is NULL for an evaluation's only one. */
+static void print_score(const char *name, double loss, double accuracy, const struct run *run,
+                        const char *split)
 {
     if (isnan(accuracy))
-        printf("%s loss: %.4f\n", name, loss);
+        printf("%s loss: %.4f", name, loss);
     else
-        printf("%s accuracy: %.4f (loss %.4f)\n", name, accuracy, loss);
+        printf("%s accuracy: %.4f (loss %.4f)", name, accuracy, loss);
+    for (const struct run_metric *m = run->metrics; m < run->metrics + run->metric_count; m++)
+        if (m->epoch == run_saved_epoch(run) && (!split || text_equal(m->split, split)) &&
+            !text_has_word(isnan(accuracy) ? "loss" : "loss accuracy", m->name))
+            printf(", %s %.4f", m->name, m->value);
+    printf("\n");
 }
 
 static void print_training(const struct measurement *done)
@@ -29,12 +35,13 @@ static void print_training(const struct measurement *done)
         printf("Step: %s measured%s, %s simulated; %.1f images/s\n", text_seconds(run->step_s).text,
                run->oversubscribed ? " on oversubscribed cores" : "",
                text_seconds(done->plan.predicted_step_s).text, run->images_per_s);
-    int saved = run->best_epoch ? MIN(run->best_epoch, run->epoch_count) : run->epoch_count;
+    int saved = run_saved_epoch(run);
     const struct run_epoch *last = saved > 0 ? &run->epochs[saved - 1] : NULL;
     if (last && run->status != RUN_STOPPED && !isnan(last->validation_loss))
-        print_score("Validation", last->validation_loss, last->validation_accuracy);
+        print_score("Validation", last->validation_loss, last->validation_accuracy, run,
+                    "validation");
     if (run->tested)
-        print_score("Test", run->test_loss, run->test_accuracy);
+        print_score("Test", run->test_loss, run->test_accuracy, run, "test");
     if (*run->checkpoint)
         printf("Checkpoints: %s\n", run->checkpoint);
 }
@@ -83,7 +90,7 @@ void report_training(void *as_json, const struct runner *runner, const struct me
     } else {
         printf("%s\n", run->kind);
         if (run->tested)
-            print_score("Evaluated", run->test_loss, run->test_accuracy);
+            print_score("Evaluated", run->test_loss, run->test_accuracy, run, NULL);
     }
     if (*runner->request->predict)
         printf("Predictions: %s\n", run->output);

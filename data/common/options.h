@@ -12,6 +12,7 @@ struct data_options {
     int split;               /* to evaluate or predict: 1 + an enum split, or 0 for the usual one */
     bool flip;               /* mirror half of the training images left to right */
     int shift;               /* move them by up to so many pixels */
+    char class_weights[8192]; /* such as "1=4,7=0.5", or empty */
     bool only_headers; /* the set is opened to be counted: its samples are neither checked nor read
                         */
 };

@@ -46,9 +46,14 @@ bool port_picture(const struct data_port *port, struct picture *picture)
     return true;
 }
 
+int request_output_count(const struct dataset_request *request)
+{
+    return request->port_count - request->input_count - request->weight_count;
+}
+
 int request_ports_read(const struct dataset_request *request)
 {
-    return request->use == USE_PREDICT ? request->input_count : request->port_count;
+    return request->input_count + (request->use == USE_PREDICT ? 0 : request_output_count(request));
 }
 
 enum split split_of_word(const char *word)

@@ -18,11 +18,13 @@ struct dims {
     int64_t at[DATA_MAX_RANK];
 };
 
-/* One of the model's inputs or outputs. */
+/* One of the model's inputs or outputs, or the sample weights of an output. */
 struct data_port {
     struct dims dims; /* an output is rows of classes, which its last dimension counts */
     bool is_target;
-    bool needed; /* by this process. Otherwise only the headers are read */
+    bool is_weight; /* a target too, whose `dims` are the rows that its loss weighs */
+    bool unused;    /* nothing reads it, so the data need not have it */
+    bool needed;    /* by this process. Otherwise only the headers are read */
 
     bool channels_first;
     bool unscaled;  /* the model rescales bytes itself */
@@ -36,8 +38,9 @@ struct data_port {
 };
 
 struct dataset_request {
-    const struct data_port *ports; /* the inputs and then the outputs */
+    const struct data_port *ports; /* the inputs, the outputs, and then any weights */
     int input_count, port_count;
+    int weight_count; /* 0, or as many as the outputs */
     enum data_use use;
     struct data_options options;
     uint64_t seed;
@@ -61,7 +64,9 @@ size_t port_floats(const struct data_port *port);
 /* False unless the port's samples have two axes, with or without channels. */
 bool port_picture(const struct data_port *port, struct picture *picture);
 
-/* How many of the ports have data: predictions need no targets. */
+int request_output_count(const struct dataset_request *request);
+
+/* How many of the ports need data: predictions need no targets, and weights may be absent. */
 int request_ports_read(const struct dataset_request *request);
 
 /* The split that a file or folder name such as "val" stands for, in any case, or SPLIT_COUNT. */

@@ -14,7 +14,8 @@ static const char *const split_keys[SPLIT_COUNT] = {"train", "test", "val"};
 
 /* What a key such as "x_train_1", "X_test" or "val_labels" says. */
 struct meaning {
-    bool is_target;
+    bool is_target, is_weight; /* a weight is a target too */
+    bool numbered;
     enum split split; /* SPLIT_COUNT if it names none */
     int64_t index;
     int distance; /* from the usual spelling: the nearest key wins */
@@ -37,6 +38,10 @@ static bool find_role(const char *word, struct meaning *meaning)
     static const char *const words[][2] = {
         {"x", "y"},          {"images", "labels"}, {"image", "label"},   {"inputs", "targets"},
         {"input", "target"}, {"data", "outputs"},  {"features", "masks"}};
+    if (strcasecmp(word, "w") == 0) {
+        meaning->is_target = meaning->is_weight = true;
+        return true;
+    }
     for (int i = 0; i < COUNT_OF(words); i++) {
         for (int role = 0; role < 2; role++) {
             if (strcasecmp(word, words[i][role]) == 0) {
@@ -65,6 +70,7 @@ static bool understand(const char *key, struct meaning *meaning)
             meaning->split = split_of_word(word);
             splits++;
         } else if (text_parse_integer(word, &meaning->index)) {
+            meaning->numbered = true;
             numbers++;
         } else {
             return false;
@@ -194,7 +200,7 @@ static bool refuse_missing(struct shelf *shelf, enum split split, int port, stru
 {
     const struct dataset_request *request = shelf->source->request;
     bool is_target = port >= request->input_count;
-    int count = is_target ? request->port_count - request->input_count : request->input_count;
+    int count = is_target ? request_output_count(request) : request->input_count;
     char number[16] = "";
     if (count > 1)
         snprintf(number, sizeof number, "_%d", is_target ? port - request->input_count : port);
@@ -218,10 +224,11 @@ static bool choose_keys(const struct shelf *shelf, enum split split, struct key 
     for (int distance = 0; distance <= 2; distance++) {
         for (struct key *key = shelf->keys; key < shelf->keys + shelf->count; key++) {
             const struct meaning *meaning = &key->meaning;
-            if (!key->understood || meaning->split != split || meaning->distance != distance)
+            if (!key->understood || meaning->is_weight || meaning->split != split ||
+                meaning->distance != distance)
                 continue;
             int first = meaning->is_target ? request->input_count : 0;
-            int count = (meaning->is_target ? request->port_count : request->input_count) - first;
+            int count = meaning->is_target ? request_output_count(request) : request->input_count;
             key->used = first >= request_ports_read(request);
             if (key->used || (meaning->index >= count && distance == 2))
                 continue;
@@ -256,6 +263,37 @@ static bool open_array(const struct shelf *shelf, struct key *key, struct data_a
     return (ok && npy_read_header(array, err)) || error_within(err, "%s", array->name);
 }
 
+/* Weights without a number are for every output. */
+static bool open_weights(const struct shelf *shelf, enum split split, struct key *key,
+                         struct error *err)
+{
+    const struct dataset_request *request = shelf->source->request;
+    int first = request->port_count - request->weight_count;
+    if (key->meaning.index >= request->weight_count)
+        return error_input(err, "%s: it has %s, and the model has %s; number them from 0",
+                           shelf->path, key->name,
+                           text_count(request->weight_count, "output", "outputs").text);
+    for (int p = first; p < request->port_count; p++) {
+        struct data_array *array = &shelf->source->arrays[split][p];
+        if (request->ports[p].unused || (key->meaning.numbered && key->meaning.index != p - first))
+            continue;
+        if (array->name)
+            return error_input(err, "%s: %s and another array both weigh output %d; keep one",
+                               shelf->path, key->name, p - first);
+        if (!open_array(shelf, key, array, err))
+            return false;
+    }
+    return true;
+}
+
+static bool has_targets(const struct dataset_request *request)
+{
+    for (int p = request->input_count; p < request_ports_read(request); p++)
+        if (!request->ports[p].unused)
+            return true;
+    return false;
+}
+
 /* A test set without targets is for predictions, and is passed over otherwise. */
 static bool open_split(struct shelf *shelf, enum split split, struct error *err)
 {
@@ -266,10 +304,15 @@ static bool open_split(struct shelf *shelf, enum split split, struct error *err)
     bool wanted = split == SPLIT_TRAIN && request->use == USE_TRAIN;
     for (int p = 0; p < ports; p++)
         wanted |= chosen[p] &&
-                  (p >= request->input_count || request->use == USE_PREDICT || split != SPLIT_TEST);
+                  (p >= request->input_count || !has_targets(request) || split != SPLIT_TEST);
     for (int p = 0; ok && wanted && p < ports; p++)
-        ok = chosen[p] ? open_array(shelf, chosen[p], &shelf->source->arrays[split][p], err)
-                       : refuse_missing(shelf, split, p, err);
+        if (!request->ports[p].unused)
+            ok = chosen[p] ? open_array(shelf, chosen[p], &shelf->source->arrays[split][p], err)
+                           : refuse_missing(shelf, split, p, err);
+    bool weighs = wanted && request->weight_count && request->use != USE_PREDICT;
+    for (struct key *key = shelf->keys; ok && weighs && key < shelf->keys + shelf->count; key++)
+        if (key->understood && key->meaning.is_weight && key->meaning.split == split)
+            ok = open_weights(shelf, split, key, err);
     free(chosen);
     return ok;
 }

@@ -51,12 +51,12 @@ bool source_check_one_pair(const struct data_source *source, const char *format,
     const struct dataset_request *request = source->request;
     if (request->input_count == 1 && request_ports_read(request) <= 2)
         return true;
-    return error_input(
-        err,
-        "%s: %s give one input and one label a sample, and the model has %s and %s; "
-        "save an .npz file with x_train_0, y_train_0 and so on",
-        request->options.path, format, text_count(request->input_count, "input", "inputs").text,
-        text_count(request->port_count - request->input_count, "output", "outputs").text);
+    return error_input(err,
+                       "%s: %s give one input and one label a sample, and the model has %s and %s; "
+                       "save an .npz file with x_train_0, y_train_0 and so on",
+                       request->options.path, format,
+                       text_count(request->input_count, "input", "inputs").text,
+                       text_count(request_output_count(request), "output", "outputs").text);
 }
 
 char *source_folder(const char *path, const char **name)

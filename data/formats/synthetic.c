@@ -50,7 +50,7 @@ void synthetic_open(struct data_source *source)
 {
     for (int p = 0; p < source->request->port_count; p++) {
         const struct data_port *port = &source->request->ports[p];
-        if (!port->needed)
+        if (!port->needed || port->is_weight)
             continue;
         struct data_array *array = &source->arrays[SPLIT_TRAIN][p];
         *array = make_array(port, random_key(0, RANDOM_SYNTHETIC, (uint64_t)p));

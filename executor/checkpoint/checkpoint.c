@@ -65,6 +65,7 @@ static bool open_latest(struct checkpoints *checkpoints, struct trainer_state *a
                    checkpoints->lock ? checkpoints->stem : NULL, err) ||
         !checkpoint_file_match(file, execution->graph, err))
         return false;
+    checkpoints->metrics = json_incref(json_object_get(state, "metrics"));
     const char *version = checkpoint_state_doubt(state, &checkpoints->identity);
     if (version)
         progress_note(execution->progress,
@@ -145,7 +146,8 @@ bool checkpoints_find(struct checkpoints *checkpoints, bool resume, struct train
 }
 
 static struct checkpoint_file *begin_file(struct checkpoints *checkpoints,
-                                          const struct trainer_state *at, struct error *err)
+                                          const struct trainer_state *at, json_t *metrics,
+                                          struct error *err)
 {
     if (!*checkpoints->folder &&
         !outputs_claim_folder(checkpoints->stem, checkpoints->folder, err)) {
@@ -168,6 +170,7 @@ static struct checkpoint_file *begin_file(struct checkpoints *checkpoints,
     char *path = checkpoint_folder_path(checkpoints->folder, at->step);
     json_t *state = checkpoint_state_write(&checkpoints->identity, at, checkpoints->history.epochs);
     best_describe(&checkpoints->best, state);
+    json_object_set(state, "metrics", metrics);
     char *names = feed_class_names(checkpoints->feed);
     if (*names)
         json_object_set_new(state, "class_names", json_string(names));
@@ -203,8 +206,11 @@ static bool try_writing(struct checkpoints *checkpoints, const struct trainer *t
 {
     const struct comm *world = checkpoints->execution->world;
     ACTIVITY("writing a checkpoint");
+    json_t *metrics = trainer_save_metrics(trainer);
     struct checkpoint_file *file =
-        leads(checkpoints) ? begin_file(checkpoints, trainer_get_state(trainer), err) : NULL;
+        leads(checkpoints) ? begin_file(checkpoints, trainer_get_state(trainer), metrics, err)
+                           : NULL;
+    json_decref(metrics);
     struct weights_sink sink = {.write = write_slice,
                                 .context = file,
                                 .with_state = true,
@@ -263,6 +269,7 @@ void checkpoints_close(struct checkpoints *checkpoints, bool finished)
     lease_release(checkpoints->lock);
     free(checkpoints->history.epochs);
     weights_copy_free(checkpoints->best.weights);
+    json_decref(checkpoints->metrics);
     if (unasked)
         rmdir(checkpoints->folder); /* which fails unless it is empty */
 }

@@ -18,6 +18,7 @@ struct checkpoints {
     struct best_epoch best; /* the caller names its monitor, if any, and keeps it up to date */
     struct identity identity;
     struct history history; /* whole on rank 0; the caller appends each epoch */
+    json_t *metrics;        /* on rank 0: those of the checkpoint that was found, or NULL */
     bool found;             /* there is a checkpoint to go on from */
     int64_t latest_step, latest_epoch;
     double latest_rate;

@@ -86,7 +86,7 @@ static bool start(struct inferring *task, struct error *err)
 static bool evaluate(const struct inferring *task, struct error *err)
 {
     struct score score;
-    if (!trainer_evaluate(task->trainer, feed_scored_split(task->inputs.feed), &score, err))
+    if (!trainer_report_scores(task->trainer, feed_scored_split(task->inputs.feed), &score, err))
         return false;
     run_emit_score(task->inputs.execution->events, score.loss, score.accuracy);
     return true;

@@ -1,5 +1,6 @@
 #include "executor/tasks/inputs.h"
 
+#include "executor/meter.h"
 #include "executor/outputs/outputs.h"
 #include "executor/weights_files.h"
 
@@ -20,6 +21,11 @@ bool inputs_open(struct task_inputs *inputs, struct task_sources sources, struct
     const struct comm *world = execution->world;
     bool leads = comm_rank(world) == 0;
     inputs->origin = (struct weights_origin){.execution = execution};
+    /* The trainer would refuse unsuitable metrics too, but only after the data has been read. */
+    struct meter *meter = meter_create(execution, err);
+    if (!meter)
+        return false;
+    meter_destroy(meter);
     bool writable = !leads || !*sources.save ||
                     outputs_check_save(execution, sources.save, sources.data->path, err);
     if (!comm_agree(world, writable, err))

@@ -1,5 +1,6 @@
 #include "executor/tasks/patience.h"
 
+#include "executor/meter.h"
 #include "graph/ops/end.h"
 
 #include <math.h>
@@ -25,34 +26,41 @@ static bool has_accuracy(const struct graph *graph)
     return false;
 }
 
-bool patience_check(const char *monitor, const struct graph *graph, const struct feed *feed,
+bool patience_check(const char *monitor, const struct execution *execution, const struct feed *feed,
                     struct error *err)
 {
     const char *name = bare_name(monitor);
-    bool judges = has_accuracy(graph);
-    if (!text_equal(name, "loss") && !(judges && text_equal(name, "accuracy")))
+    bool judges = has_accuracy(execution->graph);
+    bool rises = false;
+    if (!text_equal(name, "loss") && !(judges && text_equal(name, "accuracy")) &&
+        !meter_knows(execution, name, &rises))
         return error_input(err,
-                           "there is no figure '%s' to stop early on; there are loss%s, and "
-                           "the same after val_",
-                           monitor, judges ? " and accuracy" : "");
+                           "there is no figure '%s' to stop early on; there are loss%s and the "
+                           "run's metrics, and the same after val_",
+                           monitor, judges ? ", accuracy" : "");
     return name == monitor || feed_samples(feed, SPLIT_VALIDATION) ||
            error_input_coded(err, "no_validation", "stopping early on %s needs a validation set",
                              monitor);
 }
 
-struct best_record patience_after(struct best_record record, const struct run_epoch *epoch)
+struct best_record patience_after(struct best_record record, const struct execution *execution,
+                                  const struct trainer *trainer, int epoch)
 {
     const char *name = bare_name(record.monitor);
-    bool validates = name != record.monitor;
+    const char *split = split_names[name == record.monitor ? SPLIT_TRAIN : SPLIT_VALIDATION];
     bool rises = text_equal(name, "accuracy");
-    double figure = rises       ? validates ? epoch->validation_accuracy : epoch->accuracy
-                    : validates ? epoch->validation_loss
-                                : epoch->loss;
+    meter_knows(execution, name, &rises);
+    int count = 0;
+    const struct run_metric *metrics = trainer_get_metrics(trainer, &count);
+    double figure = NAN;
+    for (const struct run_metric *m = metrics; m < metrics + count; m++)
+        if (m->epoch == epoch && text_equal(m->split, split) && text_equal(m->name, name))
+            figure = m->value;
     bool better = rises ? figure > record.figure : figure < record.figure;
     record.waited++;
     if (record.epoch ? better : !isnan(figure)) {
         record.figure = figure;
-        record.epoch = epoch->epoch;
+        record.epoch = epoch;
         record.waited = 0;
     }
     return record;

@@ -5,11 +5,12 @@
 #include "executor/checkpoint/best.h"
 
 /* Fails unless the epochs will have a figure of this name. */
-bool patience_check(const char *monitor, const struct graph *graph, const struct feed *feed,
+bool patience_check(const char *monitor, const struct execution *execution, const struct feed *feed,
                     struct error *err);
 
 /* The record after one more epoch. */
-struct best_record patience_after(struct best_record record, const struct run_epoch *epoch);
+struct best_record patience_after(struct best_record record, const struct execution *execution,
+                                  const struct trainer *trainer, int epoch);
 
 /* The first epoch never ends a run. */
 static inline bool patience_is_over(const struct best_record *record, int patience, int64_t epochs)

@@ -20,6 +20,8 @@ struct training {
     int patience;
     char monitor[64]; /* empty for val_loss */
 
+    char metrics[1024]; /* for the execution */
+
     char checkpoint[PATH_MAX];
     double checkpoint_every_s;
     bool resume, save_stopped;

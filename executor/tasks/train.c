@@ -48,22 +48,22 @@ static void show_step(const struct fitting *task)
         (double)at->position / at->seconds, text_seconds(left_s).text);
 }
 
-static void describe_score(struct text *line, const char *start, double loss, double accuracy)
+static void show_epoch(const struct fitting *task, int epoch)
 {
-    text_append(line, "%s loss %.4f", start, loss);
-    if (!isnan(accuracy))
-        text_append(line, ", accuracy %.4f", accuracy);
-}
-
-static void show_epoch(const struct fitting *task, const struct run_epoch *epoch)
-{
+    int count = 0;
+    const struct run_metric *metrics = trainer_get_metrics(task->trainer, &count);
     struct text line = {0};
-    describe_score(&line, "", epoch->loss, epoch->accuracy);
-    if (feed_samples(task->inputs.feed, SPLIT_VALIDATION))
-        describe_score(&line, "; validation", epoch->validation_loss, epoch->validation_accuracy);
-    if (feed_samples(task->inputs.feed, SPLIT_TEST))
-        describe_score(&line, "; test", epoch->test_loss, epoch->test_accuracy);
-    progress_note(task->execution->progress, "epoch %d:%s", epoch->epoch, line.chars);
+    const char *split = split_names[SPLIT_TRAIN];
+    for (const struct run_metric *metric = metrics; metric < metrics + count; metric++) {
+        if (metric->epoch != epoch)
+            continue;
+        if (!text_equal(metric->split, split))
+            text_append(&line, "; %s", split = metric->split);
+        else if (line.chars)
+            text_append(&line, ",");
+        text_append(&line, " %s %.4f", metric->name, metric->value);
+    }
+    progress_note(task->execution->progress, "epoch %d:%s", epoch, line.chars);
     free(line.chars);
 }
 
@@ -130,7 +130,8 @@ static bool copy_weights(struct fitting *task, struct weights_copy **copy, struc
 static bool watch_epoch(struct fitting *task, const struct run_epoch *epoch, struct error *err)
 {
     struct best_epoch *best = &task->checkpoints.best;
-    struct best_record record = patience_after(best->record, epoch);
+    struct best_record record =
+        patience_after(best->record, task->execution, task->trainer, epoch->epoch);
     comm_broadcast(task->execution->world, &record, sizeof record);
     if (task->at->position > 0) {
         task->last_is_best = record.epoch == epoch->epoch;
@@ -160,7 +161,7 @@ static bool end_epoch(struct fitting *task, struct error *err)
     }
     struct history *history = &task->checkpoints.history;
     *APPEND(history->epochs, history->count) = epoch;
-    show_epoch(task, &epoch);
+    show_epoch(task, epoch.epoch);
     return !task->training->patience || watch_epoch(task, &epoch, err);
 }
 
@@ -315,8 +316,8 @@ static bool prepare(struct fitting *task, const struct execution *execution,
     task->samples = feed_samples(task->inputs.feed, SPLIT_TRAIN);
     if (!task->samples)
         return error_input(err, "%s has no samples to train on", training->data.path);
-    if (training->patience && !patience_check(task->checkpoints.best.record.monitor,
-                                              execution->graph, task->inputs.feed, err))
+    if (training->patience &&
+        !patience_check(task->checkpoints.best.record.monitor, execution, task->inputs.feed, err))
         return false;
     task->batch = (int)MIN(execution->recipe->batch, task->samples);
     int64_t steps_per_epoch = (task->samples + task->batch - 1) / task->batch;
@@ -370,6 +371,8 @@ static bool start(struct fitting *task, struct error *err)
                                task->at->earlier_steps + task->at->step,
                                task->at->has_rate ? 0 : task->total_steps - task->at->step, err))
         return false;
+    if (comm_rank(execution->world) == 0)
+        trainer_restore_metrics(task->trainer, task->checkpoints.metrics);
     for (int e = 0; e < history->count; e++)
         run_emit_epoch(execution->events, &history->epochs[e]);
     run_emit_start(execution->events, task->first.step, task->total_steps);

@@ -43,7 +43,7 @@ struct loss_settings {
     double weight, smoothing, delta;
     double alpha, gamma; /* of the focal losses; an alpha of zero balances nothing */
     char name[64];       /* of the output, for reports, or empty */
-    char metrics[256];   /* what to report unless the user chooses, with commas between */
+    char metrics[512];   /* reported unless the user chooses others: a list of graph/metric.h */
 };
 
 static inline int graph_input(struct graph *graph, const struct input_settings *settings)
