@@ -17,6 +17,7 @@ from typing import Any
 from .. import _live
 from .calls import DRAWS, OPERATORS, follow
 from .tensor import (
+    Shape,
     Traced,
     current,
     is_traced,
@@ -171,6 +172,7 @@ def hook_keras_2(patch: Any, model: Any) -> None:
     for module in (backend, keras.backend):
         for name in KERAS_2_FUNCTIONS:
             patch(module, name, replacement(name, getattr(module, name)))
+    divert(patch, backend, "int_shape", lambda x: tuple(Shape(x.shape).as_list()))
     divert(patch, backend, "is_keras_tensor", lambda x: False)
     divert(patch, keras.layers.Layer, "_set_save_spec", ignore)
     divert(patch, keras.Model, "_set_save_spec", ignore)

@@ -354,13 +354,7 @@ def resize(
 ) -> Tensor:
     check_channels_last(data_format)
     x, sides = lift(x), sizes(size)
-    settings = {
-        "size": [1, 1],
-        "stride": [1, 1],
-        "dilation": [1, 1],
-        "sides": sides,
-        "antialias": antialias,
-    }
+    settings = {"size": [1, 1], "sides": sides, "antialias": antialias}
     settings["interpolation"] = "" if interpolation == "nearest" else interpolation
     return windowed("resize", x, [*x.shape[:-3], *sides, x.shape[-1]], settings)
 

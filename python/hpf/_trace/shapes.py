@@ -251,6 +251,11 @@ def get_item(x: Tensor, key: Any) -> Tensor:
     return viewed(x, x.shape)
 
 
+@traces("tf.getitem")
+def tf_get_item(x: Tensor, key: Any) -> Tensor:
+    return get_item(x, tuple(key) if isinstance(key, list) else key)
+
+
 @traces()
 def slice_(x: Tensor, starts: Any, lengths: Any) -> Tensor:
     x = lift(x)
