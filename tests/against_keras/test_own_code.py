@@ -242,6 +242,8 @@ class Keras3(Case):
                     ops.dot_product_attention(x, x * 2, x, is_causal=True),
                     ops.maximum(x, 0.5) + keras.activations.relu(x, 0.1, 2) + ops.glu(x)[..., :1],
                     x - ops.mean(x, axis=0),
+                    ops.fft2((x, ops.zeros_like(x)))[0] / 4 + ops.rms_normalization(x, self.bias),
+                    ops.batch_normalization(x, self.bias, ops.ones((4,)), -1),
                 ]
                 return ops.concatenate([L.Flatten()(r) for r in results], 1) / 9
 

@@ -87,10 +87,11 @@ def own_methods(layer: Any) -> set[str]:
 
 
 def is_plain_activation(code: Any) -> bool:
-    """Keras saves a function by its name, so only its own are what their names say."""
+    """Keras saves a function by its name, so only a library's are what their names say."""
     plain = "activations" in getattr(code, "__module__", "") and inspect.isroutine(code)
-    named = getattr(code, "__name__", "") in current().replaced
-    return code is None or named or (plain and _live.is_library_code(code))
+    name = getattr(code, "__name__", "")
+    plain |= name in ("relu", "tanh", "sigmoid", "selu", "softplus")
+    return code is None or name in current().replaced or (plain and _live.is_library_code(code))
 
 
 def is_built_in(layer: Any, outermost: bool = True) -> bool:

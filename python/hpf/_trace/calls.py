@@ -47,33 +47,33 @@ def as_sizes(array: Any) -> Any:
     return Shape(array) if array.ndim else array.item()
 
 
+def converted(value: Any, *_: Any) -> Any:
+    return as_sizes(objects(value))
+
+
 # For shapes and the batch's size, which stay numbers so that other shapes can be made of them.
 ON_SIZES: dict[str, Callable[..., Any]] = {
-    "concat": lambda parts, *_, **__: Shape(size for part in parts for size in sizes(part)),
-    "stack": lambda parts, *_, **__: Shape(sizes(parts)),
-    "unstack": lambda parts, *_, **__: list(parts),
-    "expand_dims": lambda size, *_, **__: Shape([size]),
-    "convert_to_tensor": lambda value, *_, **__: as_sizes(objects(value)),
-    "prod": lambda parts, *_, **__: math.prod(sizes(parts)),
-    "getitem": lambda parts, key, **__: Shape(parts)[key],
-    "multiply": lambda a, b, **__: as_sizes(np.array(objects(a) * known(b).astype(object))),
+    "concat": lambda parts, *_: Shape(size for part in parts for size in sizes(part)),
+    "stack": lambda parts, *_: Shape(sizes(parts)),
+    "unstack": lambda parts, *_: list(parts),
+    "expand_dims": lambda size, *_: Shape([size]),
+    "prod": lambda parts, *_: math.prod(sizes(parts)),
+    "multiply": lambda a, b, *_: as_sizes(
+        np.array(objects(a) * np.array(sizes(b), object).squeeze())
+    ),
+    **dict.fromkeys(("convert_to_tensor", "cast", "array"), converted),
 }
-for alias, name in (
-    ("concatenate", "concat"),
-    ("reduce_prod", "prod"),
-    ("cast", "convert_to_tensor"),
-    ("array", "convert_to_tensor"),
-):
-    ON_SIZES[alias] = ON_SIZES[name]
+ON_SIZES.update(concatenate=ON_SIZES["concat"], reduce_prod=ON_SIZES["prod"])
 
 
-def on_sizes(name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> bool:
-    leaves = _live.flatten([arguments, keywords])
-    if name not in ON_SIZES or not is_traced(arguments[:1]):
-        return False
-    if any(isinstance(leaf, Traced) or is_variable(leaf) for leaf in leaves):
-        return False
-    return not any(isinstance(leaf, float) or "float" in kind_of(leaf) for leaf in leaves)
+def are_sizes(arguments: Sequence[Any]) -> bool:
+    def fits(leaf: Any) -> bool:
+        if isinstance(leaf, (Traced, float)) or is_variable(leaf):
+            return False
+        is_tensor = hasattr(leaf, "dtype") and not isinstance(leaf, type)
+        return "float" not in kind_of(leaf.dtype if is_tensor else leaf)
+
+    return is_traced(arguments[0]) and all(map(fits, _live.flatten(arguments)))
 
 
 @functools.cache
@@ -105,7 +105,9 @@ def translated(own: Any, original: Any, arguments: Sequence[Any], keywords: Any)
 def from_data(arguments: Any) -> bool:
     """Whether Keras can compute all these from the data alone."""
     return all(
-        leaf.recipe is not None if isinstance(leaf, Traced) else not is_traced(leaf)
+        leaf.recipe is not None
+        if isinstance(leaf, Traced)
+        else not (is_traced(leaf) or inspect.isroutine(leaf))
         for leaf in _live.flatten(arguments)
     )
 
@@ -129,8 +131,10 @@ def follow(name: str, original: Any, arguments: Sequence[Any], keywords: dict[st
         if plain == "convert_to_tensor":
             return arguments[0]
         return current().preprocess(original, arguments, keywords)
-    if on_sizes(plain, arguments, keywords):
-        return ON_SIZES[plain](*arguments, **keywords)
+    if plain in ON_SIZES:
+        given = list(signature(original).bind(*arguments, **keywords).arguments.values())
+        if are_sizes(given):
+            return ON_SIZES[plain](*given)
     own = FUNCTIONS.get(name) or FUNCTIONS.get(plain)
     if own is None:
         return NotImplemented

@@ -19,6 +19,7 @@ from .tensor import (
     constant,
     elements,
     held,
+    is_traced,
     kind_of,
     known,
     lift,
@@ -268,17 +269,12 @@ def where(condition: Tensor, yes: Tensor, no: Tensor) -> Tensor:
 
 @traces()
 def cond(condition: Tensor, yes: Any, no: Any) -> Tensor:
-    return yes() if lift(condition) else no()
+    return yes() if (lift if is_traced(condition) else known)(condition) else no()
 
 
 @traces()
 def logical_not(x: Tensor) -> Tensor:
     return test(x, "equal")
-
-
-@traces("isnan")
-def is_nan(x: Tensor) -> Tensor:
-    refuse("it tests for NaN")
 
 
 @traces()

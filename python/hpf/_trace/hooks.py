@@ -37,16 +37,18 @@ KERAS_2_FUNCTIONS = (
 STATE = "it changes a variable, as a metric or a running statistic does"
 
 
-def replacement(name: str, original: Any, draws: bool = False) -> Any:
+def replacement(name: str, original: Any, always: bool = False) -> Any:
+    """With `always`, even a call with only known arguments is traced."""
+
     @functools.wraps(original)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        if current() is None or not (draws or is_traced([arguments, keywords])):
+        if current() is None or not (always or is_traced([arguments, keywords])):
             return original(*arguments, **keywords)
         result = follow(name, original, arguments, keywords)
         if result is not NotImplemented:
             return result
         try:
-            if not draws:  # it may be made of functions that are known
+            if not always:  # it may be made of functions that are known
                 return original(*arguments, **keywords)
         except (TypeError, ValueError, AttributeError, RuntimeError):
             pass
@@ -79,7 +81,7 @@ def backend_replacements(modules: Sequence[Any]) -> dict[Any, Any]:
             own = inspect.isfunction(function) and function.__module__ == module.__name__
             if own and not name.startswith(("_", "compute_")):
                 draws = module.__name__.endswith(".random") and "seed" not in name
-                found[function] = replacement(name, function, draws)
+                found[function] = replacement(name, function, draws or name == "cond")
     is_tensor = modules[0].is_tensor
     return {**found, is_tensor: lambda x: isinstance(x, Traced) or is_tensor(x)}
 
@@ -96,6 +98,9 @@ def hook_keras_3(patch: Any) -> None:
     # Keras spells this one as a convolution with a constant kernel.
     for name in {"_extract_patches", "_extract_patches_2d"} & set(vars(ops.image)):
         patch(ops.image, name, replacement("extract_patches", getattr(ops.image, name)))
+    if hasattr(package.core, "CustomGradientFunction"):  # torch would pass the tensors through
+        gradient = package.core.CustomGradientFunction
+        divert(patch, gradient, "apply", lambda *_, **__: refuse("it has a gradient of its own"))
     variable = backend.Variable
     patch(variable, "value", property(while_tracing(variable.value.fget, lift)))
     divert(patch, variable, "assign", refuse_state)
@@ -175,6 +180,7 @@ def hook_keras_2(patch: Any, model: Any) -> None:
     divert(patch, backend, "int_shape", lambda x: tuple(Shape(x.shape).as_list()))
     divert(patch, backend, "is_keras_tensor", lambda x: False)
     divert(patch, keras.layers.Layer, "_set_save_spec", ignore)
+    divert(patch, keras.layers.Layer, "add_metric", refuse_state)
     divert(patch, keras.Model, "_set_save_spec", ignore)
     divert(patch, keras.Sequential, "_build_graph_network_for_inferred_shape", ignore)
 

@@ -21,8 +21,8 @@ from .elements import (
     test,
     where,
 )
-from .products import einsum
-from .shapes import along, moveaxis, one_hot, repeat, split, viewed
+from .products import einsum, matmul
+from .shapes import along, matrix_transpose, moveaxis, one_hot, repeat, split, viewed
 from .tensor import (
     Tensor,
     Traced,
@@ -82,6 +82,44 @@ def softmax(x: Tensor, axis: Any = -1) -> Tensor:
 @traces()
 def log_softmax(x: Tensor, axis: Any = -1) -> Tensor:
     return over_rows("log_softmax", x, axis)
+
+
+@traces()
+def batch_normalization(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    axis: int,
+    offset: Tensor = None,
+    scale: Tensor = None,
+    epsilon: float = 1e-3,
+) -> Tensor:
+    x = moveaxis(x, axis, -1)
+    return moveaxis(tf_batch_normalization(x, mean, variance, offset, scale, epsilon), -1, axis)
+
+
+@traces("tf.batch_normalization")
+def tf_batch_normalization(
+    x: Tensor, mean: Tensor, variance: Tensor, offset: Tensor, scale: Tensor, epsilon: float
+) -> Tensor:
+    x = multiply(subtract(x, mean), curve(add(lift(variance), epsilon), "rsqrt"))
+    return add(multiply(x, 1 if scale is None else scale), 0 if offset is None else offset)
+
+
+@traces()
+def fft(pair: Tensor) -> Tensor:
+    """As a product with the transform's matrix."""
+    real, imaginary = map(lift, pair)
+    matrix = np.fft.fft(np.eye(real.shape[-1]))
+    return (
+        subtract(matmul(real, matrix.real), matmul(imaginary, matrix.imag)),
+        add(matmul(real, matrix.imag), matmul(imaginary, matrix.real)),
+    )
+
+
+@traces()
+def fft2(pair: Tensor) -> Tensor:
+    return tuple(map(matrix_transpose, fft([matrix_transpose(x) for x in fft(pair)])))
 
 
 def logits_of(x: Traced, function: str) -> Traced | None:
