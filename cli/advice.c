@@ -63,8 +63,10 @@ static const struct advice {
     {"series_needs_machine", "--series goes with --machine or --from"},
     {"strategy_data", "drop --partitions and --cuts, or use --strategy hybrid"},
     {"strategy_model", "drop --replicas, or use --strategy hybrid"},
+    {"subclassed", "or trace it in Python, with hpf.export(model, \"model.hpf\")"},
     {"subclassed_functional",
-     "or if it computes what its layers say, pass --replace CLASS=Functional"},
+     "or trace it in Python, with hpf.export(model, \"model.hpf\"); or if it computes what its "
+     "layers say, pass --replace CLASS=Functional"},
     {"threads_exceed_cores", "lower --threads, or pass --oversubscribe for a test"},
     {"too_few_cores", "tune again here, or pass --oversubscribe to run it slowly"},
     {"too_few_hosts", "run it in a job (--sbatch writes one) or with a --hostfile that has them, "

@@ -308,9 +308,9 @@ bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *e
     if (keras_class_find(keras_class_name(model)) && !keras_is_custom(model))
         return error_input(err, "this is a single %s layer; save a whole model",
                            keras_class_name(model));
-    return error_input_coded(err,
-                             json_member(config, "output_layers") ? "subclassed_functional" : "",
-                             "%s is a subclass, whose Python code is not in the file; save a plain "
-                             "keras.Model(inputs, outputs) or keras.Sequential instead",
-                             keras_class_name(model));
+    return error_input_coded(
+        err, json_member(config, "output_layers") ? "subclassed_functional" : "subclassed",
+        "%s is a subclass, whose Python code is not in the file; save a plain "
+        "keras.Model(inputs, outputs) or keras.Sequential instead",
+        keras_class_name(model));
 }

@@ -1,7 +1,18 @@
 """Models with code of their own train as in Keras."""
 
 import numpy as np
-from live_support import Case, around, keras, needs_keras_2, needs_tensorflow, noise, tf, tf_keras
+from live_support import (
+    Case,
+    around,
+    check,
+    hpf,
+    keras,
+    needs_keras_2,
+    needs_tensorflow,
+    noise,
+    tf,
+    tf_keras,
+)
 
 L, ops = keras.layers, keras.ops
 
@@ -46,6 +57,43 @@ class Keras3(Case):
                 return L.Add()([x, L.Reshape((10, 8))(mixed)])
 
         self.agrees(lambda: around(keras, (6, 6, 3), Patches(), Attention(), lambda x: x[:, 0]))
+
+    def test_custom_blocks_give_the_units_of_plain_layers(self):
+        class Block(L.Layer):
+            def build(self, shape):
+                self.attend, self.norm = (
+                    L.MultiHeadAttention(2, 4, dropout=0.1),
+                    L.LayerNormalization(),
+                )
+                self.feed = keras.Sequential([L.Dense(16, "gelu"), L.Dense(8), L.Dropout(0.1)])
+
+            def call(self, x, training=False):
+                causal = ops.tril(ops.ones((ops.shape(x)[1],) * 2))
+                x = self.norm(x + self.attend(x, x, attention_mask=causal, training=training))
+                return x + self.feed(x)
+
+        def plain(x):
+            attended = L.MultiHeadAttention(2, 4, dropout=0.1)(x, x, use_causal_mask=True)
+            x = L.LayerNormalization()(L.Add()([x, attended]))
+            return L.Add()([x, L.Dropout(0.1)(L.Dense(8)(L.Dense(16, "gelu")(x)))])
+
+        def units(*layers):
+            header = check(around(keras, (6, 8), *layers)).lowered.header
+            return [
+                (unit["op"], unit["inputs"], {**unit["settings"], "name": ""})
+                for unit in header["units"]
+            ]
+
+        self.assertEqual(units(Block(), Block()), units(plain, plain))
+
+    def test_tracing_leaves_keras_as_it_was(self):
+        backend = keras.src.backend
+        owners = [backend, backend.numpy, backend.random, backend.Variable, L.Layer, L.Conv2D]
+        model = around(keras, (4,), L.Lambda(lambda x: x if x[0, 0] else x, output_shape=(4,)))
+        before = [dict(vars(owner)) for owner in owners]
+        check(around(keras, (4,), L.Lambda(ops.sin)))
+        self.assertRaises(hpf.InputError, check, model)
+        self.assertEqual([dict(vars(owner)) for owner in owners], before)
 
     def test_a_decoder_with_tied_embeddings_and_a_masked_loss(self):
         class Decoder(keras.Model):
