@@ -290,7 +290,7 @@ def record(layer: Any, call: Any, named: dict[str, Any], description: dict[str, 
     step = {"steps": steps, "arguments": found.others, "keywords": found.keywords}
     given = [(list(map(own_size, x.shape)), x.kind) for x in found.tensors]
     key = json.dumps([str(type(layer)), {**description["config"], "name": ""}, step, given])
-    if key not in RESULTS or library_class(layer) is not type(layer) or "Lambda" in key:
+    if key not in RESULTS or "registered_name" in description:  # a stand-in's config says little
         RESULTS[key] = probe(layer, call, named)
     results, step["layer"] = RESULTS[key], description
     step["elements"] = [math.prod(shape) for shape, _ in results]

@@ -33,7 +33,11 @@ def lower(
     """`settings` are as in a Keras file's compile_config, and `words` are hpf-tune's."""
     model, steps = trace.recording.model, Steps()
     trained = set(map(id, _live.trained_variables(model)))
-    for node in in_order([*trace.roots(), *trace.ports]):
+    nodes = in_order([*trace.roots(), *trace.ports])
+    if not trace.recording.training:  # a batch norm is one unit only if all of it is frozen
+        norms = [node for node in nodes if node.layer[1] == "BatchNormalization"]
+        trained -= {id(each) for node in norms for each in node.variables} - set(trace.penalties)
+    for node in nodes:
         steps.add(node, trace.ports, trained)
     outputs = [
         {"name": name, "value": steps.values[id(node)], "mask": mask and steps.values[id(mask)]}
