@@ -194,6 +194,8 @@ def probe(layer: Any, call: Any, named: dict[str, Any]) -> list[tuple[tuple[int,
     with recording_into(None):
         given = _live.mapped(lambda x: (zeros_for if computes else symbol_for)(x, layer), named)
         first = given.pop(next(iter(given)))
+        if computes and getattr(layer, "data_format", "") == "channels_first":  # not on a CPU
+            return [(tuple(layer.compute_output_shape(first.shape)), layer.compute_dtype)]
         result = (
             call(layer, first, **given) if computes else layer.compute_output_spec(first, **given)
         )

@@ -19,6 +19,7 @@ import operator
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -111,6 +112,7 @@ class Traced:
 
     __array_ufunc__ = None
     __hash__ = object.__hash__
+    op = SimpleNamespace(type="")  # in which Keras 2's losses look for logits
 
     def __init__(self, node: Node, shape: Iterable[Any], kind: str) -> None:
         self.node = node
