@@ -232,6 +232,12 @@ static struct stretch stretch_of(const struct feed *feed, const struct selection
 typedef bool reader(const struct dataset *dataset, struct dataset_scratch *scratch, int port,
                     const struct pick *pick, float *values, struct error *err);
 
+int64_t feed_sample_at(const struct feed *feed, const struct selection *selection, int64_t index)
+{
+    struct stretch stretch = stretch_of(feed, selection, 0, selection->samples);
+    return stretch_sample(&stretch, feed->data, index);
+}
+
 /* A sample that cannot be read becomes zeros, which every kernel accepts, until feed_check. */
 static void read_batch(const struct batch *batch, reader *read, int port, float *values,
                        size_t floats, bool decodes)

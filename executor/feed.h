@@ -33,6 +33,9 @@ struct selection {
 /* Before each step. The result serves that step, and its context is the feed. */
 struct exchange feed_select(struct feed *feed, const struct selection *selection);
 
+/* The sample at a position, counted from the selection's first. */
+int64_t feed_sample_at(const struct feed *feed, const struct selection *selection, int64_t index);
+
 /* Once a step has read its samples: whether this rank could, and they are still those that were
  * checked at the start. Not collective. */
 bool feed_check(struct feed *feed, struct error *err);

@@ -10,6 +10,7 @@ struct trainer {
     struct recipe recipe; /* the stage's, with any rate that was set */
     const struct recipe *given;
     struct feed *feed;
+    int *sizes, size_count; /* of the batches that the stage takes, besides the recipe's */
     struct trainer_state state;
     struct meter *meter;
     struct run_metric *metrics; /* of the epochs so far */

@@ -17,10 +17,10 @@ struct trainer *trainer_open(const struct execution *execution, struct feed *fee
         (struct trainer){.recipe = *execution->recipe, .given = execution->recipe, .feed = feed};
     struct execution own = *execution;
     own.recipe = &trainer->recipe;
-    int last_batches[SPLIT_COUNT];
     for (enum split split = 0; split < SPLIT_COUNT; split++)
-        last_batches[split] = (int)(feed_samples(feed, split) % own.recipe->batch);
-    if (!stage_create(&trainer->stage, &own, last_batches, SPLIT_COUNT, err)) {
+        numbers_insert(&trainer->sizes, &trainer->size_count,
+                       (int)(feed_samples(feed, split) % own.recipe->batch));
+    if (!stage_create(&trainer->stage, &own, trainer->sizes, trainer->size_count, err)) {
         trainer_close(trainer);
         return NULL;
     }
@@ -40,6 +40,7 @@ void trainer_close(struct trainer *trainer)
     stage_destroy(&trainer->stage);
     meter_destroy(trainer->meter);
     free(trainer->metrics);
+    free(trainer->sizes);
     free(trainer);
 }
 
@@ -97,7 +98,7 @@ static bool write_slice(void *context, struct weight_slice slice, const float *v
     return file->calls->write(file, slice, values, err);
 }
 
-bool trainer_save(const struct trainer *trainer, const char *path, const char *class_names,
+bool trainer_write(const struct trainer *trainer, const char *path, const char *class_names,
                   struct weights_source unused, struct error *err)
 {
     const struct execution *execution = &trainer->stage.execution;
@@ -117,9 +118,16 @@ bool trainer_save(const struct trainer *trainer, const char *path, const char *c
               trainer_get_weights(trainer, &sink, err) &&
               comm_agree(execution->world, !file || file->calls->publish(file, err), err);
     weights_file_close(file);
-    if (ok && leads)
-        run_emit_path(execution->events, "output", path);
     return ok;
+}
+
+bool trainer_save(const struct trainer *trainer, const char *path, const char *class_names,
+                  struct weights_source unused, struct error *err)
+{
+    if (!trainer_write(trainer, path, class_names, unused, err))
+        return false;
+    run_emit_path(trainer->stage.execution.events, "output", path);
+    return true;
 }
 
 /* The pauses grow with the run, so that a long one has few events, and loses little in a crash. */
@@ -142,71 +150,92 @@ void trainer_emit_step(struct trainer *trainer)
 bool trainer_run_batch(struct trainer *trainer, struct step_spec spec, struct step_result *result,
                        struct error *err)
 {
-    spec.checked = trainer->feed;
+    spec.checked = spec.checked ? spec.checked : trainer->feed;
     *result = step_run(&trainer->stage, &spec);
     return !result->bad_samples ||
-           comm_agree(trainer->stage.execution.world, feed_check(trainer->feed, err), err);
+           comm_agree(trainer->stage.execution.world, feed_check(spec.checked, err), err);
 }
 
-static void add_totals(struct totals *sums, struct totals more)
+void totals_add(struct totals *sums, struct totals more)
 {
     sums->loss += more.loss;
     sums->correct += more.correct;
     sums->judged += more.judged;
 }
 
-static void begin_epoch_if_due(struct trainer *trainer)
+void trainer_begin_epoch(struct trainer *trainer)
 {
     struct trainer_state *state = &trainer->state;
-    if (state->position < feed_samples(trainer->feed, SPLIT_TRAIN))
-        return;
     meter_clear(trainer->meter, TALLY_EPOCH);
-    *state = (struct trainer_state){.step = state->step,
-                                    .earlier_steps = state->earlier_steps,
-                                    .epoch = state->epoch + 1,
-                                    .loss = state->loss,
-                                    .has_rate = state->has_rate,
-                                    .rate = state->rate};
+    state->epoch++;
+    state->position = 0;
+    state->sums = (struct totals){0};
+    state->seconds = 0;
 }
 
-bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
-                  struct step_report *report, struct error *err)
+static void begin_epoch_if_due(struct trainer *trainer)
+{
+    if (trainer->state.position >= feed_samples(trainer->feed, SPLIT_TRAIN))
+        trainer_begin_epoch(trainer);
+}
+
+static void count_step(struct trainer *trainer, const struct step_report *report)
 {
     struct trainer_state *state = &trainer->state;
-    if (!optimizer_check_steps(&trainer->recipe.optimizer, optimizer_steps(trainer), 1, err))
+    state->step++;
+    state->position += report->samples;
+    state->seconds += report->seconds;
+    state->loss = report->totals.loss / report->samples;
+    totals_add(&state->sums, report->totals);
+    if (trainer->first_step_s == 0)
+        trainer->first_step_s = process_age_s();
+}
+
+bool trainer_run(struct trainer *trainer, const struct trainer_batch *batch,
+                 struct trainer_requests requests, struct step_report *report, struct error *err)
+{
+    bool trains = batch->selection.training;
+    if (!optimizer_check_steps(&trainer->recipe.optimizer, optimizer_steps(trainer), trains, err))
         return false;
-    begin_epoch_if_due(trainer);
-    int64_t left = feed_samples(trainer->feed, SPLIT_TRAIN) - state->position;
-    struct selection selection = {.split = SPLIT_TRAIN,
-                                  .first = state->position,
-                                  .samples = (int)MIN(trainer->recipe.batch, left),
-                                  .training = true,
-                                  .epoch = state->epoch};
     double start_s = process_now_s();
-    struct step_spec spec = {.exchange = feed_select(trainer->feed, &selection),
-                             .samples = selection.samples,
-                             .training = true,
+    struct step_spec spec = {.exchange = feed_select(batch->feed, &batch->selection),
+                             .samples = batch->selection.samples,
+                             .training = trains,
                              .step = optimizer_steps(trainer),
+                             .checked = batch->feed,
                              .stop = requests.stop,
                              .checkpoint = requests.checkpoint};
-    spec.exchange = meter_watch(trainer->meter, spec.exchange);
+    spec.exchange = batch->capture ? capture_batch(batch->capture, spec.exchange, spec.samples) : meter_watch(trainer->meter, spec.exchange);
     struct step_result result;
     if (!trainer_run_batch(trainer, spec, &result, err))
         return false;
     *report =
         (struct step_report){.samples = spec.samples,
                              .seconds = process_now_s() - start_s,
-                             .requests = {.stop = result.stop, .checkpoint = result.checkpoint}};
-    state->step++;
-    state->position += spec.samples;
-    state->seconds += report->seconds;
-    state->loss = result.totals.loss / spec.samples;
-    add_totals(&state->sums, result.totals);
-    meter_add(trainer->meter, TALLY_EPOCH, &result, spec.samples);
-    if (trainer->first_step_s == 0)
-        trainer->first_step_s = process_age_s();
+                             .requests = {.stop = result.stop, .checkpoint = result.checkpoint},
+                             .totals = result.totals,
+                             .output_losses = result.output_losses};
+    if (trains) {
+        count_step(trainer, report);
+        meter_add(trainer->meter, TALLY_EPOCH, &result, spec.samples);
+    }
     trainer_emit_step(trainer);
     return true;
+}
+
+bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
+                  struct step_report *report, struct error *err)
+{
+    const struct trainer_state *state = &trainer->state;
+    begin_epoch_if_due(trainer);
+    int64_t left = feed_samples(trainer->feed, SPLIT_TRAIN) - state->position;
+    struct trainer_batch batch = {.feed = trainer->feed,
+                                  .selection = {.split = SPLIT_TRAIN,
+                                                .first = state->position,
+                                                .samples = (int)MIN(trainer->recipe.batch, left),
+                                                .training = true,
+                                                .epoch = state->epoch}};
+    return trainer_run(trainer, &batch, requests, report, err);
 }
 
 static struct score score_of(struct totals sums, int64_t samples)
@@ -237,8 +266,8 @@ bool trainer_evaluate(struct trainer *trainer, enum split split, struct score *s
         spec.exchange = meter_watch(trainer->meter, spec.exchange);
         if (!trainer_run_batch(trainer, spec, &result, err))
             return false;
-        add_totals(&sums, result.totals);
         meter_add(trainer->meter, TALLY_EVALUATION, &result, spec.samples);
+        totals_add(&sums, result.totals);
         trainer_emit_step(trainer);
         progress_update(trainer->stage.execution.progress, "%" PRId64 "/%" PRId64 " %s samples",
                         first + selection.samples, samples, names[split]);

@@ -5,6 +5,7 @@
  * trainer emits the events "step", "metric", "epoch", "output" and "trace". */
 #pragma once
 
+#include "executor/capture.h"
 #include "executor/feed.h"
 #include "executor/weights.h"
 
@@ -51,6 +52,11 @@ bool trainer_get_weights(const struct trainer *trainer, const struct weights_sin
 bool trainer_save(const struct trainer *trainer, const char *path, const char *class_names,
                   struct weights_source unused, struct error *err);
 
+/* Likewise for a file that is no result of the run, and so gets no event. And back. */
+bool trainer_write(const struct trainer *trainer, const char *path, const char *class_names,
+                   struct weights_source unused, struct error *err);
+bool trainer_load(struct trainer *trainer, const char *path, struct error *err);
+
 /* What one rank wants to happen after a step. The step tells the others. */
 struct trainer_requests {
     bool stop, checkpoint;
@@ -60,13 +66,34 @@ struct step_report {
     int samples;
     double seconds;                   /* by this rank's clock */
     struct trainer_requests requests; /* of all ranks; a signal or the time limit asks to stop */
+    struct totals totals;
+    const double *output_losses; /* as in struct step_result */
 };
+
+void totals_add(struct totals *sums, struct totals more);
 
 /* Trains on the epoch's next batch, or after its last on the first of a new epoch. It fails,
  * changing nothing, if samples cannot be read or a table of rates lacks the step. A loss that is
  * not finite is no failure. */
 bool trainer_step(struct trainer *trainer, struct trainer_requests requests,
                   struct step_report *report, struct error *err);
+
+/* A batch that the caller chooses, of any feed for the same execution. It is trained on, as part of
+ * the current epoch, if the selection says so. */
+struct trainer_batch {
+    struct feed *feed;
+    struct selection selection;
+    struct capture *capture; /* may be NULL; else it gets the outputs, and no metric does */
+};
+
+bool trainer_run(struct trainer *trainer, const struct trainer_batch *batch,
+                 struct trainer_requests requests, struct step_report *report, struct error *err);
+void trainer_begin_epoch(struct trainer *trainer);
+
+/* Lets batches have these sizes too, up to the recipe's. For a new one the weights pass through a
+ * .hpf file at `path`, as in trainer_save. After a failure the trainer can only be closed. */
+bool trainer_prepare_sizes(struct trainer *trainer, const int *sizes, int count, const char *path,
+                           struct weights_source unused, struct error *err);
 
 /* Scores the epoch so far, with the validation and test sets, and begins the next if it is
  * complete. This and the next two fail with STATUS_STOPPED if a request to stop cuts them short. */

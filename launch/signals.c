@@ -4,6 +4,8 @@
 #include "base/stop.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
 
 static void (*end_process)(void);
 static volatile sig_atomic_t deferring, insisting;
@@ -28,6 +30,21 @@ static void wake(int number)
     (void)number;
 }
 
+/* Python names itself in HPF_CALLER. Its death is a request to stop, which the ranks get from the
+ * command. */
+static void follow_caller(void)
+{
+    const char *caller = getenv("HPF_CALLER");
+    if (!caller)
+        return;
+    long id = strtol(caller, NULL, 10);
+    unsetenv("HPF_CALLER");
+    prctl(PR_SET_PDEATHSIG, SIGUSR1);
+    struct process_facts facts;
+    if (!process_describe(id, &facts))
+        raise(SIGUSR1);
+}
+
 void signals_catch(void (*end_at_once)(void))
 {
     end_process = end_at_once;
@@ -48,6 +65,7 @@ void signals_catch(void (*end_at_once)(void))
     action.sa_handler = wake;
     for (int i = 0; i < COUNT_OF(survived); i++)
         sigaction(survived[i], &action, NULL);
+    follow_caller();
 }
 
 bool signals_defer(bool defers)

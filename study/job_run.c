@@ -108,6 +108,9 @@ static bool run_task(const struct execution *execution, const struct job *job, d
                                   .evaluate = job->run.evaluate,
                                   .predictions = job->run.predict,
                                   .save = training->save};
+    enum data_use use = *job->run.predict ? USE_PREDICT : USE_EVALUATE;
+    if (*training->orders && !job_task_only_checks(job->run.task))
+        return task_serve(execution, training, job->run.task == TASK_TRAIN ? USE_TRAIN : use, err);
     switch (job->run.task) {
     case TASK_TRAIN:
         return task_train(execution, training, err);

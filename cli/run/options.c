@@ -90,6 +90,8 @@ static const struct option_spec running_specs[] = {
      AT(request.oversubscribe)},
     {"synchronous-sends", NULL, "let no send finish before its receive, for tests", OPTION_FLAG,
      AT(request.synchronous_sends)},
+    {"orders", "DIR", "run the batches that Python orders in this folder", OPTION_PATH,
+     AT(request.training.orders)},
     {"json", NULL, "print a JSON object for each plan", OPTION_FLAG, AT(json)},
 };
 
@@ -152,6 +154,7 @@ static bool check_task(const struct run_request *request, struct error *err)
         {"shift", data->shift, ON_DATA},
         {"class-weights", *data->class_weights, TRAINING},
         {"metrics", *training->metrics, ON_DATA},
+        {"orders", *training->orders, ON_DATA},
     };
     int task = !*data->path ? BENCHMARK : run_request_trains(request) ? TRAINING : INFERENCE;
     for (int i = 0; i < COUNT_OF(rules); i++) {
@@ -203,6 +206,8 @@ static bool check_pairs(const struct run_options *options, struct error *err)
         {training->data.scale && training->data.no_scale,
          "--scale and --no-scale contradict each other; give one"},
         {*training->monitor && !training->patience, "--monitor needs --patience"},
+        {*training->orders && training->patience,
+         "--patience does not go with --orders; in Python, use Keras's EarlyStopping"},
         {training->resume && !*training->checkpoint,
          "--resume needs --checkpoint DIR; a stopped run prints its folder"},
     };

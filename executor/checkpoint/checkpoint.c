@@ -17,6 +17,14 @@ static bool leads(const struct checkpoints *checkpoints)
     return comm_rank(checkpoints->execution->world) == 0;
 }
 
+static void identify(struct checkpoints *checkpoints)
+{
+    struct identity *identity = &checkpoints->identity;
+    identity_find(checkpoints->execution, checkpoints->feed, identity);
+    if (checkpoints->of_stream)
+        *identity->data = *identity->batch = *identity->norm_group = '\0';
+}
+
 static bool lock_folder(struct checkpoints *checkpoints, struct error *err)
 {
     if (file_make_folder(checkpoints->folder, err))
@@ -133,7 +141,7 @@ bool checkpoints_find(struct checkpoints *checkpoints, bool resume, struct train
     TEXT_SET(checkpoints->folder, checkpoints->asked);
     if (!*checkpoints->folder)
         return true;
-    identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);
+    identify(checkpoints);
     ACTIVITY("opening the checkpoint folder");
     if (!comm_agree(world, !leads(checkpoints) || open_folder(checkpoints, resume, state, err),
                     err))
@@ -245,7 +253,7 @@ bool checkpoints_write(struct checkpoints *checkpoints, const struct trainer *tr
         checkpoints->latest_epoch == at->epoch && checkpoints->latest_rate == at->rate)
         return true;
     if (!*checkpoints->identity.model)
-        identity_find(checkpoints->execution, checkpoints->feed, &checkpoints->identity);
+        identify(checkpoints);
     bool lacks_room = false;
     struct error reason;
     bool ok = try_writing(checkpoints, trainer, &lacks_room, &reason);

@@ -16,6 +16,7 @@ struct checkpoints {
     struct weights_origin *origin; /* open on rank 0; the checkpoint to resume from replaces it */
 
     struct best_epoch best; /* the caller names its monitor, if any, and keeps it up to date */
+    bool of_stream; /* whose samples and batch may be others each time; set it before finding */
     struct identity identity;
     struct history history; /* whole on rank 0; the caller appends each epoch */
     json_t *metrics;        /* on rank 0: those of the checkpoint that was found, or NULL */

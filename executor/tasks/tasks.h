@@ -5,7 +5,7 @@
  * whatever the plan, builds no trainer, and changes no file. */
 #pragma once
 
-#include "data/common/options.h"
+#include "data/common/request.h"
 #include "executor/executor.h"
 
 /* It is plain data, so that it can travel to the ranks. */
@@ -26,6 +26,7 @@ struct training {
     double checkpoint_every_s;
     bool resume, save_stopped;
 
+    char orders[PATH_MAX]; /* the folder of a task that a caller drives */
     char stem[PATH_MAX]; /* outputs that were given no name get a new one that begins with this */
 };
 
@@ -42,6 +43,11 @@ bool task_train(const struct execution *execution, const struct training *traini
  */
 bool task_check_training(const struct execution *execution, const struct training *training,
                          struct error *err);
+
+/* Trains, evaluates or predicts, as far as `use` allows, on the batches that a caller orders (see
+ * orders.h). Checkpoints and stops are as in task_train. */
+bool task_serve(const struct execution *execution, const struct training *training,
+                enum data_use use, struct error *err);
 
 /* What to do with weights that stay as they are. */
 struct inference {

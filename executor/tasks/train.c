@@ -1,12 +1,10 @@
 /* Training for epochs, with checkpoints. */
-#include "executor/tasks/tasks.h"
+#include "executor/tasks/fitting.h"
 
 #include "base/numbers.h"
 #include "base/process.h"
 #include "base/stop.h"
-#include "executor/checkpoint/checkpoint.h"
 #include "executor/outputs/outputs.h"
-#include "executor/tasks/inputs.h"
 #include "executor/tasks/patience.h"
 #include "executor/weights_files.h"
 #include "schedule/run_events.h"
@@ -15,26 +13,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* Step times are kept for so many of the latest steps, so that memory stays flat. */
-enum { RECENT_STEPS = 1024 };
-
-struct fitting {
-    const struct execution *execution;
-    const struct training *training;
-    struct task_inputs inputs;
-    struct checkpoints checkpoints;
-    int batch; /* smaller than the recipe's if the data set is */
-    int64_t samples, total_steps;
-    struct trainer_state first; /* which is zero unless it resumes */
-
-    struct trainer *trainer;
-    const struct trainer_state *at;
-    bool asked_to_stop, stopped, diverged;
-    bool last_is_best; /* an epoch that stays open has beaten the complete ones */
-    double started_s, checkpointed_s, recent_s[RECENT_STEPS];
-    int64_t timed;
-};
 
 static void show_step(const struct fitting *task)
 {
@@ -67,19 +45,18 @@ static void show_epoch(const struct fitting *task, int epoch)
     free(line.chars);
 }
 
-/* Whether the error is of numbers that are no longer finite. It then says what is kept. */
-static bool explain_divergence(struct fitting *task, struct error *err)
+bool fitting_explain(struct fitting *task, struct error *err)
 {
     const struct checkpoints *checkpoints = &task->checkpoints;
-    task->diverged = text_equal(err->code, "diverged");
-    if (task->diverged)
+    task->unsound = text_equal(err->code, "diverged");
+    if (task->unsound)
         error_append(err, " at step %" PRId64, task->at->step);
-    if (task->diverged && checkpoints->found) {
+    if (task->unsound && checkpoints->found) {
         error_append(err, ". The checkpoint of step %" PRId64 " in %s is kept",
                      checkpoints->latest_step, checkpoints->folder);
         TEXT_SET(err->code, "diverged_after_checkpoint");
     }
-    return task->diverged;
+    return false;
 }
 
 /* Unless it is `needed`, a checkpoint that cannot be written is no reason to give up the run. */
@@ -87,8 +64,11 @@ static bool checkpoint(struct fitting *task, bool needed, struct error *err)
 {
     bool ok = checkpoints_write(&task->checkpoints, task->trainer, err);
     task->checkpointed_s = process_now_s();
-    if (ok || explain_divergence(task, err))
-        return ok;
+    if (ok)
+        return true;
+    fitting_explain(task, err);
+    if (task->unsound)
+        return false;
     if (needed)
         return error_within(err, "step %" PRId64 " has no checkpoint", task->at->step);
     progress_note(task->execution->progress,
@@ -98,26 +78,35 @@ static bool checkpoint(struct fitting *task, bool needed, struct error *err)
     return true;
 }
 
-static bool take_step(struct fitting *task, struct error *err)
+bool fitting_checkpoint_is_due(const struct fitting *task)
 {
-    double unsaved_s = process_now_s() - task->checkpointed_s;
-    struct trainer_requests requests = {.checkpoint =
-                                            unsaved_s >= task->training->checkpoint_every_s};
-    struct step_report report;
-    if (!trainer_step(task->trainer, requests, &report, err))
-        return false;
-    task->asked_to_stop = report.requests.stop;
+    return process_now_s() - task->checkpointed_s >= task->training->checkpoint_every_s;
+}
+
+bool fitting_note_step(struct fitting *task, const struct step_report *report, struct error *err)
+{
+    task->asked_to_stop = report->requests.stop;
     /* The first step warms up, and the second takes its place. */
-    if (report.samples == task->batch) {
-        task->recent_s[MAX(task->timed - 1, 0) % RECENT_STEPS] = report.seconds;
+    if (report->samples == task->batch) {
+        task->recent_s[MAX(task->timed - 1, 0) % RECENT_STEPS] = report->seconds;
         task->timed++;
     }
     if (!isfinite(task->at->loss)) {
         error_set_coded(err, STATUS_FAILED, "diverged", "the loss is not finite");
-        return !explain_divergence(task, err);
+        return fitting_explain(task, err);
     }
+    return !report->requests.checkpoint || checkpoint(task, false, err);
+}
+
+static bool take_step(struct fitting *task, struct error *err)
+{
+    struct trainer_requests requests = {.checkpoint = fitting_checkpoint_is_due(task)};
+    struct step_report report;
+    if (!trainer_step(task->trainer, requests, &report, err) ||
+        !fitting_note_step(task, &report, err))
+        return false;
     show_step(task);
-    return !report.requests.checkpoint || checkpoint(task, false, err);
+    return true;
 }
 
 static bool copy_weights(struct fitting *task, struct weights_copy **copy, struct error *err)
@@ -137,10 +126,8 @@ static bool watch_epoch(struct fitting *task, const struct run_epoch *epoch, str
         task->last_is_best = record.epoch == epoch->epoch;
         return true;
     }
-    if (record.epoch == epoch->epoch && !copy_weights(task, &best->weights, err)) {
-        explain_divergence(task, err);
-        return false;
-    }
+    if (record.epoch == epoch->epoch && !copy_weights(task, &best->weights, err))
+        return fitting_explain(task, err);
     best->record = record;
     return true;
 }
@@ -168,7 +155,7 @@ static bool end_epoch(struct fitting *task, struct error *err)
 static bool loop(struct fitting *task, struct error *err)
 {
     const struct trainer_state *at = task->at;
-    task->started_s = task->checkpointed_s = process_now_s();
+    task->started_s = process_now_s();
     task->execution->progress->shown_s = task->started_s;
     task->asked_to_stop = comm_max(task->execution->world, stop_requested()) > 0;
     for (;;) {
@@ -225,9 +212,7 @@ static bool save(struct fitting *task, struct error *err)
     free(names);
     if (!saved && claims && ok)
         unlink(path);
-    if (!saved)
-        explain_divergence(task, err);
-    return saved;
+    return saved || fitting_explain(task, err);
 }
 
 /* Afterwards the trainer has its latest weights again, unless it has succeeded or they are lost. */
@@ -244,7 +229,7 @@ static bool save_best(struct fitting *task, struct error *err)
     bool ok = trainer_set_weights(task->trainer, &source, err) && save(task, err);
     struct error lost;
     source = weights_copy_source(latest);
-    task->diverged |= !ok && !trainer_set_weights(task->trainer, &source, &lost);
+    task->unsound |= !ok && !trainer_set_weights(task->trainer, &source, &lost);
     weights_copy_free(latest);
     return ok;
 }
@@ -254,7 +239,7 @@ static bool keep_work(struct fitting *task, struct error *err)
 {
     struct error failure = *err;
     struct error also;
-    if (task->diverged || task->at->step == 0 || !checkpoint(task, true, &also))
+    if (task->unsound || task->at->step == 0 || !checkpoint(task, true, &also))
         return false;
     return error_failed_coded(err, "work_kept", "%s. The work up to step %" PRId64 " is kept in %s",
                               failure.message, task->at->step, task->checkpoints.folder);
@@ -265,8 +250,9 @@ static bool finish(struct fitting *task, struct error *err)
     const struct training *training = task->training;
     if ((task->stopped || *training->checkpoint) && !checkpoint(task, task->stopped, err))
         return false;
-    if ((!task->stopped || training->save_stopped) &&
-        !(restored_epoch(task) ? save_best : save)(task, err))
+    /* A caller that gives orders has fetched the weights, unless it was stopped. */
+    bool saves = task->stopped ? training->save_stopped : *training->save || !*training->orders;
+    if (saves && !(restored_epoch(task) ? save_best : save)(task, err))
         return keep_work(task, err);
     if (task->stopped)
         error_set(err, STATUS_STOPPED, "stopped after step %" PRId64, task->at->step);
@@ -366,35 +352,51 @@ static bool start(struct fitting *task, struct error *err)
         return false;
     if (!weights_any_unused(execution->graph))
         weights_origin_close(&task->inputs.origin);
-    task->at = trainer_get_state(task->trainer);
-    if (!optimizer_check_steps(&execution->recipe->optimizer,
-                               task->at->earlier_steps + task->at->step,
-                               task->at->has_rate ? 0 : task->total_steps - task->at->step, err))
+    const struct trainer_state *at = trainer_get_state(task->trainer);
+    int64_t steps_left = task->checkpoints.of_stream ? 0 : task->total_steps - at->step;
+    if (!optimizer_check_steps(&execution->recipe->optimizer, at->earlier_steps + at->step,
+ at->has_rate ? 0 : steps_left, err))
         return false;
     if (comm_rank(execution->world) == 0)
         trainer_restore_metrics(task->trainer, task->checkpoints.metrics);
     for (int e = 0; e < history->count; e++)
         run_emit_epoch(execution->events, &history->epochs[e]);
-    run_emit_start(execution->events, task->first.step, task->total_steps);
+    run_emit_start(execution->events, task->first.step, task->checkpoints.of_stream ? 0 : task->total_steps);
+    task->at = at;
+    task->checkpointed_s = process_now_s();
     return true;
+}
+
+bool fitting_open(struct fitting *task, const struct execution *execution,
+                  const struct training *training, bool streams, struct error *err)
+{
+    if (!prepare(task, execution, training, err))
+        return false;
+    task->checkpoints.of_stream = streams;
+    if (streams)
+        task->total_steps = INT64_MAX;
+    return checkpoints_lock(&task->checkpoints, err) && find_first_step(task, err) &&
+           start(task, err);
+}
+
+bool fitting_close(struct fitting *task, bool ok, struct error *err)
+{
+    if (task->at) {
+        summarize(task);
+        ok = ok ? finish(task, err) : keep_work(task, err);
+    }
+    trainer_close(task->trainer);
+    inputs_close(&task->inputs);
+    checkpoints_close(&task->checkpoints, ok);
+    return ok;
 }
 
 bool task_train(const struct execution *execution, const struct training *training,
                 struct error *err)
 {
     struct fitting task;
-    bool ok = prepare(&task, execution, training, err) &&
-              checkpoints_lock(&task.checkpoints, err) && find_first_step(&task, err) &&
-              start(&task, err);
-    if (ok) {
-        ok = loop(&task, err);
-        summarize(&task);
-        ok = ok ? finish(&task, err) : keep_work(&task, err);
-    }
-    trainer_close(task.trainer);
-    inputs_close(&task.inputs);
-    checkpoints_close(&task.checkpoints, ok);
-    return ok;
+    bool ok = fitting_open(&task, execution, training, false, err) && loop(&task, err);
+    return fitting_close(&task, ok, err);
 }
 
 bool task_check_training(const struct execution *execution, const struct training *training,
