@@ -86,9 +86,9 @@ static void place_pieces(const struct capture *capture, struct captured *arrays)
         memcpy(&piece, capture->pieces + at, sizeof piece);
         struct captured *array = &arrays[piece.array];
         if (!array->values)
-            *array = (struct captured){
-                .floats = piece.floats,
-                .values = NEW(float, (size_t)capture->samples * piece.floats)};
+            *array =
+                (struct captured){.floats = piece.floats,
+                                  .values = NEW(float, (size_t)capture->samples *piece.floats)};
         size_t bytes = piece.samples * piece.floats * sizeof(float);
         memcpy(array->values + piece.first * piece.floats, capture->pieces + at + sizeof piece,
                bytes);

@@ -99,7 +99,7 @@ static bool write_slice(void *context, struct weight_slice slice, const float *v
 }
 
 bool trainer_write(const struct trainer *trainer, const char *path, const char *class_names,
-                  struct weights_source unused, struct error *err)
+                   struct weights_source unused, struct error *err)
 {
     const struct execution *execution = &trainer->stage.execution;
     const struct weights_files *files = execution->files;
@@ -205,7 +205,8 @@ bool trainer_run(struct trainer *trainer, const struct trainer_batch *batch,
                              .checked = batch->feed,
                              .stop = requests.stop,
                              .checkpoint = requests.checkpoint};
-    spec.exchange = batch->capture ? capture_batch(batch->capture, spec.exchange, spec.samples) : meter_watch(trainer->meter, spec.exchange);
+    spec.exchange = batch->capture ? capture_batch(batch->capture, spec.exchange, spec.samples)
+                                   : meter_watch(trainer->meter, spec.exchange);
     struct step_result result;
     if (!trainer_run_batch(trainer, spec, &result, err))
         return false;

@@ -21,7 +21,7 @@ struct fitting {
     struct trainer *trainer;
     const struct trainer_state *at; /* NULL until it has started */
     bool asked_to_stop, stopped;
-    bool unsound; /* the weights are not worth keeping */
+    bool unsound;      /* the weights are not worth keeping */
     bool last_is_best; /* an epoch that stays open has beaten the complete ones */
     double started_s, checkpointed_s, recent_s[RECENT_STEPS];
     int64_t timed;

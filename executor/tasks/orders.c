@@ -84,8 +84,7 @@ json_t *orders_await(struct orders *orders, struct error *err)
     return order;
 }
 
-bool orders_answer(struct orders *orders, const json_t *order, json_t *members,
-                    struct error *err)
+bool orders_answer(struct orders *orders, const json_t *order, json_t *members, struct error *err)
 {
     struct file_path path = current(orders, "answers");
     json_t *answer = event_named(json_text(order, "event", ""), members);

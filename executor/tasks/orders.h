@@ -26,5 +26,4 @@ struct orders {
 json_t *orders_await(struct orders *orders, struct error *err);
 
 /* Collective. It releases `members`, of which only rank 0's count. */
-bool orders_answer(struct orders *orders, const json_t *order, json_t *members,
-                    struct error *err);
+bool orders_answer(struct orders *orders, const json_t *order, json_t *members, struct error *err);

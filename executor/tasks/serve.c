@@ -30,9 +30,9 @@ static json_t *describe_outputs(const struct graph *graph)
     json_t *outputs = json_array();
     for (int port = 0; port < graph_port_count(graph, true); port++) {
         const struct unit *unit = &graph->units[graph_port_unit(graph, true, port)];
-        json_array_append_new(outputs, json_pack("{so ss}", "shape",
-                                                 describe_shape(unit_shape(unit)), "accuracy",
-                                                 accuracy_of(unit)));
+        json_array_append_new(outputs,
+                              json_pack("{so ss}", "shape", describe_shape(unit_shape(unit)),
+                                        "accuracy", accuracy_of(unit)));
     }
     return outputs;
 }
@@ -60,7 +60,8 @@ static json_t *describe_start(const struct serving *task)
                      task->training.steps, "step", (json_int_t)at->step, "position",
                      (json_int_t)at->position, "loss", at->sums.loss, "correct", at->sums.correct,
                      "judged", at->sums.judged, "rate", event_real(at->has_rate ? at->rate : NAN),
-                     "epochs", run_epochs_json(history->epochs, history->count), "metrics", trainer_save_metrics(fitting->trainer));
+                     "epochs", run_epochs_json(history->epochs, history->count), "metrics",
+                     trainer_save_metrics(fitting->trainer));
 }
 
 static bool give_values(struct serving *task, const json_t *order, json_t *answer,
@@ -82,7 +83,8 @@ static bool take_values(struct serving *task, const json_t *order, json_t *answe
     struct trainer_state state = *trainer_get_state(trainer);
     state.earlier_steps = json_integer_value(json_object_get(order, "iterations")) - state.step;
     trainer_set_state(trainer, &state);
-    task->fitting.unsound = !trainer_load(trainer, serving_path(task, json_text(order, "path", "")).text, err);
+    task->fitting.unsound =
+        !trainer_load(trainer, serving_path(task, json_text(order, "path", "")).text, err);
     return !task->fitting.unsound;
 }
 
@@ -96,7 +98,8 @@ static bool set_rate(struct serving *task, const json_t *order, json_t *answer, 
     return true;
 }
 
-/* The order has the scores, and the metrics' "values". An epoch that is not `complete` stays open for a run that resumes. */
+/* The order has the scores, and the metrics' "values". An epoch that is not `complete` stays open
+ * for a run that resumes. */
 static bool end_epoch(struct serving *task, const json_t *order, json_t *answer, struct error *err)
 {
     (void)answer, (void)err;
@@ -104,8 +107,8 @@ static bool end_epoch(struct serving *task, const json_t *order, json_t *answer,
     struct history *history = &task->fitting.checkpoints.history;
     const struct trainer_state *at = trainer_get_state(trainer);
     struct run_epoch *epoch = APPEND(history->epochs, history->count);
-    *epoch = (struct run_epoch){
-        .epoch = (int)at->epoch + 1, .steps = at->step, .seconds = at->seconds};
+    *epoch =
+        (struct run_epoch){.epoch = (int)at->epoch + 1, .steps = at->step, .seconds = at->seconds};
     event_read_members(order, run_epoch_fields, epoch);
     trainer_restore_metrics(trainer, order);
     run_emit_epoch(task->fitting.execution->events, epoch);
@@ -135,8 +138,9 @@ static bool begin(struct serving *task, const json_t *order, json_t *answer, str
 static const struct {
     const char *name;
     bool (*obey)(struct serving *task, const json_t *order, json_t *answer, struct error *err);
-} handlers[] = {{"begin", begin},   {"run", serving_run}, {"get", give_values}, {"set", take_values},
-                {"rate", set_rate}, {"epoch", end_epoch}, {"end", end}};
+} handlers[] = {{"begin", begin},     {"run", serving_run}, {"get", give_values},
+                {"set", take_values}, {"rate", set_rate},   {"epoch", end_epoch},
+                {"end", end}};
 
 /* An order that fails is answered only if it has something to show. */
 static bool obey(struct serving *task, const json_t *order, struct error *err)
@@ -171,7 +175,8 @@ static bool obey_all(struct serving *task, json_t *order, struct error *err)
     return false;
 }
 
-/* After a stop the caller may be gone, so the values are saved without an order. */
+/* After a stop the caller may be gone, so the values are saved without an order. Samples that are
+ * refused stop it likewise. */
 static bool train(struct serving *task, const struct execution *execution, json_t *first,
                   struct error *err)
 {
@@ -180,12 +185,17 @@ static bool train(struct serving *task, const struct execution *execution, json_
     bool ok = fitting_open(fitting, execution, &task->training, streams, err);
     task->feeds[0] = fitting->inputs.feed;
     ok = ok && obey_all(task, json_incref(first), err);
-    fitting->stopped = !ok && fitting->at && err->status == STATUS_STOPPED && !fitting->unsound;
+    fitting->stopped = !ok && fitting->at && err->status != STATUS_FAILED && !fitting->unsound;
     if (fitting->stopped) {
-        TEXT_SET(task->training.save, serving_path(task, json_text(first, "stopped_values", "")).text);
+        TEXT_SET(task->training.save,
+                 serving_path(task, json_text(first, "stopped_values", "")).text);
         task->training.save_stopped = true;
     }
-    return fitting_close(fitting, ok || fitting->stopped, err);
+    struct error reason = fitting->stopped ? *err : (struct error){0};
+    ok = fitting_close(fitting, ok || fitting->stopped, err);
+    if (reason.status == STATUS_BAD_INPUT)
+        *err = reason;
+    return ok;
 }
 
 static bool infer(struct serving *task, const struct execution *execution, json_t *first,

@@ -23,15 +23,19 @@ struct batches {
     int64_t samples;
     double seconds;
     struct totals sums;
-    double *output_losses;
+    json_t *output_losses; /* of each step in turn, if there are several outputs */
     int output_count;
 };
 
 static const struct field order_fields[] = {
-    FIELD(struct batches, mode),    FIELD(struct batches, feed),
-    FIELD(struct batches, split),   FIELD(struct batches, first),
-    FIELD(struct batches, epoch),   FIELD(struct batches, data),
-    FIELD(struct batches, outputs), FIELD(struct batches, with_targets),
+    FIELD(struct batches, mode),
+    FIELD(struct batches, feed),
+    FIELD(struct batches, split),
+    FIELD(struct batches, first),
+    FIELD(struct batches, epoch),
+    FIELD(struct batches, data),
+    FIELD(struct batches, outputs),
+    FIELD(struct batches, with_targets),
     {0},
 };
 
@@ -86,9 +90,9 @@ static bool prepare_sizes(struct serving *task, const struct batches *batches, s
 {
     struct fitting *fitting = &task->fitting;
     struct file_path path = serving_path(task, "resizing.hpf");
-    fitting->unsound = !trainer_prepare_sizes(fitting->trainer, batches->sizes, batches->count,
-                                              path.text,
-                                              weights_origin_source(&fitting->inputs.origin), err);
+    fitting->unsound =
+        !trainer_prepare_sizes(fitting->trainer, batches->sizes, batches->count, path.text,
+                               weights_origin_source(&fitting->inputs.origin), err);
     return !fitting->unsound;
 }
 
@@ -117,8 +121,8 @@ static bool run_batch(struct serving *task, struct batches *batches, struct erro
     batches->samples += report.samples;
     batches->seconds += report.seconds;
     totals_add(&batches->sums, report.totals);
-    for (int port = 0; port < batches->output_count; port++)
-        batches->output_losses[port] += report.output_losses[port];
+    for (int port = 0; batches->output_count > 1 && port < batches->output_count; port++)
+        json_array_append_new(batches->output_losses, event_real(report.output_losses[port]));
     if (batch.selection.training && !fitting_note_step(fitting, &report, err))
         return false;
     if (report.requests.stop)
@@ -168,17 +172,14 @@ static bool hand_over(const struct serving *task, struct batches *batches, json_
 static void report_sums(const struct batches *batches, json_t *answer)
 {
     json_object_update_new(answer, event_members(answer_fields, batches));
-    json_t *losses = json_array();
-    for (int port = 0; port < batches->output_count; port++)
-        json_array_append_new(losses, event_real(batches->output_losses[port]));
-    json_object_set_new(answer, "output_losses", losses);
+    json_object_set(answer, "output_losses", batches->output_losses);
 }
 
 bool serving_run(struct serving *task, const json_t *order, json_t *answer, struct error *err)
 {
     const struct graph *graph = task->fitting.execution->graph;
     struct batches batches = {.output_count = graph_port_count(graph, true)};
-    batches.output_losses = NEW(double, batches.output_count);
+    batches.output_losses = json_array();
     bool ok = read_order(task, order, &batches, err) && prepare_sizes(task, &batches, err);
     batches.capture = (struct capture){.graph = graph,
                                        .predicts = text_equal(batches.mode, "predict"),
@@ -190,6 +191,6 @@ bool serving_run(struct serving *task, const json_t *order, json_t *answer, stru
     if (handed && batches.steps)
         report_sums(&batches, answer);
     free(batches.sizes);
-    free(batches.output_losses);
+    json_decref(batches.output_losses);
     return ok && handed;
 }

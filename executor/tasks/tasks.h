@@ -27,7 +27,7 @@ struct training {
     bool resume, save_stopped;
 
     char orders[PATH_MAX]; /* the folder of a task that a caller drives */
-    char stem[PATH_MAX]; /* outputs that were given no name get a new one that begins with this */
+    char stem[PATH_MAX];   /* outputs that were given no name get a new one that begins with this */
 };
 
 // clang-format off

@@ -355,13 +355,14 @@ static bool start(struct fitting *task, struct error *err)
     const struct trainer_state *at = trainer_get_state(task->trainer);
     int64_t steps_left = task->checkpoints.of_stream ? 0 : task->total_steps - at->step;
     if (!optimizer_check_steps(&execution->recipe->optimizer, at->earlier_steps + at->step,
- at->has_rate ? 0 : steps_left, err))
+                               at->has_rate ? 0 : steps_left, err))
         return false;
     if (comm_rank(execution->world) == 0)
         trainer_restore_metrics(task->trainer, task->checkpoints.metrics);
     for (int e = 0; e < history->count; e++)
         run_emit_epoch(execution->events, &history->epochs[e]);
-    run_emit_start(execution->events, task->first.step, task->checkpoints.of_stream ? 0 : task->total_steps);
+    run_emit_start(execution->events, task->first.step,
+                   task->checkpoints.of_stream ? 0 : task->total_steps);
     task->at = at;
     task->checkpointed_s = process_now_s();
     return true;

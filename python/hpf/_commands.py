@@ -10,8 +10,9 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -95,15 +96,36 @@ def given(words: Sequence[str], *names: str) -> list[str]:
     return values
 
 
-class Listener:
-    """Follows a command. Its standard error has only what others say, such as mpirun."""
+class Command:
+    """A running command. Its standard error has only what others say, such as mpirun.
 
-    def __init__(self, events: Path, stderr: Path, display: _events.Display | None) -> None:
-        self.reader = _events.Reader(events)
-        self.stderr = stderr
-        self.relayed = 0
-        self.display = display
+    `shared` is a folder that all hosts see. Without one the command stays on this host, and does
+    not even show its warnings. It stops by itself if this thread dies.
+    """
+
+    def __init__(
+        self, program: str, words: Sequence[str], verbose: bool, shared: Path | None
+    ) -> None:
+        self.program = program
+        self.display = _events.Display(verbose) if shared else None
         self.error = ""  # which becomes an exception, and is not shown
+        self.relayed = 0
+        self.looked_s = 0.0
+        command = [find(program), "--json", *words]
+        environment = {
+            name: value
+            for name, value in os.environ.items()
+            if shared or not OTHER_HOSTS.fullmatch(name)
+        }
+        self.scratch = tempfile.TemporaryDirectory(prefix="hpf-", dir=shared)
+        self.files = Path(self.scratch.name).absolute()
+        self.reader = _events.Reader(self.files / "events")
+        self.process = start(command, self.files, environment)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.scratch.cleanup()
 
     def catch_up(self) -> None:
         for event in self.reader.new_events():
@@ -115,45 +137,39 @@ class Listener:
             self.relay()
 
     def relay(self) -> None:
-        with self.stderr.open("rb") as file:
+        with (self.files / "stderr").open("rb") as file:
             file.seek(self.relayed)
             said = file.read()
         self.relayed += len(said)
         if said and self.display:
             self.display.write(said.decode(errors="replace"))
 
-    def follow(self, process: subprocess.Popen[bytes]) -> None:
-        """To its end. It can be interrupted and called again."""
-        while process.returncode is None:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(POLL_S)
+    def has_ended(self) -> bool:
+        """It also shows what the command has said."""
+        if time.monotonic() > self.looked_s + POLL_S:
+            self.looked_s = time.monotonic()
             self.catch_up()
+        return self.process.poll() is not None
+
+    def finish(self) -> Outcome:
+        """Waits for its end. It can be interrupted and called again."""
+        while not self.has_ended():
+            time.sleep(POLL_S / 10)
         self.catch_up()
         if self.display:
             self.display.write("")
+        status = self.process.returncode
+        lines = (self.files / "stdout").read_bytes().splitlines()
+        if status in (0, STOPPED) and lines:
+            return Outcome(json.loads(lines[-1]), status == STOPPED, False)
+        raise self.explain(status)
 
-    def explain(self, program: str, status: int) -> Error:
+    def explain(self, status: int) -> Error:
         if self.error:
             self.relay()  # the error may refer to it
             return (InputError if status == BAD_INPUT else Error)(self.error)
-        said = self.stderr.read_text(errors="replace")[-KEPT_CHARACTERS:]
-        return Error(f"{program} ended with status {status}\n{said}".strip())
-
-
-def wait(process: subprocess.Popen[bytes], listener: Listener, stop: signal.Signals) -> bool:
-    """Whether Ctrl-C came. The first asks the command to stop, and the second gives it up."""
-    interrupted = False
-    try:
-        try:
-            listener.follow(process)
-        except KeyboardInterrupt:
-            interrupted = True
-            process.send_signal(stop)
-            listener.follow(process)
-    finally:
-        process.kill()
-        process.wait()
-    return interrupted
+        said = (self.files / "stderr").read_text(errors="replace")[-KEPT_CHARACTERS:]
+        return Error(f"{self.program} ended with status {status}\n{said}".strip())
 
 
 def start(
@@ -162,12 +178,13 @@ def start(
     try:
         (files / "events").touch()
         with (files / "stdout").open("wb") as stdout, (files / "stderr").open("wb") as stderr:
+            own = {"HPF_EVENTS": str(files / "events"), "HPF_CALLER": str(os.getpid())}
             return subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                env={**environment, "HPF_EVENTS": str(files / "events")},
+                env={**environment, **own},
             )
     except OSError as error:
         raise Error(f"cannot start {command[0]}: {error.strerror}") from error
@@ -180,29 +197,15 @@ def run(
     verbose: bool,
     shared: Path | None = None,
 ) -> Outcome:
-    """`shared` is a folder that all hosts see.
-
-    Without one the command stays on this host, and does not even show its warnings.
-    """
-    command = [find(program), "--json", *words]
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if shared or not OTHER_HOSTS.fullmatch(name)
-    }
-    with tempfile.TemporaryDirectory(prefix="hpf-", dir=shared) as name:
-        files = Path(name).absolute()
-        display = _events.Display(verbose) if shared else None
-        listener = Listener(files / "events", files / "stderr", display)
-        process = start(command, files, environment)
-        interrupted = wait(process, listener, stop)
-        status = process.returncode
-        lines = (files / "stdout").read_bytes().splitlines()
-        if status in (0, STOPPED) and lines:
-            return Outcome(json.loads(lines[-1]), status == STOPPED, interrupted)
-        if interrupted:
-            raise KeyboardInterrupt
-        raise listener.explain(program, status)
+    """The first Ctrl-C sends the command `stop`, and the second gives it up."""
+    with contextlib.closing(Command(program, words, verbose, shared)) as command:
+        try:
+            return command.finish()
+        except KeyboardInterrupt:
+            command.process.send_signal(stop)
+            with contextlib.suppress(Error):
+                return replace(command.finish(), interrupted=True)
+            raise
 
 
 def ask(program: str, words: Sequence[str]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import sqlite3
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,12 @@ class Training(Case):
         return hpf.fit(model, x, Y, shuffle=False, verbose=False, **options)
 
     def assert_as_keras(self, model, train, x=X, epochs=1):
-        """hpf leaves the optimizer as it was, so Keras can start over with it."""
-        initial = model.get_weights()
+        initial, optimizer = model.get_weights(), model.optimizer
+        fresh = type(optimizer).from_config(optimizer.get_config())
         train()
         trained = model.get_weights()
         model.set_weights(initial)
+        model.optimizer = fresh
         model.fit(x, Y, epochs=epochs, shuffle=False, verbose=0)
         for got, expected in zip(trained, model.get_weights()):
             np.testing.assert_allclose(got, expected, atol=2e-5)
@@ -76,10 +78,39 @@ class Training(Case):
 
         self.assert_as_keras(model, train, epochs=2)
 
-    def test_each_call_starts_the_optimizer_afresh(self):
+    def test_calls_continue_one_another(self):
         model = small(keras, "adam")
-        self.fit(model)
-        self.assert_as_keras(model, lambda: self.fit(model))
+        self.assert_as_keras(model, lambda: (self.fit(model), self.fit(model)), epochs=2)
+
+    def test_ctrl_c_leaves_the_weights_so_far_and_a_checkpoint(self):
+        model, folder = small(keras), self.folder / "interrupted"
+        initial = model.get_weights()
+
+        def press(epoch, logs):
+            raise KeyboardInterrupt
+
+        hooks = [keras.callbacks.LambdaCallback(on_epoch_end=press)]
+        with self.assertRaises(KeyboardInterrupt):
+            self.fit(model, epochs=9, checkpoint=folder, callbacks=hooks)
+        self.assertFalse(np.allclose(model.get_weights()[0], initial[0]))
+        self.assertEqual([path.suffix for path in folder.iterdir()], [".ckpt"])
+        with self.assertRaisesRegex(hpf.InputError, "already has checkpoints; pass resume=True"):
+            self.fit(model, checkpoint=folder)
+        history = self.fit(model, epochs=2, checkpoint=folder, resume=True)
+        self.assertEqual(
+            (history.epoch, len(history["loss"]), history.run["steps"]), ([0, 1], 2, 6)
+        )
+
+    def test_a_time_limit_warns(self):
+        """The limit grows until it passes only after training has begun."""
+        for seconds in (1, 4, 16, 64):
+            limit = {"epochs": 10**7, "run_options": ["--time-limit", seconds]}
+            with warnings.catch_warnings(record=True) as caught, contextlib.suppress(hpf.Error):
+                warnings.simplefilter("always")
+                history = self.fit(small(keras), **limit)
+                break
+        self.assertTrue(history.stopped)
+        self.assertIn("stopped early", str(caught[-1].message))
 
     @needs_keras_2
     def test_keras_2_trains_what_was_trainable_at_compile(self):
