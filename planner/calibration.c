@@ -57,6 +57,12 @@ static double find_slowdown(struct replay *replay)
     return slowdown;
 }
 
+/* Where the links take most of a step, a small error in their time would pass for slow cores. */
+static bool shows_cores(struct replay *replay, double slowdown)
+{
+    return relative_error(log(2 * slowdown), replay) >= log(1.5);
+}
+
 static int hosts_of(const struct replay *replay)
 {
     return replay->observation->plan.layout.hosts;
@@ -120,7 +126,8 @@ struct calibration_fit calibration_fit(const struct graph *graph, const struct s
         replay->search.machine.node_spread = 0;
         replay->predictor = predictor_create(graph, &replay->search, profile);
         slowdowns[used] = has_costs(replay, graph->kind_count) ? find_slowdown(replay) : 0;
-        if (slowdowns[used] > 0)
+        fit.unexplained += slowdowns[used] == 0;
+        if (slowdowns[used] > 0 && shows_cores(replay, slowdowns[used]))
             used++;
         else
             predictor_free(&replay->predictor);

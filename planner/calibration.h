@@ -17,10 +17,10 @@ struct calibration_fit {
     double node_spread;
     bool has_spread; /* or else that is the search's own */
     int most_hosts;
+    int unexplained; /* runs that no speed of the cores would give */
 };
 
-/* It leaves out a run whose kernels the profile lacks, or that no speed of the nodes explains,
- * since its messages alone would take longer. */
+/* It leaves out a run whose kernels the profile lacks, and one that mostly waits for its links. */
 struct calibration_fit calibration_fit(const struct graph *graph, const struct search *search,
                                        const struct profile *profile,
                                        const struct observation *observations, int count);

@@ -172,11 +172,16 @@ static bool fit_nodes(const struct tuning *tuning, struct calibration_fit *fit, 
     if (ok)
         *fit = calibration_fit(tuning->graph, &tuning->search, &tuning->profile, observations.items,
                                observations.count);
-    if (ok && series && fit->calibration.runs < observations.count)
+    if (ok && series && fit->unexplained)
         ok = error_input(err,
                          "%s: no speed of the nodes explains %d of its rows; check their units, "
                          "and the machine's links",
-                         series, observations.count - fit->calibration.runs);
+                         series, fit->unexplained);
+    if (ok && series && !fit->calibration.runs)
+        ok = error_input(err,
+                         "%s: the links take most of each row's step, so none shows the speed "
+                         "of the nodes; add a row for one node",
+                         series);
     if (ok && fit->calibration.runs)
         tell_of_fit(tuning, fit);
     for (int i = 0; i < observations.count; i++)

@@ -4,9 +4,10 @@
 enum { RUNS = 4 };
 
 /* Runs on 1 to 8 hosts that took just what a machine with this speed and spread would take. */
-static struct scenario *observe(double speed, double spread, struct observation *observations)
+static struct scenario *observe(double speed, double spread, double bytes_per_s,
+                                struct observation *observations)
 {
-    struct scenario *scenario = scenario_create(1, 2, 1e9);
+    struct scenario *scenario = scenario_create(1, 2, bytes_per_s);
     struct search *search = &scenario->search;
     search->calibration = (struct calibration){.runs = 1, .speed = speed};
     search->machine.node_spread = spread;
@@ -37,7 +38,7 @@ static void the_fit_finds_the_speed_and_the_spread(void **state)
 {
     (void)state;
     struct observation observations[RUNS];
-    struct scenario *scenario = observe(0.4, 0.07, observations);
+    struct scenario *scenario = observe(0.4, 0.07, 1e9, observations);
     struct calibration_fit fit = fit_to(scenario, observations, RUNS);
     assert_true(fit.has_spread && fit.calibration.runs == RUNS && fit.most_hosts == 8);
     assert_near(fit.calibration.speed, 0.4, 1e-4);
@@ -59,8 +60,26 @@ static void the_fit_finds_the_speed_and_the_spread(void **state)
     scenario_free(scenario);
 }
 
+static void slow_links_do_not_pass_for_slow_cores(void **state)
+{
+    (void)state;
+    struct observation observations[RUNS];
+    struct scenario *scenario = observe(1, 0, 1e7, observations);
+    for (int i = 1; i < RUNS; i++)
+        observations[i].step_s *= 1.2;
+    struct calibration_fit fit = fit_to(scenario, observations, RUNS);
+    assert_true(fit.calibration.runs == 1 && fit.unexplained == 0);
+    assert_near(fit.calibration.speed, 1, 1e-4);
+    for (int i = 0; i < RUNS; i++)
+        plan_free(&observations[i].plan);
+    scenario_free(scenario);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_fit_finds_the_speed_and_the_spread)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_fit_finds_the_speed_and_the_spread),
+        cmocka_unit_test(slow_links_do_not_pass_for_slow_cores),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
