@@ -46,7 +46,8 @@ class Case(unittest.TestCase):
         right, model = make(), make()
         data = data or data_for(model)
         for each in (right, model):
-            each.predict(data[0], batch_size=24, verbose=0) if not each.built else None
+            if not all(part.built for part in each._flatten_layers()):
+                each.predict(data[0], batch_size=24, verbose=0)
         before = right.get_weights()
         model.set_weights(before)
         expected = right.fit(*data, verbose=0, shuffle=False, **options).history

@@ -57,6 +57,7 @@ ON_SIZES: dict[str, Callable[..., Any]] = {
     "stack": lambda parts, *_: Shape(sizes(parts)),
     "unstack": lambda parts, *_: list(parts),
     "expand_dims": lambda size, *_: Shape([size]),
+    "getitem": lambda parts, key, *_: Shape(parts)[key[0] if isinstance(key, list) else key],
     "prod": lambda parts, *_: math.prod(sizes(parts)),
     "multiply": lambda a, b, *_: as_sizes(
         np.array(objects(a) * np.array(sizes(b), object).squeeze())

@@ -32,6 +32,7 @@ from .tensor import (
     Call,
     Node,
     Recording,
+    Shape,
     Traced,
     batch_axis,
     current,
@@ -217,11 +218,24 @@ def within(name: str, kind: str) -> Iterator[str]:
         recording.layers.pop()
 
 
+@dataclass
+class Boxed:
+    """A shape between two layers of Keras 2, whose models would take a tuple apart."""
+
+    shape: Shape
+
+
+def unboxed(value: Any) -> Any:
+    return value.shape if isinstance(value, Boxed) else value
+
+
 def any_call(original: Any) -> Callable[..., Any]:
     def call(layer: Any, *arguments: Any, **keywords: Any) -> Any:
         recording = current()
         if recording is None or (layer is recording.model and len(recording.layers) == 1):
             return original(layer, *arguments, **keywords)
+        if any(isinstance(leaf, Boxed) for leaf in _live.flatten([arguments, keywords])):
+            arguments, keywords = _live.mapped(unboxed, (arguments, keywords))
         fleeting = not layer.built
         with within(
             _live.snake_case(type(layer).__name__) if fleeting else layer.name, type(layer).__name__
@@ -233,6 +247,8 @@ def any_call(original: Any) -> Callable[..., Any]:
             if {path, layer.name, type(layer).__name__} & set(recording.replaced):
                 return stand_in(layer, path, original, arguments, keywords)
             result = original(layer, *arguments, **keywords)
+        if isinstance(result, Shape) and type(layer).__name__.endswith("OpLambda"):
+            return Boxed(result)
         if not recording.training and not _live.is_model(layer):
             recording.results.setdefault(path, (layer, result))
         pure = not layer.trainable_weights and not is_noisy(layer) and not _live.is_model(layer)
