@@ -9,6 +9,7 @@
 #include "cli/tune/summary.h"
 #include "graph/rewrites/rewrite.h"
 #include "keras/trace.h"
+#include "study/model_files.h"
 
 #include <stdlib.h>
 
@@ -267,7 +268,7 @@ static bool tune(struct session *session, int argc, char **argv, struct error *e
         return false;
     if (options.summary) {
         graph_rewrite(&model.graph, all_rewrites);
-        summary_print(&model, path, &overrides, options.json);
+        summary_print(&model, options.json);
     }
     for (int i = 0; i < model.warning_count; i++)
         progress_note(&session->progress, "Warning: %s", model.warnings[i]);

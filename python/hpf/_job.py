@@ -150,7 +150,7 @@ class Job:
 
     def tune(self, before: list[str], after: list[str]) -> None:
         words = [*self.settings.pins(), *before, *self.described.tune_words, "-o", self.plans]
-        words += [*self.settings.tune_options, *after]
+        words += [*self.described.tune_options, *after]
         tuned = _commands.run("hpf-tune", words, signal.SIGTERM, self.verbose, self.folder)
         if tuned.interrupted:
             raise KeyboardInterrupt

@@ -185,16 +185,16 @@ def member(owner: Any, name: str) -> Any:
     return None
 
 
-def find_variable(layer: Any, key: str, name: str) -> tuple[Any, Any]:
-    """The part of the layer that a key such as "cell/vars/0" leads to, and its variable or None."""
+def find_variable(layer: Any, key: str, name: str) -> Any:
+    """The one that a key such as "cell/vars/0" leads to, or None."""
     *groups, _, place = key.split("/")
     owner = functools.reduce(member, groups, layer)
     # The attribute is what the layer computes with, even if it was given another layer's.
     named = getattr(owner, name, None)
     if hasattr(named, "assign"):
-        return owner, named
+        return named
     own = own_variables(owner)
-    return owner, own[int(place)] if int(place) < len(own) else None
+    return own[int(place)] if int(place) < len(own) else None
 
 
 def variable_name(variable: Any) -> str:
@@ -236,23 +236,6 @@ def trained_variables(model: Any) -> list[Any]:
 
 
 def penalties(model: Any) -> Iterator[tuple[Any, Any]]:
-    """Each variable with a regularizer of its own, and for add_loss each layer with None."""
-    if not is_keras_2(model):
-        yield from ((v, v.regularizer) for v in model.weights if v.regularizer is not None)
-        return
-    # Keras 2 binds a variable and its regularizer into a callable when the layer is built.
-    for layer in parts(model):
-        for tagged in layer._callable_losses:
-            loss = tagged.args[0]
-            if isinstance(loss, functools.partial) and (
-                getattr(loss.func, "__name__", "") == "_loss_for_variable"
-            ):
-                yield loss.args[0], inspect.getclosurevars(loss.func).nonlocals["regularizer"]
-            else:
-                yield layer, None
-
-
-def late_penalties(model: Any) -> Iterator[tuple[Any, Any]]:
     """Each variable with its regularizer, and with None each callable from Keras 2's add_loss."""
     if not is_keras_2(model):
         regularized = [each for each in model.trainable_weights if each.regularizer is not None]

@@ -130,7 +130,7 @@ def noted_variables(header: Mapping[str, Any], model: Any, path: Any) -> list[An
         layers, places = _live.layers_by_path(model), notes["keras"]["weights"]
         names = [header["layers"][weight["layer"]]["name"] for weight in header["weights"]]
         found = [
-            _live.find_variable(layers.get(name), place[0], weight["name"])[1]
+            _live.find_variable(layers.get(name), place[0], weight["name"])
             for name, place, weight in zip(names, places, header["weights"])
         ]
         needed = [True] * len(found)

@@ -97,7 +97,7 @@ class Steps:
         """For each weight from `hpf-tune --lower`, the variable that it stands for, or None."""
         waiting = {step: iter(node.variables) for step, node in enumerate(self.nodes)}
         return [
-            _live.find_variable(self.nodes[step].payload.layer, key, weight["name"])[1]
+            _live.find_variable(self.nodes[step].payload.layer, key, weight["name"])
             if self.nodes[step].op == "layer"
             else next(waiting[step])
             for (step, key), weight in zip(sources, weights)

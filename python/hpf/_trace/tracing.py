@@ -160,7 +160,7 @@ def added_terms(model: Any, training: Sequence[Traced], inference: Sequence[Trac
 def penalty_terms(model: Any) -> Iterator[Node]:
     """Keras 2 also counts those of frozen weights, which stay as they are."""
     trained = set(map(id, _live.trained_variables(model)))
-    for variable, penalty in list(_live.late_penalties(model)):
+    for variable, penalty in list(_live.penalties(model)):
         with within("add_loss" if variable is None else "regularizer", "Loss"):
             if variable is None or id(variable) in trained:
                 value = penalty() if variable is None else penalty(lift(variable))
