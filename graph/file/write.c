@@ -51,10 +51,11 @@ json_t *header_write(const struct file_header *header)
     for (int u = 0; u < graph->unit_count; u++)
         json_array_append_new(units, unit_json(&graph->units[u]));
     /* Classes are named after folders, whose names need not be UTF-8. Those go unnamed. */
-    return json_pack("{ss* so so so so si sb sI so* ss* ss}", "name", graph->name, "optimizer",
-                     record_write(optimizer_fields, &header->state.optimizer), "layers", layers,
-                     "weights", weights, "units", units, "constants", graph->constant_count,
-                     "values", header->has_values, "steps", (json_int_t)header->state.steps,
-                     "class_names", json_string(header->class_names), "notes", graph->notes,
-                     "precision", precision_names[graph->precision]);
+    return json_pack(
+        "{ss* so so so so si sb sI so* ss* ss*}", "name", graph->name, "optimizer",
+        record_write(optimizer_fields, &header->state.optimizer), "layers", layers, "weights",
+        weights, "units", units, "constants", graph->constant_count, "values", header->has_values,
+        "steps", (json_int_t)header->state.steps, "class_names", json_string(header->class_names),
+        "notes", graph->notes, "precision",
+        graph->precision == PRECISION_FLOAT32 ? NULL : precision_names[graph->precision]);
 }

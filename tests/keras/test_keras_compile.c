@@ -138,7 +138,7 @@ static void reads_each_way_to_name_a_loss(void **state)
         "'loss': ['CategoricalCrossentropy'], 'loss_weights': [1]",
         "'loss': {'out': 'categorical_crossentropy'}, 'loss_weights': {'out': 1.0}",
         "'loss': {'class_name': 'function', 'config': 'categorical_crossentropy'}",
-        LOSS("'axis': 1, 'reduction': 'mean_with_sample_weight', 'label_smoothing': 0.0"),
+        LOSS("'axis': 1, 'reduction': 'mean', 'label_smoothing': 0.0"),
         LOSS("'from_logits': true"),
     };
     for (int i = 0; i < COUNT_OF(forms); i++)
