@@ -15,7 +15,7 @@ struct entrant {
     bool entered, retired;
     struct series seconds[2]; /* fused and split */
     struct series accumulate_s, each_step_s;
-    struct series final_s; /* only of a winner that had rivals */
+    struct series final_s; /* only of a winner */
 };
 
 struct contest {
@@ -24,6 +24,7 @@ struct contest {
     const struct timed_step *step;
     struct profile_point point;
     struct entrant (*entrants)[PHASE_COUNT][MAX_ENTRANTS];
+    struct series totals_s; /* of the final rounds, with each kind as often as the graph has it */
 };
 
 struct contest *contest_create(const struct graph *graph, const struct recipe *recipe)
@@ -51,6 +52,7 @@ void contest_destroy(struct contest *contest)
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; phase < PHASE_COUNT; phase++)
             forget_times(contest->entrants[kind][phase]);
+    free(contest->totals_s.values);
     free(contest->entrants);
     free(contest);
 }
@@ -60,6 +62,7 @@ void contest_begin(struct contest *contest, const struct timed_step *step,
 {
     contest->step = step;
     contest->point = point;
+    contest->totals_s.count = 0;
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; step->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
             struct entrant *entrants = contest->entrants[kind][phase];
@@ -165,19 +168,23 @@ bool contest_pick(const struct contest *contest, enum round_type type, int (*pic
 void contest_record(struct contest *contest, enum round_type type, const int (*picks)[PHASE_COUNT],
                     const struct reading (*readings)[PHASE_COUNT])
 {
+    double total_s = 0;
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; contest->step->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
             struct entrant *entrants = contest->entrants[kind][phase];
             struct entrant *entrant = &entrants[picks[kind][phase]];
             const struct reading *reading = &readings[kind][phase];
-            if (type == ROUND_FINAL && is_contested(entrants)) {
+            total_s += contest->graph->kinds[kind].unit_count * reading->seconds;
+            if (type == ROUND_FINAL)
                 series_add(&entrant->final_s, reading->seconds);
+            if (type == ROUND_FINAL && is_contested(entrants))
                 continue;
-            }
             series_add(&entrant->seconds[splits(type, phase)], reading->seconds);
             series_add(&entrant->accumulate_s, reading->accumulate_s);
             series_add(&entrant->each_step_s, reading->each_step_s);
         }
+    if (type == ROUND_FINAL)
+        series_add(&contest->totals_s, total_s);
 }
 
 /* How much longer the winner took in the final rounds than in those that it won. */
@@ -185,7 +192,9 @@ static double final_ratio(const struct entrant *entrants)
 {
     const struct entrant *winner = &entrants[winner_of(entrants)];
     double won_s = series_median(winner->seconds[0]);
-    return winner->final_s.count && won_s > 0 ? series_median(winner->final_s) / won_s : 1;
+    return is_contested(entrants) && winner->final_s.count && won_s > 0
+               ? series_median(winner->final_s) / won_s
+               : 1;
 }
 
 /* How much longer a pass takes when split, by whichever kernel was timed that way. */
@@ -240,9 +249,28 @@ static void finish_phase(struct contest *contest, int kind, int phase, struct pr
     forget_times(entrants);
 }
 
+/* Brief pauses strike other units in each round, so no unit's median has them, and every step has.
+ * A team meets those of all its threads. */
+static double pause_ratio(const struct contest *contest)
+{
+    double medians_s = 0;
+    for (int kind = 0; kind < contest->graph->kind_count; kind++)
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            for (int e = 0; e < MAX_ENTRANTS; e++)
+                medians_s += contest->graph->kinds[kind].unit_count *
+                             series_median(contest->entrants[kind][phase][e].final_s);
+    return medians_s > 0 ? series_median(contest->totals_s) / medians_s : 1;
+}
+
 void contest_finish(struct contest *contest, struct profile *profile)
 {
+    double ratio = pause_ratio(contest);
+    int first = profile->cost_count;
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; phase < PHASE_COUNT; phase++)
             finish_phase(contest, kind, phase, profile);
+    for (int i = first; i < profile->cost_count; i++) {
+        profile->costs[i].seconds *= ratio;
+        profile->costs[i].split_s *= ratio;
+    }
 }

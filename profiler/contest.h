@@ -28,5 +28,6 @@ bool contest_pick(const struct contest *contest, enum round_type type, int (*pic
 void contest_record(struct contest *contest, enum round_type type, const int (*picks)[PHASE_COUNT],
                     const struct reading (*readings)[PHASE_COUNT]);
 
-/* Appends each kernel's median times to the profile. Rivals keep their ratios to the winner. */
+/* Appends each kernel's median times to the profile. Rivals keep their ratios to the winner, and
+ * all are scaled so that the winners add up to the median final round. */
 void contest_finish(struct contest *contest, struct profile *profile);

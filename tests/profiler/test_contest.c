@@ -119,9 +119,35 @@ static void test_exact_times_are_kept(void **state)
     assert_near(after.most_s, before.most_s, 1e-12);
 }
 
+/* Each pass takes a second, and in each round a pause of one more strikes another pass. */
+static void test_pauses_that_every_round_has_are_counted(void **state)
+{
+    struct fixture *fixture = *state;
+    struct contest *contest = contest_create(&fixture->graph, &fixture->recipe);
+    contest_begin(contest, &fixture->step, point);
+    for (int round = 0; round < 16 + PHASE_COUNT; round++) {
+        enum round_type type = round < 16 ? ROUND_FUSED : ROUND_FINAL;
+        int picks[KINDS][PHASE_COUNT];
+        struct reading readings[KINDS][PHASE_COUNT] = {0};
+        contest_pick(contest, type, picks);
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            readings[CONV][phase].seconds = 1 + (round == 16 + phase);
+        contest_record(contest, type, (const int(*)[PHASE_COUNT])picks,
+                       (const struct reading(*)[PHASE_COUNT])readings);
+    }
+    struct profile profile = {0};
+    contest_finish(contest, &profile);
+    for (int i = 0; i < profile.cost_count; i++)
+        assert_near(profile.costs[i].seconds, profile.costs[i].kind == CONV ? 1.25 : 0, 1e-12);
+    profile_free(&profile);
+    contest_destroy(contest);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_luck_does_not_lower_the_winner),
-                                       cmocka_unit_test(test_exact_times_are_kept)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_luck_does_not_lower_the_winner),
+        cmocka_unit_test(test_exact_times_are_kept),
+        cmocka_unit_test(test_pauses_that_every_round_has_are_counted)};
     return cmocka_run_group_tests_name("contest", tests, set_up, tear_down);
 }
