@@ -322,7 +322,9 @@ static double relative_deviation(const struct plan_estimate *estimate)
         total_s += seconds;
         variance += pow(seconds * rates->spread, 2);
     }
+    const double spoiled_deviation = 0.25; /* assumed */
     return sqrt((total_s > 0 ? variance / pow(total_s, 2) : 0) +
+                (predictor->profile->spoiled_at ? pow(spoiled_deviation, 2) : 0) +
                 pow(predictor->profile->round_spread, 2) + pow(predictor->profile->rank_spread, 2));
 }
 

@@ -5,9 +5,11 @@
 #include "base/process.h"
 #include "base/stop.h"
 #include "comm/collective_queue.h"
+#include "profiler/noise.h"
 #include "profiler/profiler.h"
 
 enum { LEAST_ROUNDS = 3, MOST_ROUNDS = 9, MOST_CALLS = 32, LARGEST_VALUES = 32 * SEGMENT_VALUES };
+static const size_t smallest_bytes = 64;
 static const double calls_s = 2e-4;   /* of a round's calls to one algorithm */
 static const double longest_s = 0.05; /* past this, the next size would add nothing */
 
@@ -16,6 +18,8 @@ struct allreduce_rival {
     bool runs;
     double seconds; /* at the latest size */
     double least_s; /* at this size so far */
+    struct collective_queue *queue;
+    struct noise_sweep sweep;
 };
 
 /* In buckets, as the executor sums gradients. */
@@ -48,7 +52,7 @@ static double time_calls(struct collective_queue *queue, const struct allreduce_
 /* The algorithms take turns, so that a slow moment favours none. One rank's pause holds up all the
  * others, and so spoils most rounds on a busy machine: the fastest round counts. */
 static void time_size(struct collective_queue *queue, struct allreduce_rival *rivals,
-                      struct allreduce_cost cost, struct profile *profile)
+                      struct allreduce_cost cost)
 {
     const double rounds_s = cost.hosts > 1 ? 0.15 : 0.02; /* in all, once the least are done */
     double start_s = process_now_s();
@@ -61,11 +65,32 @@ static void time_size(struct collective_queue *queue, struct allreduce_rival *ri
                                       time_calls(queue, rival, cost.bytes / sizeof(float)));
         spent_s = comm_max(rivals->call.group, process_now_s() - start_s);
     }
-    for (struct allreduce_rival *rival = rivals; rival < rivals + ALGORITHM_COUNT; rival++) {
-        if (!rival->runs)
-            continue;
-        cost.seconds = rival->seconds = rival->least_s;
-        TEXT_SET(cost.algorithm, rival->call.algorithm->name);
+    for (struct allreduce_rival *rival = rivals; rival < rivals + ALGORITHM_COUNT; rival++)
+        if (rival->runs)
+            rival->sweep.seconds[rival->sweep.count++] = rival->seconds = rival->least_s;
+}
+
+static double time_size_again(void *context, int size)
+{
+    struct allreduce_rival *rival = context;
+    size_t count = (smallest_bytes << 2 * size) / sizeof(float);
+    rival->seconds = rival->sweep.seconds[size];
+    for (int round = 0; round < LEAST_ROUNDS; round++)
+        rival->seconds = fmin(rival->seconds, time_calls(rival->queue, rival, count));
+    return rival->seconds;
+}
+
+static void add_costs(struct allreduce_rival *rival, struct allreduce_cost cost,
+                      struct profile *profile)
+{
+    rival->sweep.time_again = time_size_again;
+    rival->sweep.context = rival;
+    if (!noise_mend(&rival->sweep))
+        profile_mark_spoiled(profile);
+    TEXT_SET(cost.algorithm, rival->call.algorithm->name);
+    for (int size = 0; size < rival->sweep.count; size++) {
+        cost.bytes = smallest_bytes << 2 * size;
+        cost.seconds = rival->sweep.seconds[size];
         *APPEND(profile->allreduces, profile->allreduce_count) = cost;
     }
 }
@@ -76,14 +101,17 @@ static bool time_sizes(struct collective_queue *queue, struct allreduce_rival *r
 {
     double first_s[ALGORITHM_COUNT] = {0};
     bool ok = true;
-    for (cost.bytes = 64; ok && cost.bytes <= LARGEST_VALUES * sizeof(float); cost.bytes *= 4) {
-        time_size(queue, rivals, cost, profile);
+    for (cost.bytes = smallest_bytes; ok && cost.bytes <= LARGEST_VALUES * sizeof(float);
+         cost.bytes *= 4) {
+        time_size(queue, rivals, cost);
         for (int a = 0; a < ALGORITHM_COUNT; a++) {
             first_s[a] = first_s[a] > 0 ? first_s[a] : rivals[a].seconds;
             rivals[a].runs &= rivals[a].seconds < longest_s + 4 * first_s[a];
         }
         ok = comm_agree(rivals->call.group, stop_check(err), err);
     }
+    for (int a = 0; ok && a < ALGORITHM_COUNT; a++)
+        add_costs(&rivals[a], cost, profile);
     return ok;
 }
 
@@ -109,8 +137,10 @@ bool profiler_time_allreduces(struct comm *group, int hosts, struct profile *pro
                                            .group = group,
                                            .values = arena.base};
             struct error cannot_run;
-            rivals[a] = (struct allreduce_rival){
-                .call = call, .runs = collective_prepare(call, &cannot_run), .seconds = calls_s};
+            rivals[a] = (struct allreduce_rival){.call = call,
+                                                 .runs = collective_prepare(call, &cannot_run),
+                                                 .seconds = calls_s,
+                                                 .queue = queue};
             if (rivals[a].runs) /* MPI connects two ranks when they first meet */
                 sum_once(queue, call, SHARE_ALIGNMENT * (size_t)comm_size(group));
         }

@@ -7,6 +7,7 @@
 #include "comm/collective_queue.h"
 #include "comm/transfers.h"
 #include "kernels/engine/probe.h"
+#include "profiler/noise.h"
 #include "profiler/profiler.h"
 #include "schedule/plan.h"
 
@@ -121,34 +122,66 @@ static struct timing time_once(const struct link *link, enum link_operation oper
     return timing;
 }
 
+static struct link_cost time_size(const struct link *link, enum link_operation operation,
+                                  size_t bytes)
+{
+    double times_s[MOST_REPEATS];
+    double cpus_s[MOST_REPEATS];
+    double probe_s = time_probe(link);
+    double start_s = process_now_s();
+    int count = 0;
+    for (double spent_s = 0; count < LEAST_REPEATS || (count < MOST_REPEATS && spent_s < repeats_s);
+         count++) {
+        struct timing timing = time_once(link, operation, bytes / sizeof(float), probe_s);
+        times_s[count] = comm_max(link->group, timing.seconds);
+        cpus_s[count] = comm_max(link->group, timing.cpu_s);
+        spent_s = comm_max(link->group, process_now_s() - start_s);
+    }
+    /* Slow links get few repeats, and whatever else takes the core counts as their CPU time. So
+     * the lower values are the ones to believe. */
+    return (struct link_cost){
+        .tier = link->tier,
+        .operation = operation,
+        .ranks = comm_size(link->group),
+        .bytes = bytes,
+        .seconds = numbers_quantile(times_s, count, count > LEAST_REPEATS ? 0.5 : 0),
+        .cpu_s = numbers_quantile(cpus_s, count, count > LEAST_REPEATS ? 0.25 : 0)};
+}
+
+struct link_sweep {
+    const struct link *link;
+    struct link_cost costs[NOISE_MOST_SIZES];
+};
+
+static double time_size_again(void *context, int size)
+{
+    struct link_sweep *sweep = context;
+    struct link_cost *cost = &sweep->costs[size];
+    struct link_cost again = time_size(sweep->link, cost->operation, cost->bytes);
+    cost->cpu_s = fmin(cost->cpu_s, again.cpu_s);
+    return again.seconds;
+}
+
 static void time_sizes(const struct link *link, enum link_operation operation,
                        struct profile *profile)
 {
+    struct link_sweep own = {link};
+    struct noise_sweep sweep = {.time_again = time_size_again, .context = &own};
     double seconds = 0;
     size_t smallest = operation == LINK_OVERLAPPED ? MIB : 64;
     for (size_t bytes = smallest; bytes <= largest_bytes && seconds < longest_s; bytes *= 4) {
-        double times_s[MOST_REPEATS];
-        double cpus_s[MOST_REPEATS];
-        double probe_s = time_probe(link);
-        double start_s = process_now_s();
-        int count = 0;
-        for (double spent_s = 0;
-             count < LEAST_REPEATS || (count < MOST_REPEATS && spent_s < repeats_s); count++) {
-            struct timing timing = time_once(link, operation, bytes / sizeof(float), probe_s);
-            times_s[count] = comm_max(link->group, timing.seconds);
-            cpus_s[count] = comm_max(link->group, timing.cpu_s);
-            spent_s = comm_max(link->group, process_now_s() - start_s);
-        }
-        /* Slow links get few repeats, and whatever else takes the core counts as their CPU time. So
-         * the lower values are the ones to believe. */
-        seconds = numbers_quantile(times_s, count, count > LEAST_REPEATS ? 0.5 : 0);
-        *APPEND(profile->links, profile->link_count) = (struct link_cost){
-            .tier = link->tier,
-            .operation = operation,
-            .ranks = comm_size(link->group),
-            .bytes = bytes,
-            .seconds = seconds,
-            .cpu_s = numbers_quantile(cpus_s, count, count > LEAST_REPEATS ? 0.25 : 0)};
+        own.costs[sweep.count] = time_size(link, operation, bytes);
+        seconds = sweep.seconds[sweep.count] = own.costs[sweep.count].seconds;
+        sweep.count++;
+    }
+    if (!noise_mend(&sweep))
+        profile_mark_spoiled(profile);
+    for (int i = 0; i < sweep.count; i++) {
+        struct link_cost *cost = &own.costs[i];
+        if (sweep.seconds[i] < cost->seconds)
+            cost->cpu_s = fmin(cost->cpu_s, sweep.seconds[i]);
+        cost->seconds = sweep.seconds[i];
+        *APPEND(profile->links, profile->link_count) = *cost;
     }
 }
 

@@ -7,6 +7,7 @@
 #include "kernels/engine/probe.h"
 #include "kernels/threads.h"
 #include "profiler/contest.h"
+#include "profiler/noise.h"
 #include "profiler/profiler.h"
 #include "profiler/slice.h"
 
@@ -26,6 +27,7 @@ struct timer {
     const struct profiling *profiling;
     struct profile *profile;
     struct series probes_s, round_spreads, rank_spreads;
+    struct noise_account noise;
     int *representatives;
 
     /* For the current thread count. */
@@ -75,17 +77,42 @@ struct timed_rounds {
     int (*picks)[PHASE_COUNT];
     struct reading (*readings)[PHASE_COUNT];
     struct series fused_s;
-    double busy; /* in probes */
+    double busy;    /* in probes */
+    double fastest; /* of the rounds that were not split, likewise; or 0 */
 };
 
+/* By the team's mean, as the readings are. */
+static bool is_dropped(struct timer *timer, struct timed_rounds *rounds, enum round_type type,
+                       double round_s, double waited_s, double probe_s)
+{
+    double ranks = comm_size(timer->team);
+    double means[] = {round_s / ranks, waited_s / ranks, round_s / probe_s / ranks};
+    comm_sum(timer->team, means, COUNT_OF(means));
+    comm_broadcast(timer->team, means, sizeof means);
+    struct noise_round round = {.seconds = means[0], .waited_s = means[1]};
+    if (type != ROUND_SPLIT) {
+        rounds->fastest = rounds->fastest > 0 ? fmin(rounds->fastest, means[2]) : means[2];
+        round.ratio = means[2] / rounds->fastest;
+    }
+    return noise_drops(&timer->noise, round);
+}
+
 /* Returns the slowest rank's time. */
-static double run_round(struct timer *timer, struct timed_rounds *rounds, enum round_type type)
+static double run_round(struct timer *timer, struct timed_rounds *rounds, enum round_type type,
+                        bool untried)
 {
     const int(*picks)[PHASE_COUNT] = (const int(*)[PHASE_COUNT])rounds->picks;
-    double start_s = process_now_s();
-    double probe_s =
-        timed_step_run(rounds->step, timer->probe, picks, type == ROUND_SPLIT, rounds->readings);
-    double round_s = process_now_s() - start_s;
+    double round_s = 0;
+    double probe_s = 0;
+    for (bool again = true; again;) {
+        double waited_s = noise_waited_s();
+        double start_s = process_now_s();
+        probe_s = timed_step_run(rounds->step, timer->probe, picks, type == ROUND_SPLIT,
+                                 rounds->readings);
+        round_s = process_now_s() - start_s;
+        waited_s = fmax(noise_waited_s() - waited_s, 0);
+        again = !untried && is_dropped(timer, rounds, type, round_s, waited_s, probe_s);
+    }
     rounds->busy += round_s / probe_s;
 
     share_readings(timer, rounds->readings, probe_s);
@@ -111,7 +138,7 @@ static bool run_heat(struct timer *timer, struct timed_rounds *rounds, const str
         if (heat->final)
             type = ROUND_FINAL;
         bool untried = contest_pick(timer->contest, type, rounds->picks);
-        double round_s = run_round(timer, rounds, type);
+        double round_s = run_round(timer, rounds, type, untried);
         if (untried)
             continue;
         settled++;
@@ -307,6 +334,8 @@ bool profiler_time_units(const struct profiling *profiling, struct profile *prof
         ok = comm_agree(profiling->world, ok, err);
     }
     convert_to_seconds(&timer, first_cost);
+    if (noise_has_spoiled(&timer.noise))
+        profile_mark_spoiled(profile);
     comm_free(host);
     free(timer.representatives);
     free(timer.probes_s.values);
