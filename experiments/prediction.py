@@ -4,7 +4,7 @@
     prediction.py measure FOLDER [--models NAME_OR_FILE...]
     prediction.py report FOLDER...
 
-All of a model's plans are predicted before any of them runs. They then run in turns.
+All of a model's plans are predicted, and then run in turns.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import json
 import math
 import statistics
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 
 import models
@@ -76,6 +77,7 @@ def summarize(runs: Sequence[Record], link: str) -> Record:
     return runs[0] | {
         "link": link,
         "step_s": statistics.median(times),
+        "steady_s": runs[0]["predicted_step_s"] * median_of(runs, "step_s", "adjusted_step_s"),
         "raw": median_of(runs, "predicted_step_s", "step_s") - 1,
         "adjusted": median_of(runs, "adjusted_step_s", "step_s") - 1,
         "spread": (max(times) - min(times)) / statistics.median(times),
@@ -121,10 +123,13 @@ def report(args: argparse.Namespace) -> None:
     choices = []
     for chosen in (plan for plan in plans if plan["chosen"]):
         rivals = [p for p in plans if (p["link"], p["model"]) == (chosen["link"], chosen["model"])]
-        fastest = min(rivals, key=lambda plan: plan["step_s"])
-        behind = f"{chosen['step_s'] / fastest['step_s'] - 1:.1%}"
-        choices.append([chosen["link"], chosen["model"], layout(chosen), layout(fastest), behind])
-    print_table(["link", "model", "chosen", "fastest", "behind"], choices)
+        row = [chosen["link"], chosen["model"], layout(chosen)]
+        for key in ("step_s", "steady_s"):
+            fastest = min(rivals, key=itemgetter(key))
+            row += [layout(fastest), f"{chosen[key] / fastest[key] - 1:.1%}"]
+        choices.append(row)
+    heading = ["link", "model", "chosen", "fastest", "behind"]
+    print_table([*heading, "fastest at one speed of the probe", "behind"], choices)
     for key, text in (
         ("memory_ok", "Memory within 5% or 16 MiB"),
         ("covered", "Measured within the interval"),

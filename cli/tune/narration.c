@@ -61,10 +61,13 @@ static void report_stored(struct narration *narration, const struct tune_search 
         narration->rows[i].answer = stored->answers[i];
     if (narration->json) {
         row->object = report_search_json(stored->graph, stored->search, stored->result->plans);
+        json_object_set_new(row->object, "confirmed",
+                            report_confirmation_json(stored->confirmation));
         if (!request->goal.samples)
             answers_print_json(row, &request->goal);
     } else if (request->case_count == 1) {
         report_search(stored->graph, stored->search, stored->result);
+        report_confirmation(stored->confirmation, stored->result->plans);
         answers_print_plan(row, &request->goal);
     }
     fflush(stdout);
@@ -79,12 +82,18 @@ static void on_stored(void *context, const struct tune_search *stored)
         progress_note(&session->progress,
                       "Reusing the costs in %s (--reprofile measures them again)",
                       session->database);
+    if (stored->spoiled_costs && !narration->told_of_load)
+        progress_note(
+            &session->progress,
+            "Warning: other load spoiled the measured costs, so the interval is wider "
+            "and the plan may not be the fastest; tune again with --reprofile on idle cores");
+    narration->told_of_load |= stored->spoiled_costs;
     if (stored->group_speedup > 1.05)
         progress_note(&session->progress,
                       "Batch norm takes the whole batch, as in Keras. --norm-group %d would be "
                       "%.2f times as fast (simulated), but changes what is learned",
                       TUNE_TRIAL_GROUP, stored->group_speedup);
-    narration->profile_s += search->profile_s;
+    narration->profile_s += search->profile_s + stored->confirmation->seconds;
     narration->search_s += search->search_s;
     text_join(&narration->extrapolations, " ", stored->result->plans->extrapolations);
     report_stored(narration, stored);

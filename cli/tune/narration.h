@@ -10,7 +10,7 @@ struct narration {
     const struct tune_request *request;
     bool json;
 
-    bool told_of_model;
+    bool told_of_model, told_of_load;
     struct text extrapolations; /* of all chosen plans */
     struct study_row *rows;
     int row_count;

@@ -151,3 +151,30 @@ void report_search(const struct graph *graph, const struct search *search,
            search->extrapolated ? ", if the machine is as assumed" : "");
     print_partitions(graph, plan);
 }
+
+void report_confirmation(const struct confirmation *confirmation, const struct plan *chosen)
+{
+    if (!confirmation->count)
+        return;
+    printf("\nMeasured in %s%s, and scaled to the profile's speed:",
+           text_count(confirmation->turns, "turn", "turns").text,
+           confirmation->reused ? " of an earlier search" : "");
+    for (int i = 0; i < confirmation->count; i++)
+        printf("%s plan %" PRId64 " at %s", i ? "," : "", confirmation->finalists[i].plan_id,
+               text_seconds(confirmation->finalists[i].step_s).text);
+    if (chosen->id == confirmation->finalists->plan_id)
+        printf(".\nThe simulation's choice stands.\n");
+    else
+        printf(".\nPlan %" PRId64 " ran fastest, and is chosen in place of plan %" PRId64 ".\n",
+               chosen->id, confirmation->finalists->plan_id);
+}
+
+json_t *report_confirmation_json(const struct confirmation *confirmation)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < confirmation->count; i++)
+        json_array_append_new(list, json_pack("{s:I, s:f}", "plan_id",
+                                              (json_int_t)confirmation->finalists[i].plan_id,
+                                              "step_s", confirmation->finalists[i].step_s));
+    return list;
+}

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "graph/graph.h"
-#include "schedule/search.h"
+#include "study/tune/confirm.h"
 
 /* Explains the columns of a table of plans. */
 extern const char report_legend[];
@@ -17,3 +17,7 @@ json_t *report_search_json(const struct graph *graph, const struct search *searc
 
 /* A line for each that `names` has, with spaces between. It may be NULL. */
 void report_extrapolations(const char *names);
+
+/* Of the plans that ran in turns, if any did. */
+void report_confirmation(const struct confirmation *confirmation, const struct plan *chosen);
+json_t *report_confirmation_json(const struct confirmation *confirmation);

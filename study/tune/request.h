@@ -5,6 +5,7 @@
 #include "keras/keras.h"
 #include "planner/space.h"
 #include "study/session.h"
+#include "study/tune/confirm.h"
 
 /* Zero where nothing was said. */
 struct tune_case {
@@ -45,10 +46,12 @@ struct tune_search {
 
     /* Once it is stored. */
     const struct search_result *result;
+    const struct confirmation *confirmation;
     const struct answer *answers; /* of the study's searches so far, with this one last */
     int answer_count;
     bool reused_costs;    /* so that nothing was measured */
     bool bf16_is_unused;  /* these cores have it, and neither model nor request named a precision */
+    bool spoiled_costs;   /* by other load */
     double group_speedup; /* that groups of TUNE_TRIAL_GROUP samples would give; 0 if not tried */
 };
 

@@ -66,9 +66,12 @@ static bool search_case(struct study *study, int index, struct tuning *tuning, s
     tuning->reprofiles = note_machine(study, &tuning->here) && tuning->request->reprofile;
     if (!tune_find_plans(tuning, err))
         return false;
+    tune_confirm(tuning);
     shown.result = &tuning->result;
+    shown.confirmation = &tuning->confirmation;
     shown.answers = tuning->answers;
     shown.answer_count = tuning->answer_count;
+    shown.spoiled_costs = tuning->profile.spoiled_at != 0;
     shown.reused_costs = tuning->reused_costs;
     if (!study->norm_group && !study->stored_count)
         shown.group_speedup =

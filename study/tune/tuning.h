@@ -1,5 +1,5 @@
 /* The parts of tuning, a file each: study.c takes each case through target.c, profile.c,
- * calibrate.c and search.c. */
+ * calibrate.c, search.c and confirm.c. */
 #pragma once
 
 #include "base/measurements.h"
@@ -32,6 +32,7 @@ struct tuning {
     struct search search;
     struct space space;
     struct search_result result;
+    struct confirmation confirmation;
     struct answer *answers; /* of the study, once the search is stored */
     int answer_count;
 };
@@ -56,3 +57,6 @@ bool tune_read_series(const struct tune_request *request, struct calibrator *cal
 
 /* Sets the search's calibration, if there are measured runs. It needs the profile. */
 bool tune_calibrate(struct tuning *tuning, struct error *err);
+
+/* After the search is stored. A failure is only a warning, and leaves the simulation's choice. */
+void tune_confirm(struct tuning *tuning);
