@@ -3,7 +3,6 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "db/confirmations.h"
 #include "launch/signals.h"
 #include "study/run/benchmark.h"
 #include "study/tune/tuning.h"
@@ -71,6 +70,13 @@ struct confirmation confirm_choose(const struct search_result *result, double bu
                                                             : (struct confirmation){0};
 }
 
+/* A core's speed may change between runs by more than the plans differ, and the probe of so short a
+ * run may miss that. So both times must agree. */
+static bool beats(struct confirming_step own, struct confirming_step other)
+{
+    return own.measured_s < other.measured_s && own.scaled_s < other.scaled_s;
+}
+
 /* One lucky turn must not overrule the simulation, so a rival has to win most of them. */
 int confirm_winner(const struct confirmation *confirmation)
 {
@@ -79,7 +85,7 @@ int confirm_winner(const struct confirmation *confirmation)
     for (int i = 1; i < confirmation->count; i++) {
         int wins = 0;
         for (int turn = 0; turn < confirmation->turns; turn++)
-            wins += finalists[i].turns_s[turn] < finalists->turns_s[turn];
+            wins += beats(finalists[i].steps[turn], finalists->steps[turn]);
         if (2 * wins > confirmation->turns && finalists[i].step_s < finalists[winner].step_s)
             winner = i;
     }
@@ -97,10 +103,10 @@ static bool take_turn(struct runner *runner, const struct plan *plans,
         ok = runner_check_fit(runner, plan, err) &&
              benchmark_measure(runner, plan, steps_of(plan), &run, err) &&
              (run_is_timed(&run) || error_failed(err, "their threads had to share cores"));
-        /* A core's speed may change between runs by more than the plans differ. */
         if (ok)
-            finalist->turns_s[confirmation->turns] =
-                run.step_s * plan->predicted_step_s / run.adjusted_step_s;
+            finalist->steps[confirmation->turns] = (struct confirming_step){
+                .measured_s = run.step_s,
+                .scaled_s = run.step_s * plan->predicted_step_s / run.adjusted_step_s};
         run_free(&run);
     }
     confirmation->turns += ok;
@@ -130,7 +136,7 @@ static bool recall_turns(struct database *db, struct confirmation *confirmation)
     for (int i = 0; earlier && i < confirmation->count; i++) {
         struct finalist finalist = confirmation->finalists[i];
         int turns =
-            load_confirming_steps(db, earlier, finalist.plan_id, finalist.turns_s, MOST_TURNS);
+            load_confirming_steps(db, earlier, finalist.plan_id, finalist.steps, MOST_TURNS);
         if (turns) {
             known.finalists[known.count++] = finalist;
             known.turns = MIN(known.turns, turns);
@@ -158,6 +164,16 @@ static bool measure(struct tuning *tuning, double budget_s, struct error *err)
     }
     runner_free(&runner);
     return ok;
+}
+
+static void take_medians(struct confirmation *confirmation)
+{
+    for (int i = 0; i < confirmation->count; i++) {
+        double scaled_s[MOST_TURNS];
+        for (int turn = 0; turn < MOST_TURNS; turn++)
+            scaled_s[turn] = confirmation->finalists[i].steps[turn].scaled_s;
+        confirmation->finalists[i].step_s = numbers_median(scaled_s, confirmation->turns);
+    }
 }
 
 static bool promote(struct tuning *tuning, int index, struct error *err)
@@ -199,9 +215,7 @@ void tune_confirm(struct tuning *tuning)
     struct error err;
     bool deferred = signals_defer(true);
     bool ok = measure(tuning, budget_s, &err);
-    for (struct finalist *own = confirmation->finalists;
-         own < confirmation->finalists + confirmation->count; own++)
-        own->step_s = numbers_median(own->turns_s, confirmation->turns);
+    take_medians(confirmation);
     int winner = ok ? confirm_winner(confirmation) : 0;
     ok = ok && (!winner || promote(tuning, confirmation->finalists[winner].index, &err));
     signals_defer(deferred);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "db/answers.h"
+#include "db/confirmations.h"
 #include "schedule/search.h"
 
 enum { MOST_FINALISTS = 4, MOST_TURNS = 3 };
@@ -9,7 +10,8 @@ enum { MOST_FINALISTS = 4, MOST_TURNS = 3 };
 struct finalist {
     int index; /* among the result's plans, as the simulation ordered them */
     int64_t plan_id;
-    double turns_s[MOST_TURNS], step_s; /* each turn's, at the profile's speed; their median */
+    struct confirming_step steps[MOST_TURNS];
+    double step_s; /* their median, at the profile's speed */
 };
 
 /* The first finalist is the simulation's choice. Without a confirmation there are none. */

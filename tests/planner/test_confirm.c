@@ -36,11 +36,12 @@ static void only_close_plans_of_other_shapes_run_and_only_within_the_budget(void
 static void a_rival_must_win_most_turns(void **state)
 {
     (void)state;
-    struct confirmation confirmation = {.finalists = {{.turns_s = {1.0, 1.0}, .step_s = 1.0},
-                                                      {.turns_s = {0.5, 1.1}, .step_s = 0.8},
-                                                      {.turns_s = {0.9, 0.9}, .step_s = 0.9}},
-                                        .count = 2,
-                                        .turns = 2};
+    struct confirmation confirmation = {
+        .finalists = {{.steps = {{1, 1}, {1, 1}}, .step_s = 1},
+                      {.steps = {{0.5, 0.5}, {1.1, 0.9}}, .step_s = 0.7},
+                      {.steps = {{0.9, 0.9}, {0.9, 0.9}}, .step_s = 0.9}},
+        .count = 2,
+        .turns = 2};
     assert_int_equal(confirm_winner(&confirmation), 0);
     confirmation.count = 3;
     assert_int_equal(confirm_winner(&confirmation), 2);
