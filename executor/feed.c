@@ -263,6 +263,12 @@ static void read_batch(const struct batch *batch, reader *read, int port, float 
     }
 }
 
+/* Of a sample, or 0 if the unit reads no data. */
+static size_t floats_read(const struct unit *unit)
+{
+    return unit_reads_data(unit) && unit_port(unit) != NO_PORT ? unit_target_floats(unit) : 0;
+}
+
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
     const struct feed *feed = batch->exchange.context;
@@ -315,6 +321,45 @@ bool feed_check(struct feed *feed, struct error *err)
     if (feed->failed)
         *err = feed->failure;
     return !feed->failed;
+}
+
+static double time_sample(struct feed *feed, int64_t sample, float *values)
+{
+    const struct graph *graph = feed->execution->graph;
+    const struct plan *plan = feed->execution->plan;
+    int partition = layout_partition_of(&plan->layout, comm_rank(feed->execution->world));
+    struct pick pick = {SPLIT_TRAIN, sample, true};
+    struct error left_to_its_step;
+    double start_s = process_now_s();
+    for (int u = 0; u < graph->unit_count; u++)
+        if (floats_read(&graph->units[u]) && plan_partition_of(plan, u) == partition)
+            dataset_read(feed->data, feed->workspaces[0], port_index(feed, &graph->units[u]), &pick,
+                         values, &left_to_its_step);
+    return process_now_s() - start_s;
+}
+
+double feed_time_sample(struct feed *feed)
+{
+    const double most_s = 0.1;
+    const struct graph *graph = feed->execution->graph;
+    size_t floats = 0;
+    for (int u = 0; u < graph->unit_count; u++)
+        floats = MAX(floats, floats_read(&graph->units[u]));
+    float *values = NEW(float, floats);
+    struct stretch stretch =
+        stretch_of(feed, &(struct selection){.split = SPLIT_TRAIN, .training = true}, 0, 0);
+    double times_s[15];
+    int most = (int)MIN(COUNT_OF(times_s), feed_samples(feed, SPLIT_TRAIN));
+    int count = 0;
+    for (double start_s = process_now_s(); count < most && process_now_s() < start_s + most_s;
+         count++) {
+        int64_t sample = stretch_sample(&stretch, feed->data, count);
+        if (feed->ahead)
+            dataset_warm(feed->data, SPLIT_TRAIN, sample);
+        times_s[count] = time_sample(feed, sample, values);
+    }
+    free(values);
+    return numbers_median(times_s, count);
 }
 
 uint64_t feed_digest(const struct feed *feed)

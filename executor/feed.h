@@ -40,6 +40,10 @@ int64_t feed_sample_at(const struct feed *feed, const struct selection *selectio
  * checked at the start. Not collective. */
 bool feed_check(struct feed *feed, struct error *err);
 
+/* What reading, decoding and augmenting this rank's part of a training sample takes one thread. A
+ * disk's delay is left out, since a step asks for the next one's files. */
+double feed_time_sample(struct feed *feed);
+
 /* Of what training sees: the contents, wherever they lie, and the options. Equal on every rank. */
 uint64_t feed_digest(const struct feed *feed);
 

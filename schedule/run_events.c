@@ -21,6 +21,7 @@ static const struct field hosts_fields[] = {
 };
 static const struct field start_fields[] = {
     RUN(resumed_at), RUN(total_steps), FIELD_AS("resumed_at", struct run, steps), {0}};
+static const struct field reading_fields[] = {RUN(reading_s), {0}};
 static const struct field step_fields[] = {RUN(steps), RUN(loss), RUN(first_step_s), {0}};
 static const struct field path_fields[] = {RUN(checkpoint), RUN(output), {0}};
 static const struct field score_fields[] = {RUN(test_loss), RUN(test_accuracy), {0}};
@@ -84,6 +85,12 @@ void run_emit_timing(struct events events, const struct run *run)
 void run_emit_adjustment(struct events events, const struct run *run)
 {
     events_emit(events, "adjustment", event_members(adjustment_fields, run));
+}
+
+void run_emit_reading(struct events events, double reading_s)
+{
+    events_emit(events, "reading",
+                event_members(reading_fields, &(struct run){.reading_s = reading_s}));
 }
 
 void run_emit_start(struct events events, int64_t resumed_at, int64_t total_steps)
@@ -202,6 +209,7 @@ static const struct event_rule {
 } rules[] = {
     {"begin", begin_fields},
     {"hosts", hosts_fields},
+    {"reading", reading_fields},
     {"start", start_fields, fold_start},
     {"step", step_fields},
     {"epoch", NULL, fold_epoch},

@@ -2,6 +2,7 @@
  *
  *     begin        what the command knows of the run; the first event
  *     hosts        the ranks' processor and versions, and whether they share cores
+ *     reading      what a training's data is predicted to add to a step: reading_s
  *     start        the input is accepted: resumed_at, total_steps
  *     step         now and then: steps, loss, first_step_s
  *     epoch        a struct run_epoch; those of a checkpoint come before "start"
@@ -30,6 +31,7 @@ void run_emit_hosts(struct events events, const struct run *run);
 void run_emit_timing(struct events events, const struct run *run);
 void run_emit_adjustment(struct events events, const struct run *run);
 
+void run_emit_reading(struct events events, double reading_s);
 void run_emit_start(struct events events, int64_t resumed_at, int64_t total_steps);
 void run_emit_epoch(struct events events, const struct run_epoch *epoch);
 void run_emit_metric(struct events events, const struct run_metric *metric);

@@ -35,6 +35,16 @@ static void add_metrics(json_t *object, const struct run *run)
     }
 }
 
+void report_add_reading(json_t *object, const struct measurement *measurement)
+{
+    const struct plan *plan = &measurement->plan;
+    double reading_s = measurement->run.reading_s;
+    report_set_real(object, "reading_s", reading_s);
+    report_set_real(object, "predicted_step_s", plan->predicted_step_s + reading_s);
+    report_set_real(object, "predicted_low_s", plan->predicted_low_s + reading_s);
+    report_set_real(object, "predicted_high_s", plan->predicted_high_s + reading_s);
+}
+
 json_t *report_run_json(const struct measurement *measurement)
 {
     const struct run *run = &measurement->run;
@@ -63,6 +73,7 @@ json_t *report_run_json(const struct measurement *measurement)
         report_set_real(object, "test_accuracy", run->test_accuracy);
     }
     if (text_equal(run->kind, "training")) {
+        report_add_reading(object, measurement);
         json_object_set_new(object, "resumed_at", json_integer(run->resumed_at));
         json_object_set_new(object, "epochs", run_epochs_json(run->epochs, run->epoch_count));
     }

@@ -23,6 +23,15 @@ static void print_score(const char *name, double loss, double accuracy, const st
     printf("\n");
 }
 
+static struct phrase reading_text(const struct plan *plan, const struct run *run)
+{
+    struct phrase text = {""};
+    double share = run->reading_s / (plan->predicted_step_s + run->reading_s);
+    if (share >= 0.05)
+        snprintf(text.text, sizeof text.text, ", %.0f%% of it reading data", 100 * share);
+    return text;
+}
+
 static void print_training(const struct measurement *done)
 {
     const struct run *run = &done->run;
@@ -32,9 +41,11 @@ static void print_training(const struct measurement *done)
         printf(" (%" PRId64 " before resuming)", run->resumed_at);
     printf(run->steps ? ", last loss %.4f\n" : "\n", run->loss);
     if (run->step_s > 0)
-        printf("Step: %s measured%s, %s simulated; %.1f images/s\n", text_seconds(run->step_s).text,
+        printf("Step: %s measured%s, %s simulated%s; %.1f images/s\n",
+               text_seconds(run->step_s).text,
                run->oversubscribed ? " on oversubscribed cores" : "",
-               text_seconds(done->plan.predicted_step_s).text, run->images_per_s);
+               text_seconds(done->plan.predicted_step_s + run->reading_s).text,
+               reading_text(&done->plan, run).text, run->images_per_s);
     int saved = run_saved_epoch(run);
     const struct run_epoch *last = saved > 0 ? &run->epochs[saved - 1] : NULL;
     if (last && run->status != RUN_STOPPED && !isnan(last->validation_loss))
@@ -103,9 +114,10 @@ void report_dry_run(void *as_json, const struct measurement *rehearsed, const st
     const struct plan *plan = &rehearsed->plan;
     const struct run *run = &rehearsed->run;
     int64_t left = run->total_steps - run->resumed_at;
-    double predicted_s = (double)left * plan->predicted_step_s;
+    double predicted_s = (double)left * (plan->predicted_step_s + run->reading_s);
     if (*(const bool *)as_json) {
         json_t *object = report_plan_json(plan);
+        report_add_reading(object, rehearsed);
         json_object_set_new(object, "kind", json_string("dry run"));
         json_object_set_new(object, "fits_here", json_boolean(!misfit));
         json_object_set_new(object, "steps", json_integer(run->total_steps));
@@ -125,7 +137,8 @@ void report_dry_run(void *as_json, const struct measurement *rehearsed, const st
         printf("Not on this host: %s%s%s\n", misfit->message, advice ? "; " : "",
                advice ? advice : "");
     if (run->total_steps)
-        printf("Training: %s to take, in %s (simulated, without evaluation and checkpoints)\n",
-               text_count(left, "step", "steps").text, text_seconds(predicted_s).text);
+        printf("Training: %s to take, in %s (simulated, without evaluation and checkpoints)%s\n",
+               text_count(left, "step", "steps").text, text_seconds(predicted_s).text,
+               reading_text(plan, run).text);
     printf("The dry run found nothing wrong%s.\n", misfit ? " otherwise" : "");
 }

@@ -339,6 +339,15 @@ static bool identify_weights(struct fitting *task, struct error *err)
     return comm_agree(world, ok, err);
 }
 
+/* A replica's ranks read for themselves, between their passes. */
+static void predict_reading(const struct fitting *task, const struct layout *layout)
+{
+    int samples = divide_up(task->batch, layout->replicas);
+    int threads = MIN(layout->threads, divide_up(samples, layout->micro_batches));
+    double sample_s = comm_max(task->execution->world, feed_time_sample(task->inputs.feed));
+    run_emit_reading(task->execution->events, sample_s * samples / threads);
+}
+
 static bool start(struct fitting *task, struct error *err)
 {
     const struct execution *execution = task->execution;
@@ -361,6 +370,7 @@ static bool start(struct fitting *task, struct error *err)
         trainer_restore_metrics(task->trainer, task->checkpoints.metrics);
     for (int e = 0; e < history->count; e++)
         run_emit_epoch(execution->events, &history->epochs[e]);
+    predict_reading(task, &execution->plan->layout);
     run_emit_start(execution->events, task->first.step,
                    task->checkpoints.of_stream ? 0 : task->total_steps);
     task->at = at;
@@ -408,8 +418,10 @@ bool task_check_training(const struct execution *execution, const struct trainin
     struct fitting task;
     bool ok = prepare(&task, &alone, training, err) && find_first_step(&task, err) &&
               identify_weights(&task, err);
-    if (ok)
+    if (ok) {
+        predict_reading(&task, &execution->plan->layout);
         run_emit_start(execution->events, task.first.step, task.total_steps);
+    }
     inputs_close(&task.inputs);
     checkpoints_close(&task.checkpoints, false);
     return ok;

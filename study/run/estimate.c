@@ -86,7 +86,8 @@ bool estimate_training(struct runner *runner, int64_t plan_id, struct estimate *
         runner_load(runner, plan_id, &plan, err) && run_train_rehearse(runner, &plan, &run, err);
     if (ok)
         add_plan(estimate, &plan,
-                 (double)(run.total_steps - run.resumed_at) * plan.predicted_step_s);
+                 (double)(run.total_steps - run.resumed_at) *
+                     (plan.predicted_step_s + run.reading_s));
     run_free(&run);
     plan_free(&plan);
     return ok;

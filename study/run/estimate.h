@@ -20,6 +20,6 @@ int *estimate_all_sizes(const struct runner *runner, int *count);
 /* Of run_all, for the plans on so many hosts. */
 bool estimate_all(struct runner *runner, int hosts, struct estimate *estimate, struct error *err);
 
-/* It makes the checks of a dry run, but reads only the data's headers. */
+/* It makes the checks of a dry run, which reads only the data's headers and a few samples. */
 bool estimate_training(struct runner *runner, int64_t plan_id, struct estimate *estimate,
                        struct error *err);

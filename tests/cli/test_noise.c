@@ -1,4 +1,4 @@
-/* What hpf-tune does with spoiled costs and with confirming runs, both put into its database. */
+/* What corrects a prediction. Spoiled costs and confirming runs are put into the database. */
 #include "tests/cli/commands.h"
 
 #include <string.h>
@@ -60,11 +60,33 @@ static void a_stored_confirmation_chooses_and_rewrites_no_prediction(void **stat
     assert_true(number_in(plan, "plan_id") > simulated && number_in(plan, "predicted_step_s") < 1);
 }
 
+static void a_training_predicts_its_reading_and_leaves_the_plan_alone(void **state)
+{
+    (void)state;
+    double plan_s =
+        number_in(command_json(TUNE " -o spoiled.db --cores 1 --json"), "predicted_step_s");
+    const char *train = "hpf-run spoiled.db --data \"$F/cnn.npz\" --scale --steps 2 --json";
+    const json_t *run = command_json("%s --dry-run", train);
+    assert_true(number_in(run, "reading_s") > 0);
+    assert_near(number_in(run, "predicted_training_s") / (plan_s + number_in(run, "reading_s")), 2,
+                1e-6);
+    run = command_json("%s", train);
+    double step_s = plan_s + number_in(run, "reading_s");
+    assert_true(step_s > plan_s);
+    assert_near(number_in(run, "predicted_step_s") / step_s, 1, 1e-6);
+    assert_near(query_number("spoiled.db", "SELECT predicted_step_s FROM runs") / step_s, 1, 1e-6);
+    assert_near(query_number("spoiled.db",
+                             "SELECT predicted_step_s FROM plan JOIN run ON plan.id = plan_id") /
+                    plan_s,
+                1, 1e-6);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spoiled_costs_widen_the_interval_and_expire),
         cmocka_unit_test(a_stored_confirmation_chooses_and_rewrites_no_prediction),
+        cmocka_unit_test(a_training_predicts_its_reading_and_leaves_the_plan_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
