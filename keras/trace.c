@@ -78,6 +78,16 @@ static bool name_weights(struct keras_reader *reader, const json_t *weights, str
     return ok;
 }
 
+/* With a constant, arithmetic is how a model rescales its input. */
+static void note_rescaled(struct keras_reader *reader, const char *op, const int *inputs, int count)
+{
+    bool rescales = text_has_word("affine embedding", op);
+    for (int i = 0; i < count && text_has_word("add subtract multiply divide", op); i++)
+        rescales |= unit_is(graph_writer(reader->graph, inputs[i]), "constant");
+    for (int i = 0; i < count && rescales; i++)
+        *APPEND(reader->rescaled, reader->rescaled_count) = inputs[i];
+}
+
 static bool lower_op(struct lowering *lowering, const json_t *step, struct error *err)
 {
     struct keras_reader *reader = &lowering->reader;
@@ -93,10 +103,9 @@ static bool lower_op(struct lowering *lowering, const json_t *step, struct error
         int value = 0;
         ok = find_value(lowering, json_array_get(numbers, (size_t)i), &value, err);
         inputs[i] = ok ? keras_value_unit(reader, value) : NO_TENSOR;
-        if (ok && text_has_word("affine add subtract multiply divide embedding", op->name))
-            *APPEND(reader->rescaled, reader->rescaled_count) = inputs[i];
     }
     if (ok) {
+        note_rescaled(reader, op->name, inputs, count);
         struct keras_value result = {
             add_op(reader->graph, op->name, inputs, count, settings, json_member(step, "settings")),
             NO_TENSOR, NO_TENSOR};
