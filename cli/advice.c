@@ -39,6 +39,7 @@ static const struct advice {
     {"no_network", "tune on two nodes, or add --machine"},
     {"no_shared_memory", "make room there, or tune again with another --allreduce"},
     {"no_targets", "add those, or use --predict"},
+    {"no_validation", "pass --validation-split, or --monitor loss"},
     {"no_warmup_target", "give it one, or pass --warmup"},
     {"no_weights", "it needs --weights"},
     {"not_one_hot", "tune again with --loss categorical_crossentropy"},

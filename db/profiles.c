@@ -11,7 +11,7 @@ static const struct column profile_columns[] = {
     COLUMN(struct profile, id),          VERSION_COLUMNS(struct profile),
     COLUMN(struct profile, probe_s),     COLUMN(struct profile, round_spread),
     COLUMN(struct profile, rank_spread), COLUMN(struct profile, process_bytes),
-    COLUMN(struct profile, spoiled_at),
+    COLUMN(struct profile, spoiled_at),  COLUMN(struct profile, haste),
 };
 static const struct table profiles = TABLE("profile", "machine_id", profile_columns);
 

@@ -98,7 +98,8 @@ CREATE TABLE profile (
     hpf_version TEXT NOT NULL, onednn_version TEXT NOT NULL, mpi_version TEXT NOT NULL,
     simd TEXT NOT NULL,
     probe_s REAL NOT NULL, round_spread REAL NOT NULL, rank_spread REAL NOT NULL,
-    process_bytes INTEGER NOT NULL, spoiled_at INTEGER NOT NULL DEFAULT 0
+    process_bytes INTEGER NOT NULL, spoiled_at INTEGER NOT NULL DEFAULT 0,
+    haste INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE allreduce_cost (

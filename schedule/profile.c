@@ -16,22 +16,39 @@ struct phrase profile_update_name(const struct optimizer *optimizer)
     return name;
 }
 
-bool profile_covers(const struct profile *profile, const struct graph *graph,
-                    const struct optimizer *optimizer, struct profile_point point)
+int profile_first_untimed(const struct profile *profile, const struct graph *graph,
+                          const struct optimizer *optimizer, struct profile_point point)
 {
     bool *timed = NEW(bool, graph->kind_count);
     struct phrase update = profile_update_name(optimizer);
-    int count = 0;
     for (int i = 0; i < profile->cost_count; i++) {
         const struct unit_cost *cost = &profile->costs[i];
         if (cost->threads == point.threads && cost->samples == point.samples &&
-            !timed[cost->kind] && text_equal(cost->kernel, update.text)) {
+            text_equal(cost->kernel, update.text))
             timed[cost->kind] = true;
-            count++;
-        }
     }
+    int kind = 0;
+    while (kind < graph->kind_count && timed[kind])
+        kind++;
     free(timed);
-    return count == graph->kind_count;
+    return kind;
+}
+
+bool profile_covers(const struct profile *profile, const struct graph *graph,
+                    const struct optimizer *optimizer, struct profile_point point)
+{
+    return profile_first_untimed(profile, graph, optimizer, point) == graph->kind_count;
+}
+
+void profile_scale_costs(struct profile *profile, int first, double factor)
+{
+    for (int i = first; i < profile->cost_count; i++) {
+        struct unit_cost *cost = &profile->costs[i];
+        cost->seconds *= factor;
+        cost->split_s *= factor;
+        cost->accumulate_s *= factor;
+        cost->each_step_s *= factor;
+    }
 }
 
 size_t profile_graph_bytes(const struct graph *graph)

@@ -36,7 +36,10 @@ struct allreduce_cost {
 /* One thread count and micro-batch size at which units are timed. */
 struct profile_point {
     int threads, samples;
+    int first_kind; /* those before it have their costs already */
 };
+
+enum { PROFILE_MOST_HASTE = 2 };
 
 struct versions {
     char hpf[16], onednn[16], mpi[64];
@@ -54,6 +57,8 @@ struct profile {
      * keep such a profile. */
     int64_t spoiled_at;
 
+    int haste; /* each level measures for a quarter as long, to suit a short training */
+
     size_t process_bytes; /* a rank's resident set without its arena and graph */
 
     struct unit_cost *costs; /* for the kinds of one graph */
@@ -68,6 +73,19 @@ struct phrase profile_update_name(const struct optimizer *optimizer);
 /* Whether every kind of the graph has been timed at this point, with this optimizer. */
 bool profile_covers(const struct profile *profile, const struct graph *graph,
                     const struct optimizer *optimizer, struct profile_point point);
+
+/* The first kind that has not, or the number of kinds. */
+int profile_first_untimed(const struct profile *profile, const struct graph *graph,
+                          const struct optimizer *optimizer, struct profile_point point);
+
+/* What a haste leaves of the time for measuring. */
+static inline double profile_effort(int haste)
+{
+    return haste < 1 ? 1 : haste < PROFILE_MOST_HASTE ? 0.25 : 0.0625;
+}
+
+/* Multiplies the times of the costs from `first` on. */
+void profile_scale_costs(struct profile *profile, int first, double factor);
 
 /* About how much heap a graph takes in each rank. */
 size_t profile_graph_bytes(const struct graph *graph);

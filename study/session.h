@@ -30,6 +30,7 @@ struct session {
     const char *hostfile;         /* or NULL */
     struct allocation allocation; /* of the batch job, once it is surveyed */
     const char *database;         /* the workspace goes next to it */
+    bool caches;                  /* it shares costs with the user's other commands */
     struct workspace workspace;
     struct memory_file given; /* the database of the latest job */
     struct session_limits limits;

@@ -25,7 +25,7 @@ struct tune_options {
     int epochs, efficiency;
     int64_t samples, memory;
     struct session_limits limits;
-    bool summary, lower, describe, collectives, json;
+    bool cache, summary, lower, describe, collectives, json;
 };
 
 #define AT(member) offsetof(struct tune_options, member)
@@ -39,6 +39,7 @@ static const struct option_spec general_specs[] = {
      AT(replacements)},
     {"reprofile", NULL, "measure costs again even if some are stored", OPTION_FLAG,
      AT(request.reprofile)},
+    {"cache", NULL, "share costs with other commands, in ~/.cache/hpf", OPTION_FLAG, AT(cache)},
     {"summary", NULL, "print the layers and stop", OPTION_FLAG, AT(summary)},
     {"lower", NULL, "for the Python module: print the graph of a traced model", OPTION_FLAG,
      AT(lower)},
@@ -195,6 +196,7 @@ static bool tune_model(struct session *session, const struct tune_options *optio
     request.recompute = (enum recompute)options->recompute;
     request.shard = (enum sharding)options->shard;
     session->database = options->output ? options->output : "plan.db";
+    session->caches = options->cache;
     session->hostfile = options->hostfile;
 
     struct narration narration = {.session = session, .request = &request, .json = options->json};

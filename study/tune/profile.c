@@ -5,6 +5,7 @@
 #include "db/store.h"
 #include "profiler/sample.h"
 #include "study/job_costs.h"
+#include "study/tune/cache.h"
 #include "study/tune/tuning.h"
 
 #include <stdlib.h>
@@ -41,22 +42,25 @@ static bool load_foreign(struct tuning *tuning, struct error *err)
         "%s: it has no costs for this model with this optimizer and these norm groups", path);
 }
 
-static void start_profile(struct tuning *tuning)
+static void start_profile(struct tuning *tuning, int haste)
 {
     /* The id is exact as a double, which is how many readers of the database see it. */
     tuning->profile = (struct profile){.id = (process_token() >> 10) + 1,
                                        .machine = tuning->here.machine,
-                                       .versions = job_versions()};
+                                       .versions = job_versions(),
+                                       .haste = haste};
 }
 
 static void list_missing(const struct tuning *tuning, struct job *job)
 {
     int count = 0;
     struct profile_point *points = space_points(&tuning->space, &count);
-    for (int i = 0; i < count && job->profile.point_count < JOB_MAX_POINTS; i++)
-        if (!profile_covers(&tuning->profile, tuning->graph, &tuning->search.recipe.optimizer,
-                            points[i]))
+    for (int i = 0; i < count && job->profile.point_count < JOB_MAX_POINTS; i++) {
+        points[i].first_kind = profile_first_untimed(&tuning->profile, tuning->graph,
+                                                     &tuning->search.recipe.optimizer, points[i]);
+        if (points[i].first_kind < tuning->graph->kind_count)
             job->profile.points[job->profile.point_count++] = points[i];
+    }
     free(points);
 }
 
@@ -171,17 +175,10 @@ static bool check_shapes_fit(const struct tuning *tuning, struct error *err)
                              text_bytes(total).text, ceil(total / limit));
 }
 
-bool tune_obtain_profile(struct tuning *tuning, struct error *err)
+static bool measure_missing(struct tuning *tuning, struct error *err)
 {
     const struct survey *here = &tuning->here;
     struct session *session = tuning->session;
-    if (tuning->request->from)
-        return load_foreign(tuning, err);
-    if (!tuning->reprofiles && file_size(session->database) > 0 &&
-        !load_from(tuning, session->database, 0, err))
-        return false;
-    if (!tuning->profile.id)
-        start_profile(tuning);
 
     /* Two hosts show the network, and the others are alike. */
     struct job job = {.type = JOB_PROFILE, .ranks_per_host = here->machine.cores};
@@ -216,4 +213,79 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
                   text_count(tuning->graph->kind_count, "kind", "kinds").text,
                   text_count(MIN(here->hosts, 2) * here->machine.cores, "core", "cores").text);
     return measure(tuning, &job, err) && measure_more_hosts(tuning, &job, err);
+}
+
+/* Measuring should take a tenth of the training at most. Nothing has been timed yet, so both are
+ * estimates, of which the training's is on the long side. */
+static int choose_haste(const struct tuning *tuning)
+{
+    const double point_s = 1.2;
+    const double core_flops = 1e10;
+    const double least_step_s = 1e-3;
+    const struct graph *graph = tuning->graph;
+    const struct goal *goal = &tuning->request->goal;
+    if (!goal->samples || tuning->request->case_count > 1 || tuning->search.extrapolated)
+        return 0;
+    double flops = 0;
+    for (int u = 0; u < graph->unit_count; u++) {
+        const struct shape *shape = unit_shape(&graph->units[u]);
+        flops += 6 * (double)graph_unit_weight_floats(graph, u) * (double)shape_pixels(shape);
+    }
+    double sample_s =
+        flops / core_flops / tuning->search.cores + least_step_s / tuning->search.recipe.batch;
+    double training_s = sample_s * (double)goal->samples * goal->epochs;
+    int points = 0;
+    free(space_points(&tuning->space, &points));
+    int haste = 0;
+    while (haste < PROFILE_MOST_HASTE && points * point_s * profile_effort(haste) > training_s / 10)
+        haste++;
+    return haste;
+}
+
+static bool has_all_points(const struct tuning *tuning)
+{
+    struct job job = {0};
+    list_missing(tuning, &job);
+    return job.profile.point_count == 0;
+}
+
+/* Costs that were measured for longer serve too, if they are complete. Returns the file, if any. */
+static struct file_path start_from_cache(struct tuning *tuning, int haste)
+{
+    struct file_path path = {""};
+    for (int level = 0; level <= haste && !(*path.text && has_all_points(tuning)); level++) {
+        profile_free(&tuning->profile);
+        start_profile(tuning, level);
+        path = cache_load(tuning->graph, &tuning->profile);
+    }
+    return path;
+}
+
+bool tune_obtain_profile(struct tuning *tuning, struct error *err)
+{
+    struct session *session = tuning->session;
+    bool caches = session->caches;
+    if (tuning->request->from)
+        return load_foreign(tuning, err);
+    if (!tuning->reprofiles && file_size(session->database) > 0 &&
+        !load_from(tuning, session->database, 0, err))
+        return false;
+    int haste = choose_haste(tuning);
+    if (tuning->profile.haste > haste)
+        profile_free(&tuning->profile);
+    struct file_path cached = {""};
+    if (!tuning->profile.id && caches && !tuning->reprofiles)
+        cached = start_from_cache(tuning, haste);
+    if (!tuning->profile.id)
+        start_profile(tuning, haste);
+    if (*cached.text)
+        progress_note(&session->progress, "Reusing the costs in %s", cached.text);
+    if (!measure_missing(tuning, err))
+        return false;
+    tuning->reused_costs &= !*cached.text;
+    if (caches && tuning->reprofiles)
+        cache_forget(&tuning->profile);
+    if (caches && tuning->has_new_costs)
+        cache_store(tuning->graph, &tuning->profile);
+    return true;
 }

@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["XDG_CACHE_HOME"] = (_cache := tempfile.TemporaryDirectory()).name
 
 import hpf
 import keras

@@ -34,6 +34,7 @@ static _Noreturn void become_shell(const char *folder, const char *command)
     setenv("MPIRUN", tools_find("mpirun"), 1);
     /* Otherwise Open MPI 4 takes two seconds to end a job in which a rank has failed. */
     setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
+    setenv("XDG_CACHE_HOME", file_within(file_resolve(folder), ".cache").text, 1);
     setenv("F", file_resolve("tests/fixtures"), 1);
     /* Open MPI's plug-ins leak, and are unloaded before a suppression could name them. */
     setenv("ASAN_OPTIONS", "detect_leaks=0", 1);

@@ -107,6 +107,7 @@ class Trial:
         write_with_fixed_draws(folder / "check.hpf", lowered)
         plans, data = folder / "check.db", folder / "data"
         words = options(output=plans, cores=1, batch=len(self.x[0]), micro_batches=1)
+        words += options(cache=True, samples=len(self.x[0]))
         _commands.ask("hpf-tune", [*words, str(folder / "check.hpf")])
         data.mkdir()
         targets = self.described.by_port(self.y if scores else None, "y")

@@ -36,7 +36,7 @@ class Described:
         self.model, self.example, self.folder, self.use = model, example, folder, use
         self.stand_ins, self.tune_options = stand_ins, stand_ins.other_words
         self.path = folder / "model.hpf"
-        self.tune_words = [str(self.path)]
+        self.tune_words = ["--cache", str(self.path)]
         trains = use == "fit" and not stand_ins.values("optimizer")
         self.optimizer = _live.optimizer(model) if trains else None
         follows_rate = self.optimizer is not None and not stand_ins.values("lr", "lr-schedule")
