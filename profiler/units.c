@@ -130,7 +130,8 @@ static bool run_heat(struct timer *timer, struct timed_rounds *rounds, const str
     int settled = 0;
     double spent_s = 0;
     while (settled < heat->least_rounds ||
-           (settled < heat->most_rounds && spent_s < heat->seconds)) {
+           (settled < heat->most_rounds &&
+            spent_s < heat->seconds * profile_effort(timer->profile->haste))) {
         ACTIVITY("timing layers");
         if (!comm_agree(timer->team, stop_check(err), err))
             return false;
@@ -213,7 +214,7 @@ static bool time_point(struct timer *timer, struct profile_point point, struct e
 {
     const struct graph *graph = timer->profiling->graph;
     bool ok = true;
-    for (int kind = 0; ok && kind < graph->kind_count;) {
+    for (int kind = point.first_kind; ok && kind < graph->kind_count;) {
         ok = time_sample(timer, point, &kind, err);
         if (ok && !timer->profile->process_bytes) {
             process_reset_peak();
@@ -263,13 +264,7 @@ static void convert_to_seconds(const struct timer *timer, int first_cost)
     }
     if (profile->rank_spread == 0)
         profile->rank_spread = series_median(timer->rank_spreads);
-    for (int i = first_cost; i < profile->cost_count; i++) {
-        struct unit_cost *cost = &profile->costs[i];
-        cost->seconds *= profile->probe_s;
-        cost->split_s *= profile->probe_s;
-        cost->accumulate_s *= profile->probe_s;
-        cost->each_step_s *= profile->probe_s;
-    }
+    profile_scale_costs(profile, first_cost, profile->probe_s);
 }
 
 /* Where the runtime holds places, each rank's begin at the core of its own number. So those work
