@@ -50,6 +50,7 @@ class Compiled:
     kind: str
     weight: float = 1.0
     name: str = "loss"
+    pools: bool = False  # its code reduces over the batch, so only the mean sample weight counts
 
 
 def new_holder(model: Any) -> Any:
@@ -178,10 +179,13 @@ def traced_loss(each: Compiled, output: Traced, weighted: bool) -> tuple[Node, b
     own_call = not _live.is_library_code(type(each.loss).__call__)
     if own_call and weighted:
         refuse("a loss with a `__call__` of its own cannot take sample weights")
-    if batch_axis(values.shape) is None:
+    each.pools = batch_axis(values.shape) is None
+    if each.pools and weighted and (sums or each.loss.reduction == "mean_with_sample_weight"):
+        refuse("a loss that reduces over the batch takes sample weights only with a plain mean")
+    if each.pools:
         node = reduce(values, "sum" if sums else "mean", None, False).node
         node, dropped = (node, False) if weighted else for_each_sample(node)
-        return given_loss([node], each.port, **weight), not dropped and not own_call
+        return given_loss([node], each.port, **weight), weighted
     if batch_axis(values.shape):
         refuse(
             f"its result has the shape {tuple(values.shape)}, whose first axis is not the batch's"

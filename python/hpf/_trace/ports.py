@@ -59,6 +59,8 @@ def by_loss(trace: Trace, value: Any, role: str, example: Any) -> list[Any]:
             array = leaves[place] if place < len(leaves) else None
         if array is not None:
             array = _live.to_array(array)
+            if role == "sample_weight" and each.pools:
+                array = array.reshape(len(array), -1).mean(1)
             traced = role == "y" and each.port not in trace.native
             fits = traced and array[0].size == _live.size_of(each.shape)
             found[each.port] = array.reshape(-1, *each.shape) if fits else array
