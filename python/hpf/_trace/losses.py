@@ -184,7 +184,7 @@ def traced_loss(each: Compiled, output: Traced, weighted: bool) -> tuple[Node, b
         refuse("a loss that reduces over the batch takes sample weights only with a plain mean")
     if each.pools:
         node = reduce(values, "sum" if sums else "mean", None, False).node
-        node, dropped = (node, False) if weighted else for_each_sample(node)
+        node = node if weighted else for_each_sample(node)[0]
         return given_loss([node], each.port, **weight), weighted
     if batch_axis(values.shape):
         refuse(
