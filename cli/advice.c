@@ -50,6 +50,7 @@ static const struct advice {
     {"other_run", "use the same settings, or another --checkpoint folder. Given to --weights, this "
                   "folder starts a new run from its weights"},
     {"over_budget", "--baseline-budget sets that"},
+    {"outside_rates", "train for fewer steps, or export the model with rates for more"},
     {"past_the_end", "--epochs and --steps are totals, so raise them"},
     {"pins_exceed_cores", "ask for fewer, or pass --oversubscribe to test the layout"},
     {"plan_oversubscribed", "--oversubscribe runs it all the same"},
