@@ -29,7 +29,6 @@ static const struct advice {
     {"job_too_small",
      "ask for more (--sbatch writes a script that does), or pass --oversubscribe to run it slowly"},
     {"loss_count", "give --loss one, or one for each output"},
-    {"masked_mean", "use --loss NAME:reduction=sum:weight=X"},
     {"message_too_long", "tune again with more --micro-batches"},
     {"more_than_here", "plan for a larger machine with --machine or --from"},
     {"needs_memory", "--memory sets the limit"},

@@ -22,7 +22,7 @@ class Streams(Twins):
 
         def script(K, fit):
             data = tf.data.Dataset.from_tensor_slices((X, CLASSES))
-            model, mixed = classifier(K, metrics=["accuracy"]), data.shuffle(43, 5)
+            model, mixed = classifier(K, metrics=["accuracy"]), data.shuffle(43, 5, False)
             fit(model, mixed.batch(8), epochs=2, validation_data=data.batch(16), validation_steps=2)
             weights = {0: 1.0, 1: 2.0, 2: 3.0}
             fit(model, data.repeat().batch(8), epochs=3, steps_per_epoch=4, class_weight=weights)
