@@ -48,10 +48,10 @@ def adds_up(metric: Any) -> bool:
 
 
 def is_accuracy(metric: Any, kind: str) -> bool:
-    """`kind` is the name of Keras's function. Keras 2's classes wrap its "matches"."""
+    """`kind` is the name of Keras's function, or empty. Keras 2's classes wrap its "matches"."""
     name = getattr(getattr(metric, "_fn", None), "__name__", "").replace("matches", "accuracy")
     settings = getattr(metric, "_fn_kwargs", {})
-    return adds_up(metric) and name == kind and settings in ({}, {"threshold": 0.5})
+    return bool(kind) and name == kind and adds_up(metric) and settings in ({}, {"threshold": 0.5})
 
 
 class Scores:
