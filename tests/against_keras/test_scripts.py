@@ -5,6 +5,7 @@ import importlib
 import tempfile
 
 from live_support import ONE_CORE, Case, hpf, keras, needs_keras_2, np, tf, tf_keras
+
 from scripts import SCRIPTS
 
 for family in ("vision", "text", "series", "tabular") if tf else ():

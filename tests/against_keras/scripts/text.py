@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from . import script, sentences
 
-WORDS = np.array("the a film plot was is dull fine great poor and not".split())
+WORDS = np.array(["the", "a", "film", "plot", "was", "is", "dull", "fine", "great", "poor", "and", "not"])
 
 
 @script
