@@ -49,12 +49,13 @@ LINK = $(COMPILER) -fopenmp $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed
 LIBS = $(PACKAGE_LIBS) -ldnnl -lgif -lm
 
 # kernels/simd is compiled once for each instruction set. The tests add portable builds of the
-# wider variants, so that any processor can check them.
+# wider variants, so that any processor can check them. The bfloat16 products have one build more.
 VARIANTS = base $(if $(findstring x86_64,$(shell $(COMPILER) -dumpmachine 2>/dev/null)),avx2 avx512)
 TEST_VARIANTS = portable8 portable16
 FLAGS_base = -DLANES=4
 FLAGS_avx2 = -DLANES=8 -mavx2 -mfma
 FLAGS_avx512 = -DLANES=16 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
+FLAGS_avx512bf16 = $(FLAGS_avx512) -mavx512bf16
 FLAGS_portable8 = -DLANES=8 -Wno-psabi
 FLAGS_portable16 = -DLANES=16 -Wno-psabi
 SIMD_SOURCES = $(wildcard kernels/simd/*.c)
@@ -62,7 +63,8 @@ variant_objects = $(foreach v,$1,$(SIMD_SOURCES:%.c=$(BUILD)/obj/%_$v.o))
 
 MAINS = $(PROGRAMS:%=cli/%/main.c)
 SOURCES = $(filter-out $(MAINS),$(filter-out kernels/simd/%,$(wildcard $(MODULES:%=%/*.c) $(MODULES:%=%/*/*.c))))
-OBJECTS = $(SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects,$(VARIANTS))
+OBJECTS = $(SOURCES:%.c=$(BUILD)/obj/%.o) $(call variant_objects,$(VARIANTS)) \
+	$(if $(filter avx512,$(VARIANTS)),$(BUILD)/obj/kernels/simd/bf16_avx512bf16.o)
 # The commands' tests take longest, so they start first.
 TEST_SOURCES = $(wildcard $(patsubst %,tests/%/test_*.c,cli $(filter-out cli,$(MODULES))))
 SUPPORT_SOURCES = $(filter-out $(TEST_SOURCES),$(wildcard tests/*.c $(MODULES:%=tests/%/*.c)))
@@ -98,7 +100,7 @@ $(BUILD)/obj/%_$1.o: %.c $(BUILD)/flags
 	@echo "cc $$< ($1)"
 	@$$(COMPILE) -ffp-contract=fast -fno-math-errno -DVARIANT=$1 $$(FLAGS_$1) -c $$< -o $$@
 endef
-$(foreach v,$(VARIANTS) $(TEST_VARIANTS),$(eval $(call variant_rule,$v)))
+$(foreach v,$(VARIANTS) avx512bf16 $(TEST_VARIANTS),$(eval $(call variant_rule,$v)))
 
 # Files that are built into the programs.
 $(BUILD)/obj/db/schema.o $(BUILD)/obj/db/migrations.o: $(wildcard db/*.sql)

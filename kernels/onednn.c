@@ -4,6 +4,7 @@
 #include "kernels/layout.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MAX_ARGUMENTS = 5 };
 
@@ -56,7 +57,7 @@ int onednn_layout(const struct shape *shape, int lanes)
 }
 
 onednn_desc onednn_image(const struct geometry *geometry, const int sides[3], int samples,
-                         int channels, int layout)
+                         int channels, int layout, dnnl_data_type_t type)
 {
     static const dnnl_format_tag_t tags[][3] = {
         [ONEDNN_CHANNELS_LAST] = {dnnl_nwc, dnnl_nhwc, dnnl_ndhwc},
@@ -70,7 +71,7 @@ onednn_desc onednn_image(const struct geometry *geometry, const int sides[3], in
     for (int i = 0; i < axes; i++)
         dims[2 + i] = sides[3 - axes + i];
     onednn_desc desc = NULL;
-    dnnl_memory_desc_create_with_tag(&desc, 2 + axes, dims, dnnl_f32, tags[layout][axes - 1]);
+    dnnl_memory_desc_create_with_tag(&desc, 2 + axes, dims, type, tags[layout][axes - 1]);
     return desc;
 }
 
@@ -121,6 +122,16 @@ struct onednn_call *onednn_create(dnnl_primitive_desc_t descriptor, struct kerne
     dnnl_primitive_desc_query(descriptor, dnnl_query_impl_info_str, 0, &name);
     TEXT_SET(traits->implementation, name);
     return call;
+}
+
+dnnl_data_type_t onednn_operand_type(const struct kernel_spec *spec)
+{
+    return spec->precision == PRECISION_BF16 ? dnnl_bf16 : dnnl_f32;
+}
+
+bool onednn_is_reference(const struct kernel_traits *traits)
+{
+    return strstr(traits->implementation, "ref") != NULL;
 }
 
 static dnnl_primitive_t create_reorder(const_dnnl_memory_desc_t from, const_dnnl_memory_desc_t to,

@@ -30,11 +30,17 @@ int onednn_layout(const struct shape *shape, int lanes);
 
 /* The caller destroys descriptors and attributes. `sides` are the geometry's, in or out. */
 onednn_desc onednn_image(const struct geometry *geometry, const int sides[3], int samples,
-                         int channels, int layout);
+                         int channels, int layout, dnnl_data_type_t type);
 dnnl_primitive_attr_t onednn_attributes(bool relu);
 
 /* Takes over `descriptor`, and fills in the implementation. NULL if `descriptor` is. */
 struct onednn_call *onednn_create(dnnl_primitive_desc_t descriptor, struct kernel_traits *traits);
+
+/* What the products of the spec's kernel read. */
+dnnl_data_type_t onednn_operand_type(const struct kernel_spec *spec);
+
+/* Whether oneDNN chose its reference code, or code that rests on it. */
+bool onednn_is_reference(const struct kernel_traits *traits);
 
 /* Adds the next argument, which hpf holds as `own`, or as oneDNN likes if that is NULL. Grows the
  * needs in `traits` by what it takes. Does nothing but fail if `call` is NULL. */

@@ -52,6 +52,10 @@ static inline dnnl_status_t dnnl_memory_desc_create_with_tag(onednn_desc *desc, 
                    dnnl_dilated_convolution_backward_weights_desc_init, kind, x, dw, db, dy,       \
                    strides, gaps, before, after)
 
+#define dnnl_matmul_primitive_desc_create(result, engine, a, b, bias, c, attr)                     \
+    ONEDNN2_CREATE(result, engine, attr, NULL, dnnl_matmul_desc_t, dnnl_matmul_desc_init, a, b,    \
+                   bias, c)
+
 #define dnnl_pooling_forward_primitive_desc_create(result, engine, prop, kind, x, y, strides,      \
                                                    size, gaps, before, after, attr)                \
     ONEDNN2_CREATE(result, engine, attr, NULL, dnnl_pooling_v2_desc_t,                             \

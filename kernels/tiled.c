@@ -8,7 +8,8 @@
 enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = TILED_MAX_CHUNK };
 
 /* The rows of a dense layer's kernel lie so far apart that they evict each other from the caches,
- * so only this many are read at a time. They are the slice, or in the input gradient the panel. */
+ * so only this many are read at a time. They are the slice, or in the input gradient the panel.
+ * In bfloat16 twice as many make a sum of as many steps. */
 enum { DENSE_ROWS = 32 };
 
 /* Threads that share output blocks each spread the same inputs, and threads that share tiles each
@@ -50,7 +51,8 @@ static int chunk_for(const struct tiled_plan *plan)
  * weights that a product goes over again and again get half of L1. */
 static void cut_weights(struct tiled_plan *plan, size_t lanes)
 {
-    size_t most_rows = plan->scheme == TILED_1X1 ? DENSE_ROWS / lanes : SIZE_MAX;
+    size_t most_rows =
+        plan->scheme == TILED_1X1 ? DENSE_ROWS * (plan->bf16 ? 2U : 1) / lanes : SIZE_MAX;
     size_t item_floats = (size_t)plan->positions * lanes;
     size_t panel = caches_l2_floats() / 4 / (item_floats * (size_t)plan->chunk);
     if (plan->mirrored)

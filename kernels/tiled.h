@@ -7,6 +7,7 @@
  * output gradients, multiplies over tiles, and gathers weights. */
 #pragma once
 
+#include "kernels/bf16.h"
 #include "kernels/rounds.h"
 
 enum tiled_scheme { TILED_4X4, TILED_2X2, TILED_1X1 };
@@ -40,6 +41,8 @@ struct tiled_plan {
     size_t cache_floats; /* of the weights, or of one sum */
 
     struct rounds rounds; /* of the weight gradient, whose parts are chunks */
+
+    const struct bf16_loops *bf16; /* or NULL. Only TILED_1X1 is accurate enough with them */
 };
 
 /* Completes a plan whose members up to `out_blocks` are set. The layout of the cache

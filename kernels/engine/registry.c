@@ -3,7 +3,7 @@
 /* Each table ends with a row of zeros. Among the kernels of one op, the earlier is preferred. */
 // clang-format off
 #define KERNEL_FILES(X)                                                                            \
-    X(conv_onednn) X(gemm) X(dense) X(winograd) X(dense_rows) X(depthwise)                         \
+    X(conv_onednn) X(gemm) X(dense) X(winograd) X(dense_rows) X(dense_matmul) X(depthwise)         \
     X(average_pool) X(pool) X(adaptive_pool) X(resample) X(augment)                                \
     X(activation) X(rows) X(batch_norm) X(pooled_norm) X(merge) X(reduce)                          \
     X(matmul) X(movement) X(noise) X(index) X(random)                                              \

@@ -5,7 +5,7 @@
 #include "graph/activation.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/recurrent.h"
-#include "kernels/register_tile.h"
+#include "kernels/bf16.h"
 #include "kernels/rounds.h"
 
 /* A mask's strides are zero along the axes that it lacks. */
@@ -24,6 +24,7 @@ struct attention_plan {
     bool sees_all;   /* no key can be skipped, since a query may come to average them all */
     struct attention_mask masks[ATTENTION_MAX_MASKS];
     int mask_count;
+    const struct bf16_loops *bf16; /* or NULL */
     size_t thread_floats;
 };
 
@@ -50,6 +51,7 @@ struct recurrent_plan {
     struct recurrent_part parts[MAX_GATES];
     int part_count;
     int bundle, threads;
+    const struct bf16_loops *bf16; /* or NULL */
     size_t thread_floats;
 
     /* In floats: the first within what is saved, the others within the scratch. */
@@ -69,20 +71,19 @@ struct recurrent_arrays {
 };
 
 /* A dense product's right matrix is packed in panels. So is the left one of the weight gradient, in
- * strips that hold a whole number of parts. */
-enum { PANEL_VECTORS = 2, STRIP_VECTORS = 3 };
+ * strips that hold a whole number of tiles. Threads share that gradient's columns two vectors at a
+ * time. */
+enum { STRIP_VECTORS = 3, SHARE_VECTORS = 2 };
 
 struct dense_plan {
+    const struct dense_loops *loops;
     int threads, panels;
-    int slice, block; /* the steps of the sum, and the panels, that are taken at a time */
+    int slice, block; /* the terms of the sum, and the panels, that are taken at a time */
     size_t panel_floats, thread_floats;
     struct rounds rounds; /* of the weight gradient, whose parts are slices */
 };
 
 struct sequence_loops {
-    void (*dense_prepare)(const struct dense_plan *plan, const struct linear *linear);
-    void (*dense_run)(const struct dense_plan *plan, const struct linear *linear);
-    void (*dense_weight_gradient)(const struct dense_plan *plan, const struct linear *linear);
     size_t (*attention_thread_floats)(const struct attention_plan *plan);
     void (*attention_forward)(const struct attention_plan *plan, const struct kernel_call *call);
     void (*attention_backward)(const struct attention_plan *plan, const struct kernel_call *call);

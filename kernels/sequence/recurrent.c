@@ -14,7 +14,7 @@ static const struct recurrent_settings *settings_of(const struct unit *unit)
 }
 
 /* The sequences in a bundle share each reading of the weights. More would push them out of L2. */
-enum { BUNDLE_SEQUENCES = 8 * REGISTER_TILE_ROWS };
+enum { BUNDLE_SEQUENCES = 48 };
 
 static void plan_parts(struct recurrent_plan *plan, const struct recurrent_settings *settings)
 {
@@ -82,6 +82,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
         .units = shape_channels(input) / gates,
         .planes = gates == 1 ? 1 : MAX_GATES,
         .threads = spec->threads,
+        .bf16 = bf16_loops_for(spec, traits),
     };
     activation_find(settings->activation, &plan.activation);
     activation_find(settings->gate_activation, &plan.gate_activation);
@@ -216,15 +217,19 @@ static void prepare_backward(void *state, const struct kernel_call *call)
     call->simd->sequence->recurrent_prepare(state, call, PASS_BACKWARD);
 }
 
-#define KERNEL(of)                                                                                 \
+#define KERNEL(of, called, reads)                                                                  \
     {                                                                                              \
-        .op = (of), .name = "hpf", .create = create, .run = {forward, backward},                   \
-        .each_step = {prepare_forward, prepare_backward}, .destroy = free                          \
+        .op = (of), .name = (called), .precision = (reads), .create = create,                      \
+        .run = {forward, backward}, .each_step = {prepare_forward, prepare_backward},              \
+        .destroy = free                                                                            \
     }
 
 const struct kernel recurrent_kernels[] = {
-    KERNEL("simple_rnn"),
-    KERNEL("gru"),
-    KERNEL("lstm"),
+    KERNEL("simple_rnn", "hpf", PRECISION_FLOAT32),
+    KERNEL("gru", "hpf", PRECISION_FLOAT32),
+    KERNEL("lstm", "hpf", PRECISION_FLOAT32),
+    KERNEL("simple_rnn", "hpf-bf16", PRECISION_BF16),
+    KERNEL("gru", "hpf-bf16", PRECISION_BF16),
+    KERNEL("lstm", "hpf-bf16", PRECISION_BF16),
     {0},
 };

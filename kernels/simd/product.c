@@ -1,102 +1,17 @@
-#include "kernels/simd/product.h"
-
-#include "kernels/simd/register_tile.h"
-
-INLINE void register_tile_write(struct register_tile tile, float *c, size_t stride, bool relu)
-{
-    UNROLLED
-    for (int j = 0; j < tile.columns; j++, c += stride) {
-        UNROLLED
-        for (int i = 0; i < tile.rows; i++)
-            vec_store(c + i * LANES, relu ? vec_relu(tile.sums[i][j]) : tile.sums[i][j], LANES);
-    }
-}
-
-INLINE void register_tile_store(struct register_tile tile, const struct product *p, int row,
-                                int column)
-{
-    size_t stride = p->c.stride;
-    size_t at = (size_t)column * stride + (size_t)row * LANES;
-    if (p->finish.bias)
-        register_tile_add(tile, p->finish.bias + column * LANES, 0, LANES);
-    if (p->finish.addend)
-        register_tile_add(tile, p->finish.addend + at, LANES, stride);
-    if (p->finish.relu)
-        register_tile_write(tile, p->c.values + at, stride, true);
-    else
-        register_tile_write(tile, p->c.values + at, stride, false);
-}
-
-INLINE void channels_tile(const struct product *p, int row, int rows, int column, int columns)
-{
-    vec sums[REGISTER_TILE_ROWS][REGISTER_TILE_COLUMNS] = {0};
-    struct register_tile tile = {rows, columns, sums};
-    const float *a = p->a.values + (size_t)row * LANES;
-    const float *b = p->b.values + (size_t)column * p->b.stride;
-    for (int block = 0; block < p->a.blocks; block++, a += p->a.stride, b += LANES * LANES) {
-        if (block % (ROUND_STEPS / LANES) == 0)
-            prefetch_round(p->prefetch);
-#pragma GCC unroll 2
-        for (int lane = 0; lane < LANES; lane++)
-            register_tile_step(tile, a + lane, LANES, b + lane * LANES, p->b.stride);
-    }
-    register_tile_store(tile, p, row, column);
-}
-
-INLINE void channels_columns(const struct product *p, int column, int columns)
-{
-    int row = 0;
-    /* Fewer than four rows take as long as four, since each sum waits for its last term. */
-    for (; row + 6 <= p->items && row + 7 != p->items && row + 8 != p->items; row += 6)
-        channels_tile(p, row, 6, column, columns);
-    for (; row + 4 <= p->items && row + 5 != p->items; row += 4)
-        channels_tile(p, row, 4, column, columns);
-    if (p->items - row == 5)
-        channels_tile(p, row, 5, column, columns);
-    else if (p->items - row == 3)
-        channels_tile(p, row, 3, column, columns);
-    else if (p->items - row == 2)
-        channels_tile(p, row, 2, column, columns);
-    else if (p->items - row == 1)
-        channels_tile(p, row, 1, column, columns);
-}
+#include "kernels/simd/product_tiles.h"
 
 void product_over_channels(const struct product *product)
 {
-    const struct product p = *product; /* a copy, which the stores cannot alias */
-    int column = 0;
-    for (; column + 2 <= p.c.blocks; column += 2)
-        channels_columns(&p, column, 2);
-    if (column < p.c.blocks)
-        channels_columns(&p, column, 1);
-}
-
-INLINE void items_columns(const struct product *p, int column, int columns)
-{
-    for (int row = 0; row < p->a.blocks * LANES; row += 4) {
-        vec sums[REGISTER_TILE_ROWS][REGISTER_TILE_COLUMNS] = {0};
-        struct register_tile tile = {4, columns, sums};
-        const float *a = p->a.values + (size_t)(row / LANES) * p->a.stride + row % LANES;
-        const float *b = p->b.values + (size_t)column * p->b.stride;
-        for (int first = 0; first < p->items; first += ROUND_STEPS) {
-            prefetch_round(p->prefetch);
-#pragma GCC unroll 2
-            for (int left = MIN(p->items - first, ROUND_STEPS); left > 0;
-                 left--, a += LANES, b += LANES)
-                register_tile_step(tile, a, 1, b, p->b.stride);
-        }
-        register_tile_store(tile, p, row, column);
-    }
+    if (product->bf16)
+        product->bf16->over_channels(product);
+    else
+        tiles_over_channels(product);
 }
 
 void product_over_items(const struct product *product)
 {
-    const struct product p = *product;
-    int column = 0;
-    for (; column + 3 <= p.c.blocks && column + 4 != p.c.blocks; column += 3)
-        items_columns(&p, column, 3);
-    for (; column + 2 <= p.c.blocks; column += 2)
-        items_columns(&p, column, 2);
-    if (column < p.c.blocks)
-        items_columns(&p, column, 1);
+    if (product->bf16)
+        product->bf16->over_items(product);
+    else
+        tiles_over_items(product);
 }

@@ -2,8 +2,9 @@
  * channels in the blocks and lanes. Both run on the calling thread alone. */
 #pragma once
 
-#include "kernels/register_tile.h"
+#include "kernels/bf16.h"
 #include "kernels/simd/prefetch.h"
+#include "kernels/simd/tiles.h"
 
 struct matrix {
     float *values;
@@ -16,19 +17,28 @@ struct product {
     int items;
     struct finish finish;
     struct prefetch *prefetch;
+    const struct bf16_loops *bf16; /* or NULL, to multiply in float32 */
+    bool b_is_paired;              /* by their pair_weights */
 };
 
 /* The steps of a sum from one prefetch to the next. Longer rounds would ask for more lines at once
  * than a core can have in flight. */
-enum { ROUND_STEPS = 32 };
+enum { ROUND_STEPS = CHANNELS_ROWS > 6 ? 16 : 32 };
 
 /* About how many rounds either product takes. */
 INLINE size_t product_rounds(bool over_items, int items, int a_blocks, int c_blocks)
 {
-    int rows = over_items ? a_blocks * LANES / 4 : divide_up(items, REGISTER_TILE_ROWS);
-    int columns = divide_up(c_blocks, over_items ? REGISTER_TILE_COLUMNS : 2);
+    int rows = over_items ? a_blocks * LANES / ITEMS_ROWS : divide_up(items, CHANNELS_ROWS);
+    int columns = divide_up(c_blocks, over_items ? ITEMS_COLUMNS : CHANNELS_COLUMNS);
     int depth = divide_up(over_items ? items : a_blocks * LANES, ROUND_STEPS);
     return MAX((size_t)rows * (size_t)columns * (size_t)depth, 1);
+}
+
+/* A round of steps with two terms each counts as two. */
+INLINE void product_prefetch(struct prefetch *prefetch, int terms)
+{
+    for (int round = 0; round < terms; round++)
+        prefetch_round(prefetch);
 }
 
 #define product_over_channels OF_VARIANT(product_over_channels)

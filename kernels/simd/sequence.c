@@ -41,9 +41,6 @@ void rows_scatter(struct matrix from, struct strided_rows rows)
 }
 
 const struct sequence_loops OF_VARIANT(sequence_loops) = {
-    .dense_prepare = OF_VARIANT(dense_prepare),
-    .dense_run = OF_VARIANT(dense_run),
-    .dense_weight_gradient = OF_VARIANT(dense_weight_gradient),
     .attention_thread_floats = OF_VARIANT(attention_thread_floats),
     .attention_forward = OF_VARIANT(attention_forward),
     .attention_backward = OF_VARIANT(attention_backward),

@@ -62,9 +62,6 @@ void rows_gather_columns(struct strided_rows rows, struct matrix to);
 /* Does nothing to rows without values. */
 void rows_scatter(struct matrix from, struct strided_rows rows);
 
-void OF_VARIANT(dense_prepare)(const struct dense_plan *plan, const struct linear *linear);
-void OF_VARIANT(dense_run)(const struct dense_plan *plan, const struct linear *linear);
-void OF_VARIANT(dense_weight_gradient)(const struct dense_plan *plan, const struct linear *linear);
 size_t OF_VARIANT(attention_thread_floats)(const struct attention_plan *plan);
 void OF_VARIANT(attention_forward)(const struct attention_plan *plan,
                                    const struct kernel_call *call);

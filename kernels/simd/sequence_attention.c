@@ -124,9 +124,9 @@ static void multiply_pairs(struct attention_job *job, struct strided_rows by_que
                            struct matrix by_key, struct matrix scores)
 {
     rows_gather_columns(by_query, job->space.columns);
-    product_over_channels(&(struct product){matrix_from(by_key, job->keys.first),
-                                            job->space.columns, in_tile(job, scores),
-                                            range_length(job->keys), .prefetch = &job->prefetch});
+    product_over_channels(&(struct product){
+        matrix_from(by_key, job->keys.first), job->space.columns, in_tile(job, scores),
+        range_length(job->keys), .prefetch = &job->prefetch, .bf16 = job->plan->bf16});
 }
 
 /* to[query] = the sum over keys of scores[query][key] * by_key[key] */
@@ -136,7 +136,7 @@ static void sum_over_keys(struct attention_job *job, struct matrix scores, struc
     struct matrix result = job->space.result;
     result.blocks = by_key.blocks;
     struct product product = {in_tile(job, scores), matrix_from(by_key, job->keys.first), result,
-                              .prefetch = &job->prefetch};
+                              .prefetch = &job->prefetch, .bf16 = job->plan->bf16};
     int left = range_length(job->keys);
     do {
         product.items = MIN(left, SUM_RUN);
@@ -160,7 +160,8 @@ static void sum_over_queries(struct attention_job *job, struct matrix scores,
                                             .c = sums,
                                             .items = range_length(job->keys),
                                             .finish.addend = sums.values,
-                                            .prefetch = &job->prefetch});
+                                            .prefetch = &job->prefetch,
+                                            .bf16 = job->plan->bf16});
 }
 
 static void add_pairs(struct attention_job *job, struct strided_rows queries)

@@ -116,6 +116,19 @@ static struct matrix cached_weights(const struct recurrent_plan *plan, float *ca
     return (struct matrix){cache + blocks * LANES * LANES, (size_t)plan->gates * stride};
 }
 
+/* In place, for one part's product. */
+static void pair_weights(const struct recurrent_plan *plan, float *cache, enum pass pass,
+                         const struct recurrent_part *part)
+{
+    struct matrix weights = cached_weights(plan, cache, pass, part->first_gate);
+    int columns = plan->blocks * (pass == PASS_FORWARD ? part->gates : 1);
+    int depth = plan->blocks * (pass == PASS_FORWARD ? 1 : part->gates);
+#pragma omp parallel for if (threads_pay_off((size_t)columns * (size_t)depth * LANES * LANES))
+    for (int column = 0; column < columns; column++)
+        plan->bf16->pair_weights(matrix_at(weights, column, 0), depth,
+                                 matrix_at(weights, column, 0));
+}
+
 void OF_VARIANT(recurrent_prepare)(const struct recurrent_plan *plan,
                                    const struct kernel_call *call, enum pass pass)
 {
@@ -131,6 +144,8 @@ void OF_VARIANT(recurrent_prepare)(const struct recurrent_plan *plan,
         else
             rows_gather(rows, to, plan->blocks * LANES);
     }
+    for (int part = 0; plan->bf16 && part < plan->part_count; part++)
+        pair_weights(plan, call->cache, pass, &plan->parts[part]);
 }
 
 /* to = from * a gate's dropout factors, or to += that */
@@ -167,7 +182,9 @@ static void multiply(struct bundle *b, const struct cell_step *cell,
         .c = sums,
         .items = b->items,
         .finish.addend = sums.values,
-        .prefetch = &b->prefetch});
+        .prefetch = &b->prefetch,
+        .bf16 = b->plan->bf16,
+        .b_is_paired = b->plan->bf16 != NULL});
 }
 
 /* Adds to `to` the gradient of the part's operand. */
@@ -182,7 +199,9 @@ static void multiply_back(struct bundle *b, const struct cell_step *cell,
         .c = result,
         .items = b->items,
         .finish.addend = drops ? NULL : to.values,
-        .prefetch = &b->prefetch});
+        .prefetch = &b->prefetch,
+        .bf16 = b->plan->bf16,
+        .b_is_paired = b->plan->bf16 != NULL});
     if (drops)
         drop(b, part->first_gate, result.values, to.values, true);
 }

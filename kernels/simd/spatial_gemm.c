@@ -82,11 +82,18 @@ static struct matrix matrix_of_y(const struct gemm_job *job, const struct gemm_t
     return (struct matrix){task->y, plane_floats(job->y), plan->out_blocks};
 }
 
+/* The floats before a slice of a sum, in one block of the weights' columns. */
+static size_t floats_before(struct range slice, bool paired)
+{
+    return (size_t)slice.first * LANES * LANES / (paired ? 2 : 1);
+}
+
 /* The weights of a slice of x's blocks. */
 static struct matrix matrix_of_weights(const struct gemm_plan *plan, const struct gemm_task *task,
-                                       const struct gemm_worker *worker, struct range blocks)
+                                       const struct gemm_worker *worker, struct range blocks,
+                                       bool paired)
 {
-    size_t at = (size_t)task->group * group_weights(plan) + (size_t)blocks.first * LANES * LANES;
+    size_t at = (size_t)task->group * group_weights(plan) + floats_before(blocks, paired);
     return (struct matrix){worker->weights + at, (size_t)plan->block_count * LANES * LANES,
                            plan->out_blocks};
 }
@@ -149,11 +156,13 @@ static void forward_task(const struct gemm_job *job, const struct gemm_task *tas
     struct product product = {.c = matrix_of_y(job, task, worker),
                               .items = range_length(task->pixels),
                               .finish = plan->packs_y ? (struct finish){0} : finish,
+                              .bf16 = plan->bf16,
+                              .b_is_paired = plan->bf16 != NULL,
                               .prefetch = &worker->prefetch};
     EACH_SLICE(slice, plan->block_count, plan->slice)
     {
         product.a = read_x(job, task, worker, slice);
-        product.b = matrix_of_weights(plan, task, worker, slice);
+        product.b = matrix_of_weights(plan, task, worker, slice, product.b_is_paired);
         multiply_slice(product, slice, plan->block_count);
     }
     if (plan->packs_y)
@@ -174,6 +183,8 @@ static void backward_task(const struct gemm_job *job, const struct gemm_task *ta
     {
         struct product product = {.c = matrix_of_x(job, task, worker, blocks),
                                   .items = range_length(task->pixels),
+                                  .bf16 = plan->bf16,
+                                  .b_is_paired = plan->bf16 != NULL,
                                   .prefetch = &worker->prefetch};
         product.finish.addend = plan->packs_x ? NULL : addend_at(job->linear, product.c.values);
         EACH_SLICE(slice, plan->out_blocks, plan->slice)
@@ -181,9 +192,9 @@ static void backward_task(const struct gemm_job *job, const struct gemm_task *ta
             size_t first = (size_t)slice.first;
             product.a =
                 (struct matrix){dy.values + first * dy.stride, dy.stride, range_length(slice)};
-            product.b =
-                (struct matrix){weights + (size_t)blocks.first * stride + first * LANES * LANES,
-                                stride, range_length(blocks)};
+            product.b = (struct matrix){weights + (size_t)blocks.first * stride +
+                                            floats_before(slice, product.b_is_paired),
+                                        stride, range_length(blocks)};
             multiply_slice(product, slice, plan->out_blocks);
         }
         if (plan->packs_x)
@@ -207,11 +218,12 @@ static void weight_task(const struct gemm_job *job, const struct gemm_task *task
     const struct gemm_plan *plan = job->plan;
     struct product product = {.b = read_y(job, task, worker),
                               .items = range_length(task->pixels),
+                              .bf16 = plan->bf16,
                               .prefetch = &worker->prefetch};
     EACH_SLICE(slice, plan->block_count, plan->packs_x ? plan->slice : plan->block_count)
     {
         product.a = read_x(job, task, worker, slice);
-        product.c = matrix_of_weights(plan, task, worker, slice);
+        product.c = matrix_of_weights(plan, task, worker, slice, false);
         product.finish.addend = product.c.values;
         product_over_items(&product);
     }
@@ -290,15 +302,30 @@ static void transpose_weights(const struct gemm_plan *plan, const float *from, f
                                 to + ((group * ins + in) * outs + out) * LANES * LANES);
 }
 
+/* So does this. Each block of columns keeps its place, and fills half of it. */
+static void pair_weights(const struct gemm_plan *plan, bool transposed, const float *from,
+                         float *to)
+{
+    int depth = transposed ? plan->out_blocks : plan->block_count;
+    int columns = plan->groups * (transposed ? plan->block_count : plan->out_blocks);
+    size_t stride = (size_t)depth * LANES * LANES;
+#pragma omp for
+    for (size_t column = 0; column < (size_t)columns; column++)
+        plan->bf16->pair_weights(from + column * stride, depth, to + column * stride);
+}
+
 void OF_VARIANT(spatial_gemm)(const struct gemm_plan *plan, const struct linear *linear)
 {
     struct gemm_job job = job_for(plan, linear);
     bool backward = linear->filter.mirrored;
-    struct gemm_worker worker = {backward ? linear->scratch : linear->filter.values};
+    struct gemm_worker worker = {backward || plan->bf16 ? linear->scratch : linear->filter.values};
 #pragma omp parallel
     {
         if (backward)
             transpose_weights(plan, linear->filter.values, linear->scratch);
+        if (plan->bf16)
+            pair_weights(plan, backward, backward ? linear->scratch : linear->filter.values,
+                         linear->scratch);
 #pragma omp for nowait
         for (int thread = 0; thread < plan->threads; thread++)
             run_share(&job, thread, backward ? backward_task : forward_task, worker);

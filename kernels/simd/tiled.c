@@ -44,8 +44,12 @@ static struct matrix matrix_of(const struct part *part)
 static void multiply(struct tiled_worker *worker, const struct part *inputs, struct range slice,
                      const struct part *b, const struct part *c, bool adds)
 {
-    struct product product = {matrix_of(inputs), matrix_of(b), matrix_of(c),
-                              range_length(inputs->items), .prefetch = &worker->prefetch};
+    struct product product = {matrix_of(inputs),
+                              matrix_of(b),
+                              matrix_of(c),
+                              range_length(inputs->items),
+                              .prefetch = &worker->prefetch,
+                              .bf16 = worker->plan->bf16};
     product.a.values += (size_t)slice.first * inputs->block_stride;
     product.a.blocks = range_length(slice);
     for (int position = 0; position < worker->plan->positions; position++) {

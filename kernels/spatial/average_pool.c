@@ -13,9 +13,10 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     traits->plain = spec->simd->lanes == 4;
     const struct shape *in = kernel_input_shape(spec, 0);
     int layout = traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(in, spec->simd->lanes);
-    onednn_desc x = onednn_image(&geometry, geometry.in, spec->samples, shape_channels(in), layout);
+    onednn_desc x =
+        onednn_image(&geometry, geometry.in, spec->samples, shape_channels(in), layout, dnnl_f32);
     onednn_desc y =
-        onednn_image(&geometry, geometry.out, spec->samples, shape_channels(in), layout);
+        onednn_image(&geometry, geometry.out, spec->samples, shape_channels(in), layout, dnnl_f32);
     struct onednn_window w = onednn_window_of(&geometry);
     dnnl_primitive_attr_t attributes = onednn_attributes(false);
 

@@ -24,22 +24,32 @@ struct descs {
 };
 
 /* `x` and `y` are the channels in a block, as onednn_image takes them. */
-static struct descs describe(const struct kernel_spec *spec, const struct convolution *conv, int x,
-                             dnnl_format_tag_t weights, int y)
+struct forms {
+    int x;
+    dnnl_format_tag_t weights;
+    int y;
+    dnnl_data_type_t operands; /* of the two that a pass reads. It writes float32 */
+};
+
+static struct descs describe(const struct kernel_spec *spec, const struct convolution *conv,
+                             struct forms forms, enum pass pass)
 {
+    dnnl_data_type_t types[PASS_COUNT] = {forms.operands, forms.operands, forms.operands};
+    types[pass] = dnnl_f32; /* each tensor is found under the pass that writes it */
     const struct geometry *geometry = &conv->geometry;
     int samples = spec->samples;
     int ins = shape_channels(conv->x);
     int outs = shape_channels(conv->y);
-    struct descs descs = {.x = onednn_image(geometry, geometry->in, samples, ins, x),
-                          .y = onednn_image(geometry, geometry->out, samples, outs, y)};
+    struct descs descs = {
+        .x = onednn_image(geometry, geometry->in, samples, ins, forms.x, types[PASS_BACKWARD]),
+        .y = onednn_image(geometry, geometry->out, samples, outs, forms.y, types[PASS_FORWARD])};
     dnnl_dims_t dims = {conv->groups};
     int rank = conv->groups > 1;
     dims[rank++] = outs / conv->groups;
     dims[rank++] = ins / conv->groups;
     for (int i = 3 - geometry->axes; i < 3; i++)
         dims[rank++] = geometry->window[i].size;
-    dnnl_memory_desc_create_with_tag(&descs.weights, rank, dims, dnnl_f32, weights);
+    dnnl_memory_desc_create_with_tag(&descs.weights, rank, dims, types[PASS_WEIGHT], forms.weights);
     if (unit_has_bias(spec->unit) && !conv->transposed && conv->pass == PASS_FORWARD)
         dnnl_memory_desc_create_with_tag(&descs.bias, 1, (dnnl_dims_t){outs}, dnnl_f32, dnnl_x);
     return descs;
@@ -66,29 +76,33 @@ static dnnl_format_tag_t weight_layout(const struct convolution *conv, int lanes
 }
 
 static dnnl_primitive_desc_t choose_primitive(const struct kernel_spec *spec,
-                                              const struct convolution *conv,
-                                              const struct descs *asked, bool relu)
+                                              const struct convolution *conv, struct forms forms,
+                                              bool relu)
 {
+    struct descs asked = describe(spec, conv, forms, conv->pass);
+    struct descs hinted = describe(spec, conv, forms, PASS_FORWARD);
     struct onednn_window w = onednn_window_of(&conv->geometry);
-    const_dnnl_memory_desc_t weights = asked->weights;
+    const_dnnl_memory_desc_t weights = asked.weights;
     if (spec->largest && conv->pass != PASS_WEIGHT)
         weights = onednn_wanted(((const struct conv_calls *)spec->largest)->last, DNNL_ARG_WEIGHTS);
     dnnl_primitive_attr_t attributes = onednn_attributes(relu);
     dnnl_primitive_desc_t forward = NULL;
     dnnl_primitive_desc_t backward = NULL;
     dnnl_convolution_forward_primitive_desc_create(
-        &forward, onednn_engine(), dnnl_forward_training, dnnl_convolution_direct, asked->x,
-        conv->pass == PASS_FORWARD ? weights : asked->weights, asked->bias, asked->y, w.strides,
+        &forward, onednn_engine(), dnnl_forward_training, dnnl_convolution_direct, hinted.x,
+        conv->pass == PASS_FORWARD ? weights : hinted.weights, hinted.bias, hinted.y, w.strides,
         w.gaps, w.before, w.after, attributes);
     if (forward && conv->pass == PASS_BACKWARD)
         dnnl_convolution_backward_data_primitive_desc_create(
-            &backward, onednn_engine(), dnnl_convolution_direct, asked->x, weights, asked->y,
+            &backward, onednn_engine(), dnnl_convolution_direct, asked.x, weights, asked.y,
             w.strides, w.gaps, w.before, w.after, forward, attributes);
     if (forward && conv->pass == PASS_WEIGHT)
         dnnl_convolution_backward_weights_primitive_desc_create(
-            &backward, onednn_engine(), dnnl_convolution_direct, asked->x, weights, asked->bias,
-            asked->y, w.strides, w.gaps, w.before, w.after, forward, attributes);
+            &backward, onednn_engine(), dnnl_convolution_direct, asked.x, weights, asked.bias,
+            asked.y, w.strides, w.gaps, w.before, w.after, forward, attributes);
     dnnl_primitive_attr_destroy(attributes);
+    release(&asked);
+    release(&hinted);
     if (conv->pass == PASS_FORWARD)
         return forward;
     dnnl_primitive_desc_destroy(forward);
@@ -117,23 +131,25 @@ static bool create_call(const struct kernel_spec *spec, const struct convolution
                         bool blocked, struct kernel_traits *traits, struct onednn_call **call)
 {
     int lanes = spec->simd->lanes;
-    struct descs own =
-        describe(spec, conv, traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv->x, lanes),
-                 weight_layout(conv, lanes),
-                 traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv->y, lanes));
+    struct forms held = {.x = traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv->x, lanes),
+                         .weights = weight_layout(conv, lanes),
+                         .y = traits->plain ? ONEDNN_CHANNELS_LAST : onednn_layout(conv->y, lanes),
+                         .operands = dnnl_f32};
+    struct descs own = describe(spec, conv, held, conv->pass);
     /* Few input channels are the one case where the blocked kernels want separate planes. */
     int x_block = shape_channels(conv->x) < 4 ? ONEDNN_CHANNELS_FIRST : lanes;
-    struct descs asked = describe(spec, conv, blocked ? x_block : ONEDNN_CHANNELS_LAST,
-                                  dnnl_format_tag_any, blocked ? lanes : ONEDNN_CHANNELS_LAST);
+    struct forms asked = {.x = blocked ? x_block : ONEDNN_CHANNELS_LAST,
+                          .weights = dnnl_format_tag_any,
+                          .y = blocked ? lanes : ONEDNN_CHANNELS_LAST,
+                          .operands = onednn_operand_type(spec)};
     size_t other_bytes = traits->needs.scratch_bytes;
     traits->needs.scratch_bytes = 0;
     *call = onednn_create(
-        choose_primitive(spec, conv, &asked, traits->epilogue && spec->unit->epilogue.relu),
-        traits);
-    bool ok = bind_arguments(*call, conv->pass, &own, traits);
+        choose_primitive(spec, conv, asked, traits->epilogue && spec->unit->epilogue.relu), traits);
+    bool ok = (spec->precision == PRECISION_FLOAT32 || !onednn_is_reference(traits)) &&
+              bind_arguments(*call, conv->pass, &own, traits);
     traits->needs.scratch_bytes = MAX(traits->needs.scratch_bytes, other_bytes);
     release(&own);
-    release(&asked);
     return ok;
 }
 
@@ -272,19 +288,26 @@ static void prepare(void *state, const struct kernel_call *call)
     onednn_prepare(calls->last, call);
 }
 
-#define KERNEL(of, layout, prefix)                                                                 \
+#define KERNEL(of, layout, prefix, suffix, reads)                                                  \
     {                                                                                              \
-        .op = (of), .name = "onednn-" #layout, .create = create_##layout,                          \
+        .op = (of), .name = "onednn-" #layout suffix, .precision = (reads),                        \
+        .create = create_##layout,                                                                 \
         .run = {prefix##forward, prefix##backward, prefix##weight_gradient},                       \
         .accumulate = accumulate, .each_step = {prepare, prepare}, .destroy = destroy              \
     }
 
 const struct kernel conv_onednn_kernels[] = {
-    KERNEL("conv", blocked, ),
-    KERNEL("conv", nhwc, ),
-    KERNEL("grouped_conv", blocked, ),
-    KERNEL("grouped_conv", nhwc, ),
-    KERNEL("transposed_conv", blocked, transposed_),
-    KERNEL("transposed_conv", nhwc, transposed_),
+    KERNEL("conv", blocked, , "", PRECISION_FLOAT32),
+    KERNEL("conv", nhwc, , "", PRECISION_FLOAT32),
+    KERNEL("grouped_conv", blocked, , "", PRECISION_FLOAT32),
+    KERNEL("grouped_conv", nhwc, , "", PRECISION_FLOAT32),
+    KERNEL("transposed_conv", blocked, transposed_, "", PRECISION_FLOAT32),
+    KERNEL("transposed_conv", nhwc, transposed_, "", PRECISION_FLOAT32),
+    KERNEL("conv", blocked, , "-bf16", PRECISION_BF16),
+    KERNEL("conv", nhwc, , "-bf16", PRECISION_BF16),
+    KERNEL("grouped_conv", blocked, , "-bf16", PRECISION_BF16),
+    KERNEL("grouped_conv", nhwc, , "-bf16", PRECISION_BF16),
+    KERNEL("transposed_conv", blocked, transposed_, "-bf16", PRECISION_BF16),
+    KERNEL("transposed_conv", nhwc, transposed_, "-bf16", PRECISION_BF16),
     {0},
 };

@@ -72,14 +72,19 @@ static void list_blocks(struct gemm *gemm)
 /* The two blocks of weights that a product goes over again and again take half of L1, and so do
  * the blocks of pixels in the weight gradient's. A task's tensors and those of the next, which it
  * prefetches, share half of L2. */
-static void cut_work(struct gemm_plan *plan, int pixels, size_t lanes)
+static void cut_work(struct gemm_plan *plan, int pixels, const struct simd *simd)
 {
-    plan->slice = (int)MAX(caches_l1_floats() / 2 / (2 * lanes * lanes), 1);
+    enum { LEAST_PIXELS = 48 };
+    size_t lanes = (size_t)simd->lanes;
+    size_t panel_floats = (size_t)simd->channels_tile.columns * lanes * lanes;
+    /* An even slice begins at a whole block of pairs. */
+    plan->slice = (int)MAX(caches_l1_floats() / 2 / panel_floats, 1) * (plan->bf16 ? 2 : 1);
     int x_blocks = plan->packs_x ? MIN(plan->slice, plan->block_count) : plan->block_count;
     size_t most = MIN(caches_l2_floats() / 4 / lanes / (size_t)(x_blocks + plan->out_blocks),
-                      caches_l1_floats() / 2 / (REGISTER_TILE_COLUMNS * lanes));
-    int tasks = divide_up(pixels, (int)MAX(most, 8 * REGISTER_TILE_ROWS));
-    plan->pixels = (int)round_up((size_t)divide_up(pixels, tasks), REGISTER_TILE_ROWS);
+                      caches_l1_floats() / 2 / ((size_t)simd->items_tile.columns * lanes));
+    int tasks = divide_up(pixels, (int)MAX(most, LEAST_PIXELS));
+    plan->pixels =
+        (int)round_up((size_t)divide_up(pixels, tasks), (size_t)simd->channels_tile.rows);
 
     size_t block_floats = (size_t)plan->pixels * lanes;
     plan->x_floats = plan->packs_x ? (size_t)x_blocks * block_floats : 0;
@@ -87,11 +92,11 @@ static void cut_work(struct gemm_plan *plan, int pixels, size_t lanes)
         plan->x_floats + (plan->packs_y ? (size_t)plan->out_blocks * block_floats : 0);
 }
 
-static void plan_gemm(struct gemm *gemm, int threads)
+static void plan_gemm(struct gemm *gemm, const struct kernel_spec *spec)
 {
     const struct convolution *conv = &gemm->conv;
     struct gemm_plan *plan = &gemm->plan;
-    plan->threads = threads;
+    plan->threads = spec->threads;
     plan->packs_x = !layout_is_blocked(conv->x, gemm->lanes);
     plan->packs_y = !layout_is_blocked(conv->y, gemm->lanes);
     for (int i = 0; i < 3; i++) {
@@ -104,13 +109,14 @@ static void plan_gemm(struct gemm *gemm, int threads)
     gemm->outs = shape_channels(conv->y) / plan->groups;
     plan->out_blocks = divide_up(gemm->outs, gemm->lanes);
     list_blocks(gemm);
-    cut_work(plan, (int)shape_pixels(conv->y), (size_t)gemm->lanes);
+    cut_work(plan, (int)shape_pixels(conv->y), spec->simd);
 }
 
-/* Winograd's kernels do a quarter of the work on these, so timing this one would be a waste. */
+/* Winograd's kernels do a quarter of the work on these, so timing this one in float32 would be a
+ * waste. */
 static bool is_left_to_winograd(const struct kernel_spec *spec)
 {
-    return convolution_suits_winograd(spec) &&
+    return spec->precision == PRECISION_FLOAT32 && convolution_suits_winograd(spec) &&
            shape_channels(kernel_input_shape(spec, 0)) >= spec->simd->lanes;
 }
 
@@ -126,14 +132,16 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     if (is_left_to_winograd(spec) || (groups > 1 && conv.x->rank < 3))
         return false;
     struct gemm *gemm = *state = NEW(struct gemm, 1);
-    *gemm = (struct gemm){
-        {.groups = groups}, conv, .lanes = lanes, .cached = !conv.has_blocked_weights};
+    *gemm = (struct gemm){{.groups = groups, .bf16 = bf16_loops_for(spec, traits)},
+                          conv,
+                          .lanes = lanes,
+                          .cached = !conv.has_blocked_weights};
     struct gemm_plan *plan = &gemm->plan;
-    plan_gemm(gemm, spec->threads);
+    plan_gemm(gemm, spec);
 
     size_t outs = (size_t)(groups * plan->out_blocks) * (size_t)lanes;
     size_t weights = outs * (size_t)plan->block_count * (size_t)lanes;
-    if (conv.pass == PASS_BACKWARD)
+    if (conv.pass == PASS_BACKWARD || plan->bf16)
         plan->shared_floats = weights;
     if (conv.pass == PASS_WEIGHT) {
         plan->shared_floats = (size_t)(plan->threads - 1) * (weights + outs);
@@ -248,15 +256,19 @@ static void weight_gradient(void *state, const struct kernel_call *call)
     run(state, call, PASS_WEIGHT);
 }
 
-#define KERNEL(of)                                                                                 \
+#define KERNEL(of, called, reads)                                                                  \
     {                                                                                              \
-        .op = (of), .name = "gemm", .create = create, .run = {forward, backward, weight_gradient}, \
+        .op = (of), .name = (called), .precision = (reads), .create = create,                      \
+        .run = {forward, backward, weight_gradient},                                               \
         .each_step = {each_step, each_step, each_step}, .destroy = destroy                         \
     }
 
 const struct kernel gemm_kernels[] = {
-    KERNEL("conv"),
-    KERNEL("grouped_conv"),
-    KERNEL("transposed_conv"),
+    KERNEL("conv", "gemm", PRECISION_FLOAT32),
+    KERNEL("grouped_conv", "gemm", PRECISION_FLOAT32),
+    KERNEL("transposed_conv", "gemm", PRECISION_FLOAT32),
+    KERNEL("conv", "gemm-bf16", PRECISION_BF16),
+    KERNEL("grouped_conv", "gemm-bf16", PRECISION_BF16),
+    KERNEL("transposed_conv", "gemm-bf16", PRECISION_BF16),
     {0},
 };

@@ -7,8 +7,7 @@
  */
 #pragma once
 
-#include "kernels/register_tile.h"
-#include "kernels/simd.h"
+#include "kernels/bf16.h"
 
 /* One vector of each window. In a plain tensor it may span pixels that lie side by side. */
 struct gemm_block {
@@ -29,7 +28,9 @@ struct gemm_plan {
     bool packs_x, packs_y;
     int pixels, slice; /* output pixels in a task, and blocks in one product */
     int threads;
-    /* The scratch: transposed weights or the threads' gradients, then each one's packed x and y. */
+    const struct bf16_loops *bf16; /* or NULL */
+    /* The scratch: transposed or paired weights, or the threads' gradients. Then each one's
+     * packed x and y. */
     size_t shared_floats, x_floats, thread_floats;
 };
 

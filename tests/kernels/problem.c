@@ -93,6 +93,28 @@ struct problem *problem_create(const struct graph *graph, struct dice *dice, int
     return p;
 }
 
+double rounded_to_bf16(double value)
+{
+    int exponent = 0;
+    double fraction = frexp(value, &exponent);
+    return ldexp(nearbyint(256 * fraction) / 256, exponent);
+}
+
+static void round_all(double *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = rounded_to_bf16(values[i]);
+}
+
+void problem_round_to_bf16(struct problem *p)
+{
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        round_all(p->in[i].values, p->in[i].count);
+    for (int w = 0; w < OP_MAX_WEIGHTS; w++)
+        round_all(p->weights[w].values, p->weights[w].count);
+    round_all(p->out.gradient, p->out.count);
+}
+
 void problem_destroy(struct problem *p)
 {
     for (int i = 0; i < MAX_OPERANDS; i++)

@@ -1,5 +1,6 @@
 /* No op and no kernel escapes test_kernels. */
 #include "graph/ops/builder.h"
+#include "kernels/bf16.h"
 #include "tests/kernels/trial.h"
 
 static void test_every_op_has_a_case_and_a_kernel(void **state)
@@ -44,7 +45,9 @@ static void test_every_pass_of_every_kernel_runs(void **state)
             wanted |= (kernel->run[pass] != NULL) << pass;
         int missed = wanted & ~passes_taken(kernel, wanted);
         /* Where oneDNN has only its slow reference for this processor, the engine avoids it. */
-        bool may_lack = text_starts_with(kernel->name, "onednn") && simd_select(0)->lanes < 8;
+        bool has_instructions = kernel->precision == PRECISION_BF16 ? bf16_is_native(simd_select(0))
+                                                                    : simd_select(0)->lanes >= 8;
+        bool may_lack = text_starts_with(kernel->name, "onednn") && !has_instructions;
         for (enum pass pass = 0; pass < PASS_COUNT && !may_lack; pass++)
             if (missed >> pass & 1)
                 fail_msg("no case runs the %s pass of %s on %s", pass_names[pass], kernel->op,

@@ -10,6 +10,10 @@ static int check_kernel(const struct trial *trial, struct problem *const problem
 {
     struct harness *harness = trial_harness(trial, kernel);
     int passes = harness_passes(harness);
+    /* Attention and recurrence multiply values of their own making, which are rounded too.
+     * That allows four roundings. test_bf16 holds their products to the usual tolerance. */
+    if (text_equal(kernel->name, "hpf-bf16"))
+        harness_rules(harness)->tolerance = 0x1p-6;
     if (passes) {
         uint64_t bits = harness_check_step(harness, problems, 2, trial->adds);
         harness_check_step(harness, problems + 2, 2, ~trial->adds);
@@ -29,9 +33,16 @@ static void check_trial(const struct op_case *op_case, struct trial *trial, int 
         problems[i]->batch.training = i < 3;
         problem_solve(problems[i], op_case->reference);
     }
+    enum precision solved = PRECISION_FLOAT32;
     for (int k = 0; kernel_at(op_case->op, k); k++) {
         assert_true(k < MAX_KERNELS);
-        passes[k] |= check_kernel(trial, problems, kernel_at(op_case->op, k));
+        const struct kernel *kernel = kernel_at(op_case->op, k);
+        for (int i = 0; kernel->precision != solved && i < COUNT_OF(problems); i++) {
+            problem_round_to_bf16(problems[i]);
+            problem_solve(problems[i], op_case->reference);
+        }
+        solved = kernel->precision;
+        passes[k] |= check_kernel(trial, problems, kernel);
     }
     for (int i = 0; i < COUNT_OF(problems); i++)
         problem_destroy(problems[i]);

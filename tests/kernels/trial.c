@@ -10,6 +10,7 @@ struct trial trial_draw(const struct op_case *op_case, int variant, int number)
                           .dice = {(uint64_t)(1000 * number + 100 * variant)}};
     struct dice *dice = &trial.dice;
     trial.graph = case_draw(op_case, dice, trial.simd->lanes);
+    trial.graph.precision = PRECISION_BF16; /* which allows every kernel */
     const struct shape *out = unit_shape(&trial.graph.units[trial.graph.unit_count - 1]);
     trial.sizes[0] = dice_roll(dice, 1, 2);
     trial.sizes[1] = dice_roll(dice, 3, out->rank == 1 ? 20 : 6);
