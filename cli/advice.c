@@ -31,6 +31,7 @@ static const struct advice {
     {"loss_count", "give --loss one, or one for each output"},
     {"message_too_long", "tune again with more --micro-batches"},
     {"more_than_here", "plan for a larger machine with --machine or --from"},
+    {"needs_bf16", "pass --precision bf16"},
     {"needs_memory", "--memory sets the limit"},
     {"needs_norm_group", "--norm-group N allows that, and changes what is learned"},
     {"no_costs", "tune with them, and the same --norm-group, on that machine first"},

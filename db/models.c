@@ -197,20 +197,21 @@ static int64_t load_graph(struct database *db, int64_t id, struct graph *graph)
 }
 
 /* Plans choose their kernels by the stored kinds, so those derived again must be the same. */
-static void finish_graph(struct database *db, int norm_group, struct graph *graph)
+static void finish_graph(struct database *db, const struct recipe *recipe, struct graph *graph)
 {
     struct unit *stored = COPY(graph->units, graph->unit_count);
-    graph_finish(graph, norm_group);
+    graph->precision = recipe->precision;
+    graph_finish(graph, recipe->norm_group);
     for (int u = 0; u < graph->unit_count; u++)
         sql_expect(db, graph->units[u].kind == stored[u].kind, "a unit's kind");
     free(stored);
 }
 
-void load_model(struct database *db, int64_t id, int norm_group, struct graph *graph)
+void load_model(struct database *db, int64_t id, const struct recipe *recipe, struct graph *graph)
 {
     int64_t source_id = load_graph(db, id, graph);
     if (source_id)
         load_graph(db, source_id, graph->source = NEW(struct graph, 1));
     if (sql_healthy(db))
-        finish_graph(db, norm_group, graph);
+        finish_graph(db, recipe, graph);
 }

@@ -23,6 +23,7 @@ static const struct column search_columns[] = {
     COLUMN_AS("calibration_residual", struct search, calibration.residual),
     COLUMN_AS("batch", struct search, recipe.batch),
     COLUMN_AS("norm_group", struct search, recipe.norm_group),
+    ENUM_COLUMN("precision", struct search, recipe.precision, precision_names),
     COLUMN(struct search, loss),
     COLUMN(struct search, profile_s),
     COLUMN(struct search, search_s),

@@ -72,7 +72,8 @@ static json_t *format_1_signatures(struct database *db, int64_t profile_id, int 
                   "l", profile_id);
     while (sql_next(db, models)) {
         struct graph old;
-        load_model(db, sqlite3_column_int64(models, 0), norm_group, &old);
+        load_model(db, sqlite3_column_int64(models, 0), &(struct recipe){.norm_group = norm_group},
+                   &old);
         struct graph renewed = graph_copy(&old);
         for (int u = 0; u < renewed.unit_count; u++) {
             free(renewed.units[u].measured_as);

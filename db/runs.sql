@@ -121,10 +121,11 @@ WHERE benchmark AND status = 'done' AND NOT oversubscribed AND NOT synchronous_s
 CREATE VIEW equal_plan AS
 WITH known AS (
     SELECT plan.id, model_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
-           micro_batches, threads, plan.hosts, schedule, recompute, sharded, predicted_step_s
+           micro_batches, threads, plan.hosts, schedule, recompute, sharded, precision,
+           predicted_step_s
     FROM plan JOIN search ON search.id = search_id)
 SELECT own.id AS plan_id, other.id AS other_id
 FROM known AS own
 JOIN known AS other USING (model_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
                            micro_batches, threads, hosts, schedule, recompute, sharded,
-                           predicted_step_s);
+                           precision, predicted_step_s);

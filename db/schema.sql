@@ -136,7 +136,8 @@ CREATE TABLE search (
     optimizer TEXT NOT NULL, -- with its settings, as name=value
     profile_s REAL NOT NULL, search_s REAL NOT NULL, hostfile TEXT NOT NULL, command TEXT NOT NULL,
     calibration_runs INTEGER NOT NULL DEFAULT 0, calibration_speed REAL NOT NULL DEFAULT 0,
-    calibration_residual REAL NOT NULL DEFAULT 0
+    calibration_residual REAL NOT NULL DEFAULT 0,
+    precision TEXT NOT NULL DEFAULT 'float32'
 );
 
 CREATE TABLE unit_fit (
@@ -241,7 +242,8 @@ SELECT plan.id AS plan_id, search_id, study_id, profile_id,
        run.id AS run_id, run.step_s AS measured_step_s,
        CASE WHEN run.id IS NULL THEN 'simulated' ELSE 'measured' END AS evidence,
        sharded, norm_replicas, extrapolations, node_spread,
-       calibration_runs, iif(calibration_runs, calibration_speed, NULL) AS calibration_speed
+       calibration_runs, iif(calibration_runs, calibration_speed, NULL) AS calibration_speed,
+       precision
 FROM plan
 JOIN search ON search.id = search_id
 JOIN model ON model.id = model_id

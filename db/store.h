@@ -9,7 +9,7 @@
 
 /* Returns the model's id. An equal model is stored only once. */
 int64_t store_model(struct database *db, const struct graph *graph);
-void load_model(struct database *db, int64_t id, int norm_group, struct graph *graph);
+void load_model(struct database *db, int64_t id, const struct recipe *recipe, struct graph *graph);
 
 /* Adds what the database lacks of it. */
 void store_profile(struct database *db, const struct graph *graph, const struct profile *profile);

@@ -83,6 +83,8 @@ static void check_policy(json_t *config, struct keras_reader *reader)
         json_text(inner, "name", json_is_string(dtype) ? json_string_value(dtype) : "");
     if (strstr(name, "_from_") || json_member(inner, "mode"))
         json_object_set_new(config, "quantized", json_true());
+    else if (text_equal(name, "mixed_bfloat16"))
+        reader->model->graph.precision = PRECISION_BF16;
     else if (strstr(name, "float16") || text_equal(name, "float64"))
         model_warn(reader->model, "layers with the dtype policy %.40s are computed in float32",
                    name);

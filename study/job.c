@@ -111,7 +111,7 @@ static bool profile(struct job_context *context, struct error *err)
     struct profile profile = {0};
     struct database *db = database_open(job->database, err);
     if (db) {
-        load_model(db, job->profile.model_id, job->profile.recipe.norm_group, &graph);
+        load_model(db, job->profile.model_id, &job->profile.recipe, &graph);
         load_profile(db, job->profile.profile_id, &graph, &profile);
     }
     bool ok = comm_agree(context->team, db && database_check(db, err), err);

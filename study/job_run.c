@@ -169,7 +169,7 @@ bool job_run(const struct job *job, const struct comm *team, const struct topolo
     struct database *db = database_open(job->database, err);
     if (db) {
         load_search(db, 1, &search);
-        load_model(db, search.model_id, search.recipe.norm_group, &graph);
+        load_model(db, search.model_id, &search.recipe, &graph);
         load_plan(db, 1, &graph, &plan);
     }
     bool ok = db && database_check(db, err);

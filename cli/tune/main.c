@@ -20,7 +20,7 @@ struct tune_options {
     struct option_texts replacements;
     struct tune_request request; /* as far as options give it directly */
     int recompute, kernels;      /* choices */
-    int shard, allreduce;
+    int shard, allreduce, precision;
     int ranks_per_node;
     int epochs, efficiency;
     int64_t samples, memory;
@@ -54,6 +54,8 @@ static const struct option_spec training_specs[] = {
      AT(lists[AXIS_BATCH_PER_CORE])},
     {"norm-group", "N|auto", "samples that share batch-norm statistics (the batch)", OPTION_TEXT,
      AT(norm_group)},
+    {"precision", "float32|bf16", "what products may read (bf16 under mixed_bfloat16)",
+     OPTION_CHOICE, AT(precision)},
     {"loss", "NAME[:KEY=X]...", "a Keras loss, or with commas one for each output", OPTION_TEXT,
      AT(loss)},
     {"optimizer", "NAME[:KEY=X]...",
@@ -114,8 +116,8 @@ static const struct option_spec search_specs[] = {
      OPTION_CHOICE, AT(shard)},
     {"allreduce", "auto|mpi|ring|halving|doubling|node",
      "how ranks sum (the fastest for each size)", OPTION_CHOICE, AT(allreduce)},
-    {"kernels", "auto|onednn|winograd", "the fastest, or these wherever they apply", OPTION_CHOICE,
-     AT(kernels)},
+    {"kernels", "auto|onednn|winograd|bf16", "the fastest, or these wherever they apply",
+     OPTION_CHOICE, AT(kernels)},
     {"oversubscribe", NULL, "allow pins that exceed the cores, for tests", OPTION_FLAG,
      AT(request.oversubscribe)},
 };
@@ -183,7 +185,7 @@ static bool read_goal(const struct tune_options *options, struct goal *goal, str
 static bool tune_model(struct session *session, const struct tune_options *options,
                        const char *path, struct model *model, struct error *err)
 {
-    static const char *const kernel_families[] = {NULL, "onednn", "winograd"};
+    static const char *const kernel_families[] = {NULL, "onednn", "winograd", "bf16"};
     static const char *const allreduces[] = {NULL, "mpi", "ring", "halving", "doubling", "node"};
     struct tune_request request = options->request;
     struct tune_case *cases = tune_cases_list(options->lists, &request.case_count, err);
@@ -194,6 +196,7 @@ static bool tune_model(struct session *session, const struct tune_options *optio
     request.kernels = kernel_families[options->kernels];
     request.allreduce = allreduces[options->allreduce];
     request.recompute = (enum recompute)options->recompute;
+    request.precision = options->precision + 1;
     request.shard = (enum sharding)options->shard;
     session->database = options->output ? options->output : "plan.db";
     session->caches = options->cache;
@@ -237,6 +240,7 @@ static bool tune(struct session *session, int argc, char **argv, struct error *e
 {
     struct tune_options options = {.optimizer = {.learning_rate = -1, .momentum = -1},
                                    .samples = -1,
+                                   .precision = -1,
                                    .efficiency = 70,
                                    .limits = SESSION_LIMITS};
     const char *path = NULL;

@@ -22,6 +22,9 @@ static void tell_of_model(const struct narration *narration, const struct tune_s
     progress_note(progress, "Optimizer: %s%s", optimizer.chars + sizeof " name",
                   model->default_optimizer ? " (by default)" : "");
     free(optimizer.chars);
+    if (graph->precision == PRECISION_BF16)
+        progress_note(progress, "Precision: bf16 in the products that it makes faster%s",
+                      narration->request->precision ? "" : " (as the model asks)");
     if (begun->norm_group && graph_uses_groups(graph))
         progress_note(progress, "Batch norm: statistics over groups of up to %s%s",
                       text_count(begun->norm_group, "sample", "samples").text,
@@ -88,6 +91,9 @@ static void on_stored(void *context, const struct tune_search *stored)
             "Warning: other load spoiled the measured costs, so the interval is wider "
             "and the plan may not be the fastest; tune again with --reprofile on idle cores");
     narration->told_of_load |= stored->spoiled_costs;
+    if (stored->bf16_is_unused && !narration->row_count)
+        progress_note(&session->progress, "This processor has bfloat16. --precision bf16 may be "
+                                          "faster, but rounds what products read");
     if (stored->group_speedup > 1.05)
         progress_note(&session->progress,
                       "Batch norm takes the whole batch, as in Keras. --norm-group %d would be "

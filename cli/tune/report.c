@@ -131,6 +131,8 @@ json_t *report_search_json(const struct graph *graph, const struct search *searc
     json_object_set_new(
         object, "norm_group",
         json_integer(search->recipe.norm_group ? search->recipe.norm_group : search->recipe.batch));
+    json_object_set_new(object, "precision",
+                        json_string(precision_names[search->recipe.precision]));
     json_object_set_new(object, "extrapolated", json_boolean(search->extrapolated));
     add_extrapolations(object, search, plan);
     report_set_real(object, "profile_s", search->profile_s);
@@ -143,9 +145,10 @@ void report_search(const struct graph *graph, const struct search *search,
 {
     const struct plan *plan = &result->plans[0];
     print_candidates(search, result);
-    printf("\nPlan %" PRId64 ": %s, on %s of %s\n", plan->id, layout_text(&plan->layout).text,
+    printf("\nPlan %" PRId64 ": %s, on %s of %s%s\n", plan->id, layout_text(&plan->layout).text,
            text_count(layout_cores(&plan->layout), "core", "cores").text,
-           text_count(plan->layout.hosts, "host", "hosts").text);
+           text_count(plan->layout.hosts, "host", "hosts").text,
+           search->recipe.precision == PRECISION_BF16 ? ", in bf16" : "");
     printf("Simulated step: %s (%s to %s%s)\n\n", text_seconds(plan->predicted_step_s).text,
            text_seconds(plan->predicted_low_s).text, text_seconds(plan->predicted_high_s).text,
            search->extrapolated ? ", if the machine is as assumed" : "");

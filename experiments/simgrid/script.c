@@ -186,7 +186,7 @@ static bool write_plan(struct database *db, int64_t id, const char *folder, stru
     struct graph graph = {0};
     struct plan plan = {0};
     load_search(db, find_search_of(db, id), &search);
-    load_model(db, search.model_id, search.recipe.norm_group, &graph);
+    load_model(db, search.model_id, &search.recipe, &graph);
     load_plan(db, id, &graph, &plan);
     bool ok = database_check(db, err);
     if (ok) {

@@ -44,7 +44,9 @@ WHERE EXISTS (SELECT 1 FROM cited_trial WHERE disturbed);
 CREATE TABLE whole_caption AS
 WITH machines AS (
     SELECT machine, group_concat(model, ' and ') AS models, min(first) AS first
-    FROM (SELECT machine, model, min(id) AS first FROM cited_design GROUP BY 1, 2 ORDER BY first)
+    FROM (SELECT machine, model || iif(precision = 'float32', '', ' in ' || precision) AS model,
+                 min(id) AS first
+          FROM cited_design GROUP BY 1, 2 ORDER BY first)
     GROUP BY machine ORDER BY first),
 subjects AS (SELECT models || ' on ' || group_concat(machine, ' and ') AS text
              FROM machines GROUP BY models ORDER BY min(first))

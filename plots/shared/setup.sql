@@ -68,8 +68,9 @@ SELECT base + plan.id AS id, source, plan.id AS plan_id, plan.search_id, base + 
                 trim(replace(replace(replace(replace(
                     substr(machine.cpu_model, 1, instr(machine.cpu_model || ' @ ', ' @ ')),
                     '(R)', ''), '(TM)', ''), ' CPU ', ' '), ' Processor ', ' '))) AS machine,
-       printf('%d %s %s %s', model.digest, coalesce(nullif(machine.name, ''), machine.cpu_model),
-              search.loss, substr(optimizer, 1, instr(optimizer || ' ', ' '))) AS subject,
+       printf('%d %s %s %s%s', model.digest, coalesce(nullif(machine.name, ''), machine.cpu_model),
+              search.loss, substr(optimizer, 1, instr(optimizer || ' ', ' ')), precision)
+           AS subject, precision,
        extrapolated, extrapolations, batch,
        iif(EXISTS (SELECT 1 FROM unit_fit WHERE search_id = search.id
                                             AND signature GLOB '* group=[0-9]*'),

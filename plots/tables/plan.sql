@@ -11,8 +11,9 @@ items(item, value) AS (
     UNION ALL SELECT 'model', printf('%s, %,d parameters', model, parameters) FROM own
     UNION ALL SELECT 'machine', printf('%s, %s%s', machine, occupation,
                                        iif(extrapolated, ' (simulated)', '')) FROM own
-    UNION ALL SELECT 'training', printf('batch %d%s, %s, %s', batch,
-                                        coalesce(', norm group ' || norm_group, ''), loss,
+    UNION ALL SELECT 'training', printf('batch %d%s%s, %s, %s', batch,
+                                        coalesce(', norm group ' || norm_group, ''),
+                                        iif(precision = 'float32', '', ', ' || precision), loss,
                                         optimizer)
               FROM own
     UNION ALL SELECT 'layout', printf('%s: %s partitions × replicas × threads%s%s', strategy,

@@ -24,14 +24,15 @@ bool runner_select(struct runner *runner, int64_t plan_id, struct error *err)
     load_search(runner->db, search_id, search);
     free(before.links);
     bool same_graph = search->model_id == before.model_id &&
-                      search->recipe.norm_group == before.recipe.norm_group;
+                      search->recipe.norm_group == before.recipe.norm_group &&
+                      search->recipe.precision == before.recipe.precision;
     if (!same_graph || search->profile_id != before.profile_id) {
         profile_free(&runner->profile);
         runner->profile = (struct profile){0};
     }
     if (!same_graph) {
         graph_free(&runner->graph);
-        load_model(runner->db, search->model_id, search->recipe.norm_group, &runner->graph);
+        load_model(runner->db, search->model_id, &search->recipe, &runner->graph);
     }
     return database_check(runner->db, err);
 }

@@ -112,6 +112,7 @@ static void observe_run(const struct tuning *tuning, struct database *db, int64_
     load_search(db, find_search_of(db, run.plan_id), &own);
     bool alike =
         run.step_s > 0 && ran_on_target(tuning, &own, &run) &&
+        own.recipe.precision == search->recipe.precision &&
         (own.recipe.norm_group == search->recipe.norm_group || !graph_uses_groups(tuning->graph)) &&
         text_equal(profile_update_name(&own.recipe.optimizer).text,
                    profile_update_name(&search->recipe.optimizer).text);

@@ -39,7 +39,7 @@ static bool load_foreign(struct tuning *tuning, struct error *err)
     }
     return error_input_coded(
         err, "no_costs",
-        "%s: it has no costs for this model with this optimizer and these norm groups", path);
+        "%s: it has no costs for this model with this optimizer, precision and norm group", path);
 }
 
 static void start_profile(struct tuning *tuning, int haste)

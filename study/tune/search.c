@@ -20,7 +20,8 @@ bool tune_choose_batch(struct tuning *tuning, struct error *err)
     if (batch > 1 << 30)
         return error_input(err, "the batch may have at most 2^30 samples");
     search->recipe = (struct recipe){.batch = batch ? (int)batch : 128,
-                                     .optimizer = tuning->request->model->optimizer};
+                                     .optimizer = tuning->request->model->optimizer,
+                                     .precision = tuning->graph->precision};
     search->allreduce = tuning->request->allreduce;
     TEXT_SET(search->strategy, strategy_names[asked->strategy]);
     TEXT_SET(search->scaling, asked->batch_per_node   ? "per node"
@@ -72,6 +73,9 @@ bool tune_choose_space(struct tuning *tuning, int norm_group, struct error *err)
     struct recipe *recipe = &tuning->search.recipe;
     recipe->norm_group = norm_group < recipe->batch ? norm_group : 0;
     graph_finish(tuning->graph, recipe->norm_group);
+
+    if (text_equal(request->kernels, "bf16") && recipe->precision != PRECISION_BF16)
+        return error_input_coded(err, "needs_bf16", "the bf16 kernels cannot train in float32");
 
     struct pins *pins = &tuning->space.pins;
     *pins =

@@ -2,6 +2,8 @@
 #include "base/numbers.h"
 #include "base/stop.h"
 #include "graph/rewrites/rewrite.h"
+#include "kernels/bf16.h"
+#include "kernels/engine/registry.h"
 #include "planner/planner.h"
 #include "study/results.h"
 #include "study/tune/tuning.h"
@@ -73,6 +75,9 @@ static bool search_case(struct study *study, int index, struct tuning *tuning, s
     shown.answer_count = tuning->answer_count;
     shown.spoiled_costs = tuning->profile.spoiled_at != 0;
     shown.reused_costs = tuning->reused_costs;
+    shown.bf16_is_unused = !tuning->request->precision && !tuning->search.extrapolated &&
+                           tuning->graph->precision == PRECISION_FLOAT32 &&
+                           bf16_is_native(simd_select(0));
     if (!study->norm_group && !study->stored_count)
         shown.group_speedup =
             tuning->result.plans->predicted_step_s /
@@ -122,6 +127,8 @@ bool tune_study(struct session *session, const struct tune_request *request,
                 const struct tune_observer *observer, struct error *err)
 {
     struct model *model = request->model;
+    if (request->precision)
+        model->graph.precision = (enum precision)(request->precision - 1);
     graph_rewrite(&model->graph, all_rewrites);
     struct study study = {
         .common = {.session = session, .request = request, .graph = &model->graph},

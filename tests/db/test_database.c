@@ -32,7 +32,7 @@ static void a_plan_comes_back_whole(void **state)
     struct profile profile;
     struct plan plan;
     load_search(db, find_search_of(db, id), &search);
-    load_model(db, search.model_id, search.recipe.norm_group, &graph);
+    load_model(db, search.model_id, &search.recipe, &graph);
     load_profile(db, find_profile(db, &scenario->profile.machine, &scenario->profile.versions),
                  &graph, &profile);
     load_plan(db, id, &graph, &plan);
@@ -96,7 +96,8 @@ static void constants_keep_every_value(void **state)
     struct database *db = database_begin(scratch_path("constants.db"), &err);
     assert_ok(db, &err);
     struct graph graph;
-    load_model(db, store_model(db, stored), stored->norm_group, &graph);
+    load_model(db, store_model(db, stored), &(struct recipe){.norm_group = stored->norm_group},
+               &graph);
     assert_ok(database_check(db, &err), &err);
     assert_memory_equal(graph.constants, values, sizeof values);
     database_close(db);

@@ -35,7 +35,7 @@ static void assert_loads_with_its_costs(struct database *db, int64_t plan_id)
     struct profile profile;
     struct plan plan;
     load_search(db, find_search_of(db, plan_id), &search);
-    load_model(db, search.model_id, search.recipe.norm_group, &graph);
+    load_model(db, search.model_id, &search.recipe, &graph);
     load_profile(db, search.profile_id, &graph, &profile);
     load_plan(db, plan_id, &graph, &plan);
     assert_ok(database_check(db, &err), &err);
@@ -80,7 +80,7 @@ static void every_old_op_loads(void **state)
 
     struct graph graph;
     struct keras_places places;
-    load_model(db, 1, 2, &graph);
+    load_model(db, 1, &(struct recipe){.norm_group = 2}, &graph);
     assert_string_equal(unit_input(&graph.units[graph_port_unit(&graph, false, 3)])->channels,
                         "first");
     assert_ok(keras_places_read(&graph, &places, &err), &err);

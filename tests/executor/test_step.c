@@ -144,7 +144,7 @@ static int run_rank(const char *path)
     struct graph graph;
     struct plan plan;
     load_search(db, find_search_of(db, id), &search);
-    load_model(db, search.model_id, search.recipe.norm_group, &graph);
+    load_model(db, search.model_id, &search.recipe, &graph);
     load_plan(db, id, &graph, &plan);
     assert_ok(database_check(db, &err), &err);
     database_close(db);

@@ -194,6 +194,7 @@ def write_with_fixed_draws(path: Path, lowered: Lowered) -> None:
     header = {
         **copy.deepcopy(lowered.header),
         "optimizer": {"name": "sgd"},
+        "precision": "float32",
         "values": True,
         "steps": 0,
     }

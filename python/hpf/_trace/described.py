@@ -60,6 +60,9 @@ class Described:
         self.lowered = lower(
             self.trace, self.compile_settings(), stand_ins.words(names), self.optimizer, folder
         )
+        # The commands see the policies of built-in layers alone.
+        if any(part.dtype_policy.name == "mixed_bfloat16" for part in _live.parts(model)):
+            self.lowered.header["precision"] = "bf16"
         self.digest = digest_of(self.lowered.header, self.lowered.constants.tobytes())
         self.write(self.path, None)
 
