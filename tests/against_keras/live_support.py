@@ -25,8 +25,6 @@ if keras.backend.backend() == "tensorflow":
 
 needs_keras_2 = unittest.skipUnless(tf_keras, "needs tf_keras")
 needs_tensorflow = unittest.skipUnless(tf, "needs Keras on TensorFlow")
-CACHE = tempfile.TemporaryDirectory()
-os.environ["XDG_CACHE_HOME"] = CACHE.name
 ONE_CORE = ["--cores", "1"]
 
 

@@ -89,20 +89,25 @@ class Continuing(Case):
                 self.assert_continues(optimizer, ending)
 
 
-def usual(O):
+def usual(kinds):
     return [
-        O.SGD(0.05),
-        O.Adam(0.02, amsgrad=True),
-        O.RMSprop(0.01, momentum=0.5, centered=True, epsilon=1e-3),
-        O.Adagrad(0.05),
+        kinds.SGD(0.05),
+        kinds.Adam(0.02, amsgrad=True),
+        kinds.RMSprop(0.01, momentum=0.5, centered=True, epsilon=1e-3),
+        kinds.Adagrad(0.05),
     ]
 
 
 class Keras3(Continuing):
     def test_each_optimizer(self):
-        O = keras.optimizers
-        others = [O.Nadam(0.02), O.Adamax(0.02), O.Adadelta(1.0), O.RMSprop(0.01, centered=True)]
-        self.assert_all_continue(usual(O) + others, "keras")
+        kinds = keras.optimizers
+        others = [
+            kinds.Nadam(0.02),
+            kinds.Adamax(0.02),
+            kinds.Adadelta(1.0),
+            kinds.RMSprop(0.01, centered=True),
+        ]
+        self.assert_all_continue(usual(kinds) + others, "keras")
 
     def test_weights_alone_with_a_schedule(self):
         rate = keras.optimizers.schedules.CosineDecay(0.05, 10)
@@ -133,8 +138,10 @@ class Keras2(Continuing):
         self.assert_all_continue(usual(tf_keras.optimizers), "h5")
 
     def test_legacy_optimizers(self):
-        O = tf_keras.optimizers.legacy
-        self.assert_all_continue([*usual(O)[1:], O.Nadam(0.02), O.SGD(0.05, 0.9, decay=0.1)], "h5")
+        kinds = tf_keras.optimizers.legacy
+        self.assert_all_continue(
+            [*usual(kinds)[1:], kinds.Nadam(0.02), kinds.SGD(0.05, 0.9, decay=0.1)], "h5"
+        )
 
     def test_layers_with_parts(self):
         self.assert_continues(tf_keras.optimizers.Adam(0.02, epsilon=1e-3), "h5", intricate)

@@ -188,8 +188,8 @@ static void what_cannot_be_done_is_refused(void **state)
         {"--class-weights 1,4", "such as 0=1"},
     };
     for (int i = 0; i < COUNT_OF(mistakes); i++)
-        assert_outcome(command_run("hpf-run one.db --data set.npz --dry-run %s", mistakes[i][0]),
-                       2, mistakes[i][1]);
+        assert_outcome(command_run("hpf-run one.db --data set.npz --dry-run %s", mistakes[i][0]), 2,
+                       mistakes[i][1]);
     assert_outcome(
         command_run("hpf-run one.db --dry-run --data '%s'",
                     NPZ({"x", "<f4", "13, 2", x, sizeof x}, {"y", "<f4", "13, 2", t, sizeof t},
