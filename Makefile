@@ -147,7 +147,8 @@ test: $(BINARIES) $(TESTS)
 
 KERAS_PYTHON ?= python3
 check-keras: $(BINARIES)
-	@HPF_BIN='$(abspath $(BUILD)/bin)' PYTHONPATH=python '$(KERAS_PYTHON)' -B -m unittest discover -s tests/against_keras
+	@HPF_BIN='$(abspath $(BUILD)/bin)' KERAS_PYTHON='$(KERAS_PYTHON)' RUNNER=tests/against_keras/run \
+		scripts/run-tests $(JOBS) $(sort $(wildcard tests/against_keras/test_*.py))
 
 demo: $(BINARIES)
 	@examples/demo '$(BUILD)/bin' '$(BUILD)/demo'
