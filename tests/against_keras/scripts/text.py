@@ -3,7 +3,9 @@ import tensorflow as tf
 
 from . import script, sentences
 
-WORDS = np.array(["the", "a", "film", "plot", "was", "is", "dull", "fine", "great", "poor", "and", "not"])
+WORDS = np.array(
+    ["the", "a", "film", "plot", "was", "is", "dull", "fine", "great", "poor", "and", "not"]
+)
 
 
 @script
