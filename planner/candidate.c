@@ -239,7 +239,9 @@ static bool assess(struct candidate_builder *builder, struct plan *plan, double 
     plan->predicted_host_bytes = SIZE_MAX;
     if (sized)
         predict_memory(builder->predictor, plan);
-    builder->effort += handled_in(builder, plan) * (sized ? 4 : 1);
+    /* Batch norm's sums must be found, compiled and priced one by one. */
+    int timing = plan->layout.norm_replicas > 1 ? 3 : 1;
+    builder->effort += handled_in(builder, plan) * (timing + (sized ? 3 : 0));
     return sized;
 }
 

@@ -101,7 +101,9 @@ static void choose_wanted(const struct ranking *ranking, int finalists, double *
 static void build_prospects(struct ranking *ranking, const struct space *space, int finalists)
 {
     struct prospects prospects;
-    prospects_open(&prospects, ranking->builder.predictor, space);
+    /* A pipeline takes over ten times as much effort as the model has units. */
+    int most_taken = MAX((int)(strategy_effort / 10 / space->graph->unit_count), 64);
+    prospects_open(&prospects, ranking->builder.predictor, space, most_taken);
     for (struct layout layout; prospects_take(&prospects, &layout);) {
         if (ranking->plan_count && is_vast(&layout))
             continue;

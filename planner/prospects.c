@@ -26,7 +26,9 @@ struct family {
     struct prospect *items;
     int count, taken;
     bool has_layouts;
-    double next_s; /* the least bound among those that are left */
+    int added;
+    double next_s;  /* the least bound among those that are left */
+    double limit_s; /* from which a bound is of no use */
 
     struct experience own;
     struct experience kin; /* of all families with its strategy and threads */
@@ -60,9 +62,8 @@ static struct family *family_of(struct prospects *prospects, const struct layout
 
 static void add(struct family *family, const struct layout *layout, double bound_s)
 {
-    int order = family->count;
     *APPEND(family->items, family->count) =
-        (struct prospect){.layout = *layout, .bound_s = bound_s, .order = order};
+        (struct prospect){.layout = *layout, .bound_s = bound_s, .order = family->added++};
     family->next_s = fmin(family->next_s, bound_s);
 }
 
@@ -73,9 +74,10 @@ static void add_shape(void *context, const struct layout *shape)
 }
 
 void prospects_open(struct prospects *prospects, const struct predictor *predictor,
-                    const struct space *space)
+                    const struct space *space, int most_taken)
 {
     *prospects = (struct prospects){.space = space,
+                                    .most_taken = most_taken,
                                     .bounds = bounds_create(predictor, &space->pins),
                                     .wanted_s = {INFINITY, INFINITY, INFINITY, INFINITY}};
     int count = 0;
@@ -94,15 +96,6 @@ void prospects_close(struct prospects *prospects)
     bounds_free(&prospects->bounds);
 }
 
-static void add_layout(void *context, const struct layout *layout)
-{
-    struct prospects *prospects = context;
-    double wanted_s = prospects->wanted_s[prospects->latest->strategy];
-    double bound_s = bound_layout_s(&prospects->bounds, layout, wanted_s);
-    if (bound_s < wanted_s)
-        add(prospects->latest, layout, bound_s);
-}
-
 static int compare_prospects(const void *a, const void *b)
 {
     const struct prospect *x = a;
@@ -110,6 +103,28 @@ static int compare_prospects(const void *a, const void *b)
     if (x->bound_s != y->bound_s)
         return x->bound_s < y->bound_s ? -1 : 1;
     return x->order - y->order;
+}
+
+/* Sorts the family, and drops the layouts that the search would never get to. */
+static void keep_least(const struct prospects *prospects, struct family *family)
+{
+    if (family->count)
+        qsort(family->items, (size_t)family->count, sizeof *family->items, compare_prospects);
+    if (family->count > prospects->most_taken) {
+        family->count = prospects->most_taken;
+        family->limit_s = family->items[family->count].bound_s;
+    }
+}
+
+static void add_layout(void *context, const struct layout *layout)
+{
+    struct prospects *prospects = context;
+    struct family *family = prospects->latest;
+    double bound_s = bound_layout_s(&prospects->bounds, layout, family->limit_s);
+    if (bound_s < family->limit_s)
+        add(family, layout, bound_s);
+    if (family->count == 2 * prospects->most_taken)
+        keep_least(prospects, family);
 }
 
 /* The first few plans may be the worst, so their ratio counts only in part. */
@@ -128,16 +143,16 @@ static void list_layouts(struct prospects *prospects, struct family *family)
     family->items = NULL;
     family->count = 0;
     family->next_s = INFINITY;
+    family->limit_s = prospects->wanted_s[family->strategy];
     family->has_layouts = true;
     family->discount = discount_of(family);
     for (const struct prospect *shape = shapes; shape < shapes + count; shape++)
-        if (shape->bound_s < prospects->wanted_s[family->strategy])
+        if (shape->bound_s < family->limit_s)
             layouts_visit_shape(prospects->space, &shape->layout,
                                 costs_largest_size(costs, shape->layout.threads), add_layout,
                                 prospects);
     free(shapes);
-    if (family->count)
-        qsort(family->items, (size_t)family->count, sizeof *family->items, compare_prospects);
+    keep_least(prospects, family);
 }
 
 static struct family *most_promising(const struct prospects *prospects)

@@ -14,6 +14,7 @@ struct prospects {
     struct bounds bounds;
     struct family *families; /* by the threads, and the octaves of partitions and replicas */
     int family_count;
+    int most_taken;        /* of any one family */
     struct family *latest; /* of the layout that was taken last */
     /* For each strategy, only layouts with a bound below this are wanted. It must not rise. */
     double wanted_s[PROSPECT_STRATEGIES];
@@ -23,7 +24,7 @@ struct prospects {
 int prospect_strategy(const struct layout *layout);
 
 void prospects_open(struct prospects *prospects, const struct predictor *predictor,
-                    const struct space *space);
+                    const struct space *space, int most_taken);
 void prospects_close(struct prospects *prospects);
 
 /* False once none is left. */

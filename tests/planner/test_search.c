@@ -243,7 +243,7 @@ static void threads_that_miss_their_bounds_give_way(void **state)
     struct predictor predictor =
         predictor_create(&scenario->graph, &scenario->search, &scenario->profile);
     struct prospects prospects;
-    prospects_open(&prospects, &predictor, &scenario->space);
+    prospects_open(&prospects, &predictor, &scenario->space, 100);
     int taken[MOST_THREADS + 1] = {0};
     struct layout layout;
     for (int i = 0; i < 4 * PROSPECT_STRATEGIES && prospects_take(&prospects, &layout); i++) {
