@@ -46,13 +46,13 @@ static int number_of(const struct graph *graph, struct weight_slice slice)
 }
 
 /* A pass over the file's arrays, which stores them under `id`, or with 0 adds them to the hash. */
-struct visit {
+struct array_visit {
     struct database *db;
     int64_t id;
     uint64_t hash;
 };
 
-static void visit_array(struct visit *visit, int number, const float *values, size_t count)
+static void visit_array(struct array_visit *visit, int number, const float *values, size_t count)
 {
     size_t bytes = count * sizeof *values;
     if (!visit->id) {
@@ -67,8 +67,8 @@ static void visit_array(struct visit *visit, int number, const float *values, si
     store_sum(visit->db, visit->id, number, values, bytes);
 }
 
-static void visit_arrays(struct visit *visit, const struct graph *graph, const struct model *model,
-                         struct weights_file *file)
+static void visit_arrays(struct array_visit *visit, const struct graph *graph,
+                         const struct model *model, struct weights_file *file)
 {
     const struct rate_schedule *schedule = &model->optimizer.schedule;
     if (schedule->table)
@@ -98,9 +98,10 @@ int64_t store_model_file(struct database *db, const struct graph *graph, const s
     if (steps)
         optimizer_write(&weights->state.optimizer, &optimizer);
     const char *settings = steps ? optimizer.chars + 1 : "";
-    struct visit visit = {.db = db,
-                          .hash = text_hash_bytes(graph_digest(graph),
-                                                  config->data ? config->data : "", config->size)};
+    struct array_visit visit = {
+        .db = db,
+        .hash =
+            text_hash_bytes(graph_digest(graph), config->data ? config->data : "", config->size)};
     visit_arrays(&visit, graph, model, weights);
     uint64_t hash = text_hash_bytes(visit.hash, names, strlen(names));
     if (steps)

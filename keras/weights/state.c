@@ -21,7 +21,7 @@ struct slot {
     int array;  /* hpf's, from 1; or 0 if hpf keeps none for it */
 };
 
-struct slots {
+struct slot_list {
     struct slot *items;
     int count, weights;
 };
@@ -46,10 +46,10 @@ static int *list_trainable(const struct keras_weights *file, const bool *optimiz
     return weights;
 }
 
-static struct slots list_slots(const struct keras_weights *file, const struct optimizer *optimizer,
-                               enum generation generation)
+static struct slot_list list_slots(const struct keras_weights *file,
+                                   const struct optimizer *optimizer, enum generation generation)
 {
-    struct slots slots = {0};
+    struct slot_list slots = {0};
     bool *optimized = graph_optimized_weights(file->graph);
     int *weights = list_trainable(file, optimized, &slots.weights);
     int count = optimizer_state_count(optimizer);
@@ -122,7 +122,7 @@ static bool may_be_of(const struct keras_weights *file, const struct optimizer *
 
 /* `rest` arrays may follow: Nadam's product, the idle velocities of SGD, or those of an old Adam
  * without amsgrad. */
-static bool place_slots(struct keras_weights *file, const struct slots *slots, int first,
+static bool place_slots(struct keras_weights *file, const struct slot_list *slots, int first,
                         const struct optimizer *own, enum generation generation)
 {
     int rest = file->array_count - first - slots->count;
@@ -153,7 +153,7 @@ void weights_find_state(struct weights_file *common, const struct optimizer *own
         steps >= 0 && steps <= (int64_t)1 << 53;
     if (counted && steps == 0)
         return;
-    struct slots slots = list_slots(file, own, generation);
+    struct slot_list slots = list_slots(file, own, generation);
     bool possible = counted && !file->keras_1 && !file->theano && may_be_of(file, own);
     bool fits = false;
     for (int at = first; possible && !fits && at < first + most_scalars && at < file->array_count &&
@@ -200,7 +200,7 @@ static void name_slots(struct state_writer *writer, const struct optimizer *opti
                        enum generation generation)
 {
     struct keras_weights *file = writer->file;
-    struct slots slots = list_slots(file, optimizer, generation);
+    struct slot_list slots = list_slots(file, optimizer, generation);
     for (const struct slot *slot = slots.items; slot && slot < slots.items + slots.count; slot++) {
         struct shape shape = file->graph->weights[slot->weight].shape;
         if (!slot->array) {
