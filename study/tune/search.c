@@ -71,7 +71,7 @@ bool tune_choose_space(struct tuning *tuning, int norm_group, struct error *err)
     const struct tune_request *request = tuning->request;
     const struct tune_case *asked = &tuning->asked;
     struct recipe *recipe = &tuning->search.recipe;
-    recipe->norm_group = norm_group < recipe->batch ? norm_group : 0;
+    recipe->norm_group = norm_group;
     graph_finish(tuning->graph, recipe->norm_group);
 
     if (text_equal(request->kernels, "bf16") && recipe->precision != PRECISION_BF16)

@@ -30,22 +30,26 @@ static bool start_case(const struct study *study, int index, struct tuning *tuni
     return tune_choose_target(tuning, err) && tune_choose_batch(tuning, err);
 }
 
-/* One size serves the whole study, so that all its plans train the same model. */
+/* One size serves the whole study, so that all its plans train the same model and share their
+ * costs. It is 0 if it holds every batch whole. */
 static int choose_norm_group(const struct study *study)
 {
     const struct tune_request *request = study->common.request;
-    if (request->norm_group != TUNE_NORM_GROUP_AUTO)
-        return request->norm_group;
-    int group = 1 << 30;
-    for (int i = 0; i < request->case_count; i++) {
+    bool chooses = request->norm_group == TUNE_NORM_GROUP_AUTO;
+    int group = chooses ? 1 << 30 : request->norm_group;
+    int largest_batch = 0;
+    for (int i = 0; group && i < request->case_count; i++) {
         struct tuning tuning;
         struct error skipped;
-        if (start_case(study, i, &tuning, &skipped))
-            group =
-                MIN(group, space_auto_norm_group(tuning.search.recipe.batch, tuning.search.cores));
+        if (start_case(study, i, &tuning, &skipped)) {
+            int batch = tuning.search.recipe.batch;
+            largest_batch = MAX(largest_batch, batch);
+            if (chooses)
+                group = MIN(group, space_auto_norm_group(batch, tuning.search.cores));
+        }
         tune_free(&tuning);
     }
-    return group;
+    return group < largest_batch ? group : 0;
 }
 
 /* Whether it is the first case to use these hosts. */

@@ -25,6 +25,15 @@ static void weak_scaling_grows_the_batch(void **state)
                 56 + 168, 0);
 }
 
+static void a_batch_of_one_norm_group_shares_the_studys_costs(void **state)
+{
+    (void)state;
+    command_ok("hpf-tune \"$F/cnn.json\" -o groups.db --cores 1 --batch 8 --norm-group 4");
+    command_ok("hpf-tune \"$F/cnn.json\" -o one.db --from groups.db --machine frontera --threads 1 "
+               "--nodes 1,2 --batch-per-node 4 --norm-group 4");
+    assert_near(query_number("one.db", "SELECT count(*) FROM search WHERE norm_group = 4"), 2, 0);
+}
+
 static void set_steps(const char *database, const char *by_nodes)
 {
     char *sql = text_format("UPDATE plan SET (hosts, predicted_step_s) = (SELECT column2, column3 "
@@ -126,6 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_possible_combination_gets_a_search),
         cmocka_unit_test(weak_scaling_grows_the_batch),
+        cmocka_unit_test(a_batch_of_one_norm_group_shares_the_studys_costs),
         cmocka_unit_test(a_study_recommends_the_most_nodes_that_stay_efficient),
         cmocka_unit_test(the_largest_loss_is_the_limit),
         cmocka_unit_test(bad_lists_are_refused_before_any_work),
