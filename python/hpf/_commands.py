@@ -100,11 +100,17 @@ class Command:
     """A running command. Its standard error has only what others say, such as mpirun.
 
     `shared` is a folder that all hosts see. Without one the command stays on this host, and does
-    not even show its warnings. It stops by itself if this thread dies.
+    not even show its warnings. It stops by itself if this thread dies. It keeps the file
+    descriptors `held` open until it ends.
     """
 
     def __init__(
-        self, program: str, words: Sequence[str], verbose: bool, shared: Path | None
+        self,
+        program: str,
+        words: Sequence[str],
+        verbose: bool,
+        shared: Path | None,
+        held: Sequence[int] = (),
     ) -> None:
         self.program = program
         self.display = _events.Display(verbose) if shared else None
@@ -120,7 +126,7 @@ class Command:
         self.scratch = tempfile.TemporaryDirectory(prefix="hpf-", dir=shared)
         self.files = Path(self.scratch.name).absolute()
         self.reader = _events.Reader(self.files / "events")
-        self.process = start(command, self.files, environment)
+        self.process = start(command, self.files, environment, held)
 
     def close(self) -> None:
         self.process.kill()
@@ -173,7 +179,7 @@ class Command:
 
 
 def start(
-    command: Sequence[str], files: Path, environment: dict[str, str]
+    command: Sequence[str], files: Path, environment: dict[str, str], held: Sequence[int]
 ) -> subprocess.Popen[bytes]:
     try:
         (files / "events").touch()
@@ -184,6 +190,7 @@ def start(
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
+                pass_fds=held,
                 env={**environment, **own},
             )
     except OSError as error:

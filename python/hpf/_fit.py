@@ -66,7 +66,8 @@ class Training:
                 self.held_out[prefix] = Stored(None, batch or self.job.batch, size, split=split)
         if isinstance(validation, Stored) and validation.samples:
             self.job.write(validation.samples, "validation")
-            validation.feed, validation.batch = _sources.VALIDATION_FEED, batch or self.job.batch
+            usual = self.job.batch if isinstance(self.train, Stored) else _sources.KERAS_BATCH
+            validation.feed, validation.batch = _sources.VALIDATION_FEED, validation.batch or usual
         if validation:
             self.job.add(validation)
             self.held_out["val_"] = validation

@@ -21,6 +21,7 @@ from ._ranks import Answer, Ranks, Stopped
 from ._samples import Samples
 from ._settings import Settings
 from ._sources import KERAS_BATCH, Source, Stored, Streamed
+from ._sweeper import Sweeper
 from ._values import Values
 
 STOPPED_VALUES = "stopped.hpf"
@@ -64,11 +65,13 @@ class Job:
         parent = self.settings.scratch_parent()
         with writing_in(parent or tempfile.gettempdir()):
             self.folder = Path(tempfile.mkdtemp(prefix="hpf-", dir=parent))
+        self.sweeper = Sweeper(self.folder)
         self.plans = os.path.abspath(self.settings.database or self.folder / "plan.db")
         return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
         with contextlib.ExitStack() as stack:
+            stack.callback(self.sweeper.dismiss)
             stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
             for source in self.sources:
                 if isinstance(source, Streamed):
@@ -114,14 +117,19 @@ class Job:
                 tune_options=self.settings.tune_options,
                 use=self.use,
             )
-        self.values = Values(self.model, self.fetch_values)
+        self.values = Values(self.model, self.described.lowered.variables, self.fetch_values)
 
     def plan_rates(self, steps: int) -> None:
-        """A schedule of the user's own reaches the ranks as a table."""
-        self.described.plan_steps(steps)
-        self.rates_end = (
-            math.inf if self.described.schedule is None else self.values.iterations + steps
-        )
+        """A schedule of the user's own reaches the ranks as a table. That ends before the first
+        rate that is none, since the training may not come so far."""
+        self.rates_end = math.inf
+        if self.described.schedule is not None:
+            self.described.plan_steps(steps)
+            sound = (self.described.rates >= 0) & (self.described.rates < math.inf)
+            if not sound.all():
+                steps = int(sound.argmin())
+                self.described.plan_steps(max(steps, 1))
+            self.rates_end = self.values.iterations + steps
 
     def start(self, source: Source, path: Any, epochs: int = 1) -> None:
         """After `describe`. `path` matters if that is what the source is."""
@@ -134,8 +142,8 @@ class Job:
             whole = source.samples if isinstance(source, Stored) else None
             data = self.write(whole or self.example, "data")
             self.words += options(data=data, no_scale=not given(self.settings.run_options, "scale"))
-        unknown = not steps and self.rates_end < math.inf
-        self.first["streams"] = isinstance(source, Streamed) or unknown
+        may_run_out = self.rates_end < self.values.iterations + (steps * epochs or math.inf)
+        self.first["streams"] = isinstance(source, Streamed) or may_run_out
         batch = source.batch if isinstance(source, Stored) else self.example and self.example.size
         scaled = given(self.settings.tune_options, "batch-per-node", "batch-per-core")
         samples = source.size if isinstance(source, Stored) else steps * (batch or 0)
@@ -179,7 +187,7 @@ class Job:
         folder = self.folder / f"orders-{next(self.names)}"
         folder.mkdir()
         notes = self.verbose and (self.example is None or bool(settings.checkpoint))
-        self.ranks = Ranks(words, folder, notes, self.first)
+        self.ranks = Ranks(words, folder, notes, self.first, [self.sweeper.pipe])
         self.begun = self.ranks.answer()
         self.epochs_ended = len(self.begun["epochs"])
         self.values.sent_rate = self.begun["rate"] or self.values.planned_rate

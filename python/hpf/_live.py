@@ -31,6 +31,19 @@ def is_keras_2(thing: Any) -> bool:
     return hasattr(library(thing), "backend") and not hasattr(library(thing), "ops")
 
 
+def backend_name(thing: Any) -> str:
+    return str(library(thing).backend.backend())
+
+
+def steps_eagerly(model: Any) -> bool:
+    return bool(model.run_eagerly) or backend_name(model) == "torch"
+
+
+def steps_in_graphs(model: Any) -> bool:
+    """Those of TensorFlow."""
+    return backend_name(model) == "tensorflow" and not model.run_eagerly
+
+
 def inner_module(thing: Any, name: str) -> Any:
     """Before 2.13, Keras 2 had no folder src."""
     package = library(thing)
@@ -115,7 +128,7 @@ def to_tensor(model: Any, array: Any) -> Any:
 
 
 def native_dtype(model: Any, name: str) -> Any:
-    if is_keras_2(model) or name == "string" or library(model).backend.backend() == "tensorflow":
+    if is_keras_2(model) or name == "string" or backend_name(model) == "tensorflow":
         return importlib.import_module("tensorflow").as_dtype(name)
     return library(model).ops.zeros((), name).dtype
 

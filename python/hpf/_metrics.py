@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from ._library import is_overridden, is_own, leaves, map_leaves, to_numpy
-from ._live import flatten, inner_module, is_compiled, is_keras_2, library, to_tensor
+from ._live import flatten, inner_module, is_compiled, is_keras_2, steps_in_graphs, to_tensor
 from ._samples import Samples
 
 EAGER_UPDATES = 30
@@ -90,9 +90,7 @@ class Scores:
         """The ranks took batches of `sizes` in these steps, and have a sum for each output of each.
 
         In TensorFlow's graphs Keras 3 knows no batch's size here, and counts them all alike."""
-        graphs = (
-            library(self.model).backend.backend() == "tensorflow" and not self.model.run_eagerly
-        )
+        graphs = steps_in_graphs(self.model)
         rows = iter(zip(steps, zip(*[map(number, sums)] * len(self.outputs))))
         for size in sizes if sums else ():
             weight, left = 1 if graphs and not self.keras_2 else size, size
@@ -139,8 +137,7 @@ class Scores:
     def update(self, *arguments: Any) -> Any:
         """TensorFlow's graphs are quicker, but take as long to trace as some updates do."""
         self.updates += 1
-        in_graphs = library(self.model).backend.backend() == "tensorflow"
-        if self.updates == EAGER_UPDATES and in_graphs and not self.model.run_eagerly:
+        if self.updates == EAGER_UPDATES and steps_in_graphs(self.model):
             tensorflow = importlib.import_module("tensorflow")
             self.traced = tensorflow.function(self.update_metrics, reduce_retracing=True)
         return (self.traced or self.update_metrics)(*arguments)

@@ -87,7 +87,14 @@ def rates(model: Any, schedule: Any, first: int, count: int) -> Any:
             return table
     except Exception:  # each backend has classes of its own
         pass
-    return np.array([rate_at(step) for step in steps]).reshape(count)
+    table = np.full(count, rate_at(first).item(), np.float32)
+    for at in range(1, count):
+        try:
+            table[at] = rate_at(steps[at]).item()
+        except Exception:  # it ends here, as the training may
+            table[at:] = np.nan
+            break
+    return table
 
 
 def saved_form(model: Any, schedule: Any) -> dict[str, Any]:

@@ -14,12 +14,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _callbacks
+from ._commands import InputError
 from ._job import Job
 from ._metrics import Logs, Scores
 from ._samples import PART_BYTES, Samples
 from ._sources import LOT_S, Lot, Source, Streamed
 
 LOTS_AHEAD = 3
+WATCHED_LOTS = 2  # of an epoch, which reach past the batches that Keras has read ahead
 MOST_STEPS = 4096  # of a lot
 KINDS = ("values", "mask", "targets", "weights")  # as in executor/capture.h
 ORDERS = {"train": "train", "test": "evaluate", "predict": "predict"}
@@ -55,7 +57,7 @@ class Runner:
         self.shapes = [output["shape"] for output in job.begun["outputs"]]
         self.step_s = job.plan["predicted_step_s"]
         self.steps_left: float = math.inf
-        self.answered_s = 0.0
+        self.answered_s = 0.0  # zero until this pass has had an answer
         self.spent = ""  # the folder of a lot that the ranks have open still
         self.pending: deque[Sent] = deque()
         self.predictions: list[list[Any]] = []
@@ -93,6 +95,10 @@ class Runner:
         if too_large or (trains and job.values.iterations + steps > job.rates_end):
             self.drain()
             job.replan(max(lot.sizes))
+            if trains and job.values.iterations + len(lot.sizes) > job.rates_end:
+                raise InputError(
+                    f"the schedule's rate for step {job.rates_end} is negative or not finite"
+                )
         return [
             min(job.batch, size - first)
             for size in lot.sizes
@@ -195,7 +201,26 @@ class Runner:
         while self.pending:
             self.receive()
 
-    def until_error(self, lots: Iterator[Lot]) -> Iterator[Lot]:
+    def with_current_values(self, source: Streamed, lots: Iterator[Lot]) -> Iterator[Lot]:
+        """The first lots show whether the stream uses the model. If so, none is read ahead."""
+        for count in itertools.count():
+            if count >= WATCHED_LOTS and not source.uses_model:
+                break
+            self.drain()
+            found: list[Lot] = []
+            self.job.values.call(found.extend, itertools.islice(lots, 1))
+            source.uses_model |= self.job.values.reached
+            if not found:
+                break
+            yield found[0]
+        yield from lots
+
+    def read(self, source: Source, epoch: int, position: int) -> Iterator[Lot]:
+        """The lots before an exception still count."""
+        lots = source.lots(self.most_steps, epoch, position)
+        if isinstance(source, Streamed):
+            source.stream.begin_epoch()
+            lots = self.with_current_values(source, lots)
         try:
             yield from lots
         except Exception:
@@ -204,14 +229,12 @@ class Runner:
 
     def run(self, source: Source, epoch: int = 0, position: int = 0) -> bool:
         """Whether it reached the end of the data. The next lot is read while the ranks work."""
-        complete = True
-        for lot in self.until_error(source.lots(self.most_steps, epoch, position)):
+        complete, self.answered_s = True, 0.0
+        for lot in self.read(source, epoch, position):
             ahead = 1 if self.waits else LOTS_AHEAD
-            heard = False
             while len(self.pending) >= ahead or (self.pending and self.job.ranks.has_answer()):
                 self.receive()
-                heard = True
-            if (heard and self.stops) or self.steps_left <= 0:
+            if (self.answered_s and self.stops) or self.steps_left <= 0:
                 complete = False
                 break
             self.send(lot)

@@ -24,14 +24,23 @@ class Stopped(Exception):
 class Ranks:
     """Orders are answered in turn, and any number may be waiting."""
 
-    def __init__(self, words: Sequence[str], folder: Path, verbose: bool, first: Answer) -> None:
+    def __init__(
+        self,
+        words: Sequence[str],
+        folder: Path,
+        verbose: bool,
+        first: Answer,
+        held: Sequence[int] = (),
+    ) -> None:
         self.folder = folder
         self.ordered = self.answered = 0
         self.unread: list[Answer] = []
         self.create_files(0)
         self.reader = _events.Reader(self.file("answers", 0))
         self.order("begin", **first)
-        self.command = _commands.Command("hpf-run", [f"--orders={folder}", *words], verbose, folder)
+        self.command = _commands.Command(
+            "hpf-run", [f"--orders={folder}", *words], verbose, folder, held
+        )
 
     def file(self, kind: str, count: int) -> Path:
         return self.folder / f"{kind}-{count // ORDERS_PER_FILE}"

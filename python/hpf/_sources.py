@@ -69,6 +69,7 @@ class Streamed:
     x: Any
     write: Callable[[Samples], Path] = field(init=False)
     shapes: list[tuple[int, ...]] | None = None
+    uses_model: bool = False  # its code does, such as to pick hard samples
     split: int = TRAIN  # as which the ranks read its data sets
 
     @property
@@ -173,7 +174,7 @@ def find(
         raise InputError(f"{kind} stands for y and sample_weight too")
     if not is_path(x):
         adapter = _streams.adapt(model, x, reading.shuffle, reading.workers)
-        return Streamed(_streams.Stream(model, adapter, reading.steps, reading.class_weight), x)
+        return Streamed(_streams.Stream(model, adapter, reading.steps, reading.class_weight, x), x)
     if not os.path.exists(x):
         raise InputError(f"there is no data set at {os.fspath(x)!r}")
     if reading.steps:

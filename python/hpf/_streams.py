@@ -10,7 +10,7 @@ from typing import Any
 
 from ._commands import InputError
 from ._library import map_leaves, to_numpy
-from ._live import inner_module, is_keras_2
+from ._live import backend_name, inner_module, is_keras_2
 from ._samples import Samples
 
 STREAMS = {"DatasetV2", "DataLoader", "MapDataset", "IterDataset"}  # tf.data, torch and Grain
@@ -73,7 +73,10 @@ def adapt(model: Any, x: Any, shuffle: object, workers: Mapping[str, Any]) -> An
     if workers:
         raise InputError(f"Keras 3 takes {', '.join(workers)} as arguments of the PyDataset")
     adapters = inner_module(model, "trainers.data_adapters")
-    return adapters.get_data_adapter(x, shuffle=shuffles)
+    own = adapters.get_data_adapter(x, shuffle=shuffles)
+    if type(own).__name__ == "TorchDataLoaderAdapter":  # it takes a lone tensor apart
+        return Adapter(x.__iter__, lambda: own.num_batches)
+    return own
 
 
 class Stream:
@@ -85,10 +88,13 @@ class Stream:
         adapter: Any,
         steps: int | None,
         class_weight: Mapping[int, float] | None = None,
+        x: Any = None,
     ) -> None:
         self.keras_2 = is_keras_2(model)
         self.adapter = adapter
         self.asked = steps
+        is_tf_data = hasattr(x, "cardinality") and backend_name(model) == "tensorflow"
+        self.tf_data = x if is_tf_data else None
         self.class_weight = class_weight
         self.only_inputs = False
         self.batches: Iterator[Any] | None = None
@@ -102,7 +108,7 @@ class Stream:
         return self.asked or self.adapter.num_batches or self.found
 
     def standardize(self, batch: Any) -> Samples:
-        parts = batch if isinstance(batch, tuple) else (batch,)
+        parts = tuple(batch) if isinstance(batch, (list, tuple)) else (batch,)
         if not 1 <= len(parts) <= len(Samples._fields):
             raise InputError("a batch must be x, (x,), (x, y) or (x, y, sample_weight)")
         samples = Samples(*map_leaves(to_numpy, parts[:1] if self.only_inputs else parts))
@@ -111,8 +117,7 @@ class Stream:
     def example(self, x: Any) -> Samples:
         """The first batch, which is not lost."""
         if hasattr(x, "on_epoch_end"):
-            first = x[0]
-            return self.standardize(tuple(first) if isinstance(first, list) else first)
+            return self.standardize(x[0])
         batches = self.adapter.get_numpy_iterator()
         for first in batches:
             self.batches = itertools.chain([first], batches)
@@ -125,10 +130,19 @@ class Stream:
             self.batches, self.taken = None, 0
         if not self.keras_2:
             self.end_epoch()
+        elif self.asked in (None, self.adapter.num_batches):
+            self.drop_a_pass()
 
-    def epoch(self) -> Iterator[Samples]:
+    def drop_a_pass(self) -> None:
+        """Keras begins some that it never reads, and each draws a shuffled data set's order."""
+        if self.tf_data is not None:
+            iter(self.tf_data)
+
+    def begin_epoch(self) -> None:
         if hasattr(self.adapter, "on_epoch_begin"):
             self.watch(self.adapter.on_epoch_begin)
+
+    def epoch(self) -> Iterator[Samples]:
         if self.batches is None:
             self.batches, self.taken = self.adapter.get_numpy_iterator(), 0
         size, done = self.adapter.num_batches, 0
@@ -141,6 +155,8 @@ class Stream:
             warnings.warn(RAN_OUT, stacklevel=2)
         self.exhausted = self.keras_2 and ran_out
         self.found = self.found or done
+        if not self.keras_2 and not self.asked and done == size:
+            self.drop_a_pass()
         if not self.asked or ran_out or self.is_due_to_restart(size):
             self.batches = None
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
 from . import _live
+from ._commands import InputError
 from ._library import to_numpy
 
 # Calls through which variables can be reached unseen: a tf.function, and other threads.
@@ -22,6 +23,25 @@ UNSEEN = {
     "start": ("threading", "multiprocessing"),
     "submit": ("concurrent",),
 }
+# Calls that use them, known before they do: torch's reach them in C, and Keras's would first run
+# much Python, which is slow while it is watched.
+USING = {
+    **dict.fromkeys(("state_dict", "load_state_dict", "_named_members"), ("torch",)),
+    **dict.fromkeys(("save", "save_weights", "predict", "predict_on_batch"), ("keras",)),
+}
+
+
+def is_among(calls: dict[str, Any], frame: FrameType) -> bool:
+    return any(place in frame.f_code.co_filename for place in calls.get(frame.f_code.co_name, ()))
+
+
+def user_calls_torch(frame: FrameType, function: Any) -> bool:
+    """One of its functions in C, whose arguments cannot be seen."""
+    homes = (function.__module__, type(function.__self__).__module__)
+    caller = frame.f_globals.get("__name__", "").partition(".")[0]
+    return caller not in {*_live.LIBRARIES, "hpf"} and any(
+        str(home).partition(".")[0] == "torch" for home in homes
+    )
 
 
 def rate_holder(optimizer: Any) -> Any:
@@ -31,16 +51,20 @@ def rate_holder(optimizer: Any) -> Any:
 
 
 class Values:
-    """`fetch` reads the ranks' values into the model."""
+    """`fetch` reads the ranks' values into the model. The ranks have the variables `traced`, of
+    which some may belong to no layer, such as a factor in a loss."""
 
-    def __init__(self, model: Any, fetch: Callable[[], None]) -> None:
-        self.model = model
+    def __init__(self, model: Any, traced: Sequence[Any], fetch: Callable[[], None]) -> None:
+        self.model, self.traced = model, traced
         self.optimizer = _live.optimizer(model)
+        self.on_torch = _live.backend_name(model) == "torch"
         self.fetch = fetch
         self.stale = False  # the ranks have newer values
         self.changed = False  # the model has
         self.checksums: list[int] | None = None  # from when the current callback first used them
+        self.reached = False  # it surely did, where otherwise it only may have
         self.iterations = self.fetched_iterations = self.read_iterations()  # the ranks'
+        self.settings = self.read_settings()
         self.planned_rate = self.sent_rate = self.read_rate()
         self.find_variables()
 
@@ -49,9 +73,8 @@ class Values:
         own = getattr(self.optimizer, "variables", [])
         own = own() if callable(own) else own
         cheap = {id(rate_holder(self.optimizer)), id(getattr(self.optimizer, "iterations", None))}
-        self.variables = [
-            each for each in [*_live.all_variables(self.model), *own] if id(each) not in cheap
-        ]
+        found = {id(each): each for each in [*_live.all_variables(self.model), *self.traced, *own]}
+        self.variables = [each for key, each in found.items() if key not in cheap]
         self.watched = {id(getattr(each, "_value", each)) for each in self.variables}
         self.watched.update(map(id, self.variables))
 
@@ -61,6 +84,27 @@ class Values:
     def read_rate(self) -> float | None:
         holder = rate_holder(self.optimizer)
         return None if holder is None or callable(holder) else float(to_numpy(holder))
+
+    def read_settings(self) -> dict[str, Any]:
+        """Those of the optimizer that Keras reads at each step. A compiled step reads no number."""
+        found = getattr(self.optimizer, "_hyper", {})
+        if self.optimizer is not None and not found and _live.steps_eagerly(self.model):
+            found = {
+                name: each for name, each in vars(self.optimizer).items() if type(each) is float
+            }
+        return {
+            name: to_numpy(each).astype("float32")
+            for name, each in found.items()
+            if "learning_rate" not in name and not _live.is_schedule(each)
+        }
+
+    def refuse_other_settings(self) -> None:
+        for name, value in self.read_settings().items():
+            if value != self.settings.get(name, value):
+                raise InputError(
+                    f"a callback has changed the optimizer's {name}, and hpf follows only the "
+                    "learning rate; change it between two calls"
+                )
 
     def take_rate(self, rate: float | None) -> None:
         if rate is not None and self.read_rate() not in (None, rate):
@@ -102,18 +146,20 @@ class Values:
         self.refresh()
         self.checksums = self.sum_up()
 
-    def notice(self, frame: FrameType, event: str, _: object) -> None:
-        if event != "call":
-            return
-        places = UNSEEN.get(frame.f_code.co_name, ())
-        unseen = any(place in frame.f_code.co_filename for place in places)
-        if unseen or not self.watched.isdisjoint(map(id, frame.f_locals.values())):
+    def notice(self, frame: FrameType, event: str, function: object) -> None:
+        if event == "call":
+            arguments = map(id, frame.f_locals.values())
+            self.reached = is_among(USING, frame) or not self.watched.isdisjoint(arguments)
+            uses = self.reached or is_among(UNSEEN, frame)
+        else:
+            uses = event == "c_call" and self.on_torch and user_calls_torch(frame, function)
+        if uses:
             sys.setprofile(None)
             self.use()
 
     def call(self, function: Callable[..., object], *arguments: object) -> None:
         """Code of the user's, which may read or change the values."""
-        self.checksums = None
+        self.checksums, self.reached = None, False
         profiled = sys.getprofile() is not None
         try:
             if profiled:
@@ -126,6 +172,7 @@ class Values:
                 sys.setprofile(None)
             if self.checksums is not None and self.checksums != self.sum_up():
                 self.changed = True
+        self.refuse_other_settings()
         iterations = self.read_iterations()
         if iterations != self.iterations:
             self.refresh()

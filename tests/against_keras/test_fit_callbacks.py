@@ -4,12 +4,13 @@ import contextlib
 import csv
 import io
 import tempfile
+import unittest
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from hpf import _job, _ranks
-from live_support import hpf, keras, small
+from live_support import hpf, keras, needs_keras_2, small, tf_keras
 from twins import CLASSES, LIBRARIES, Twins, X, Y, classifier
 
 
@@ -54,6 +55,46 @@ class Callbacks(Twins):
             return seen
 
         self.assert_as_keras(script)
+
+    def test_a_variable_that_belongs_to_no_layer(self):
+        def script(K, fit):
+            factor = K.Variable(0.5, trainable=False) if K is keras else K.backend.variable(0.5)
+            model = small(K, loss=lambda truth, guess: (truth - guess) ** 2 * factor)
+            anneal = K.callbacks.LambdaCallback(lambda epoch, logs: factor.assign(epoch + 1.0))
+            fit(model, X, Y, 8, 2, callbacks=[anneal])
+            return [factor.numpy()]
+
+        if keras.backend.backend() == "jax":
+            self.skipTest("Keras's compiled step keeps the first value")
+        self.assert_as_keras(script)
+
+    @unittest.skipUnless(keras.backend.backend() == "torch", "needs torch")
+    def test_weights_as_torch_reaches_them(self):
+        def script(K, fit):
+            model, seen = small(K), []
+            kernel = model.get_layer("head").kernel.value
+
+            def look(epoch, logs):
+                seen.append([each.numpy().copy() for each in model.state_dict().values()])
+
+            def clip(epoch, logs):
+                kernel.data.clamp_(-0.1, 0.1)
+
+            fit(model, X, Y, 8, 2, callbacks=[K.callbacks.LambdaCallback(on_epoch_end=look)])
+            fit(model, X, Y, 8, 2, callbacks=[K.callbacks.LambdaCallback(on_epoch_end=clip)])
+            return seen
+
+        self.assert_as_keras(script)
+
+    @needs_keras_2
+    def test_a_change_of_momentum_is_refused(self):
+        optimizer = tf_keras.optimizers.legacy.SGD(momentum=0.9)
+        cycle = tf_keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda epoch, logs: setattr(optimizer, "momentum", 0.9 - epoch / 10)
+        )
+        with self.assertRaisesRegex(hpf.InputError, "changed the optimizer's momentum"):
+            self.fit(small(tf_keras, optimizer), X, Y, 8, 3, callbacks=[cycle])
+        self.assertEqual(int(optimizer.iterations.numpy()), 12)
 
     def test_hooks_come_in_keras_order(self):
         def script(K, fit):

@@ -2,8 +2,10 @@
 
 import itertools
 import unittest
+from unittest import mock
 
 import numpy as np
+from hpf import _job
 from live_support import around, hpf, keras, small
 from twins import CLASSES, Twins, X, Y, classifier
 
@@ -28,6 +30,68 @@ class Streams(Twins):
             fit(model, data.repeat().batch(8), epochs=3, steps_per_epoch=4, class_weight=weights)
 
         self.assert_as_keras(script)
+
+    @unittest.skipUnless(ON_TENSORFLOW, "needs TensorFlow")
+    def test_tf_data_that_is_shuffled_anew(self):
+        import tensorflow as tf
+
+        def script(K, fit):
+            data = tf.data.Dataset.from_tensor_slices((X, Y)).shuffle(43, 5).batch(8)
+            fit(small(K), data, epochs=3)
+
+        self.assert_as_keras(script)
+
+    @unittest.skipUnless(keras.backend.backend() == "torch", "needs torch")
+    def test_a_data_loader(self):
+        import torch
+
+        model, x, data = small(keras), torch.tensor(X), torch.utils.data
+        loader = data.DataLoader(data.TensorDataset(x, torch.tensor(Y)), 8)
+        self.assert_as_keras(lambda K, fit: fit(small(K), loader, epochs=2) and None)
+        got = hpf.predict(model, data.DataLoader(x, 3), verbose=0, **self.own)
+        self.assert_close(got, model.predict(X, verbose=0))
+
+    def test_a_generator_that_uses_the_model_sees_it_learn(self):
+        model, seen = small(keras), []
+
+        def looking():
+            for batch in batches(8, 8, 8, 8, 8):
+                seen.append(model.predict_on_batch(X[:1]).tobytes())
+                yield batch
+
+        self.fit(model, looking())
+        self.assertGreaterEqual(len(set(seen)), 3)
+
+    def test_arrays_beside_a_stream_are_scored_in_batches_of_32(self):
+        def script(K, fit):
+            model = small(K, loss=lambda truth, guess: K.ops.sum(truth * guess) ** 2 / 100)
+            fit(model, (each for each in batches(8, 8)), steps_per_epoch=2, validation_data=(X, Y))
+
+        self.assert_as_keras(script, [keras])
+
+    def test_a_schedule_that_ends_with_the_stream(self):
+        class Falling(keras.optimizers.schedules.LearningRateSchedule):
+            def __call__(self, step):
+                return 0.1 - 0.018 * keras.ops.cast(step, "float32")
+
+            def get_config(self):
+                return {}
+
+        def train(fit, count):
+            model = small(keras, keras.optimizers.SGD(Falling()))
+            fit(model, (batch for batch in batches(*[4] * count)))
+
+        def by_keras(model, data, **options):
+            return model.fit(data, steps_per_epoch=6, **options)
+
+        with mock.patch.object(_job, "GUESSED_STEPS", 4):
+            outcomes = [
+                self.outcome(keras, lambda _, fit: train(fit, 6), fit)
+                for fit in (self.fit, by_keras)
+            ]
+        self.assert_close(*outcomes)
+        with self.assertRaisesRegex(hpf.InputError, "step 6 is negative"):
+            train(self.fit, 9)
 
     def test_a_sequence_that_changes_between_epochs(self):
         def script(K, fit):

@@ -32,8 +32,9 @@ LAYOUTS = {
 CALLER = """
 import sys, time
 from pathlib import Path
-from hpf import _ranks
-ranks = _ranks.Ranks(sys.argv[2:], Path(sys.argv[1]), False, {"stopped_values": "stopped.hpf"})
+from hpf import _ranks, _sweeper
+folder, first = Path(sys.argv[1]), {"stopped_values": "stopped.hpf"}
+ranks = _ranks.Ranks(sys.argv[2:], folder, False, first, [_sweeper.Sweeper(folder).pipe])
 ranks.answer()
 ranks.ask("run", mode="train", sizes=[8])
 print(flush=True)
@@ -133,10 +134,11 @@ class Orders(unittest.TestCase):
             ranks.ask("run", mode="train", first=SAMPLES - 1, sizes=[2])
         self.assertEqual(len(list(self.folder.glob("refused/*.ckpt"))), 1)
 
-    def test_the_callers_death_leaves_a_checkpoint_and_no_process(self):
+    def test_the_callers_death_leaves_a_checkpoint_and_no_process_or_data(self):
         folder = self.folder / "killed"
-        folder.mkdir()
-        words = [folder, *self.words("four"), f"--checkpoint={folder}/kept"]
+        (folder / "data").mkdir(parents=True)
+        (folder / "data/x_train.npy").touch()
+        words = [folder, *self.words("four"), f"--checkpoint={folder}/a.checkpoints"]
         with subprocess.Popen(
             [sys.executable, "-c", CALLER, *words],
             stdout=subprocess.PIPE,
@@ -146,11 +148,11 @@ class Orders(unittest.TestCase):
             self.assertGreater(len(processes_in(folder)), 4)
             caller.send_signal(signal.SIGKILL)
         for _ in range(1200):
-            if processes_in(folder):
+            if processes_in(folder) or (folder / "data").exists():
                 time.sleep(0.05)
         self.assertEqual(processes_in(folder), [])
-        self.assertEqual([path.suffix for path in (folder / "kept").iterdir()], [".ckpt"])
-        self.assertTrue((folder / "stopped.hpf").exists())
+        self.assertEqual([path.suffix for path in (folder / "a.checkpoints").iterdir()], [".ckpt"])
+        self.assertEqual({path.name for path in folder.iterdir()}, {"a.checkpoints", "stopped.hpf"})
 
 
 if __name__ == "__main__":
