@@ -32,6 +32,14 @@ def needs_each_batch(callback: Any, mode: str) -> bool:
     return False
 
 
+def restores_best(callbacks: Any) -> bool:
+    """Whether one, as EarlyStopping may, holds weights that it will put back."""
+    return any(
+        getattr(each, "restore_best_weights", False) and getattr(each, "best_weights", None)
+        for each in callbacks.callbacks
+    )
+
+
 def make_list(model: Any, callbacks: Any, verbose: object, **settings: object) -> Any:
     """Its hooks are called in this thread. Most of a step is outside them, which is no fault."""
     kind = library(model).callbacks.CallbackList

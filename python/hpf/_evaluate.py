@@ -8,7 +8,7 @@ from . import _callbacks, _sources, _streams
 from ._commands import options
 from ._job import Job, check_model
 from ._library import join_leaves
-from ._live import inner_module
+from ._live import inner_module, is_keras_2
 from ._metrics import Logs, Scores, finite, named_values
 from ._passes import Runner
 from ._settings import Settings
@@ -63,7 +63,9 @@ def evaluate(
         logs = Runner(job, "test", hooks, scores).score(source)
         values = named_values(logs, "test", 0)
         job.end(loss=finite(scores.loss), accuracy=scores.plain_accuracy, values=values)
-    return logs if return_dict else in_order(model, logs)
+    if return_dict:
+        return logs if is_keras_2(model) else dict(sorted(logs.items()))
+    return in_order(model, logs)
 
 
 def predict(

@@ -102,17 +102,24 @@ class Training:
         return logs
 
     def end_diverged(self, epoch: int) -> Logs:
-        """The ranks have ended, and kept no weights that are not finite."""
+        """The ranks have ended, and kept no weights that are not finite. The epochs go on
+        without them until a callback stops, as Keras's do with nothing left to learn."""
         with contextlib.suppress(Error):
             self.job.ranks.command.finish()
         self.job.values.give_up()
         warnings.warn(
             "the loss is not finite, so the model keeps its earlier weights", stacklevel=4
         )
-        logs = self.scores.logs()
-        for prefix in self.held_out if self.epochs.validates(epoch) else ():
-            logs.update({prefix + name: math.nan for name in self.scores.logs()})
-        self.callbacks.on_epoch_end(epoch, logs)
+        last = self.scores.logs()
+        for later in range(epoch, self.epochs.end):
+            if later > epoch:
+                self.callbacks.on_epoch_begin(later)
+            logs = dict.fromkeys(last, math.nan) if later > epoch else dict(last)
+            for prefix in self.held_out if self.epochs.validates(later) else ():
+                logs.update({prefix + name: math.nan for name in last})
+            self.callbacks.on_epoch_end(later, logs)
+            if self.job.model.stop_training:
+                break
         return logs
 
     def first_epoch(self) -> int:

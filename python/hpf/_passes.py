@@ -29,7 +29,7 @@ STOP_FLAGS = {"train": "stop_training", "test": "stop_evaluating", "predict": "s
 
 
 class Diverged(Exception):
-    """The loss is not finite, so the run has ended, and a callback has stopped training too."""
+    """The loss is not finite, so the run has ended, and a callback deals with that."""
 
 
 @dataclass
@@ -192,7 +192,7 @@ class Runner:
                 self.hook("begin", lot.step + done - 1)
             self.hook("end", lot.step + done - 1, self.logs())
         diverged = self.mode == "train" and answer["loss"] is None
-        if diverged and self.stops:
+        if diverged and (self.stops or _callbacks.restores_best(self.callbacks)):
             raise Diverged
         if diverged or done < len(lot.sizes):
             job.ranks.answer()  # there is none, so this raises the reason

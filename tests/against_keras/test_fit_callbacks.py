@@ -152,6 +152,21 @@ class Callbacks(Twins):
             history = self.fit(model(), X, Y, 8, 3, callbacks=[keras.callbacks.TerminateOnNaN()])
         self.assertEqual((history.epoch, np.isfinite(history["loss"][0])), ([0], False))
 
+    def test_early_stopping_outlasts_a_loss_that_is_not_finite(self):
+        def train(fit):
+            keras.utils.set_random_seed(1)
+            model, C = small(keras, activation=None), keras.callbacks
+            callbacks = [
+                C.LearningRateScheduler(lambda epoch, rate: 1e30 if epoch == 2 else rate),
+                C.EarlyStopping(patience=2, restore_best_weights=True),
+            ]
+            options = {"validation_split": 0.2, "shuffle": False, "verbose": 0}
+            history = fit(model, X, Y, 8, 9, callbacks=callbacks, **options)
+            return history.epoch, history.history["val_loss"], model.get_weights()
+
+        with self.assertWarnsRegex(UserWarning, "not finite"):
+            self.assert_close(train(self.fit), train(keras.Model.fit))
+
     def test_the_progress_bar_and_tensorboard(self):
         for K in LIBRARIES if keras.backend.backend() == "tensorflow" else ():
             logs = self.folder / K.__name__
