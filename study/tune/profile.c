@@ -51,6 +51,30 @@ static void start_profile(struct tuning *tuning, int haste)
                                        .haste = haste};
 }
 
+static bool is_timed(const struct tuning *tuning, int threads, int samples)
+{
+    return profile_covers(&tuning->profile, tuning->graph, &tuning->search.recipe.optimizer,
+                          (struct profile_point){.threads = threads, .samples = samples});
+}
+
+/* For another machine, a size between two close ones would add little but its own noise, by which
+ * later searches would disagree with earlier ones. */
+static bool lies_between_timed(const struct tuning *tuning, struct profile_point point)
+{
+    const struct profile *profile = &tuning->profile;
+    int below = 0;
+    int above = INT_MAX;
+    for (const struct unit_cost *cost = profile->costs; cost < profile->costs + profile->cost_count;
+         cost++) {
+        if (cost->threads == point.threads && cost->samples < point.samples)
+            below = MAX(below, cost->samples);
+        if (cost->threads == point.threads && cost->samples > point.samples)
+            above = MIN(above, cost->samples);
+    }
+    return above <= 4 * (int64_t)below && is_timed(tuning, point.threads, below) &&
+           is_timed(tuning, point.threads, above);
+}
+
 static void list_missing(const struct tuning *tuning, struct job *job)
 {
     int count = 0;
@@ -58,7 +82,8 @@ static void list_missing(const struct tuning *tuning, struct job *job)
     for (int i = 0; i < count && job->profile.point_count < JOB_MAX_POINTS; i++) {
         points[i].first_kind = profile_first_untimed(&tuning->profile, tuning->graph,
                                                      &tuning->search.recipe.optimizer, points[i]);
-        if (points[i].first_kind < tuning->graph->kind_count)
+        if (points[i].first_kind < tuning->graph->kind_count &&
+            !(tuning->search.extrapolated && lies_between_timed(tuning, points[i])))
             job->profile.points[job->profile.point_count++] = points[i];
     }
     free(points);

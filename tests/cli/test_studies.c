@@ -34,6 +34,18 @@ static void a_batch_of_one_norm_group_shares_the_studys_costs(void **state)
     assert_near(query_number("one.db", "SELECT count(*) FROM search WHERE norm_group = 4"), 2, 0);
 }
 
+static void pins_for_another_machine_change_no_costs(void **state)
+{
+    (void)state;
+    const char *tune =
+        "hpf-tune \"$F/cnn.json\" -o pins.db --machine frontera --threads 1 --batch 16";
+    const char *costs = "SELECT count(*) FROM unit_cost";
+    command_ok("%s", tune);
+    double before = query_number("pins.db", costs);
+    command_ok("%s --replicas 8", tune);
+    assert_near(query_number("pins.db", costs), before, 0);
+}
+
 static void set_steps(const char *database, const char *by_nodes)
 {
     char *sql = text_format("UPDATE plan SET (hosts, predicted_step_s) = (SELECT column2, column3 "
@@ -136,6 +148,7 @@ int main(void)
         cmocka_unit_test(each_possible_combination_gets_a_search),
         cmocka_unit_test(weak_scaling_grows_the_batch),
         cmocka_unit_test(a_batch_of_one_norm_group_shares_the_studys_costs),
+        cmocka_unit_test(pins_for_another_machine_change_no_costs),
         cmocka_unit_test(a_study_recommends_the_most_nodes_that_stay_efficient),
         cmocka_unit_test(the_largest_loss_is_the_limit),
         cmocka_unit_test(bad_lists_are_refused_before_any_work),
