@@ -116,13 +116,19 @@ static void read_metric(const struct metric_reading *reading, const json_t *sett
     json_decref(metric.config);
 }
 
+/* Lists may be nested. */
 static void read_list(const struct metric_reading *reading, json_t *setting)
 {
-    json_t *list = keras_unwrap(setting);
-    if (json_is_string(list) || json_member(list, "class_name"))
-        read_metric(reading, list);
-    for (size_t i = 0; i < json_array_size(list); i++)
-        read_list(reading, json_array_get(list, i));
+    json_t *items = json_array();
+    json_array_append(items, setting);
+    for (size_t at = 0; at < json_array_size(items); at++) {
+        json_t *item = keras_unwrap(json_array_get(items, at));
+        if (json_is_string(item) || json_member(item, "class_name"))
+            read_metric(reading, item);
+        for (size_t i = 0; i < json_array_size(item); i++)
+            json_array_insert(items, at + 1 + i, json_array_get(item, i));
+    }
+    json_decref(items);
 }
 
 /* Keras 2 gives a flat list to every output. */

@@ -51,7 +51,8 @@ static void write_variant(const char *name, const float *rates, int count)
             (struct rate_schedule){.name = "table", .table_steps = count, .table = rates};
     model.graph.weights[0].frozen = true;
     struct weights_file *to = hpf_file_create(scratch_path(name), &model.graph, "", &state, &err);
-    assert_ok(from && to, &err);
+    assert_ok(from, &err);
+    assert_ok(to, &err);
     for (int w = 0; w < model.graph.weight_count; w++) {
         struct weight_slice whole = weight_values(&model.graph, w);
         float *values = NEW(float, whole.count);

@@ -76,7 +76,7 @@ static struct figures batch_figures(const double *kernel, int first, bool traini
     double weights = 0;
     double errors = 0;
     for (int n = first; n < first + count; n++) {
-        weights += training ? w[n] * (t[n][1] > t[n][0] ? 3 : 1) : 1;
+        weights += training ? w[n] * (t[n][1] > t[n][0] ? 3.0 : 1.0) : 1;
         for (int i = 0; i < WIDTH; i++) {
             double y = x[n][0] * kernel[i] + x[n][1] * kernel[WIDTH + i];
             overlap += y * t[n][i];
