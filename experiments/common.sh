@@ -20,10 +20,22 @@ study() {
   : >"$database.tuned"
 }
 
-# scale_out MACHINE NODES: weak scaling of ResNet-1001, simulated.
+# profile_for MACHINE: times ResNet-1001 into costs.db, so that all of a study has the same costs.
+profile_for() {
+  study costs.db resnet1001_v2 --machine "$1" --nodes 512 --batch-per-node 16 --norm-group 16
+}
+
+# scale_out MACHINE NODES: ResNet-1001 on CIFAR-10's 50,000 images for 200 epochs, simulated. Weak
+# scaling gives each node one norm group, and strong scaling keeps the batch.
 scale_out() {
-  study plan.db resnet1001_v2 --machine "$1" --nodes "$2" --batch-per-node 256 --norm-group auto
-  hpf-plot plan.db
-  hpf-plot plan.db --table scaling
-  echo "All of this is simulated. To measure it: sbatch experiments/scale-out.sbatch $2" >&2
+  profile_for "$1"
+  set -- --machine "$1" --nodes "$2" --norm-group 16 --samples 50000 --epochs 200
+  study weak.db resnet1001_v2 "$@" --from costs.db --batch-per-node 16
+  study strong.db resnet1001_v2 "$@" --from costs.db --batch 2048
+  for kind in weak strong; do
+    hpf-plot $kind.db -o $kind
+    hpf-plot $kind.db --table scaling
+    hpf-plot $kind.db --table answers
+  done
+  echo "All of this is simulated. To measure it: sbatch experiments/scale-out.sbatch $4" >&2
 }

@@ -11,6 +11,8 @@ import horovod.tensorflow as hvd
 import tensorflow as tf
 from timing import report, time_steps
 
+GROUPS = 16  # of gradients, each summed as soon as it is complete
+
 
 def build(layers: list[dict[str, Any]]) -> tf.keras.Model:
     values = {layers[0]["name"]: tf.keras.Input(layers[0]["config"]["batch_shape"][1:])}
@@ -29,7 +31,11 @@ def main(path: str, batch: int) -> None:
     tf.config.threading.set_inter_op_parallelism_threads(1)
     hvd.init()
     model = build(json.loads(Path(path).read_text())["config"]["layers"])
-    optimizer = tf.keras.optimizers.SGD(1e-4, momentum=0.9)
+    # The graph must stay small: with the newer optimizer, state that is created while tracing and
+    # a condition around each allreduce, a rank of ResNet-1001 needs over 10 GB.
+    optimizer = tf.keras.optimizers.legacy.SGD(1e-4, momentum=0.9)
+    weights = model.trainable_variables
+    optimizer.apply_gradients((tf.zeros_like(weight), weight) for weight in weights)
     images = tf.random.uniform((batch // hvd.size(), *model.input_shape[1:]))
     labels = tf.random.uniform((batch // hvd.size(),), maxval=10, dtype=tf.int32)
 
@@ -38,8 +44,7 @@ def main(path: str, batch: int) -> None:
         with tf.GradientTape() as tape:
             outputs = model(images, training=True)
             loss = tf.reduce_mean(tf.keras.losses.sparse_categorical_crossentropy(labels, outputs))
-        weights = model.trainable_variables
-        gradients = hvd.DistributedGradientTape(tape).gradient(loss, weights)
+        gradients = hvd.DistributedGradientTape(tape, groups=GROUPS).gradient(loss, weights)
         optimizer.apply_gradients(zip(gradients, weights))  # noqa: B905 (Python 3.9)
         return loss
 
