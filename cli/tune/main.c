@@ -231,9 +231,11 @@ static bool lower(const char *path, const struct keras_overrides *overrides, str
 {
     json_t *result = text_equal(path, "classes") ? keras_list_classes()
                                                  : keras_lower_trace(path, overrides, err);
-    if (result)
-        report_json(result);
-    return result != NULL;
+    if (!result)
+        return false;
+    json_dumpf(result, stdout, 0); /* with all digits, which a checkpoint compares */
+    json_decref(result);
+    return true;
 }
 
 static bool tune(struct session *session, int argc, char **argv, struct error *err)

@@ -8,7 +8,18 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from live_support import ONE_CORE, Case, around, hpf, keras, needs_keras_2, noise, small, tf_keras
+from live_support import (
+    ONE_CORE,
+    Case,
+    around,
+    check,
+    hpf,
+    keras,
+    needs_keras_2,
+    noise,
+    small,
+    tf_keras,
+)
 
 X, Y = noise(80, 4), noise(80, 2)
 
@@ -77,6 +88,10 @@ class Training(Case):
             self.fit(model, epochs=2, **options)
 
         self.assert_as_keras(model, train, epochs=2)
+
+    def test_the_optimizer_keeps_the_digits_that_earlier_checkpoints_have(self):
+        settings = check(small(keras, "adam")).lowered.header["optimizer"]
+        self.assertEqual(settings["learning_rate"], float(np.float32(0.001)))
 
     def test_calls_continue_one_another(self):
         model = small(keras, "adam")
