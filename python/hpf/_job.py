@@ -20,6 +20,7 @@ from ._commands import Error, InputError, given, options
 from ._ranks import Answer, Ranks, Stopped
 from ._samples import Samples
 from ._settings import Settings
+from ._setup import Setup
 from ._sources import KERAS_BATCH, Source, Stored, Streamed
 from ._sweeper import Sweeper
 from ._values import Values
@@ -117,6 +118,7 @@ class Job:
                 tune_options=self.settings.tune_options,
                 use=self.use,
             )
+        self.setup = Setup(self.model)
         self.values = Values(self.model, self.described.lowered.variables, self.fetch_values)
 
     def plan_rates(self, steps: int) -> None:

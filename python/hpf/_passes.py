@@ -111,6 +111,8 @@ class Runner:
             self.hook("begin", lot.step)
         sizes = self.sizes_for(lot)
         if not self.pending:
+            if self.mode == "train":
+                job.setup.refuse_changes()
             job.send_changes()
         place = dict(lot.place)
         data = place.pop("data", "")

@@ -14,7 +14,6 @@ from types import FrameType
 from typing import Any
 
 from . import _live
-from ._commands import InputError
 from ._library import to_numpy
 
 # Calls through which variables can be reached unseen: a tf.function, and other threads.
@@ -64,7 +63,6 @@ class Values:
         self.checksums: list[int] | None = None  # from when the current callback first used them
         self.reached = False  # it surely did, where otherwise it only may have
         self.iterations = self.fetched_iterations = self.read_iterations()  # the ranks'
-        self.settings = self.read_settings()
         self.planned_rate = self.sent_rate = self.read_rate()
         self.find_variables()
 
@@ -84,27 +82,6 @@ class Values:
     def read_rate(self) -> float | None:
         holder = rate_holder(self.optimizer)
         return None if holder is None or callable(holder) else float(to_numpy(holder))
-
-    def read_settings(self) -> dict[str, Any]:
-        """Those of the optimizer that Keras reads at each step. A compiled step reads no number."""
-        found = getattr(self.optimizer, "_hyper", {})
-        if self.optimizer is not None and not found and _live.steps_eagerly(self.model):
-            found = {
-                name: each for name, each in vars(self.optimizer).items() if type(each) is float
-            }
-        return {
-            name: to_numpy(each).astype("float32")
-            for name, each in found.items()
-            if "learning_rate" not in name and not _live.is_schedule(each)
-        }
-
-    def refuse_other_settings(self) -> None:
-        for name, value in self.read_settings().items():
-            if value != self.settings.get(name, value):
-                raise InputError(
-                    f"a callback has changed the optimizer's {name}, and hpf follows only the "
-                    "learning rate; change it between two calls"
-                )
 
     def take_rate(self, rate: float | None) -> None:
         if rate is not None and self.read_rate() not in (None, rate):
@@ -172,7 +149,6 @@ class Values:
                 sys.setprofile(None)
             if self.checksums is not None and self.checksums != self.sum_up():
                 self.changed = True
-        self.refuse_other_settings()
         iterations = self.read_iterations()
         if iterations != self.iterations:
             self.refresh()

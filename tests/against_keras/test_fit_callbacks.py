@@ -96,6 +96,19 @@ class Callbacks(Twins):
             self.fit(small(tf_keras, optimizer), X, Y, 8, 3, callbacks=[cycle])
         self.assertEqual(int(optimizer.iterations.numpy()), 12)
 
+    def test_freezing_and_compiling_are_refused_while_steps_remain(self):
+        model, C = small(keras), keras.callbacks
+
+        def freeze(*_):
+            model.get_layer("hidden").trainable ^= True
+
+        self.fit(model, X, Y, callbacks=[C.LambdaCallback(on_train_end=freeze)])
+        with self.assertRaisesRegex(hpf.InputError, "which layers are trainable"):
+            self.fit(model, X, Y, callbacks=[C.LambdaCallback(on_train_begin=freeze)])
+        compiling = C.LambdaCallback(on_epoch_end=lambda *_: model.compile("sgd", "mae"))
+        with self.assertRaisesRegex(hpf.InputError, "compiled with"):
+            self.fit(model, X, Y, epochs=2, callbacks=[compiling])
+
     def test_hooks_come_in_keras_order(self):
         def script(K, fit):
             seen, hooks = [], K.callbacks.Callback()
