@@ -108,8 +108,9 @@ static int compare_prospects(const void *a, const void *b)
 /* Sorts the family, and drops the layouts that the search would never get to. */
 static void keep_least(const struct prospects *prospects, struct family *family)
 {
-    if (family->count)
-        qsort(family->items, (size_t)family->count, sizeof *family->items, compare_prospects);
+    if (!family->count)
+        return;
+    qsort(family->items, (size_t)family->count, sizeof *family->items, compare_prospects);
     if (family->count > prospects->most_taken) {
         family->count = prospects->most_taken;
         family->limit_s = family->items[family->count].bound_s;
