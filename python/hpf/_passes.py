@@ -174,7 +174,10 @@ class Runner:
     def receive(self) -> None:
         job, sent = self.job, self.pending.popleft()
         lot = sent.lot
-        answer = job.ranks.answer(max(sent.sent_s, self.answered_s) + self.step_s * len(lot.sizes))
+        due_s = max(sent.sent_s, self.answered_s) + self.step_s * len(lot.sizes)
+        # With further lots in hand the ranks do not wait for this, so there is no hurry.
+        spare_s = self.step_s * sum(len(later.lot.sizes) for later in self.pending) / 8
+        answer = job.ranks.answer(due_s, spare_s)
         self.answered_s = time.monotonic()
         self.step_s = max(answer["seconds"] / answer["steps"], 1e-6)
         if self.mode == "train":

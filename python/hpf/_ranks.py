@@ -60,7 +60,7 @@ class Ranks:
         self.unread += [] if self.unread else self.reader.new_events()
         return bool(self.unread)
 
-    def answer(self, due_s: float = 0) -> Answer:
+    def answer(self, due_s: float = 0, least_pause_s: float = 0) -> Answer:
         """Each look takes a core from the ranks, so they are rare until the answer is due."""
         due_s = due_s or time.monotonic()
         while not self.has_answer():
@@ -68,7 +68,8 @@ class Ranks:
                 self.command.finish()
                 raise Stopped
             left_s = due_s - time.monotonic()
-            time.sleep(min(SHORTEST_PAUSE_S + max(left_s / 2, -left_s / 8), LONGEST_PAUSE_S))
+            pause_s = SHORTEST_PAUSE_S + max(left_s / 2, -left_s / 8, least_pause_s)
+            time.sleep(min(pause_s, LONGEST_PAUSE_S))
         self.answered += 1
         if self.answered % ORDERS_PER_FILE == 0:
             for kind in ("orders", "answers"):

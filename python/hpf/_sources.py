@@ -17,7 +17,7 @@ from ._samples import PART_BYTES, Samples
 
 TRAIN, TEST, VALIDATION = range(3)  # the splits of a data set
 OWN_FEED, VALIDATION_FEED, STREAM_FEED = range(3)  # the data sets that the ranks have open
-LOT_S = 0.25  # long enough to hide what Python does for each, and short for a progress bar
+LOT_S = 1.0  # long enough to hide what Python does for each, and short for a progress bar
 KERAS_BATCH = 32
 
 
