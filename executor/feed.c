@@ -264,9 +264,13 @@ static void read_batch(const struct batch *batch, reader *read, int port, float 
 }
 
 /* Of a sample, or 0 if the unit reads no data. */
-static size_t floats_read(const struct unit *unit)
+/* An output with no loss has no targets to read. */
+static size_t floats_read(const struct graph *graph, int u)
 {
-    return unit_reads_data(unit) && unit_port(unit) != NO_PORT ? unit_target_floats(unit) : 0;
+    const struct unit *unit = &graph->units[u];
+    bool reads = unit->op->is_input || (unit_reads_data(unit) && unit_port(unit) != NO_PORT &&
+                                        graph_port_target(graph, unit_port(unit)) == u);
+    return reads ? unit_target_floats(unit) : 0;
 }
 
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
@@ -332,7 +336,7 @@ static double time_sample(struct feed *feed, int64_t sample, float *values)
     struct error left_to_its_step;
     double start_s = process_now_s();
     for (int u = 0; u < graph->unit_count; u++)
-        if (floats_read(&graph->units[u]) && plan_partition_of(plan, u) == partition)
+        if (floats_read(graph, u) && plan_partition_of(plan, u) == partition)
             dataset_read(feed->data, feed->workspaces[0], port_index(feed, &graph->units[u]), &pick,
                          values, &left_to_its_step);
     return process_now_s() - start_s;
@@ -344,7 +348,7 @@ double feed_time_sample(struct feed *feed)
     const struct graph *graph = feed->execution->graph;
     size_t floats = 0;
     for (int u = 0; u < graph->unit_count; u++)
-        floats = MAX(floats, floats_read(&graph->units[u]));
+        floats = MAX(floats, floats_read(graph, u));
     float *values = NEW(float, floats);
     struct stretch stretch =
         stretch_of(feed, &(struct selection){.split = SPLIT_TRAIN, .training = true}, 0, 0);
