@@ -64,6 +64,7 @@ static const struct advice {
     {"stated_loss", "--loss replaces the model's loss"},
     {"stated_optimizer", "--optimizer replaces the model's optimizer"},
     {"series_needs_machine", "--series goes with --machine or --from"},
+    {"spoiled_costs", "tune again with --reprofile on idle cores"},
     {"strategy_data", "drop --partitions and --cuts, or use --strategy hybrid"},
     {"strategy_model", "drop --replicas, or use --strategy hybrid"},
     {"subclassed", "or trace it in Python, with hpf.export(model, \"model.hpf\")"},

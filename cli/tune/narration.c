@@ -86,10 +86,9 @@ static void on_stored(void *context, const struct tune_search *stored)
                       "Reusing the costs in %s (--reprofile measures them again)",
                       session->database);
     if (stored->spoiled_costs && !narration->told_of_load)
-        progress_note(
-            &session->progress,
-            "Warning: other load spoiled the measured costs, so the interval is wider "
-            "and the plan may not be the fastest; tune again with --reprofile on idle cores");
+        progress_advise(&session->progress, "spoiled_costs",
+                        "Warning: other load spoiled the measured costs, so the interval is wider "
+                        "and the plan may not be the fastest");
     narration->told_of_load |= stored->spoiled_costs;
     if (stored->bf16_is_unused && !narration->row_count)
         progress_note(&session->progress, "This processor has bfloat16. --precision bf16 may be "
