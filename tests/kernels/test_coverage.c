@@ -44,9 +44,12 @@ static void test_every_pass_of_every_kernel_runs(void **state)
         for (enum pass pass = 0; pass < PASS_COUNT; pass++)
             wanted |= (kernel->run[pass] != NULL) << pass;
         int missed = wanted & ~passes_taken(kernel, wanted);
-        /* Where oneDNN has only its slow reference for this processor, the engine avoids it. */
-        bool has_instructions = kernel->precision == PRECISION_BF16 ? bf16_is_native(simd_select(0))
-                                                                    : simd_select(0)->lanes >= 8;
+        /* Where oneDNN has only its slow reference for this processor, the engine avoids it. Which
+         * ops it has in bfloat16, beyond plain convolution, depends on its version too. */
+        bool has_instructions =
+            kernel->precision == PRECISION_BF16
+                ? bf16_is_native(simd_select(0)) && text_equal(kernel->op, "conv")
+                : simd_select(0)->lanes >= 8;
         bool may_lack = text_starts_with(kernel->name, "onednn") && !has_instructions;
         for (enum pass pass = 0; pass < PASS_COUNT && !may_lack; pass++)
             if (missed >> pass & 1)
