@@ -44,7 +44,7 @@ def of_blocks(x: Any) -> Any:
     return layers.GlobalAveragePooling1D()(x)
 
 
-def turn(model: Any, data: tuple[Any, ...], listeners: list[Any], **options: Any) -> Turn:
+def turn(model: Any, x: Any, y: Any, listeners: list[Any], **options: Any) -> Turn:
     """It gives the seconds of an epoch with its callbacks, and Python's CPU time in that."""
 
     def run() -> tuple[float, float]:
@@ -54,7 +54,7 @@ def turn(model: Any, data: tuple[Any, ...], listeners: list[Any], **options: Any
             clocks.append(np.array([time.perf_counter(), time.process_time()]))
 
         timer = callbacks.LambdaCallback(on_epoch_begin=read, on_epoch_end=read)
-        hpf.fit(model, *data, callbacks=[*listeners, timer], verbose=0, **options)
+        hpf.fit(model, x, y, callbacks=[*listeners, timer], verbose=0, **options)
         seconds, in_python = clocks[1] - clocks[0]
         return seconds, in_python
 
@@ -69,7 +69,7 @@ def blocks(samples: int, _: Path) -> list[Turn]:
         features = body(layers.Embedding(VOCABULARY, WIDTH)(tokens))
         model = keras.Model(tokens, layers.Dense(CLASSES, "softmax")(features))
         model.compile("adam", "sparse_categorical_crossentropy")
-        turns.append(turn(model, data, [], batch_size=32))
+        turns.append(turn(model, *data, [], batch_size=32))
     return turns
 
 
@@ -102,7 +102,7 @@ def extras(samples: int, folder: Path) -> list[Turn]:
         callbacks.ModelCheckpoint(folder / "model.keras"),
         callbacks.CSVLogger(folder / "log.csv"),
     ]
-    return [turn(plain, data, [], batch_size=128), turn(rich, (stream,), listeners)]
+    return [turn(plain, *data, [], batch_size=128), turn(rich, stream, None, listeners)]
 
 
 def main() -> None:

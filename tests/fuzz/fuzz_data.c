@@ -88,15 +88,15 @@ static void describe_model(const uint8_t *choices, struct data_port ports[4],
     int pairs = kind & 128 ? 2 : 1;
     for (int i = 0; i < 2 * pairs; i++)
         ports[i] = i < pairs ? input : target;
-    *request = (struct dataset_request){ports,
-                                        pairs,
-                                        2 * pairs,
-                                        (enum data_use)((options & 3) % 3),
-                                        {.scale = options & 64,
-                                         .no_scale = !(options & 192),
-                                         .flip = options & 4,
-                                         .shift = options >> 3 & 1,
-                                         .validation_split = options & 16 ? 0.5 : 0},
+    *request = (struct dataset_request){.ports = ports,
+                                        .input_count = pairs,
+                                        .port_count = 2 * pairs,
+                                        .use = (enum data_use)((options & 3) % 3),
+                                        .options = {.scale = options & 64,
+                                                    .no_scale = !(options & 192),
+                                                    .flip = options & 4,
+                                                    .shift = options >> 3 & 1,
+                                                    .validation_split = options & 16 ? 0.5 : 0},
                                         .held_bytes = options & 32 ? 0 : MIB};
 }
 
