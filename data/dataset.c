@@ -163,6 +163,8 @@ static bool prepare_array(struct dataset *dataset, enum split split, int port, s
     if (duty.count && !(load_array(array, crew, &duty, dataset->request.held_bytes, err) &&
                         survey_array(array, rules, crew, &duty, &digest, err)))
         return error_within(err, "%s", array->name);
+    if (duty.reads)
+        array_map(array, &dataset->request.mapped_bytes);
     /* A test set may be added or mended between a checkpoint and its resumption. */
     if (split == SPLIT_TRAIN || dataset->request.use != USE_TRAIN) {
         digest = random_bits(mix_header(digest, array), scale_applies(dataset, array, port));

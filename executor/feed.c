@@ -9,6 +9,7 @@
 #include "executor/feed_ahead.h"
 #include "graph/ops/end.h"
 #include "kernels/threads.h"
+#include "machine/limits.h"
 
 #include <omp.h>
 #include <stdlib.h>
@@ -145,7 +146,7 @@ static void *gather(const void *context, const void *data, size_t bytes)
 }
 
 static struct dataset *open_together(const struct execution *execution,
-                                     const struct dataset_request *request, struct error *err)
+                                     struct dataset_request *request, struct error *err)
 {
     const struct comm *world = execution->world;
     struct opening opening = {world, process_now_s()};
@@ -160,6 +161,8 @@ static struct dataset *open_together(const struct execution *execution,
                         .gather = gather};
     struct comm *host = comm_split_by_host(world);
     comm_broadcast(host, &crew.host, sizeof crew.host);
+    /* The ranks share the pages, but some batch systems add up their resident sets. */
+    request->mapped_bytes = limits_memory_bytes() / 4 / (size_t)comm_size(host);
     comm_free(host);
     execution->progress->shown_s = opening.started_s;
     return dataset_open(request, &crew, err);

@@ -62,6 +62,7 @@ struct ahead *ahead_start(const struct dataset *dataset, int count)
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* for data/common/mapping.h */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(&ahead->thread, NULL, read_ahead, ahead) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);

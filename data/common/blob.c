@@ -13,6 +13,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+/* Beside a longer read, a system call does not count. */
+static const size_t short_read_bytes = 32 * KIB;
+
 static struct blob_stamp stamp_of(const struct stat *info)
 {
     return (struct blob_stamp){info->st_size, info->st_mtim, info->st_ctim};
@@ -119,12 +122,22 @@ bool blob_borrow(struct blob *blob, const struct blob_ticket *ticket)
     return ok;
 }
 
+size_t blob_map(struct blob *blob, size_t bytes, size_t read_bytes)
+{
+    if (blob->on_file && bytes && read_bytes <= short_read_bytes)
+        blob->mapping = mapping_open(blob->file, blob->offset, bytes);
+    return blob->mapping.bytes;
+}
+
+/* Where the mapping fails, the system call tells why. */
 bool blob_read(const struct blob *blob, uint64_t at, void *bytes, size_t size, struct error *err)
 {
     if (blob->memory) {
         memcpy(bytes, blob->memory + at, size);
         return true;
     }
+    if (size <= short_read_bytes && mapping_read(&blob->mapping, at, bytes, size))
+        return true;
     for (size_t done = 0; done < size;) {
         ssize_t got =
             pread(blob->file, (char *)bytes + done, size - done, (off_t)(blob->offset + at + done));
@@ -157,6 +170,8 @@ bool blob_write(const struct blob *blob, uint64_t at, const void *bytes, size_t 
 /* It really reads, since a network file system is free to ignore posix_fadvise. */
 void blob_warm(const struct blob *blob, uint64_t at, uint64_t size)
 {
+    if (mapping_read(&blob->mapping, at, NULL, size))
+        return;
     char block[32 * KIB];
     struct error unused;
     for (uint64_t done = 0; blob->on_file && done < size; done += sizeof block)
@@ -168,6 +183,7 @@ void blob_close(struct blob *blob)
 {
     if (blob->on_file)
         close(blob->file);
+    mapping_close(&blob->mapping);
     free(blob->memory);
     *blob = (struct blob){0};
 }

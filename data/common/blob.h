@@ -1,9 +1,9 @@
-/* Bytes that any thread can read at any offset: in memory, or in a file. Files are read, not
- * mapped: the page cache does the same work, the resident set stays flat, and a file server's
- * failure is an error where it would be SIGBUS. Messages do not name the file. */
+/* Bytes that any thread can read at any offset: in memory, or in a file. Messages do not name the
+ * file. */
 #pragma once
 
 #include "base/error.h"
+#include "data/common/mapping.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -24,6 +24,7 @@ struct blob {
     uint64_t offset; /* of the first byte within the file */
     bool watched;    /* the file is the user's, so others may write to it */
     struct blob_stamp stamp;
+    struct mapping mapping; /* of the first bytes, if any */
 };
 
 /* Opens an ordinary file, and gives its size. */
@@ -45,6 +46,10 @@ struct blob_ticket blob_lend(const struct blob *blob);
 
 /* False where processes are hidden from each other, as in separate containers. */
 bool blob_borrow(struct blob *blob, const struct blob_ticket *ticket);
+
+/* Spares reads of `read_bytes` a system call, as far as they lie in a file's first `bytes`. Returns
+ * how many bytes it has mapped, which join the resident set: none, if such reads are long. */
+size_t blob_map(struct blob *blob, size_t bytes, size_t read_bytes);
 
 bool blob_read(const struct blob *blob, uint64_t at, void *bytes, size_t size, struct error *err);
 bool blob_write(const struct blob *blob, uint64_t at, const void *bytes, size_t size,

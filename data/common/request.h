@@ -45,6 +45,7 @@ struct dataset_request {
     struct data_options options;
     uint64_t seed;
     size_t held_bytes; /* an array up to this size is held in memory, and a larger one in a file */
+    size_t mapped_bytes; /* of those files, so many may be mapped in all */
 };
 
 /* A sample seen as an image. */

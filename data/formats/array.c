@@ -59,6 +59,15 @@ bool array_holds_bytes(const struct data_array *array)
     return array->type->kind == 'u' && array->type->size == 1;
 }
 
+void array_map(struct data_array *array, size_t *room_bytes)
+{
+    size_t size = array_sample_bytes(array);
+    for (struct array_part *part = array->parts; part < array->parts + array->part_count; part++) {
+        size_t bytes = (size_t)(part->samples - 1) * array->stride + size;
+        *room_bytes -= blob_map(&part->blob, MIN(bytes, *room_bytes), size);
+    }
+}
+
 /* Makes `*sample` count from the start of its part. */
 static const struct array_part *find_part(const struct data_array *array, int64_t *sample)
 {

@@ -46,6 +46,9 @@ struct data_array array_adopt(char *name, const struct element_type *type, int64
 size_t array_sample_bytes(const struct data_array *array);
 bool array_holds_bytes(const struct data_array *array);
 
+/* Maps a loaded array's first samples, as far as `*room_bytes` go, and takes them from those. */
+void array_map(struct data_array *array, size_t *room_bytes);
+
 /* Samples of a loaded array, as they are stored. */
 bool array_read(const struct data_array *array, int64_t first, int64_t count, void *bytes,
                 struct error *err);

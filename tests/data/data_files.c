@@ -1,11 +1,15 @@
 #include "tests/data/data_files.h"
 
+#include "data/private.h"
+
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <zip.h>
 #include <zlib.h>
 
@@ -103,6 +107,29 @@ struct dataset *try_open(const char *path, struct asking asking, size_t held_byt
     return dataset_open(&asking.request, &(struct crew){.size = 1}, err);
 }
 
+void close_descriptors(const struct data_array *array)
+{
+    int empty = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    for (int i = 0; i < array->part_count; i++)
+        assert_true(!array->parts[i].blob.on_file || dup2(empty, array->parts[i].blob.file) >= 0);
+    close(empty);
+}
+
+static void assert_mapped_alike(const struct data_array *mapped, const struct data_array *held)
+{
+    char bytes[2][4096];
+    if (!mapped->part_count || array_sample_bytes(mapped) > sizeof *bytes)
+        return;
+    close_descriptors(mapped);
+    for (int64_t n = 0; n < mapped->samples; n++) {
+        struct error err;
+        assert_ok(array_read(mapped, n, 1, bytes[0], &err) &&
+                      array_read(held, n, 1, bytes[1], &err),
+                  &err);
+        assert_memory_equal(bytes[0], bytes[1], array_sample_bytes(mapped));
+    }
+}
+
 struct dataset *must_open(const char *path, struct asking asking)
 {
     struct error err;
@@ -111,6 +138,13 @@ struct dataset *must_open(const char *path, struct asking asking)
     struct dataset *dataset = try_open(path, asking, 0, &err);
     assert_ok(dataset, &err);
     assert_true(dataset_digest(held) == dataset_digest(dataset));
+    asking.request.mapped_bytes = SIZE_MAX;
+    struct dataset *mapped = try_open(path, asking, 0, &err);
+    assert_ok(mapped, &err);
+    for (enum split split = 0; split < SPLIT_COUNT; split++)
+        for (int p = 0; p < asking.request.port_count; p++)
+            assert_mapped_alike(&mapped->source.arrays[split][p], &held->source.arrays[split][p]);
+    dataset_close(mapped);
     dataset_close(held);
     return dataset;
 }

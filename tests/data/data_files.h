@@ -44,7 +44,12 @@ struct asking asking_for(struct dims input, struct dims output);
 struct dataset *try_open(const char *path, struct asking asking, size_t held_bytes,
                          struct error *err);
 
-/* These try both, which must agree. The result reads from files. */
+/* From now on no system call gets a byte of the array. */
+struct data_array;
+void close_descriptors(const struct data_array *array);
+
+/* These try both, which must agree. So must mapped files, without a system call. The result reads
+ * from files that are not mapped. */
 struct dataset *must_open(const char *path, struct asking asking);
 
 /* The message has `words`, and names the file. */

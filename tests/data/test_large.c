@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "data/formats/source.h"
 #include "data/load.h"
+#include "data/private.h"
 #include "tests/data/data_files.h"
 
 #include <stdlib.h>
@@ -28,8 +29,9 @@ static void a_large_array_takes_no_memory(void **state)
     write_zeros("large", (struct stored){"x_train", "|u1", "2048, 65536"}, (size_t)SAMPLES * WIDTH);
     write_zeros("large", (struct stored){"y_train", "|u1", "2048,"}, SAMPLES);
     struct error err;
-    struct dataset *dataset =
-        try_open(scratch_path("large"), asking_for(SHAPE(WIDTH), SHAPE(3)), MIB, &err);
+    struct asking asking = asking_for(SHAPE(WIDTH), SHAPE(3));
+    asking.request.mapped_bytes = SIZE_MAX;
+    struct dataset *dataset = try_open(scratch_path("large"), asking, MIB, &err);
     assert_ok(dataset, &err);
     assert_true(dataset_reads_files(dataset));
     struct dataset_scratch *scratch = dataset_scratch_create(dataset);
@@ -42,6 +44,59 @@ static void a_large_array_takes_no_memory(void **state)
     assert_true(process_resident_bytes() < before + 8 * MIB);
     free(values);
     free(scratch);
+    dataset_close(dataset);
+}
+
+enum { ROWS = 4096, ROW_BYTES = 256 };
+
+static struct dataset *open_mapped(const char *folder, size_t mapped_bytes)
+{
+    write_zeros(folder, (struct stored){"x_train", "|u1", "4096, 256"}, (size_t)ROWS * ROW_BYTES);
+    write_zeros(folder, (struct stored){"y_train", "|u1", "4096,"}, ROWS);
+    struct asking asking = asking_for(SHAPE(ROW_BYTES), SHAPE(3));
+    asking.request.mapped_bytes = mapped_bytes;
+    struct error err;
+    struct dataset *dataset = try_open(scratch_path(folder), asking, 0, &err);
+    assert_ok(dataset, &err);
+    return dataset;
+}
+
+static void only_samples_past_the_mapped_bytes_take_a_system_call(void **state)
+{
+    (void)state;
+    enum { MAPPED = 1000 };
+    struct dataset *dataset = open_mapped("partly", ROWS + MAPPED * ROW_BYTES + 1);
+    const struct data_array *arrays = dataset->source.arrays[SPLIT_TRAIN];
+    char row[ROW_BYTES];
+    struct error err;
+    assert_ok(array_read(arrays, MAPPED, 1, row, &err), &err);
+    close_descriptors(&arrays[0]);
+    close_descriptors(&arrays[1]);
+    for (int n = 0; n < ROWS; n++) {
+        assert_int_equal(array_read(&arrays[0], n, 1, row, &err), n < MAPPED);
+        assert_ok(array_read(&arrays[1], n, 1, row, &err), &err);
+    }
+    dataset_close(dataset);
+}
+
+static void a_mapped_file_that_shrinks_is_an_error_in_every_thread(void **state)
+{
+    (void)state;
+    struct dataset *dataset = open_mapped("shrinking", SIZE_MAX);
+    assert_int_equal(truncate(scratch_path("shrinking/x_train.npy"), 1000), 0);
+    int explained = 0;
+#pragma omp parallel for num_threads(3) reduction(+ : explained)
+    for (int n = ROWS - 12; n < ROWS; n++) {
+        char row[ROW_BYTES];
+        struct error err;
+        dataset_warm(dataset, SPLIT_TRAIN, n);
+        explained += !array_read(dataset->source.arrays[SPLIT_TRAIN], n, 1, row, &err) &&
+                     strstr(err.message, "has become shorter");
+    }
+    assert_int_equal(explained, 12);
+    struct error err;
+    assert_false(dataset_check_unchanged(dataset, &err));
+    assert_contains(err.message, "x_train.npy has changed during the run");
     dataset_close(dataset);
 }
 
@@ -188,6 +243,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_large_array_takes_no_memory),
+        cmocka_unit_test(only_samples_past_the_mapped_bytes_take_a_system_call),
+        cmocka_unit_test(a_mapped_file_that_shrinks_is_an_error_in_every_thread),
         cmocka_unit_test(reorders_a_large_array_through_a_file),
         cmocka_unit_test(only_compressed_arrays_need_a_temporary_file),
         cmocka_unit_test(a_rank_borrows_its_hosts_copy_or_makes_one),
