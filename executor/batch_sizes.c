@@ -34,7 +34,7 @@ bool trainer_load(struct trainer *trainer, const char *path, struct error *err)
     struct weights_source source = {
         .read = read_slice,
         .context = (const void *)&file,
-        .with_state = file && file->state.steps &&
+        .with_state = file && file->state.steps && !execution->forward_only &&
                       optimizer_shares_state(&trainer->recipe.optimizer, &file->state.optimizer)};
     comm_broadcast(execution->world, &source.with_state, sizeof source.with_state);
     bool ok = comm_agree(execution->world, !leads || file, err) &&

@@ -20,5 +20,6 @@ struct execution {
     const char *metrics;
     uint64_t seed;
     bool synchronous_sends;
+    bool forward_only; /* it never trains, and has no memory for that, nor an optimizer's state */
     const struct weights_files *files; /* may be NULL, for a caller that opens and saves none */
 };

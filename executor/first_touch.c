@@ -10,7 +10,7 @@ static void touch_weights(const struct stage *stage, int u)
         struct parameter parameter = engine_parameter(stage->engine, u, w);
         size_t floats = weight_stride(&graph->weights[unit->first_weight + w]);
         arena_touch_buffer(parameter.values, floats * sizeof(float));
-        if (unit->frozen)
+        if (!parameter.gradient)
             continue;
         arena_touch_buffer(parameter.gradient, floats * sizeof(float));
         for (int s = 0; parameter.state && s < states; s++)

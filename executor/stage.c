@@ -40,7 +40,8 @@ static bool create_engine(struct stage *stage, const int *other_batches, int cou
         .threads = execution->plan->layout.threads,
         .simd = stage->simd,
         .optimizer = execution->recipe->optimizer,
-        .sharded = execution->plan->layout.sharded};
+        .sharded = execution->plan->layout.sharded,
+        .forward_only = execution->forward_only};
     stage->engine = engine_create(&setup, err);
     free(sizes);
     return stage->engine != NULL;
@@ -54,7 +55,8 @@ static bool create_arena(struct stage *stage, struct error *err)
                                .plan = execution->plan,
                                .tables = &stage->tables,
                                .partition = stage->partition,
-                               .needs = engine_needs(stage->engine)};
+                               .needs = engine_needs(stage->engine),
+                               .forward_only = execution->forward_only};
     stage->memory = memory_place(&spec);
     if (!arena_map(&stage->arena, stage->memory.arena_bytes, err))
         return false;

@@ -105,7 +105,8 @@ bool trainer_write(const struct trainer *trainer, const char *path, const char *
     const struct weights_files *files = execution->files;
     bool leads = comm_rank(execution->world) == 0;
     struct optimizer_state state = {.optimizer = trainer->recipe.optimizer,
-                                    .steps = optimizer_steps(trainer)};
+                                    .steps =
+                                        execution->forward_only ? 0 : optimizer_steps(trainer)};
     struct weights_file *file =
         leads ? files->create(files->model, path, execution->graph, class_names, &state, err)
               : NULL;

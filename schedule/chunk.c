@@ -291,12 +291,14 @@ struct chunk chunk_compile(const struct chunk_spec *spec)
     add_endpoints(&compiler, outputs[0], send_value);
 
     program->begin[PASS_BACKWARD] = program->instruction_count;
-    add_endpoints(&compiler, outputs[1], send_gradient);
-    add_endpoints(&compiler, inputs[1], receive_gradient);
-    add_backward_action(&sequence);
+    if (!spec->forward_only) {
+        add_endpoints(&compiler, outputs[1], send_gradient);
+        add_endpoints(&compiler, inputs[1], receive_gradient);
+        add_backward_action(&sequence);
+    }
 
     program->begin[PASS_WEIGHT] = program->instruction_count;
-    for (int i = spec->unit_count - 1; spec->split && i >= 0; i--)
+    for (int i = spec->unit_count - 1; spec->split && !spec->forward_only && i >= 0; i--)
         finish_unit(&sequence, spec->units[i]);
     program->begin[PASS_COUNT] = program->instruction_count;
 

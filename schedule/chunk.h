@@ -13,6 +13,7 @@ struct chunk_spec {
     int unit_count;
     int samples; /* in the largest micro-batch */
     bool split;
+    bool forward_only; /* the other actions are empty, so nothing is kept for them */
     /* Recomputation: the forward pass keeps only what crosses between this many segments, and the
      * backward pass repeats each segment first. Zero keeps everything. */
     int segments;

@@ -35,7 +35,8 @@ static size_t gradient_floats(const struct graph *graph, const int *units, int c
 
 static struct weight_memory reserve_weights(size_t *arena_bytes, const struct graph *graph,
                                             const int *units, int count,
-                                            const struct kernel_needs *needs, size_t state_floats)
+                                            const struct kernel_needs *needs, size_t gradients,
+                                            size_t state_floats)
 {
     size_t weight_bytes = 0;
     struct kernel_needs total = {0};
@@ -45,8 +46,7 @@ static struct weight_memory reserve_weights(size_t *arena_bytes, const struct gr
     }
     struct weight_memory memory;
     memory.weights = arena_reserve(arena_bytes, weight_bytes);
-    memory.gradients =
-        arena_reserve(arena_bytes, gradient_floats(graph, units, count) * sizeof(float));
+    memory.gradients = arena_reserve(arena_bytes, gradients * sizeof(float));
     memory.optimizer = arena_reserve(arena_bytes, state_floats * sizeof(float));
     memory.caches = arena_reserve(arena_bytes, total.cache_bytes);
     memory.scratch = arena_reserve(arena_bytes, total.scratch_bytes);
@@ -59,13 +59,15 @@ struct weight_memory memory_reserve_weights(size_t *arena_bytes, const struct gr
                                             const struct optimizer *optimizer)
 {
     size_t arrays = (size_t)optimizer_state_count(optimizer);
-    return reserve_weights(arena_bytes, graph, units, count, needs,
-                           arrays * gradient_floats(graph, units, count));
+    size_t gradients = gradient_floats(graph, units, count);
+    return reserve_weights(arena_bytes, graph, units, count, needs, gradients, arrays * gradients);
 }
 
 static bool touches(const struct memory_spec *spec, const struct action *action, int chunk,
                     enum region region)
 {
+    if (spec->forward_only && action_computes(action) && action->type != ACTION_FORWARD)
+        return false;
     return action->chunk == chunk && (regions_of(action, &spec->tables->wiring) >> region & 1);
 }
 
@@ -121,6 +123,7 @@ static void compile_chunks(const struct memory_spec *spec, const int *units, str
                                    .unit_count = plan->chunks[c].unit_count,
                                    .samples = largest.samples,
                                    .split = plan->schedule.split,
+                                   .forward_only = spec->forward_only,
                                    .segments = plan->chunks[c].segments,
                                    .needs = spec->needs,
                                    .collectives = &spec->tables->collectives};
@@ -164,12 +167,14 @@ struct memory memory_place(const struct memory_spec *spec)
     struct memory memory = {0};
     int count = 0;
     int *units = plan_units(spec->plan, spec->partition, &count);
-    size_t arrays = (size_t)optimizer_state_count(&spec->recipe->optimizer);
+    size_t arrays =
+        spec->forward_only ? 0 : (size_t)optimizer_state_count(&spec->recipe->optimizer);
+    size_t gradients = spec->forward_only ? 0 : gradient_floats(spec->graph, units, count);
     size_t floats = spec->plan->layout.sharded
                         ? shards_state_floats(&spec->tables->collectives, spec->partition)
-                        : gradient_floats(spec->graph, units, count);
+                        : gradients;
     memory.weights = reserve_weights(&memory.arena_bytes, spec->graph, units, count, spec->needs,
-                                     arrays * floats);
+                                     gradients, arrays * floats);
     memory.collective_scratch_bytes =
         collectives_scratch_bytes(&spec->tables->collectives, spec->partition);
     memory.collective_scratch = arena_reserve(&memory.arena_bytes, memory.collective_scratch_bytes);

@@ -15,6 +15,7 @@ struct memory_spec {
     const struct plan_tables *tables;
     int partition;
     const struct kernel_needs *needs; /* for each kind */
+    bool forward_only; /* to evaluate or predict: no gradients, optimizer or backward passes */
 };
 
 struct placed_chunk {

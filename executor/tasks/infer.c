@@ -72,8 +72,9 @@ static bool start(struct inferring *task, struct error *err)
 {
     struct task_inputs *inputs = &task->inputs;
     const char *save = task->inference->save;
-    inputs->fresh_optimizer = !*save;
-    task->trainer = trainer_open(inputs->execution, inputs->feed, err);
+    struct execution execution = *inputs->execution;
+    execution.forward_only = inputs->fresh_optimizer = !*save;
+    task->trainer = trainer_open(&execution, inputs->feed, err);
     if (!task->trainer || !inputs_give_weights(inputs, task->trainer, false, err) ||
         (*save && !trainer_save(task->trainer, save, task->class_names,
                                 weights_origin_source(&inputs->origin), err)))

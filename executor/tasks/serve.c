@@ -202,13 +202,16 @@ static bool infer(struct serving *task, const struct execution *execution, json_
                   struct error *err)
 {
     struct fitting *fitting = &task->fitting;
-    *fitting = (struct fitting){.execution = execution, .inputs = {.execution = execution}};
+    *fitting = (struct fitting){.execution = execution,
+                                .inputs = {.execution = execution, .fresh_optimizer = true}};
+    struct execution forward = *execution;
+    forward.forward_only = true;
     struct task_sources sources = {.data = &task->training.data,
                                    .use = task->use,
                                    .weights = task->training.weights,
                                    .save = ""};
     if (inputs_open(&fitting->inputs, sources, err))
-        fitting->trainer = trainer_open(execution, fitting->inputs.feed, err);
+        fitting->trainer = trainer_open(&forward, fitting->inputs.feed, err);
     task->feeds[0] = fitting->inputs.feed;
     bool ok =
         fitting->trainer && inputs_give_weights(&fitting->inputs, fitting->trainer, false, err);

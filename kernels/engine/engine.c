@@ -70,7 +70,8 @@ static bool create_sizes(struct engine *engine, const struct unit *unit, enum pa
 static bool create_pass(struct engine *engine, const struct unit *unit, enum pass pass)
 {
     const char *op = unit->op->name;
-    if (!instance_has_work(engine->setup.graph, unit, pass))
+    if (!instance_has_work(engine->setup.graph, unit, pass) ||
+        (engine->setup.forward_only && pass != PASS_FORWARD))
         return create_sizes(engine, unit, pass, NULL, true);
     const struct kernel *chosen = kernel_find(op, engine->setup.choices[unit->kind].name[pass]);
     if (chosen && create_sizes(engine, unit, pass, chosen, false))
@@ -193,7 +194,7 @@ struct parameter engine_parameter(const struct engine *engine, int unit, int ind
                                             placement->weight_offset + at,
                                   .count = shape_elements(&weights[index].shape),
                                   .stride = weight_stride(&weights[index])};
-    if (graph->units[unit].frozen)
+    if (graph->units[unit].frozen || engine->setup.forward_only)
         return parameter;
     size_t states = (size_t)optimizer_state_count(&engine->setup.optimizer);
     at += placement->gradient_offset;
@@ -254,7 +255,7 @@ void engine_take_back(const struct engine *engine, int u, int index, int array, 
         return;
     layout_weight_from_keras(unit->op, shape, engine->setup.simd->lanes, keras,
                              array_of(engine, u, index, array));
-    if (unit->frozen)
+    if (!engine_parameter(engine, u, index).gradient)
         free(keras);
     else
         memset(keras, 0, shape_elements(shape) * sizeof(float));

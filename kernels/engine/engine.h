@@ -19,7 +19,8 @@ struct engine_setup {
     int threads;
     const struct simd *simd;
     struct optimizer optimizer;
-    bool sharded; /* the caller keeps the optimizer's state, and parameters have none */
+    bool sharded;      /* the caller keeps the optimizer's state, and parameters have none */
+    bool forward_only; /* there are no other passes, and parameters have only values */
 };
 
 struct engine *engine_create(const struct engine_setup *setup, struct error *err);
@@ -47,8 +48,9 @@ float *engine_trained_values(const struct engine *engine, int unit);
 
 /* Array 0 is a weight's values, and the optimizer's state follows, unless the unit is frozen. These
  * lend one in Keras's element order, to read or write between steps. So that the plan's memory
- * holds, it is the array itself or a copy in the gradient's place, and only a frozen convolution's
- * is allocated. Give back each before the next, and refresh a unit whose values have changed. */
+ * holds, it is the array itself or a copy in the gradient's place, and only that of a convolution
+ * without gradients is allocated. Give back each before the next, and refresh a unit whose values
+ * have changed. */
 float *engine_lend(const struct engine *engine, int unit, int index, int array);
 void engine_take_back(const struct engine *engine, int unit, int index, int array, float *keras);
 

@@ -6,6 +6,7 @@
 #include "db/runs.h"
 #include "launch/batch.h"
 #include "launch/signals.h"
+#include "schedule/memory.h"
 #include "schedule/run_events.h"
 #include "study/results.h"
 
@@ -78,6 +79,30 @@ static bool check_ranks(const struct runner *runner, const struct plan *plan, st
     return true;
 }
 
+/* Of a host. Without training it is a lower bound, since only the ranks know what kernels take. */
+static size_t needed_bytes(const struct runner *runner, const struct plan *plan)
+{
+    if (run_request_trains(runner->request) || *runner->request->training.save)
+        return plan->predicted_host_bytes;
+    struct plan_tables tables = plan_tables_create(&runner->graph, &runner->search.recipe, plan);
+    struct kernel_needs *none = NEW(struct kernel_needs, runner->graph.kind_count);
+    size_t bytes = 0;
+    for (int p = 0; p < plan->layout.partitions; p++) {
+        struct memory memory = memory_place(&(struct memory_spec){.graph = &runner->graph,
+                                                                  .recipe = &runner->search.recipe,
+                                                                  .plan = plan,
+                                                                  .tables = &tables,
+                                                                  .partition = p,
+                                                                  .needs = none,
+                                                                  .forward_only = true});
+        bytes += memory.arena_bytes + plan->breakdowns[p].process_bytes;
+        memory_free(&memory);
+    }
+    free(none);
+    plan_tables_free(&tables);
+    return bytes * (size_t)layout_ranks_per_host(&plan->layout) / (size_t)plan->layout.partitions;
+}
+
 static bool check_room(const struct runner *runner, const struct plan *plan, struct error *err)
 {
     const struct survey *here = &runner->here;
@@ -91,11 +116,11 @@ static bool check_room(const struct runner *runner, const struct plan *plan, str
             err, "other_machine", "plan %lld is for %s, whose hosts have %s, and this one has %d",
             id, planned->name, text_count(planned->cores, "core", "cores").text,
             here->machine.cores);
-    if (plan->predicted_host_bytes > here->machine.memory_bytes)
-        return error_input_coded(err, "too_little_memory",
-                                 "plan %lld needs %s on a host, and only %s is free", id,
-                                 text_bytes((double)plan->predicted_host_bytes).text,
-                                 text_bytes((double)here->machine.memory_bytes).text);
+    size_t bytes = needed_bytes(runner, plan);
+    if (bytes > here->machine.memory_bytes)
+        return error_input_coded(
+            err, "too_little_memory", "plan %lld needs %s on a host, and only %s is free", id,
+            text_bytes((double)bytes).text, text_bytes((double)here->machine.memory_bytes).text);
     if (runner->session->world && (threads > here->cores_per_rank || cores > here->machine.cores))
         return error_input(err,
                            "plan %lld needs %s for each rank and %d on a host, but the ranks are "

@@ -1,7 +1,7 @@
 /* The trainer in one process, on a graph that no Keras file describes: y = w . x + b, with the mean
  * squared error and momentum. Plain loops give what it must compute. */
 #include "base/numbers.h"
-#include "executor/trainer.h"
+#include "executor/private.h"
 #include "executor/weights_files.h"
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/conv.h"
@@ -531,6 +531,61 @@ static void rewrites_change_no_weight_even_with_dropout(void **state)
     free(fused.values);
 }
 
+/* Eight convolutions, whose weights are blocked at any vector width. */
+static struct graph deep_graph(void)
+{
+    struct graph model = {0};
+    struct window_axis taps = {.size = 3, .stride = 1, .dilation = 1, .before = 1, .after = 1};
+    int t =
+        graph_dense(&model, graph_input(&model, &points), &(struct dense_settings){.units = 1024});
+    t = graph_reshape(&model, t, (struct shape){3, {8, 8, 16}});
+    for (int i = 0; i < 8; i++)
+        t = graph_conv(&model, t, &(struct conv_settings){.window = {{taps, taps}}, .filters = 16});
+    t = graph_reduce(&model, t, "mean", shape_axes(0, 2), false);
+    graph_loss(&model, graph_dense(&model, t, &(struct dense_settings){.units = 1}), NO_TENSOR,
+               &squares);
+    for (int w = 0; w < model.weight_count; w++) {
+        model.weights[w].initializer = (struct initializer){"constant", {0.01}};
+        model.weights[w].rules.l2 = 0.5;
+    }
+    graph_finish(&model, 0);
+    return model;
+}
+
+static void scoring_takes_none_of_trainings_memory(void **state)
+{
+    (void)state;
+    struct graph model = deep_graph();
+    struct plan own_plan = plan_for(&model, &recipe);
+    struct execution own = execution;
+    own.graph = &model;
+    own.plan = &own_plan;
+    struct error err;
+    struct feed *own_feed = feed_open(&own, &data, USE_TRAIN, &err);
+    assert_ok(own_feed, &err);
+    struct score scores[2];
+    struct memory memories[2];
+    for (int i = 0; i < 2; i++) {
+        own.forward_only = i;
+        struct trainer *trainer = trainer_open(&own, own_feed, &err);
+        assert_ok(trainer, &err);
+        trainer_initialize_weights(trainer);
+        assert_ok(trainer_evaluate(trainer, SPLIT_TEST, &scores[i], &err), &err);
+        memories[i] = trainer->stage.memory;
+        trainer_close(trainer);
+    }
+    assert_true(scores[0].loss == scores[1].loss);
+    const struct weight_memory *full = &memories[0].weights;
+    const struct weight_memory *lean = &memories[1].weights;
+    assert_int_equal(lean->gradients, lean->caches);
+    assert_true(lean->scratch - lean->caches <= (full->scratch - full->caches) / 2);
+    assert_true(memories[1].breakdown.activation_bytes < sizeof(float[3][BATCH / 2][1024]));
+    assert_true(memories[0].breakdown.activation_bytes > sizeof(float[8][BATCH / 2][1024]));
+    feed_close(own_feed);
+    plan_free(&own_plan);
+    graph_free(&model);
+}
+
 static void each_predicted_sample_draws_its_own_numbers(void **state)
 {
     (void)state;
@@ -573,6 +628,7 @@ int main(void)
         cmocka_unit_test(a_table_gives_each_rate_until_it_ends_or_one_is_set),
         cmocka_unit_test(single_weights_are_frozen_or_spared_from_decay),
         cmocka_unit_test(evaluating_and_predicting_change_nothing),
+        cmocka_unit_test(scoring_takes_none_of_trainings_memory),
         cmocka_unit_test(each_predicted_sample_draws_its_own_numbers),
         cmocka_unit_test(requests_come_back_with_the_step),
         cmocka_unit_test(only_finite_weights_are_saved),
