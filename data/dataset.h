@@ -56,13 +56,14 @@ struct pick {
     int64_t epoch;
 };
 
-/* Gives port_floats values. Only an image's decoder allocates. It fails only if a file has changed
- * or gone since it was checked. */
+/* Gives the values of the port's run. It reads no more of an array than those, and needs room for a
+ * whole sample only to decode or augment an image. Only an image's decoder allocates. It fails only
+ * if a file has changed or gone since it was checked. */
 bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch, int port,
                   const struct pick *pick, float *values, struct error *err);
 
-/* How many weights each sample has for an output: 0, 1, or one for each row. Class weights count
- * only for training. */
+/* How many weights each sample has for an output: 0, 1, or one for each row in the run of the
+ * output's weight port. Class weights count only for training. */
 size_t dataset_weight_count(const struct dataset *dataset, int output, enum split split,
                             bool training);
 
@@ -76,5 +77,5 @@ bool dataset_weigh(const struct dataset *dataset, struct dataset_scratch *scratc
  * an array whose file has been touched. Images need no call: dataset_read checks them. */
 bool dataset_check_unchanged(struct dataset *dataset, struct error *err);
 
-/* Brings a sample's needed ports into the page cache. Any thread may call it. */
+/* Brings the runs of a sample's needed ports into the page cache. Any thread may call it. */
 void dataset_warm(const struct dataset *dataset, enum split split, int64_t sample);

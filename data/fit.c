@@ -177,10 +177,14 @@ static bool check_one_hot(const float *row, size_t classes, struct error *err)
                              "its label is not one-hot, and the loss takes one class a sample");
 }
 
-bool fit_values(const struct data_array *array, const struct data_port *port, const float *values,
-                struct error *err)
+size_t fit_row_values(const struct data_array *array, const struct data_port *port)
 {
-    size_t count = dims_elements(&array->dims);
+    return port->takes_classes && !holds_numbers(array, port) ? port_classes(port) : 1;
+}
+
+bool fit_values(const struct data_array *array, const struct data_port *port, const float *values,
+                size_t count, struct error *err)
+{
     bool ok = true;
     if (holds_numbers(array, port)) {
         for (size_t i = 0; ok && i < count; i++)
@@ -202,19 +206,37 @@ bool fit_reforms(const struct data_array *array, const struct data_port *port)
     return !port->is_weight && dims_elements(&array->dims) != port_floats(port);
 }
 
-void fit_reform(const struct data_port *port, const float *labels, float *targets)
+struct data_run fit_stored_run(const struct data_array *array, const struct data_port *port,
+                               struct data_run run)
 {
     size_t classes = port_classes(port);
-    size_t rows = port_rows(port);
-    memset(targets, 0, port_floats(port) * sizeof *targets);
-    for (size_t row = 0; row < rows; row++) {
-        if (!port->takes_classes) {
-            targets[row * classes + (size_t)labels[row]] = 1;
-            continue;
+    if (!fit_reforms(array, port))
+        return run;
+    if (port->takes_classes)
+        return (struct data_run){.first = run.first * classes, .count = run.count * classes};
+    size_t first = run.first / classes;
+    return (struct data_run){.first = first,
+                             .count = (run.first + run.count - 1) / classes + 1 - first};
+}
+
+void fit_reform(const struct data_port *port, const float *labels, struct data_run run,
+                float *targets)
+{
+    size_t classes = port_classes(port);
+    if (port->takes_classes) {
+        for (size_t row = 0; row < run.count; row++) {
+            size_t hot = 0;
+            while (labels[row * classes + hot] == 0)
+                hot++;
+            targets[row] = (float)hot;
         }
-        size_t hot = 0;
-        while (labels[row * classes + hot] == 0)
-            hot++;
-        targets[row] = (float)hot;
+        return;
+    }
+    memset(targets, 0, run.count * sizeof *targets);
+    size_t end = run.first + run.count;
+    for (size_t row = run.first - run.first % classes; row < end; row += classes) {
+        size_t hot = row + (size_t)*labels++;
+        if (hot >= run.first && hot < end)
+            targets[hot - run.first] = 1;
     }
 }

@@ -13,8 +13,7 @@ int sample_weights_port(const struct dataset *dataset, int output)
     return dataset->request.port_count - dataset->request.weight_count + output;
 }
 
-/* The floats of the only output's target that say one row's class: its number, or one-hot. */
-static size_t class_floats(const struct dataset *dataset)
+size_t sample_weights_class_floats(const struct dataset *dataset)
 {
     size_t floats = port_floats(&dataset->ports[dataset->request.input_count]);
     size_t rows = port_floats(&dataset->ports[sample_weights_port(dataset, 0)]);
@@ -27,7 +26,8 @@ static int64_t class_count(const struct dataset *dataset)
     const struct data_port *port = &dataset->ports[dataset->request.input_count];
     if (port->classifies || port->takes_classes)
         return MAX((int64_t)port_classes(port), 2);
-    return class_floats(dataset) > 1 ? (int64_t)class_floats(dataset) : most;
+    return sample_weights_class_floats(dataset) > 1 ? (int64_t)sample_weights_class_floats(dataset)
+                                                    : most;
 }
 
 static bool parse_class(struct dataset *dataset, char *item, struct error *err)
@@ -53,7 +53,7 @@ bool sample_weights_parse_classes(struct dataset *dataset, struct error *err)
     if (!*request->options.class_weights)
         return true;
     if (request->weight_count != 1 || dataset->ports[request->input_count].unused ||
-        !class_floats(dataset))
+        !sample_weights_class_floats(dataset))
         return error_input(err, "class weights need a model with one output, whose targets are "
                                 "classes; save sample weights as w_train instead");
     char *copy = heap_string(request->options.class_weights);
@@ -84,11 +84,10 @@ bool sample_weights_check(struct dataset *dataset, struct error *err)
     return true;
 }
 
-void sample_weights_apply_classes(const struct dataset *dataset, const float *targets,
+void sample_weights_apply_classes(const struct dataset *dataset, const float *targets, size_t rows,
                                   float *weights)
 {
-    size_t width = class_floats(dataset);
-    size_t rows = port_floats(&dataset->ports[sample_weights_port(dataset, 0)]);
+    size_t width = sample_weights_class_floats(dataset);
     for (size_t row = 0; row < rows; row++, targets += width) {
         size_t largest = 0;
         for (size_t i = 1; i < width; i++)

@@ -12,8 +12,11 @@ bool sample_weights_parse_classes(struct dataset *dataset, struct error *err);
 /* Once the headers fit. It makes the weights of pixels move with their augmented targets. */
 bool sample_weights_check(struct dataset *dataset, struct error *err);
 
-/* Multiplies the weight of each of one sample's rows by that of its class. */
-void sample_weights_apply_classes(const struct dataset *dataset, const float *targets,
+/* The floats of the only output's target that say one row's class: its number, or one-hot. */
+size_t sample_weights_class_floats(const struct dataset *dataset);
+
+/* Multiplies the weight of each row by that of its class. */
+void sample_weights_apply_classes(const struct dataset *dataset, const float *targets, size_t rows,
                                   float *weights);
 
 /* Without class weights, the digest stays as it is. */

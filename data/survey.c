@@ -20,9 +20,43 @@ struct array_survey {
     int unreadable_count;
 };
 
-static int64_t block_samples(const struct data_array *array)
+/* What one thread checks at a time: whole samples, or a run of one that is large. */
+struct sample_block {
+    int64_t sample, samples;
+    struct data_run run; /* of each */
+};
+
+static struct sample_block largest_block(const struct array_survey *survey)
 {
-    return (int64_t)MAX(BLOCK_BYTES / array_sample_bytes(array), 1);
+    const struct data_array *array = survey->array;
+    size_t row = survey->rules.port ? fit_row_values(array, survey->rules.port) : 1;
+    size_t most = MAX(BLOCK_BYTES / array->type->size / row, 1) * row;
+    return (struct sample_block){.samples =
+                                     (int64_t)MAX(BLOCK_BYTES / array_sample_bytes(array), 1),
+                                 .run = {.count = MIN(most, dims_elements(&array->dims))}};
+}
+
+static int64_t runs_in_sample(const struct array_survey *survey)
+{
+    return (int64_t)((dims_elements(&survey->array->dims) - 1) / largest_block(survey).run.count +
+                     1);
+}
+
+static int64_t block_count(const struct array_survey *survey)
+{
+    int64_t samples = survey->array->samples;
+    return samples ? ((samples - 1) / largest_block(survey).samples + 1) * runs_in_sample(survey)
+                   : 0;
+}
+
+static struct sample_block block_at(const struct array_survey *survey, int64_t index)
+{
+    struct sample_block block = largest_block(survey);
+    block.sample = index / runs_in_sample(survey) * block.samples;
+    block.samples = MIN(block.samples, survey->array->samples - block.sample);
+    block.run.first = (size_t)(index % runs_in_sample(survey)) * block.run.count;
+    block.run.count = MIN(block.run.count, dims_elements(&survey->array->dims) - block.run.first);
+    return block;
 }
 
 static bool check_bits(const uint8_t *bytes, size_t count, struct error *err)
@@ -37,24 +71,27 @@ static bool check_bits(const uint8_t *bytes, size_t count, struct error *err)
 }
 
 /* The CRC-32 of the whole array is the XOR of its blocks' CRCs, each moved past what follows it. */
-static bool check_block(const struct array_survey *survey, int64_t first, int64_t count,
+static bool check_block(const struct array_survey *survey, struct sample_block block,
                         uint64_t *term, struct error *err)
 {
     const struct data_array *array = survey->array;
     const struct data_port *port = survey->rules.port;
-    size_t size = array_sample_bytes(array);
-    uint8_t *bytes = heap_resize(NULL, (size_t)count, size);
-    bool ok = array_read(array, first, count, bytes, err);
+    size_t size = block.run.count * array->type->size;
+    size_t total = (size_t)block.samples * size;
+    size_t following = (size_t)(array->samples - block.sample) * array_sample_bytes(array) -
+                       block.run.first * array->type->size - total;
+    uint8_t *bytes = heap_resize(NULL, total, 1);
+    bool ok = block.samples > 1 ? array_read(array, block.sample, block.samples, bytes, err)
+                                : array_read_run(array, block.sample, block.run, bytes, err);
     if (ok)
-        *term = crc32_combine(crc32_z(0, bytes, (size_t)count * size), 0,
-                              (z_off_t)((size_t)(array->samples - first - count) * size));
-    ok = ok && (!survey->rules.only_bits || check_bits(bytes, (size_t)count * size, err));
+        *term = crc32_combine(crc32_z(0, bytes, total), 0, (z_off_t)following);
+    ok = ok && (!survey->rules.only_bits || check_bits(bytes, total, err));
     if (ok && port && fit_limits_values(array, port)) {
-        float *values = NEW(float, dims_elements(&array->dims));
-        for (int64_t i = 0; ok && i < count; i++) {
-            array_convert(array, bytes + (size_t)i * size, 1, values);
-            ok = fit_values(array, port, values, err) ||
-                 error_within(err, "sample %" PRId64, first + i);
+        float *values = NEW(float, block.run.count);
+        for (int64_t i = 0; ok && i < block.samples; i++) {
+            array_convert(array, bytes + (size_t)i * size, block.run.count, 1, values);
+            ok = fit_values(array, port, values, block.run.count, err) ||
+                 error_within(err, "sample %" PRId64, block.sample + i);
         }
         free(values);
     }
@@ -62,17 +99,15 @@ static bool check_block(const struct array_survey *survey, int64_t first, int64_
     return ok;
 }
 
-static bool check_samples(struct array_survey *survey, int64_t first, int64_t end,
-                          struct error *err)
+static bool check_blocks(struct array_survey *survey, int64_t first, int64_t end, struct error *err)
 {
-    int64_t count = block_samples(survey->array);
     int64_t failed_at = end;
     uint64_t digest = 0;
-#pragma omp parallel for schedule(dynamic) reduction(^ : digest) if (end - first > count)
-    for (int64_t at = first; at < end; at += count) {
+#pragma omp parallel for schedule(dynamic) reduction(^ : digest) if (end - first > 1)
+    for (int64_t at = first; at < end; at++) {
         struct error failure;
         uint64_t term = 0;
-        if (!check_block(survey, at, MIN(count, end - at), &term, &failure)) {
+        if (!check_block(survey, block_at(survey, at), &term, &failure)) {
 #pragma omp critical
             if (at < failed_at) {
                 failed_at = at;
@@ -166,18 +201,18 @@ bool survey_array(struct data_array *array, struct survey_rules rules, const str
                   const struct duty *duty, uint64_t *digest, struct error *err)
 {
     struct array_survey survey = {array, rules};
-    int64_t round =
-        duty->count * (array->images ? ROUND_IMAGES : ROUND_BLOCKS * block_samples(array));
+    int64_t round = (int64_t)duty->count * (array->images ? ROUND_IMAGES : ROUND_BLOCKS);
+    int64_t total = array->images ? array->samples : block_count(&survey);
     bool ok = true;
-    for (int64_t at = 0; ok && at < array->samples; at += round) {
-        int64_t count = MIN(round, array->samples - at);
+    for (int64_t at = 0; ok && at < total; at += round) {
+        int64_t count = MIN(round, total - at);
         int64_t first = at + share_begin(count, duty->count, duty->index);
         int64_t end = at + share_begin(count, duty->count, duty->index + 1);
         if (array->images)
             share_images(&survey, crew, (struct image_range){first, duty->reads ? end : first});
         else if (duty->reads)
-            ok = check_samples(&survey, first, end, err);
-        ok = crew_pace(crew, ok, "checking", array->name, (double)at / (double)array->samples, err);
+            ok = check_blocks(&survey, first, end, err);
+        ok = crew_pace(crew, ok, "checking", array->name, (double)at / (double)total, err);
     }
     ok = ok && refuse_unreadable(&survey, crew, err);
     free(survey.unreadable);
@@ -202,9 +237,9 @@ bool survey_still_holds(const struct data_array *array, void (*tick)(void))
 {
     struct array_survey survey = {array};
     struct error unused;
-    int64_t round = ROUND_BLOCKS * block_samples(array);
-    for (int64_t at = 0; at < array->samples; at += round) {
-        if (!check_samples(&survey, at, MIN(at + round, array->samples), &unused))
+    int64_t total = block_count(&survey);
+    for (int64_t at = 0; at < total; at += ROUND_BLOCKS) {
+        if (!check_blocks(&survey, at, MIN(at + ROUND_BLOCKS, total), &unused))
             return false;
         if (tick)
             tick();

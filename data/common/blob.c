@@ -129,11 +129,20 @@ size_t blob_map(struct blob *blob, size_t bytes, size_t read_bytes)
     return blob->mapping.bytes;
 }
 
+static void read_memory(const struct blob *blob, uint64_t at, char *bytes, size_t size)
+{
+    for (size_t done = 0, count = 0; done < size; done += count) {
+        size_t from = blob->period ? (at + done) % blob->period : at;
+        count = blob->period ? MIN(size - done, blob->period - from) : size;
+        memcpy(bytes + done, blob->memory + from, count);
+    }
+}
+
 /* Where the mapping fails, the system call tells why. */
 bool blob_read(const struct blob *blob, uint64_t at, void *bytes, size_t size, struct error *err)
 {
     if (blob->memory) {
-        memcpy(bytes, blob->memory + at, size);
+        read_memory(blob, at, bytes, size);
         return true;
     }
     if (size <= short_read_bytes && mapping_read(&blob->mapping, at, bytes, size))

@@ -19,6 +19,7 @@ struct blob_stamp {
 /* Zeroed, it is closed. */
 struct blob {
     char *memory;
+    size_t period; /* if not zero, `memory` has only so many bytes, which repeat for readers */
     bool on_file;
     int file;
     uint64_t offset; /* of the first byte within the file */

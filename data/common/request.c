@@ -29,6 +29,11 @@ size_t port_floats(const struct data_port *port)
     return port->takes_classes ? port_rows(port) : dims_elements(&port->dims);
 }
 
+struct data_run port_run(const struct data_port *port)
+{
+    return port->run.count ? port->run : (struct data_run){.count = port_floats(port)};
+}
+
 bool port_picture(const struct data_port *port, struct picture *picture)
 {
     const int64_t *at = port->dims.at;

@@ -18,6 +18,11 @@ struct dims {
     int64_t at[DATA_MAX_RANK];
 };
 
+/* Consecutive values of one sample. */
+struct data_run {
+    size_t first, count;
+};
+
 /* One of the model's inputs or outputs, or the sample weights of an output. */
 struct data_port {
     struct dims dims; /* an output is rows of classes, which its last dimension counts */
@@ -25,6 +30,9 @@ struct data_port {
     bool is_weight; /* a target too, whose `dims` are the rows that its loss weighs */
     bool unused;    /* nothing reads it, so the data need not have it */
     bool needed;    /* by this process. Otherwise only the headers are read */
+    /* Those of a sample's port_floats that this process needs, or zero for all. `dims` are still
+     * the whole sample's. Processes may differ in it. One weight for a whole sample ignores it. */
+    struct data_run run;
 
     bool channels_first;
     bool unscaled;  /* the model rescales bytes itself */
@@ -61,6 +69,9 @@ size_t port_rows(const struct data_port *port);
 
 /* In one sample, as the model takes it. */
 size_t port_floats(const struct data_port *port);
+
+/* Those of them that this process reads. */
+struct data_run port_run(const struct data_port *port);
 
 /* False unless the port's samples have two axes, with or without channels. */
 bool port_picture(const struct data_port *port, struct picture *picture);

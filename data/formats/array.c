@@ -93,6 +93,16 @@ bool array_read(const struct data_array *array, int64_t first, int64_t count, vo
     return true;
 }
 
+bool array_read_run(const struct data_array *array, int64_t sample, struct data_run run,
+                    void *bytes, struct error *err)
+{
+    size_t size = array->type->size;
+    const struct array_part *part = find_part(array, &sample);
+    return blob_read(&part->blob, (uint64_t)sample * array->stride + run.first * size, bytes,
+                     run.count * size, err) ||
+           (part->path && error_within(err, "%s", part->path));
+}
+
 static void swap_bytes(char *elements, size_t count, size_t size)
 {
     for (char *element = elements; element < elements + count * size; element += size) {
@@ -104,9 +114,9 @@ static void swap_bytes(char *elements, size_t count, size_t size)
     }
 }
 
-void array_convert(const struct data_array *array, void *bytes, float divisor, float *values)
+void array_convert(const struct data_array *array, void *bytes, size_t count, float divisor,
+                   float *values)
 {
-    size_t count = dims_elements(&array->dims);
     if (array->planar) {
         size_t channels = (size_t)array->dims.at[array->dims.rank - 1];
         const uint8_t *from = bytes;
@@ -120,14 +130,15 @@ void array_convert(const struct data_array *array, void *bytes, float divisor, f
     array->type->convert(bytes, count, divisor, values);
 }
 
-void array_warm(const struct data_array *array, int64_t sample)
+void array_warm(const struct data_array *array, int64_t sample, struct data_run run)
 {
     if (array->images) {
         image_list_warm(array->images, sample);
         return;
     }
     const struct array_part *part = find_part(array, &sample);
-    blob_warm(&part->blob, (uint64_t)sample * array->stride, array_sample_bytes(array));
+    size_t size = array->type->size;
+    blob_warm(&part->blob, (uint64_t)sample * array->stride + run.first * size, run.count * size);
 }
 
 void array_free(struct data_array *array)

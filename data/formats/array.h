@@ -53,10 +53,15 @@ void array_map(struct data_array *array, size_t *room_bytes);
 bool array_read(const struct data_array *array, int64_t first, int64_t count, void *bytes,
                 struct error *err);
 
-/* One stored sample as floats. It may change `bytes`. */
-void array_convert(const struct data_array *array, void *bytes, float divisor, float *values);
+/* A run of one sample's elements, likewise. */
+bool array_read_run(const struct data_array *array, int64_t sample, struct data_run run,
+                    void *bytes, struct error *err);
 
-/* Brings a sample into the page cache. */
-void array_warm(const struct data_array *array, int64_t sample);
+/* Stored elements as floats: of a planar array, one whole sample. It may change `bytes`. */
+void array_convert(const struct data_array *array, void *bytes, size_t count, float divisor,
+                   float *values);
+
+/* Brings a run of a sample's elements into the page cache, or all of an image. */
+void array_warm(const struct data_array *array, int64_t sample, struct data_run run);
 
 void array_free(struct data_array *array);

@@ -1,35 +1,49 @@
 /* Random samples for benchmarks. There are only a few, so they take next to no memory. */
+#include "base/numbers.h"
 #include "base/random.h"
 #include "data/formats/source.h"
 
-enum { DISTINCT = 8 };
+/* Large samples repeat their values, after a prime number of them so that rows differ. */
+enum { DISTINCT = 8, MOST_VALUES = 2000003 };
+
+static size_t count_for(const struct dims *dims)
+{
+    return MIN(DISTINCT * dims_elements(dims), MOST_VALUES);
+}
+
+static struct data_array repeat(const struct element_type *type, struct dims dims, void *elements)
+{
+    struct data_array array = array_adopt(NULL, type, DISTINCT, dims, elements);
+    array.parts[0].blob.period = count_for(&dims) * type->size;
+    return array;
+}
 
 static struct data_array whole_numbers(struct dims dims, uint64_t key, uint32_t least, size_t end)
 {
-    size_t count = DISTINCT * dims_elements(&dims);
+    size_t count = count_for(&dims);
     uint32_t *numbers = NEW(uint32_t, count);
     for (size_t i = 0; i < count; i++)
         numbers[i] = least + (uint32_t)(random_bits(key, i) % (end - least));
-    return array_adopt(NULL, element_type_find('u', 4), DISTINCT, dims, numbers);
+    return repeat(element_type_find('u', 4), dims, numbers);
 }
 
 static struct data_array pixels(struct dims dims, uint64_t key)
 {
-    size_t count = DISTINCT * dims_elements(&dims);
+    size_t count = count_for(&dims);
     uint8_t *bytes = NEW(uint8_t, count);
     for (size_t i = 0; i < count; i++)
         bytes[i] = (uint8_t)random_bits(key, i);
-    return array_adopt(NULL, element_type_find('u', 1), DISTINCT, dims, bytes);
+    return repeat(element_type_find('u', 1), dims, bytes);
 }
 
 /* Away from 0 and 1, where some losses divide by zero or take its logarithm. */
 static struct data_array fractions(struct dims dims, uint64_t key)
 {
-    size_t count = DISTINCT * dims_elements(&dims);
+    size_t count = count_for(&dims);
     float *values = NEW(float, count);
     for (size_t i = 0; i < count; i++)
         values[i] = (float)(0.1 + 0.8 * random_uniform(key, i));
-    return array_adopt(NULL, element_type_find('f', 4), DISTINCT, dims, values);
+    return repeat(element_type_find('f', 4), dims, values);
 }
 
 static struct data_array make_array(const struct data_port *port, uint64_t key)
