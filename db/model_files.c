@@ -9,6 +9,7 @@
 
 /* SQLite reads a value whole, so this bounds the memory that reading takes. */
 static const size_t part_bytes = MIB;
+_Static_assert(WEIGHT_SLICE_FLOATS * sizeof(float) % MIB == 0, "a slice is stored as whole parts");
 
 static void insert_with_blob(struct database *db, sqlite3_stmt *statement, const void *data,
                              size_t bytes)
@@ -21,10 +22,9 @@ static void insert_with_blob(struct database *db, sqlite3_stmt *statement, const
 
 enum { CONFIG = -1, RATES = -2 }; /* in the place of a weight's number */
 
-static void store_sum(struct database *db, int64_t id, int weight, const void *data, size_t bytes)
+static void store_sum(struct database *db, int64_t id, int weight, uLong crc)
 {
-    sql_run(db, "INSERT INTO model_file_sum VALUES (?, ?, ?)", "lil", id, weight,
-            (int64_t)crc32_z(0, data, bytes));
+    sql_run(db, "INSERT INTO model_file_sum VALUES (?, ?, ?)", "lil", id, weight, (int64_t)crc);
 }
 
 /* Ranks read these tables as they lie, and format 1 has neither checksums nor class names. */
@@ -50,11 +50,15 @@ struct array_visit {
     struct database *db;
     int64_t id;
     uint64_t hash;
+    uLong crc; /* of the array so far */
 };
 
-static void visit_array(struct array_visit *visit, int number, const float *values, size_t count)
+/* A run of an array of `floats`, which begins where a part does. */
+static void visit_run(struct array_visit *visit, int number, struct weight_slice run, size_t floats,
+                      const float *values)
 {
-    size_t bytes = count * sizeof *values;
+    size_t first = run.first * sizeof *values;
+    size_t bytes = run.count * sizeof *values;
     if (!visit->id) {
         visit->hash = text_hash_bytes(visit->hash, values, bytes);
         return;
@@ -62,29 +66,37 @@ static void visit_array(struct array_visit *visit, int number, const float *valu
     for (size_t at = 0; at < bytes; at += part_bytes)
         insert_with_blob(visit->db,
                          sql_start(visit->db, "INSERT INTO model_file_weight VALUES (?, ?, ?, ?)",
-                                   "lii", visit->id, number, (int)(at / part_bytes)),
+                                   "lii", visit->id, number, (int)((first + at) / part_bytes)),
                          (const char *)values + at, MIN(part_bytes, bytes - at));
-    store_sum(visit->db, visit->id, number, values, bytes);
+    visit->crc = crc32_z(first ? visit->crc : 0, (const Bytef *)values, bytes);
+    if (run.first + run.count == floats)
+        store_sum(visit->db, visit->id, number, visit->crc);
+}
+
+static void visit_array(struct array_visit *visit, const struct graph *graph,
+                        struct weights_file *file, int weight, int array)
+{
+    struct weight_slice slice = weight_slice_first(graph, weight, array);
+    float *values = NEW(float, slice.count);
+    for (; slice.count && sql_healthy(visit->db); slice = weight_slice_next(graph, slice))
+        if (file->calls->read(file, slice, values, &visit->db->failure))
+            visit_run(visit, number_of(graph, slice), slice, weight_values(graph, weight).count,
+                      values);
+    free(values);
 }
 
 static void visit_arrays(struct array_visit *visit, const struct graph *graph,
                          const struct model *model, struct weights_file *file)
 {
     const struct rate_schedule *schedule = &model->optimizer.schedule;
+    size_t rates = (size_t)schedule->table_steps;
     if (schedule->table)
-        visit_array(visit, RATES, schedule->table, (size_t)schedule->table_steps);
+        visit_run(visit, RATES, (struct weight_slice){.count = rates}, rates, schedule->table);
     bool *optimized = graph_optimized_weights(graph);
     int states = file && file->state.steps ? optimizer_state_count(&file->state.optimizer) : 0;
-    for (int w = 0; file && w < graph->weight_count; w++) {
-        if (graph->weights[w].original != w)
-            continue;
-        struct weight_slice slice = weight_values(graph, w);
-        float *values = NEW(float, slice.count);
-        for (; slice.array <= states * optimized[w] && sql_healthy(visit->db); slice.array++)
-            if (file->calls->read(file, slice, values, &visit->db->failure))
-                visit_array(visit, number_of(graph, slice), values, slice.count);
-        free(values);
-    }
+    for (int w = 0; file && w < graph->weight_count; w++)
+        for (int a = 0; graph->weights[w].original == w && a <= states * optimized[w]; a++)
+            visit_array(visit, graph, file, w, a);
     free(optimized);
 }
 
@@ -116,7 +128,7 @@ int64_t store_model_file(struct database *db, const struct graph *graph, const s
                                    "lttl", digest, names, settings, steps),
                          config->data, config->size);
         visit.id = sqlite3_last_insert_rowid(db->handle);
-        store_sum(db, visit.id, CONFIG, config->data, config->size);
+        store_sum(db, visit.id, CONFIG, crc32_z(0, (const Bytef *)config->data, config->size));
         visit_arrays(&visit, graph, model, weights);
     }
     free(optimizer.chars);

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "executor/sharded_state.h"
+#include "graph/initializer_part.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +12,6 @@
 
 /* The ranks meet after so much, so that a failure ends the work soon. */
 static const size_t meeting_floats = 64 * MIB;
-static const size_t slice_floats = 256 * KIB;
 
 struct home {
     int unit; /* or NO_UNIT */
@@ -78,9 +78,11 @@ static struct weight_slice slice_at(const struct flow *flow, const struct placed
                                     size_t at)
 {
     size_t left = placed->floats - at;
-    bool divisible = flow->with_state && placed->unit != NO_UNIT;
+    const struct weight *weight = &flow->stage->execution.graph->weights[placed->original];
+    /* A weight that no unit uses may be drawn as it is saved. */
+    bool whole = placed->unit == NO_UNIT && initializer_needs_whole(&weight->initializer);
     return (struct weight_slice){placed->original, placed->array, at,
-                                 divisible ? MIN(left, slice_floats) : left};
+                                 whole ? left : MIN(left, WEIGHT_SLICE_FLOATS)};
 }
 
 static bool read_slice(const struct flow *flow, struct weight_slice slice, float *values,
@@ -88,7 +90,7 @@ static bool read_slice(const struct flow *flow, struct weight_slice slice, float
 {
     if (flow->source->read)
         return flow->source->read(flow->source->context, slice, values, err);
-    weights_draw(&flow->stage->execution, slice.weight, values);
+    weights_draw(&flow->stage->execution, slice, values);
     return true;
 }
 
@@ -239,7 +241,8 @@ void weights_initialize(const struct stage *stage)
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
         for (int i = 0; i < graph->units[*u].weight_count; i++) {
             float *values = engine_lend(stage->engine, *u, i, 0);
-            weights_draw(&stage->execution, graph->units[*u].first_weight + i, values);
+            weights_draw(&stage->execution, weight_values(graph, graph->units[*u].first_weight + i),
+                         values);
             engine_take_back(stage->engine, *u, i, 0, values);
         }
     refresh(stage);
@@ -265,12 +268,13 @@ bool weights_gather(const struct stage *stage, const struct weights_sink *sink, 
     return move_weights(&flow, err);
 }
 
-void weights_draw(const struct execution *execution, int weight, float *values)
+void weights_draw(const struct execution *execution, struct weight_slice slice, float *values)
 {
-    int w = execution->graph->weights[weight].original;
+    int w = execution->graph->weights[slice.weight].original;
     const struct weight *original = &execution->graph->weights[w];
-    initializer_fill(&original->initializer, &original->shape,
-                     random_key(execution->seed, RANDOM_WEIGHTS, (uint64_t)w), values);
+    initializer_fill_part(&original->initializer, &original->shape,
+                          random_key(execution->seed, RANDOM_WEIGHTS, (uint64_t)w), slice.first,
+                          slice.count, values);
 }
 
 bool weights_check_finite(const struct graph *graph, struct weight_slice slice, const float *values,

@@ -1,7 +1,6 @@
 /* Moves weights between the ranks that own them and a source or sink on rank 0, an array at a time.
- * An owner needs no extra memory beyond one shard. Rank 0 holds one slice of another's weight where
- * the optimizer's state goes too, and else one whole weight. Values are in Keras's element order.
- */
+ * An owner needs no extra memory beyond one shard. Rank 0 holds one slice of another's weight.
+ * Values are in Keras's element order. */
 #pragma once
 
 #include "executor/executor.h"
@@ -9,7 +8,7 @@
 
 struct stage;
 
-/* Without `with_state`, each slice is the whole of array 0. Every rank must agree on that flag. */
+/* Without `with_state`, the slices are of array 0 alone. Every rank must agree on that flag. */
 struct weights_source {
     bool (*read)(const void *context, struct weight_slice slice, float *values, struct error *err);
     const void *context;
@@ -42,7 +41,7 @@ size_t weights_bytes(const struct graph *graph, const struct optimizer *optimize
 bool weights_any_unused(const struct graph *graph);
 
 /* What the initializer gives a weight, or any copy of it. */
-void weights_draw(const struct execution *execution, int weight, float *values);
+void weights_draw(const struct execution *execution, struct weight_slice slice, float *values);
 
 /* Fails as bad input unless the values are finite. */
 bool weights_check_finite(const struct graph *graph, struct weight_slice slice, const float *values,

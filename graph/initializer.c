@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
+#include "graph/initializer_part.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -79,34 +80,57 @@ static void fill_orthogonal(const struct shape *shape, double gain, uint64_t key
     free(vectors);
 }
 
-void initializer_fill(const struct initializer *initializer, const struct shape *shape,
-                      uint64_t key, float *values)
+static void fill_orthogonal_part(const struct shape *shape, double gain, uint64_t key, size_t first,
+                                 size_t count, float *values)
+{
+    float *whole = count < shape_elements(shape) ? NEW(float, shape_elements(shape)) : NULL;
+    fill_orthogonal(shape, gain, key, whole ? whole : values);
+    if (whole)
+        memcpy(values, whole + first, count * sizeof *values);
+    free(whole);
+}
+
+bool initializer_needs_whole(const struct initializer *initializer)
+{
+    return text_equal(initializer->distribution, "orthogonal");
+}
+
+void initializer_fill_part(const struct initializer *initializer, const struct shape *shape,
+                           uint64_t key, size_t first, size_t count, float *values)
 {
     const char *name = initializer->distribution;
     double a = initializer->parameters[0];
     double b = initializer->parameters[1];
-    size_t count = shape_elements(shape);
     size_t columns = (size_t)shape_channels(shape);
     if (text_starts_with(name, "uniform")) {
         for (size_t i = 0; i < count; i++)
-            values[i] = (float)(a + (b - a) * random_uniform(key, i));
+            values[i] = (float)(a + (b - a) * random_uniform(key, first + i));
     } else if (text_starts_with(name, "normal")) {
         for (size_t i = 0; i < count; i++)
-            values[i] = (float)(a + b * random_normal(key, i));
+            values[i] = (float)(a + b * random_normal(key, first + i));
     } else if (text_starts_with(name, "truncated_normal")) {
         for (size_t i = 0; i < count; i++)
-            values[i] = (float)(a + b * truncated_normal(key, i));
+            values[i] = (float)(a + b * truncated_normal(key, first + i));
     } else if (text_equal(name, "orthogonal")) {
-        fill_orthogonal(shape, a, key, values);
+        fill_orthogonal_part(shape, a, key, first, count, values);
     } else if (text_equal(name, "identity")) {
         for (size_t i = 0; i < count; i++)
-            values[i] = i / columns == i % columns ? (float)a : 0;
+            values[i] = (first + i) / columns == (first + i) % columns ? (float)a : 0;
     } else {
         for (size_t i = 0; i < count; i++)
             values[i] = (float)a;
     }
-    for (size_t i = count / 4; text_ends_with(name, "+forget") && i < count / 2; i++)
-        values[i] = 1;
-    for (size_t i = count * 5 / 8; text_ends_with(name, "+cudnn") && i < count * 6 / 8; i++)
-        values[i] = 1;
+    bool cudnn = text_ends_with(name, "+cudnn");
+    if (!cudnn && !text_ends_with(name, "+forget"))
+        return;
+    size_t ones_from = shape_elements(shape) * (cudnn ? 5 : 2) / 8;
+    size_t ones_end = shape_elements(shape) * (cudnn ? 6 : 4) / 8;
+    for (size_t i = MAX(ones_from, first); i < MIN(ones_end, first + count); i++)
+        values[i - first] = 1;
+}
+
+void initializer_fill(const struct initializer *initializer, const struct shape *shape,
+                      uint64_t key, float *values)
+{
+    initializer_fill_part(initializer, shape, key, 0, shape_elements(shape), values);
 }

@@ -6,7 +6,8 @@
 #include "graph/recipe.h"
 
 /* A run of the floats in one of an original weight's arrays. Array 0 has the values, and the
- * optimizer's state follows. An array's runs come in order. */
+ * optimizer's state follows. An array's runs come in order, from its start to its end, and no
+ * other array's come between them. They may have any length. */
 struct weight_slice {
     int weight, array;
     size_t first, count;
@@ -23,7 +24,6 @@ struct weights_file {
     const struct weights_file_calls *calls;
     const struct graph *graph;
     char *class_names; /* that the weights were trained on, a line each; or empty */
-    /* Without any, each slice is the whole of array 0. */
     struct optimizer_state state;
 };
 
@@ -53,6 +53,25 @@ static inline struct weight_slice weight_values(const struct graph *graph, int w
 {
     return (struct weight_slice){.weight = weight,
                                  .count = shape_elements(&graph->weights[weight].shape)};
+}
+
+/* A weight may be larger than a host's memory, so it is moved in slices of at most this size. */
+enum { WEIGHT_SLICE_FLOATS = 256 * 1024 };
+
+/* The slice that follows, which is empty after the last. An empty one at 0 leads to the first. */
+static inline struct weight_slice weight_slice_next(const struct graph *graph,
+                                                    struct weight_slice slice)
+{
+    slice.first += slice.count;
+    size_t left = weight_values(graph, slice.weight).count - slice.first;
+    slice.count = left < WEIGHT_SLICE_FLOATS ? left : WEIGHT_SLICE_FLOATS;
+    return slice;
+}
+
+static inline struct weight_slice weight_slice_first(const struct graph *graph, int weight,
+                                                     int array)
+{
+    return weight_slice_next(graph, (struct weight_slice){.weight = weight, .array = array});
 }
 
 static inline bool weights_file_read(struct weights_file *file, int weight, float *values,

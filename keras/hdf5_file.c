@@ -214,28 +214,63 @@ bool hdf5_array_shape(hid_t parent, const char *name, struct shape *shape)
     return ok && shape_is_valid(shape);
 }
 
-/* A bfloat16 is a float's upper half. From the end, so that none is overwritten before its turn. */
-static void widen_bfloat16(hid_t dataset, float *values)
+/* Selects the largest box of an array's space that begins at the element `first` and is a run of at
+ * most `most`. Returns a space of its shape. */
+static hid_t select_box(hid_t space, size_t first, size_t most)
+{
+    hsize_t dims[H5S_MAX_RANK];
+    hsize_t start[H5S_MAX_RANK];
+    hsize_t box[H5S_MAX_RANK];
+    int rank = H5Sget_simple_extent_dims(space, dims, NULL);
+    if (rank <= 0)
+        return H5Scopy(space);
+    for (int i = rank - 1; i >= 0; i--) {
+        start[i] = first % dims[i];
+        first /= dims[i];
+        box[i] = MAX(MIN(most, dims[i] - start[i]), 1);
+        most = box[i] == dims[i] ? most / dims[i] : 0;
+    }
+    H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, box, NULL);
+    return H5Screate_simple(rank, box, NULL);
+}
+
+/* `type` is that of the elements in memory. */
+static bool move_run(hid_t dataset, bool writes, hid_t type, size_t first, size_t count,
+                     void *elements)
 {
     hid_t space = H5Dget_space(dataset);
-    for (hssize_t i = H5Sget_simple_extent_npoints(space); i-- > 0;) {
+    bool ok = space >= 0 && first + count <= (size_t)H5Sget_simple_extent_npoints(space);
+    for (size_t done = 0; ok && done < count;) {
+        hid_t box = select_box(space, first + done, count - done);
+        char *place = (char *)elements + done * H5Tget_size(type);
+        ok = (writes ? H5Dwrite(dataset, type, box, space, H5P_DEFAULT, place)
+                     : H5Dread(dataset, type, box, space, H5P_DEFAULT, place)) >= 0;
+        done += (size_t)H5Sget_simple_extent_npoints(box);
+        H5Sclose(box);
+    }
+    H5Sclose(space);
+    return ok;
+}
+
+/* A bfloat16 is a float's upper half. From the end, so that none is overwritten before its turn. */
+static void widen_bfloat16(float *values, size_t count)
+{
+    for (size_t i = count; i-- > 0;) {
         uint16_t half = 0;
-        memcpy(&half, (char *)values + (size_t)i * sizeof half, sizeof half);
+        memcpy(&half, (char *)values + i * sizeof half, sizeof half);
         uint32_t bits = (uint32_t)half << 16;
         memcpy(&values[i], &bits, sizeof bits);
     }
-    H5Sclose(space);
 }
 
-bool hdf5_read_array(hid_t parent, const char *name, float *values)
+bool hdf5_read_run(hid_t parent, const char *name, size_t first, size_t count, float *values)
 {
     hid_t dataset = hdf5_open_object(parent, name);
     hid_t type = H5Dget_type(dataset);
     bool narrow = is_bfloat16(type);
-    bool ok = H5Dread(dataset, narrow ? type : H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT,
-                      values) >= 0;
+    bool ok = move_run(dataset, false, narrow ? type : H5T_NATIVE_FLOAT, first, count, values);
     if (ok && narrow)
-        widen_bfloat16(dataset, values);
+        widen_bfloat16(values, count);
     H5Tclose(type);
     H5Oclose(dataset);
     return ok;
@@ -252,8 +287,7 @@ bool hdf5_read_count(hid_t parent, const char *name, int64_t *count)
     return ok;
 }
 
-static bool write_dataset(hid_t parent, const char *name, const struct shape *shape, hid_t type,
-                          hid_t given, const void *values)
+static hid_t create_dataset(hid_t parent, const char *name, const struct shape *shape, hid_t type)
 {
     hsize_t dims[SHAPE_MAX_RANK];
     for (int i = 0; i < shape->rank; i++)
@@ -263,21 +297,24 @@ static bool write_dataset(hid_t parent, const char *name, const struct shape *sh
     hid_t timeless = H5Pcreate(H5P_DATASET_CREATE);
     H5Pset_obj_track_times(timeless, false);
     hid_t dataset = H5Dcreate2(parent, name, type, space, settings, timeless, H5P_DEFAULT);
-    bool ok = H5Dwrite(dataset, given, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
-    ok &= H5Dclose(dataset) >= 0;
     H5Pclose(timeless);
     H5Pclose(settings);
     H5Sclose(space);
-    return ok;
+    return dataset;
 }
 
 bool hdf5_write_count(hid_t parent, const char *name, int64_t count)
 {
-    return write_dataset(parent, name, &(struct shape){0}, H5T_STD_I64LE, H5T_NATIVE_INT64, &count);
+    hid_t dataset = create_dataset(parent, name, &(struct shape){0}, H5T_STD_I64LE);
+    bool ok = move_run(dataset, true, H5T_NATIVE_INT64, 0, 1, &count);
+    return H5Oclose(dataset) >= 0 && ok;
 }
 
-bool hdf5_write_array(hid_t parent, const char *name, const struct shape *shape, hid_t type,
-                      const float *values)
+bool hdf5_write_run(hid_t parent, const char *name, const struct shape *shape, hid_t type,
+                    size_t first, size_t count, const float *values)
 {
-    return write_dataset(parent, name, shape, type, H5T_NATIVE_FLOAT, values);
+    hid_t dataset =
+        first ? hdf5_open_object(parent, name) : create_dataset(parent, name, shape, type);
+    bool ok = move_run(dataset, true, H5T_NATIVE_FLOAT, first, count, (void *)values);
+    return H5Oclose(dataset) >= 0 && ok;
 }

@@ -36,10 +36,12 @@ bool hdf5_write_text(hid_t object, const char *name, const char *text);
 
 /* False unless this is an array of numbers that lies in the file itself. */
 bool hdf5_array_shape(hid_t parent, const char *name, struct shape *shape);
-bool hdf5_read_array(hid_t parent, const char *name, float *values);
+/* A run of its elements, counted row by row. */
+bool hdf5_read_run(hid_t parent, const char *name, size_t first, size_t count, float *values);
 /* An array of one whole number, which a float might round. */
 bool hdf5_read_count(hid_t parent, const char *name, int64_t *count);
 bool hdf5_write_count(hid_t parent, const char *name, int64_t count);
 
-bool hdf5_write_array(hid_t parent, const char *name, const struct shape *shape, hid_t type,
-                      const float *values);
+/* The run that begins at 0 creates the array. */
+bool hdf5_write_run(hid_t parent, const char *name, const struct shape *shape, hid_t type,
+                    size_t first, size_t count, const float *values);

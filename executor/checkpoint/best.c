@@ -1,5 +1,6 @@
 #include "executor/checkpoint/best.h"
 
+#include "base/activity.h"
 #include "base/file.h"
 
 #include <errno.h>
@@ -52,22 +53,24 @@ void weights_copy_free(struct weights_copy *copy)
     free(copy);
 }
 
-static bool write_weight(void *context, struct weight_slice whole, const float *values,
+static bool write_weight(void *context, struct weight_slice slice, const float *values,
                          struct error *err)
 {
     struct weights_copy *copy = context;
-    copy->starts[whole.weight] = ftello(copy->stream);
-    return (fwrite(values, sizeof *values, whole.count, copy->stream) == whole.count &&
+    if (slice.first == 0)
+        copy->starts[slice.weight] = ftello(copy->stream);
+    return (fwrite(values, sizeof *values, slice.count, copy->stream) == slice.count &&
             fflush(copy->stream) == 0) ||
            copy_failed(err);
 }
 
-static bool read_weight(const void *context, struct weight_slice whole, float *values,
+static bool read_weight(const void *context, struct weight_slice slice, float *values,
                         struct error *err)
 {
     const struct weights_copy *copy = context;
-    return (fseeko(copy->stream, copy->starts[whole.weight], SEEK_SET) == 0 &&
-            fread(values, sizeof *values, whole.count, copy->stream) == whole.count) ||
+    off_t at = copy->starts[slice.weight] + (off_t)(slice.first * sizeof *values);
+    return (fseeko(copy->stream, at, SEEK_SET) == 0 &&
+            fread(values, sizeof *values, slice.count, copy->stream) == slice.count) ||
            copy_failed(err);
 }
 
@@ -105,13 +108,15 @@ static bool move_weights(struct weights_copy *copy, struct checkpoint_file *file
     for (int w = 0; ok && w < copy->graph->weight_count; w++) {
         if (copy->graph->weights[w].original != w)
             continue;
-        struct weight_slice whole = weight_values(copy->graph, w);
-        float *values = NEW(float, whole.count);
-        whole.array = CHECKPOINT_BEST_ARRAY;
-        ok = to_file ? read_weight(copy, whole, values, err) &&
-                           checkpoint_file_write(file, whole, values, err)
-                     : checkpoint_file_read(file, whole, values, err) &&
-                           write_weight(copy, whole, values, err);
+        struct weight_slice slice = weight_slice_first(copy->graph, w, CHECKPOINT_BEST_ARRAY);
+        float *values = NEW(float, slice.count);
+        for (; ok && slice.count; slice = weight_slice_next(copy->graph, slice)) {
+            ACTIVITY("copying the best weights");
+            ok = to_file ? read_weight(copy, slice, values, err) &&
+                               checkpoint_file_write(file, slice, values, err)
+                         : checkpoint_file_read(file, slice, values, err) &&
+                               write_weight(copy, slice, values, err);
+        }
         free(values);
     }
     return ok;

@@ -115,13 +115,27 @@ static bool read_slice(const void *context, struct weight_slice slice, float *va
     else if (files->own.read)
         ok = files->own.read(files->own.context, slice, values, err);
     else
-        weights_draw(origin->execution, slice.weight, values);
+        weights_draw(origin->execution, slice, values);
     if (ok && origin->sums && slice.array == 0) {
         int64_t *sum = &origin->sums[slice.weight];
         *sum = (int64_t)crc32_z(slice.first ? (uLong)*sum : 0, (const Bytef *)values,
                                 slice.count * sizeof *values);
     }
     return ok && weights_check_finite(origin->execution->graph, slice, values, err);
+}
+
+static bool take_sum(const struct weights_origin *origin, int weight, struct error *err)
+{
+    const struct graph *graph = origin->execution->graph;
+    struct weight_slice slice = weight_slice_first(graph, weight, 0);
+    float *values = NEW(float, slice.count);
+    bool ok = true;
+    for (; ok && slice.count; slice = weight_slice_next(graph, slice)) {
+        ACTIVITY("checking the weights");
+        ok = read_slice(origin, slice, values, err);
+    }
+    free(values);
+    return ok;
 }
 
 /* Checkpoints store the digest, so it must never change. It does not depend on the weights' order.
@@ -138,12 +152,8 @@ bool weights_origin_digest(const struct weights_origin *origin, struct phrase *d
     for (int w = 0; ok && w < graph->weight_count; w++) {
         if (graph->weights[w].original != w)
             continue;
-        struct weight_slice whole = {w, .count = shape_elements(&graph->weights[w].shape)};
-        float *values = origin->sums[w] < 0 ? NEW(float, whole.count) : NULL;
-        ACTIVITY("checking the weights");
-        ok = !values || read_slice(origin, whole, values, err);
-        free(values);
-        hash += random_bits((uint64_t)origin->sums[w], whole.count);
+        ok = origin->sums[w] >= 0 || take_sum(origin, w, err);
+        hash += random_bits((uint64_t)origin->sums[w], weight_values(graph, w).count);
     }
     snprintf(digest->text, sizeof digest->text, "%016" PRIx64, hash);
     return ok;

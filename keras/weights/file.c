@@ -119,11 +119,12 @@ struct weights_file *keras_weights_open(const char *path, const struct graph *gr
     return &file->common;
 }
 
-static bool read_array(const struct keras_weights *file, int index, float *values)
+static bool read_array(const struct keras_weights *file, int index, size_t first, size_t count,
+                       float *values)
 {
     const struct saved_array *array = &file->arrays[index];
-    return array->entry ? weights_read_tfjs(file, array, values)
-                        : hdf5_read_array(file->ids[array->file], array->name, values);
+    return array->entry ? weights_read_tfjs(file, array, first, count, values)
+                        : hdf5_read_run(file->ids[array->file], array->name, first, count, values);
 }
 
 static void reorder(const struct shape *saved, const struct weight_place *place, const float *from,
@@ -154,7 +155,7 @@ static bool read_converted(const struct keras_weights *file, const struct weight
     float *part = NEW(float, shape_elements(saved));
     bool ok = true;
     for (size_t p = 0; ok && p < (size_t)place->count; p++) {
-        ok = read_array(file, place->arrays[p], part);
+        ok = read_array(file, place->arrays[p], 0, shape_elements(saved), part);
         if (place->count == 1)
             reorder(saved, place, part, values);
         for (size_t row = 0; place->count > 1 && row < shape_pixels(saved); row++)
@@ -165,17 +166,34 @@ static bool read_converted(const struct keras_weights *file, const struct weight
     return ok;
 }
 
-static bool read_whole(const struct keras_weights *file, struct weight_slice slice, float *values)
+static bool read_converted_slice(struct keras_weights *file, const struct weight_place *place,
+                                 struct weight_slice slice, float *values)
+{
+    size_t floats = weight_values(file->graph, slice.weight).count;
+    if (slice.first == 0) {
+        file->whole = heap_resize(file->whole, floats, sizeof(float));
+        if (!read_converted(file, place, file->whole))
+            return false;
+    }
+    memcpy(values, file->whole + slice.first, slice.count * sizeof *values);
+    if (slice.first + slice.count == floats) {
+        free(file->whole);
+        file->whole = NULL;
+    }
+    return true;
+}
+
+static bool read_slice(struct keras_weights *file, struct weight_slice slice, float *values)
 {
     int w = file->graph->weights[slice.weight].original;
     const struct weight_place *place = &file->places[w];
     if (slice.array == 0)
         return place->count > 1 || place->reordered || place->flipped
-                   ? read_converted(file, place, values)
-                   : read_array(file, place->arrays[0], values);
-    if (!read_array(file, file->slots[w][slice.array - 1], values))
+                   ? read_converted_slice(file, place, slice, values)
+                   : read_array(file, place->arrays[0], slice.first, slice.count, values);
+    if (!read_array(file, file->slots[w][slice.array - 1], slice.first, slice.count, values))
         return false;
-    for (size_t i = 0, count = weight_values(file->graph, w).count; i < count; i++)
+    for (size_t i = 0; i < slice.count; i++)
         values[i] -= (float)file->common.state.optimizer.initial_accumulator;
     return true;
 }
@@ -185,14 +203,8 @@ static bool read_weight(struct weights_file *common, struct weight_slice slice, 
 {
     struct keras_weights *file = (struct keras_weights *)common;
     const struct weight *which = &file->graph->weights[slice.weight];
-    size_t floats = shape_elements(&which->shape);
-    bool in_runs = slice.count < floats;
-    if (in_runs && slice.first == 0)
-        file->whole = heap_resize(file->whole, floats, sizeof(float));
     errno = 0;
-    bool ok = slice.first > 0 || read_whole(file, slice, in_runs ? file->whole : values);
-    if (ok && in_runs)
-        memcpy(values, file->whole + slice.first, slice.count * sizeof *values);
+    bool ok = read_slice(file, slice, values);
     if (!ok && !file_check_errno(err))
         return error_within(err, "%s", file->path);
     return ok || error_input(err, "%s: the %s of layer '%s' is damaged", file->path, which->name,

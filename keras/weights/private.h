@@ -46,7 +46,7 @@ struct keras_weights {
     json_t *manifest;
     bool keras_1, theano;
     int (*slots)[MOST_STATES]; /* for each original weight, the arrays of the optimizer's state */
-    float *whole;              /* the array that is being moved in runs */
+    float *whole;              /* a weight that is stored in another order, while it is read */
 
     /* Writing. */
     enum weights_format format;
@@ -111,5 +111,5 @@ bool weights_alias_keras_3(const struct keras_weights *file);
 /* tfjs.c. With `plain`, the arrays are laid out as one group of floats, for writing. */
 bool weights_match_tfjs(struct keras_weights *file, bool plain, struct error *err);
 bool weights_read_tfjs(const struct keras_weights *file, const struct saved_array *array,
-                       float *values);
+                       size_t first, size_t count, float *values);
 json_t *weights_tfjs_manifest(const struct keras_weights *file, const char *shard);

@@ -5,6 +5,7 @@
  *     Keras 3            steps  rate  m0 v0 m1 v1  vhat0 vhat1
  *     Keras 2            steps        m0 v0 m1 v1  vhat0 vhat1
  *     Keras 2, legacy    steps        m0 m1 v0 v1  vhat0 vhat1 */
+#include "base/numbers.h"
 #include "keras/compile.h"
 #include "keras/weights/private.h"
 
@@ -188,11 +189,15 @@ static const char *next_name(struct state_writer *writer, const char *word, stru
 static void write_filled(struct state_writer *writer, const char *word, struct shape shape,
                          double value)
 {
-    float *values = NEW(float, shape_elements(&shape));
-    for (size_t i = 0, count = shape_elements(&shape); i < count; i++)
+    const char *name = next_name(writer, word, shape);
+    size_t floats = shape_elements(&shape);
+    size_t most = MIN(floats, WEIGHT_SLICE_FLOATS);
+    float *values = NEW(float, most);
+    for (size_t i = 0; i < most; i++)
         values[i] = (float)value;
-    writer->ok &= hdf5_write_array(writer->file->ids[0], next_name(writer, word, shape), &shape,
-                                   H5T_IEEE_F32LE, values);
+    for (size_t at = 0; writer->ok && at < floats; at += most)
+        writer->ok = hdf5_write_run(writer->file->ids[0], name, &shape, H5T_IEEE_F32LE, at,
+                                    MIN(most, floats - at), values);
     free(values);
 }
 

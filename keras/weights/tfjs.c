@@ -88,10 +88,10 @@ bool weights_match_tfjs(struct keras_weights *file, bool plain, struct error *er
     return ok;
 }
 
-static bool read_bytes(const struct keras_weights *file, const struct saved_array *array,
+static bool read_bytes(const struct keras_weights *file, const struct saved_array *array, size_t at,
                        size_t size, char *bytes)
 {
-    size_t skip = array->offset;
+    size_t skip = array->offset + at;
     size_t filled = 0;
     char *path = NULL;
     for (size_t i = 0; filled < size && (path = shard_path(file, array->file, i)); i++) {
@@ -116,12 +116,11 @@ static bool read_bytes(const struct keras_weights *file, const struct saved_arra
 }
 
 bool weights_read_tfjs(const struct keras_weights *file, const struct saved_array *array,
-                       float *values)
+                       size_t first, size_t count, float *values)
 {
     const char *type = stored_type(array->entry);
     size_t size = element_bytes(type);
-    size_t count = shape_elements(&array->shape);
-    if (!read_bytes(file, array, size * count, (char *)values))
+    if (!read_bytes(file, array, size * first, size * count, (char *)values))
         return false;
     const json_t *quantization = json_member(array->entry, "quantization");
     double scale = quantization ? json_number_value(json_member(quantization, "scale")) : 1;

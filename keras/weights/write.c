@@ -126,43 +126,42 @@ struct weights_file *keras_weights_create(const char *path, const struct graph *
     return NULL;
 }
 
-static bool write_values(const struct keras_weights *file, int weight, const float *values,
-                         struct error *err)
+static bool write_values(const struct keras_weights *file, struct weight_slice slice,
+                         const float *values)
 {
-    const struct saved_array *array = &file->arrays[file->places[weight].arrays[0]];
-    size_t count = shape_elements(&array->shape);
+    const struct saved_array *array = &file->arrays[file->places[slice.weight].arrays[0]];
     /* Normalization counts the samples that it was adapted to. */
-    bool counts = text_equal(file->graph->weights[weight].name, "count");
+    bool counts = text_equal(file->graph->weights[slice.weight].name, "count");
+    off_t at = (off_t)(array->offset + slice.first * sizeof(float));
     if (file->shard)
-        return (fseeko(file->shard, (off_t)array->offset, SEEK_SET) == 0 &&
-                fwrite(values, sizeof(float), count, file->shard) == count) ||
-               write_failed(file, err);
+        return fseeko(file->shard, at, SEEK_SET) == 0 &&
+               fwrite(values, sizeof(float), slice.count, file->shard) == slice.count;
     bool ok = true;
     for (; ok && array; array = array->twin ? &file->arrays[array->twin - 1] : NULL)
-        ok = hdf5_write_array(file->ids[0], array->name, &array->shape,
-                              counts ? H5T_STD_I64LE : H5T_IEEE_F32LE, values);
-    return ok || write_failed(file, err);
+        ok = hdf5_write_run(file->ids[0], array->name, &array->shape,
+                            counts ? H5T_STD_I64LE : H5T_IEEE_F32LE, slice.first, slice.count,
+                            values);
+    return ok;
+}
+
+static bool write_state(const struct keras_weights *file, struct weight_slice slice,
+                        const float *values)
+{
+    const struct saved_array *array = &file->arrays[file->slots[slice.weight][slice.array - 1]];
+    float *stored = NEW(float, slice.count);
+    for (size_t i = 0; i < slice.count; i++)
+        stored[i] = values[i] + (float)file->common.state.optimizer.initial_accumulator;
+    bool ok = hdf5_write_run(file->ids[0], array->name, &array->shape, H5T_IEEE_F32LE, slice.first,
+                             slice.count, stored);
+    free(stored);
+    return ok;
 }
 
 bool weights_write(struct weights_file *common, struct weight_slice slice, const float *values,
                    struct error *err)
 {
-    struct keras_weights *file = (struct keras_weights *)common;
-    size_t floats = weight_values(file->graph, slice.weight).count;
-    if (slice.array == 0 && slice.count == floats)
-        return write_values(file, slice.weight, values, err);
-    if (slice.first == 0)
-        file->whole = heap_resize(file->whole, floats, sizeof(float));
-    float initial = slice.array ? (float)common->state.optimizer.initial_accumulator : -0.0F;
-    for (size_t i = 0; i < slice.count; i++)
-        file->whole[slice.first + i] = values[i] + initial;
-    if (slice.first + slice.count < floats)
-        return true;
-    if (slice.array == 0)
-        return write_values(file, slice.weight, file->whole, err);
-    const struct saved_array *array = &file->arrays[file->slots[slice.weight][slice.array - 1]];
-    return hdf5_write_array(file->ids[0], array->name, &array->shape, H5T_IEEE_F32LE,
-                            file->whole) ||
+    const struct keras_weights *file = (struct keras_weights *)common;
+    return (slice.array ? write_state : write_values)(file, slice, values) ||
            write_failed(file, err);
 }
 

@@ -1,3 +1,5 @@
+#include "base/numbers.h"
+#include "graph/initializer_part.h"
 #include "tests/keras/model_files.h"
 
 #include <math.h>
@@ -132,11 +134,33 @@ static void warns_where_the_default_stands_in(void **state)
     }
 }
 
+static void a_part_has_the_values_of_the_whole(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"constant",         "uniform",    "normal+forget",
+                                        "truncated_normal", "orthogonal", "identity",
+                                        "uniform+cudnn"};
+    const struct shape shape = {2, {6, 8}};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        struct initializer initializer = {.parameters = {0.5, 2}};
+        TEXT_SET(initializer.distribution, names[i]);
+        initializer_fill(&initializer, &shape, 7, values);
+        for (size_t first = 0; first < 48; first += 5) {
+            float part[5];
+            size_t count = MIN(5, 48 - first);
+            initializer_fill_part(&initializer, &shape, 7, first, count, part);
+            assert_memory_equal(part, values + first, count * sizeof *part);
+        }
+        assert_int_equal(initializer_needs_whole(&initializer), text_equal(names[i], "orthogonal"));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(draws_from_keras_distributions),
         cmocka_unit_test(fills_orthogonal_and_identity_matrices),
+        cmocka_unit_test(a_part_has_the_values_of_the_whole),
         cmocka_unit_test(depends_on_the_key_alone),
         cmocka_unit_test(refuses_what_it_cannot_draw),
         cmocka_unit_test(warns_where_the_default_stands_in),

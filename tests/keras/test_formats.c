@@ -1,5 +1,6 @@
 /* Whole models and weights in and out of every format. */
 #include "base/archive.h"
+#include "base/numbers.h"
 #include "base/process.h"
 #include "keras/hdf5_file.h"
 #include "keras/weights/file.h"
@@ -20,6 +21,21 @@ static struct model read_whole(const char *path, const struct keras_overrides *o
     return model;
 }
 
+/* In runs that end within rows. */
+static bool move_in_runs(struct weights_file *file, bool writes, int weight, float *values,
+                         struct error *err)
+{
+    const size_t most = 5;
+    size_t floats = weight_values(file->graph, weight).count;
+    bool ok = true;
+    for (size_t at = 0; ok && at < floats; at += most) {
+        struct weight_slice run = {.weight = weight, .first = at, .count = MIN(most, floats - at)};
+        ok = writes ? file->calls->write(file, run, values + at, err)
+                    : file->calls->read(file, run, values + at, err);
+    }
+    return ok;
+}
+
 /* As tests/fixtures/make_formats.py fills them. */
 static void assert_fixture_weights(const char *path, const struct graph *graph)
 {
@@ -34,7 +50,7 @@ static void assert_fixture_weights(const char *path, const struct graph *graph)
         for (const char *at = strchr(name, '/') ? strchr(name, '/') + 1 : name; *at; at++)
             first += 10 * *at;
         float values[16];
-        assert_ok(weights_file_read(file, w, values, &err), &err);
+        assert_ok(move_in_runs(file, false, w, values, &err), &err);
         for (size_t i = 0; i < shape_elements(&weight->shape); i++)
             assert_near(values[i], first + (double)i / 64, 0);
     }
@@ -68,7 +84,7 @@ static void copy_weights(const char *from, const char *to, const struct model *m
     for (int w = model->graph.weight_count - 1; w >= 0; w--)
         if (model->graph.weights[w].original == w)
             assert_ok(weights_file_read(in, w, values, &err) &&
-                          out->calls->write(out, weight_values(out->graph, w), values, &err),
+                          move_in_runs(out, true, w, values, &err),
                       &err);
     assert_ok(out->calls->publish(out, &err), &err);
     weights_file_close(in);
@@ -160,7 +176,7 @@ static void assert_values(const char *path, const struct graph *graph, int weigh
     struct error err;
     struct weights_file *file = keras_weights_open(path, graph, &err);
     float values[32];
-    assert_ok(file && weights_file_read(file, weight, values, &err), &err);
+    assert_ok(file && move_in_runs(file, false, weight, values, &err), &err);
     assert_memory_equal(values, expected,
                         shape_elements(&graph->weights[weight].shape) * sizeof(float));
     weights_file_close(file);
@@ -202,8 +218,8 @@ static const char *keras_1_weights(const struct shape *shapes, int count, const 
     size_t next = 0;
     for (int i = 0; i < count; i++) {
         *APPEND(names.items, names.count) = text_format("old_%d", i);
-        assert_true(
-            hdf5_write_array(group, names.items[i], &shapes[i], H5T_IEEE_F32LE, values + next));
+        assert_true(hdf5_write_run(group, names.items[i], &shapes[i], H5T_IEEE_F32LE, 0,
+                                   shape_elements(&shapes[i]), values + next));
         next += shape_elements(&shapes[i]);
     }
     assert_true(hdf5_write_texts(group, "weight_names", &names) &&

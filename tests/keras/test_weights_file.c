@@ -182,11 +182,41 @@ static void refuses_foreign_and_cut_off_files(void **state)
     assert_refused(keras_weights_open(path, *state, &err), &err, "cut off");
 }
 
+static void moves_every_run_of_an_array(void **state)
+{
+    (void)state;
+    enum { COUNT = 3 * 2 * 4 };
+    const struct shape shape = {4, {3, 1, 2, 4}};
+    float written[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        written[i] = (float)i;
+    hid_t file = hdf5_create(scratch_path("runs.h5"));
+    for (size_t first = 1; first < COUNT; first++) {
+        char name[2] = {(char)('a' + first)};
+        assert_true(hdf5_write_run(file, name, &shape, H5T_IEEE_F32LE, 0, first, written));
+        assert_true(hdf5_write_run(file, name, &shape, H5T_IEEE_F32LE, first, COUNT - first,
+                                   written + first));
+        hid_t dataset = H5Dopen2(file, name, H5P_DEFAULT);
+        assert_true(H5Dread(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0);
+        H5Dclose(dataset);
+        assert_memory_equal(values, written, sizeof written);
+        for (size_t count = 1; first + count <= COUNT; count++) {
+            values[count] = -1;
+            assert_true(hdf5_read_run(file, name, first, count, values));
+            assert_memory_equal(values, written + first, count * sizeof *values);
+            assert_near(values[count], -1, 0);
+        }
+        assert_false(hdf5_read_run(file, name, first, COUNT, values));
+    }
+    H5Fclose(file);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_by_position_in_the_keras_model),
         cmocka_unit_test(writes_what_keras_writes),
+        cmocka_unit_test(moves_every_run_of_an_array),
         cmocka_unit_test(an_abandoned_draft_leaves_no_trace),
         cmocka_unit_test(refuses_weights_of_another_model),
         cmocka_unit_test(lists_nested_weights_as_keras_2_reads_them),
