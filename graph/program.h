@@ -91,6 +91,9 @@ struct kernel_choice {
  */
 #define KERNEL_EMULATED "emulated"
 
+/* That of one which does work that the engine would do in passes of its own. */
+#define KERNEL_FUSED "fused"
+
 /* Memory that only the chosen kernels can size. */
 struct kernel_needs {
     size_t saved_bytes;   /* for each unit and micro-batch, from forward to backward */

@@ -28,8 +28,17 @@ struct kernel_traits {
     /* Forward: applies the residual and the ReLU. Backward: applies the ReLU's mask, and leaves
      * `dy` masked if the unit has a residual or a weight pass. */
     bool epilogue;
+    /* The stages of batch norms that a convolution does (stages.h). A kernel may set these whatever
+     * the unit, unless it is `plain`. Where the call then has a `normalizer`, the forward and
+     * weight passes convolve z in place of x, with zeros for padding, and the backward pass takes
+     * its result on to `dx` through the normalizer. */
+    bool normalizes;
+    /* Where the call has a `measurer`, the forward pass measures y, after the residual. The
+     * backward pass convolves the corrected `dy`, and leaves that in `dy` if the unit has a
+     * residual or a weight pass. */
+    bool measures;
     struct kernel_needs needs;
-    char implementation[64]; /* oneDNN's name for its choice, or KERNEL_EMULATED */
+    char implementation[64]; /* oneDNN's name for its choice, KERNEL_EMULATED or KERNEL_FUSED */
 };
 
 struct kernel_input {
@@ -62,6 +71,10 @@ struct kernel_call {
     struct kernel_output *out;
     float *y, *dy; /* the first output's, which instance_run sets */
     const float *residual;
+    /* NULL, unless the kernel claims them and this call has that work. It sees only the first input
+     * and output of a convolution. */
+    const struct normalizer *normalizer;
+    const struct measurer *measurer;
     /* In the order of the unit's weights. Kernels add to the gradients, which are NULL if frozen.
      */
     float *weights[OP_MAX_WEIGHTS], *gradients[OP_MAX_WEIGHTS];

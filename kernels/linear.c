@@ -43,14 +43,16 @@ struct linear linear_describe(const struct kernel_call *call, enum pass pass)
                             .filter = {call->weights[0], taps, x.channels, y.channels, blocked},
                             .cache = call->cache,
                             .scratch = call->scratch,
-                            .end_part = INT_MAX};
+                            .end_part = INT_MAX,
+                            .normalizer = call->normalizer,
+                            .measurer = call->measurer};
     if (pass == PASS_FORWARD) {
         linear.finish = (struct finish){call->weights[1], call->residual, unit->epilogue.relu};
     } else if (pass == PASS_BACKWARD) {
         linear.in = y;
         linear.out = x;
         linear.filter.mirrored = true;
-        linear.finish.addend = input.adds ? input.dx : NULL;
+        linear.finish.addend = input.adds && !call->normalizer ? input.dx : NULL;
     } else {
         linear.filter.values = call->gradients[0];
         linear.bias_gradient = call->gradients[1];

@@ -38,6 +38,9 @@ struct linear {
     /* The parts of the work that this call does, such as chunks of tiles. Each thread counts its
      * own. Only a round (see rounds.h) has less than all. */
     int first_part, end_part;
+    /* As in the kernel's call. With a normalizer the input gradient has no addend. */
+    const struct normalizer *normalizer;
+    const struct measurer *measurer;
 };
 
 /* The largest register tile of one matrix product (simd/tiles.h). A column is a vector. */
@@ -66,6 +69,7 @@ struct simd {
     const struct element_loops *element;
     const struct sequence_loops *sequence;
     const struct update_loops *update;
+    const struct stage_loops *stages;
 
     /* y = relu(x + residual), where the residual may be NULL and y may be x. */
     void (*epilogue)(float *y, const float *x, const float *residual, bool relu, size_t count);

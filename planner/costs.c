@@ -25,6 +25,7 @@ static void add_cost(struct kernel_options *options, const struct unit_cost *cos
         TEXT_SET(option->kernel, cost->kernel);
         option->threads = cost->threads;
         option->emulated = text_equal(cost->implementation, KERNEL_EMULATED);
+        option->fused = text_equal(cost->implementation, KERNEL_FUSED);
         option->parallelism = parallelism;
     }
     /* Work that is done once a step does not depend on the size, so each size measures it again. */
@@ -187,7 +188,8 @@ static double step_seconds(const struct costs *costs, const struct kernel_option
 static int objections(const struct kernel_option *option, const struct usage *usage,
                       struct kernel_policy policy, size_t weight_bytes)
 {
-    bool foreign = policy.family && !strstr(option->kernel, policy.family);
+    bool foreign = policy.family && !strstr(option->kernel, policy.family) &&
+                   !(option->fused && text_equal(policy.family, KERNEL_FUSED));
     bool heavy = policy.lean && option->cache_bytes > weight_bytes;
     bool lost_earlier = curve_largest(&option->seconds[0]) * usage->threads <
                         (double)usage->samples * option->threads;

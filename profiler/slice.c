@@ -1,6 +1,7 @@
 #include "profiler/slice.h"
 
 #include "base/numbers.h"
+#include "graph/ops/norm_stages.h"
 #include "profiler/sample.h"
 
 #include <stdlib.h>
@@ -42,6 +43,8 @@ static bool cut_weights(const struct trial_slice *cut)
         halve_channels(outs);
     if (both || !cuts_outs)
         halve_channels(ins);
+    for (int i = 1; unit_stages(unit)->normalizes && i < unit->input_count; i++)
+        cut->in[i].dims[cut->in[i].rank - 1] = *ins;
     return true;
 }
 

@@ -1,5 +1,7 @@
 #include "schedule/compiler.h"
 
+#include "graph/ops/norm_stages.h"
+
 int compiler_add_buffer(const struct compiler *compiler, enum region region, size_t bytes)
 {
     struct program *program = &compiler->chunk->program;
@@ -80,10 +82,15 @@ void compiler_add_forward(const struct compiler *compiler, int u, bool replay,
 }
 
 /* A residual's gradient is the unit's own, so the two can be one buffer. Later readers add into
- * it, which is safe unless a separate weight pass has yet to read it. */
-static bool shares_gradient(const struct compiler *compiler, const struct unit *unit, int operand)
+ * it, which is safe unless a separate weight pass has yet to read it. So can an addend's and z's.
+ */
+static int shared_gradient(const struct compiler *compiler, const struct unit *unit, int operand)
 {
-    return operand == unit->input_count && !(compiler->spec->split && unit_has_weight_pass(unit));
+    const struct tensor_buffers *own = &compiler->tensors[unit->first_output];
+    if (operand == unit->input_count)
+        return compiler->spec->split && unit_has_weight_pass(unit) ? 0 : own->gradient;
+    bool is_addend = operand == STAGE_ADDEND && unit_stages(unit)->normalizes;
+    return is_addend ? own[unit_normalized_output(unit)].gradient : 0;
 }
 
 void compiler_add_backward(const struct compiler *compiler, int u, struct part_spec part)
@@ -93,20 +100,21 @@ void compiler_add_backward(const struct compiler *compiler, int u, struct part_s
     const struct tensor_buffers *own = &compiler->tensors[unit->first_output];
     struct instruction *instruction = add_kernel(compiler, u, PASS_BACKWARD, part);
     for (int i = 0; i < unit->output_count; i++)
-        add_operand(compiler, chunk_keeps_output(unit) ? own[i].value : 0, own[i].gradient, false);
+        add_operand(compiler, unit_keeps_output(unit, i, PASS_BACKWARD) ? own[i].value : 0,
+                    own[i].gradient, false);
     instruction->saved = use(compiler, own->saved);
     for (int i = 0; i < unit_operand_count(unit); i++) {
         int source = unit_operand(unit, i);
         struct tensor_buffers *tensor = &compiler->tensors[source];
-        int value = i < unit->input_count && unit->op->keeps_inputs ? tensor->value : 0;
+        int value = unit_keeps_operand(unit, i, PASS_BACKWARD) ? tensor->value : 0;
         if (part.part == PART_BEFORE) {
             add_operand(compiler, value, 0, false);
             continue;
         }
-        if (graph->tensors[source]->needs_gradient && !tensor->gradient)
-            tensor->gradient = shares_gradient(compiler, unit, i)
-                                   ? own->gradient
-                                   : compiler_add_tensor(compiler, REGION_WORK, source);
+        if (graph->tensors[source]->needs_gradient && !tensor->gradient) {
+            int shared = shared_gradient(compiler, unit, i);
+            tensor->gradient = shared ? shared : compiler_add_tensor(compiler, REGION_WORK, source);
+        }
         add_operand(compiler, value, tensor->gradient, tensor->has_gradient);
         tensor->has_gradient = tensor->gradient != 0;
     }
@@ -118,11 +126,14 @@ void compiler_add_weight_pass(const struct compiler *compiler, int u)
     if (!unit_has_weight_pass(unit) || !unit->needs_gradient)
         return;
     compiler_add(compiler, INSTRUCTION_KERNEL, u, PASS_WEIGHT);
+    const struct tensor_buffers *own = &compiler->tensors[unit->first_output];
     for (int i = 0; i < unit->output_count; i++)
-        add_operand(compiler, 0, compiler->tensors[unit->first_output + i].gradient, false);
-    for (int i = 0; i < unit_operand_count(unit); i++)
-        add_operand(compiler, i < unit->input_count ? compiler->tensors[unit->inputs[i]].value : 0,
-                    0, false);
+        add_operand(compiler, unit_keeps_output(unit, i, PASS_WEIGHT) ? own[i].value : 0,
+                    i == 0 ? own[i].gradient : 0, false);
+    for (int i = 0; i < unit_operand_count(unit); i++) {
+        int value = compiler->tensors[unit_operand(unit, i)].value;
+        add_operand(compiler, unit_keeps_operand(unit, i, PASS_WEIGHT) ? value : 0, 0, false);
+    }
 }
 
 void compiler_add_merge(const struct compiler *compiler, int tensor, int term)

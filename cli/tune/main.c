@@ -116,7 +116,7 @@ static const struct option_spec search_specs[] = {
      OPTION_CHOICE, AT(shard)},
     {"allreduce", "auto|mpi|ring|halving|doubling|node",
      "how ranks sum (the fastest for each size)", OPTION_CHOICE, AT(allreduce)},
-    {"kernels", "auto|onednn|winograd|bf16", "the fastest, or these wherever they apply",
+    {"kernels", "auto|onednn|winograd|fused|bf16", "the fastest, or these wherever they apply",
      OPTION_CHOICE, AT(kernels)},
     {"oversubscribe", NULL, "allow pins that exceed the cores, for tests", OPTION_FLAG,
      AT(request.oversubscribe)},
@@ -185,7 +185,7 @@ static bool read_goal(const struct tune_options *options, struct goal *goal, str
 static bool tune_model(struct session *session, const struct tune_options *options,
                        const char *path, struct model *model, struct error *err)
 {
-    static const char *const kernel_families[] = {NULL, "onednn", "winograd", "bf16"};
+    static const char *const kernel_families[] = {NULL, "onednn", "winograd", KERNEL_FUSED, "bf16"};
     static const char *const allreduces[] = {NULL, "mpi", "ring", "halving", "doubling", "node"};
     struct tune_request request = options->request;
     struct tune_case *cases = tune_cases_list(options->lists, &request.case_count, err);

@@ -1,5 +1,5 @@
 #include "graph/file/header.h"
-#include "graph/ops/builder.h"
+#include "graph/ops/norm_stages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -141,6 +141,8 @@ static bool read_unit(struct graph *graph, json_t *item, struct error *err)
     if (!ok)
         return error_within(err, "%s", op);
     struct unit *added = &graph->units[graph->unit_count - 1];
+    if (unit_has_stage(added))
+        return error_input(err, "%s: a file cannot hold a stage of a batch norm", op);
     added->layer = unit.layer;
     if (frozen)
         graph_freeze(graph, added);

@@ -4,12 +4,13 @@
 
 #define DENSE(member) FIELD(struct dense_settings, member)
 #define CONV(member) FIELD(struct conv_settings, member)
+#define STAGES NORM_STAGE_FIELDS(struct conv_settings, stages.)
 
 static const struct field dense_fields[] = {DENSE(units), DENSE(bias), DENSE(transposed), {0}};
-static const struct field conv_fields[] = {WINDOW_FIELDS, CONV(filters), CONV(bias), {0}};
+static const struct field conv_fields[] = {WINDOW_FIELDS, CONV(filters), CONV(bias), STAGES, {0}};
 static const struct field grouped_fields[] = {
     WINDOW_FIELDS, CONV(filters), CONV(groups), CONV(bias), {0}};
-static const struct field depthwise_fields[] = {WINDOW_FIELDS, CONV(bias), {0}};
+static const struct field depthwise_fields[] = {WINDOW_FIELDS, CONV(bias), STAGES, {0}};
 static const struct field transposed_fields[] = {
     WINDOW_FIELDS, CONV(filters), CONV(bias), FIELD_LIST(struct conv_settings, sides), {0}};
 static const struct field repeat_fields[] = {FIELD(struct repeat_settings, times), {0}};
@@ -56,7 +57,7 @@ static bool infer_conv(struct op_shapes *shapes, struct error *err)
         return false;
     shapes->out->dims[shapes->in->rank - 1] = conv->filters;
     add_weights(shapes, &conv->window, channels / groups, conv->filters, conv->bias);
-    return true;
+    return norm_stages_infer(&conv->stages, shapes, err);
 }
 
 static bool infer_depthwise(struct op_shapes *shapes, struct error *err)
@@ -67,7 +68,7 @@ static bool infer_depthwise(struct op_shapes *shapes, struct error *err)
     if (!window_infer(&conv->window, shapes->in, shapes->out, err))
         return false;
     add_weights(shapes, &conv->window, shape_channels(shapes->in), 1, conv->bias);
-    return true;
+    return norm_stages_infer(&conv->stages, shapes, err);
 }
 
 static bool infer_transposed(struct op_shapes *shapes, struct error *err)
@@ -98,14 +99,16 @@ static bool infer_repeat(struct op_shapes *shapes, struct error *err)
                          (int64_t)shape_channels(shapes->in) * repeat->times, err);
 }
 
-#define LINEAR OP_INPUTS(1, 1), .has_weight_pass = true, .takes_epilogue = true
+#define LINEAR_OF(inputs) OP_INPUTS(1, inputs), .has_weight_pass = true, .takes_epilogue = true
+#define LINEAR LINEAR_OF(1)
+#define STAGED LINEAR_OF(STAGE_ADDEND + 1)
 
 const struct op conv_ops[] = {
     {"dense", LINEAR, .infer = infer_dense, OP_SETTINGS(dense_settings, dense_fields)},
-    {"conv", LINEAR, .infer = infer_conv, OP_SETTINGS(conv_settings, conv_fields),
+    {"conv", STAGED, .infer = infer_conv, OP_SETTINGS(conv_settings, conv_fields),
      .blocks_weights = true},
     {"grouped_conv", LINEAR, .infer = infer_conv, OP_SETTINGS(conv_settings, grouped_fields)},
-    {"depthwise_conv", LINEAR, .infer = infer_depthwise,
+    {"depthwise_conv", STAGED, .infer = infer_depthwise,
      OP_SETTINGS(conv_settings, depthwise_fields)},
     {"transposed_conv", LINEAR, .infer = infer_transposed,
      OP_SETTINGS(conv_settings, transposed_fields), .blocks_weights = true},

@@ -2,6 +2,7 @@
  * window, and then any "bias". */
 #pragma once
 
+#include "graph/ops/norm_stages.h"
 #include "graph/ops/window.h"
 
 struct dense_settings {
@@ -27,6 +28,7 @@ struct conv_settings {
     bool bias;
     /* Of a transposed convolution's output. Its window leads from there to its input. */
     int sides[WINDOW_MAX_AXES];
+    struct norm_stages stages; /* set by rewrites, unless it is grouped or transposed */
 };
 
 /* With a group for each channel, this is a depthwise convolution. */

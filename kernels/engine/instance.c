@@ -21,6 +21,12 @@ static bool converts(const struct instance *instance, const struct tensor *tenso
            layout_differs_from_plain(&tensor->shape, lanes);
 }
 
+/* Of the unit's inputs or outputs, those that the kernel sees. */
+static int seen(const struct instance *instance, int count)
+{
+    return instance->stages.present ? 1 : count;
+}
+
 /* Room for every copy that instance_run may make. */
 static void reserve_staging(struct instance *instance, const struct kernel_spec *spec)
 {
@@ -28,12 +34,13 @@ static void reserve_staging(struct instance *instance, const struct kernel_spec 
     bool backward = spec->pass == PASS_BACKWARD;
     size_t *scratch = &instance->traits.needs.scratch_bytes;
     size_t staging = 0;
-    for (int i = 0; i < unit->input_count + unit->output_count; i++) {
-        bool is_input = i < unit->input_count;
-        const struct tensor *tensor = is_input ? spec->graph->tensors[unit->inputs[i]]
-                                               : &unit->outputs[i - unit->input_count];
+    int inputs = seen(instance, unit->input_count);
+    for (int i = 0; i < inputs + seen(instance, unit->output_count); i++) {
+        bool is_input = i < inputs;
+        const struct tensor *tensor =
+            is_input ? spec->graph->tensors[unit->inputs[i]] : &unit->outputs[i - inputs];
         int copies = converts(instance, tensor, spec->simd->lanes) * (backward ? 2 : 1);
-        copies += is_input && backward && tensor->needs_gradient &&
+        copies += is_input && backward && (tensor->needs_gradient || instance->stages.present) &&
                   (copies || !instance->traits.accumulates);
         while (copies--)
             arena_reserve(&staging, tensor_bytes(tensor, spec->samples));
@@ -48,8 +55,10 @@ bool instance_create(struct instance *instance, const struct kernel *kernel,
                      const struct kernel_spec *spec)
 {
     *instance = (struct instance){.kernel = kernel, .pass = spec->pass};
-    if (!kernel)
+    if (!kernel) {
+        instance->stages = staged_plan_make(spec, &(struct kernel_traits){0});
         return true;
+    }
     struct kernel_spec own = *spec;
     own.precision = kernel->precision;
     if (!kernel_suits(kernel, spec->graph) || !kernel->run[spec->pass] ||
@@ -57,6 +66,7 @@ bool instance_create(struct instance *instance, const struct kernel *kernel,
         instance_destroy(instance);
         return false;
     }
+    instance->stages = staged_plan_make(spec, &instance->traits);
     reserve_staging(instance, spec);
     return true;
 }
@@ -146,9 +156,11 @@ static void run_kernel(const struct instance *instance, const struct kernel_call
     struct staging stage = {.instance = instance, .call = call};
     struct kernel_input in[unit->input_count + 1];
     struct kernel_output out[OP_MAX_OUTPUTS] = {0};
-    for (int i = 0; i < unit->input_count; i++)
+    int inputs = seen(instance, unit->input_count);
+    int outputs = seen(instance, unit->output_count);
+    for (int i = 0; i < inputs; i++)
         in[i] = stage_input(&stage, i);
-    for (int i = 0; i < unit->output_count; i++)
+    for (int i = 0; i < outputs; i++)
         out[i] = stage_output(&stage, i);
     struct kernel_call staged = *call;
     staged.in = in;
@@ -158,9 +170,9 @@ static void run_kernel(const struct instance *instance, const struct kernel_call
 
     instance->kernel->run[instance->pass](instance->state, &staged);
 
-    for (int i = 0; instance->pass == PASS_FORWARD && i < unit->output_count; i++)
+    for (int i = 0; instance->pass == PASS_FORWARD && i < outputs; i++)
         stage_out(&stage, &unit->outputs[i], out[i].y, call->out[i].y, false);
-    for (int i = 0; i < unit->input_count; i++)
+    for (int i = 0; i < inputs; i++)
         stage_out(&stage, call->graph->tensors[unit->inputs[i]], in[i].dx, call->in[i].dx,
                   call->in[i].adds);
 }
@@ -176,11 +188,16 @@ void instance_run(const struct instance *instance, const struct kernel_call *cal
     if (instance->pass == PASS_BACKWARD && relu && left_to_engine)
         call->simd->mask(out->dy, out->y, floats);
 
+    struct staged_pass staged;
+    if (instance->stages.present)
+        staged_begin(&instance->stages, call, &staged);
     if (instance->kernel)
-        run_kernel(instance, call);
+        run_kernel(instance, instance->stages.present ? &staged.call : call);
 
     if (instance->pass == PASS_FORWARD && (relu || has_residual) && left_to_engine)
         call->simd->epilogue(out->y, out->y, call->residual, relu, floats);
+    if (instance->stages.present)
+        staged_end(&instance->stages, &staged);
     if (instance->pass == PASS_BACKWARD && has_residual) {
         /* Where it can, the layout gives both gradients one buffer, and there is nothing to do. */
         const struct kernel_input *residual = &call->in[unit->input_count];

@@ -2,7 +2,7 @@
  * leave to the engine. */
 #pragma once
 
-#include "kernels/kernel.h"
+#include "kernels/engine/staged.h"
 
 struct instance {
     const struct kernel *kernel; /* NULL: the pass has nothing for a kernel to do */
@@ -10,6 +10,7 @@ struct instance {
     enum pass pass;
     struct kernel_traits traits; /* the scratch includes the staging area */
     size_t staging_offset;
+    struct staged_plan stages;
 };
 
 /* Whether a unit's pass calls a kernel at all. */

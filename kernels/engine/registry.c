@@ -6,6 +6,7 @@
     X(conv_onednn) X(gemm) X(dense) X(winograd) X(dense_rows) X(dense_matmul) X(depthwise)         \
     X(average_pool) X(pool) X(adaptive_pool) X(resample) X(augment)                                \
     X(activation) X(rows) X(batch_norm) X(pooled_norm) X(merge) X(reduce)                          \
+    X(norm_stages) X(norm_coefficients)                                                            \
     X(matmul) X(movement) X(noise) X(index) X(random)                                              \
     X(embedding) X(mask) X(attention) X(gate_inputs) X(recurrent) X(loss) X(whole_batch)
 // clang-format on

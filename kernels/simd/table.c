@@ -11,6 +11,7 @@ extern const struct bf16_loops OF_VARIANT(bf16_loops), bf16_loops_avx512bf16;
 extern const struct spatial_loops OF_VARIANT(spatial_loops);
 extern const struct element_loops OF_VARIANT(element_loops);
 extern const struct sequence_loops OF_VARIANT(sequence_loops);
+extern const struct stage_loops OF_VARIANT(stage_loops);
 extern const struct update_loops OF_VARIANT(update_loops);
 
 const struct simd OF_VARIANT(simd) = {
@@ -25,6 +26,7 @@ const struct simd OF_VARIANT(simd) = {
     .spatial = &OF_VARIANT(spatial_loops),
     .element = &OF_VARIANT(element_loops),
     .sequence = &OF_VARIANT(sequence_loops),
+    .stages = &OF_VARIANT(stage_loops),
     .update = &OF_VARIANT(update_loops),
     .name = EXPAND_AND_QUOTE(VARIANT),
     .lanes = LANES,

@@ -102,7 +102,7 @@ static void draw_gradients(struct graph *graph, struct unit *unit, struct dice *
     }
     int without = unit->output_count > 1 ? dice_roll(dice, 0, 2 * unit->output_count - 1) : -1;
     for (int i = 0; i < unit->output_count; i++)
-        unit->outputs[i].needs_gradient = i != without;
+        unit->outputs[i].needs_gradient = i != without || (i == 0 && unit->op->has_weight_pass);
 }
 
 struct graph case_draw(const struct op_case *op_case, struct dice *dice, int lanes)
@@ -121,7 +121,7 @@ struct graph case_draw(const struct op_case *op_case, struct dice *dice, int lan
 }
 
 /* Each table ends with a row of zeros. */
-#define CASE_FILES(X) X(spatial) X(adaptive_pool) X(element) X(index) X(sequence) X(loss)
+#define CASE_FILES(X) X(spatial) X(adaptive_pool) X(element) X(index) X(sequence) X(loss) X(stage)
 
 #define DECLARATION(file) extern const struct op_case file##_cases[];
 #define ROW(file) file##_cases,

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/numbers.h"
 #include "base/random.h"
+#include "graph/ops/norm_stages.h"
 #include "kernels/layout.h"
 #include "kernels/threads.h"
 
@@ -200,16 +201,16 @@ static void run_pass(const struct harness *harness, enum pass pass, const struct
     bool forward = pass == PASS_FORWARD;
     bool backward = pass == PASS_BACKWARD;
     bool stored = !unit->op->is_loss;
-    bool has_y = forward || (backward && (unit->epilogue.relu || unit->op->keeps_output));
     struct operand operands[OP_MAX_OUTPUTS + MAX_OPERANDS];
     struct operand *next = operands;
     for (int o = 0; o < unit->output_count; o++) {
+        bool has_y = forward || unit_keeps_output(unit, o, pass);
         bool has_dy = !forward && output_has_gradient(unit, o);
         *next++ = (struct operand){stored && has_y ? Y + o : NO_BUFFER,
                                    stored && has_dy ? DY + o : NO_BUFFER};
     }
     for (int i = 0; i < unit_operand_count(unit); i++) {
-        bool kept = i < unit->input_count && (!backward || unit->op->keeps_inputs);
+        bool kept = unit_keeps_operand(unit, i, pass);
         bool wanted = backward && operand_of(harness, i)->needs_gradient;
         *next++ = (struct operand){forward || kept ? X + i : NO_BUFFER, wanted ? DX + i : NO_BUFFER,
                                    wanted && (adds >> i & 1)};

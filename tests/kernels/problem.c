@@ -1,6 +1,8 @@
 #include "tests/kernels/problem.h"
 
 #include "graph/ops/end.h"
+#include "graph/ops/norm_stages.h"
+#include "tests/kernels/stage_reference.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -78,7 +80,8 @@ struct problem *problem_create(const struct graph *graph, struct dice *dice, int
             p->in[i].values[j] = dice_roll(dice, 0, unit_input(source)->vocabulary - 1);
     }
     bool takes_probabilities = p->unit->op->is_loss && !unit_loss(p->unit)->from_logits;
-    for (size_t i = 0; takes_probabilities && i < p->in[0].count; i++)
+    bool takes_variances = unit_is(p->unit, "norm_coefficients");
+    for (size_t i = 0; (takes_probabilities || takes_variances) && i < p->in[0].count; i++)
         p->in[0].values[i] = fabs(p->in[0].values[i]);
     p->out = draw_array(dice, (size_t)samples * unit_output_elements(p->unit));
     set_output_gradients(p);
@@ -167,11 +170,19 @@ static void run_relu(struct problem *p, reference_op *op)
         p->out.values[i] = fmax(p->out.values[i], 0);
 }
 
-double problem_solve(struct problem *p, reference_op *op)
+static void run_with_epilogue(struct problem *p, reference_op *op)
 {
     run_linear_part(p, op);
     if (p->unit->epilogue.relu)
         run_relu(p, op);
+}
+
+double problem_solve(struct problem *p, reference_op *op)
+{
+    if (unit_has_stage(p->unit) && p->unit->op->has_weight_pass)
+        stages_solve(p, op, run_with_epilogue);
+    else
+        run_with_epilogue(p, op);
     double objective = p->totals.loss / p->batch.global_samples;
     for (size_t i = 0; i < p->out.count; i++)
         objective += p->out.values[i] * p->out.gradient[i];

@@ -1,4 +1,5 @@
 /* Every kernel of every op, through the engine, against the reference. */
+#include "graph/ops/norm_stages.h"
 #include "tests/kernels/problem.h"
 #include "tests/kernels/trial.h"
 
@@ -14,7 +15,12 @@ static int check_kernel(const struct trial *trial, struct problem *const problem
      * That allows four roundings. test_bf16 holds their products to the usual tolerance. */
     if (text_equal(kernel->name, "hpf-bf16"))
         harness_rules(harness)->tolerance = 0x1p-6;
-    if (passes) {
+    /* So does a convolution with a stage of a batch norm. That could move a result across the
+     * kink of its own ReLU, which the float32 kernels are left to show. */
+    bool rounds_stage = kernel->precision == PRECISION_BF16 && unit_has_stage(problems[0]->unit);
+    if (rounds_stage)
+        harness_rules(harness)->tolerance = 0x1p-6;
+    if (passes && !(rounds_stage && problems[0]->unit->epilogue.relu)) {
         uint64_t bits = harness_check_step(harness, problems, 2, trial->adds);
         harness_check_step(harness, problems + 2, 2, ~trial->adds);
         assert_int_equal(harness_check_step(harness, problems, 2, trial->adds), bits);
@@ -37,7 +43,9 @@ static void check_trial(const struct op_case *op_case, struct trial *trial, int 
     for (int k = 0; kernel_at(op_case->op, k); k++) {
         assert_true(k < MAX_KERNELS);
         const struct kernel *kernel = kernel_at(op_case->op, k);
-        for (int i = 0; kernel->precision != solved && i < COUNT_OF(problems); i++) {
+        /* A rounded dy would lose a small correction every time, and not just half the time. */
+        bool rounds = kernel->precision != solved && !unit_has_stage(problems[0]->unit);
+        for (int i = 0; rounds && i < COUNT_OF(problems); i++) {
             problem_round_to_bf16(problems[i]);
             problem_solve(problems[i], op_case->reference);
         }
