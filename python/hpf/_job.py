@@ -124,12 +124,12 @@ class Job:
     def plan_rates(self, steps: int) -> None:
         """A schedule of the user's own reaches the ranks as a table. That ends before the first
         rate that is none, since the training may not come so far."""
-        self.rates_end = math.inf
+        self.rates_end, self.rates_go_on = math.inf, True
         if self.described.schedule is not None:
             self.described.plan_steps(steps)
             sound = (self.described.rates >= 0) & (self.described.rates < math.inf)
             if not sound.all():
-                steps = int(sound.argmin())
+                steps, self.rates_go_on = int(sound.argmin()), False
                 self.described.plan_steps(max(steps, 1))
             self.rates_end = self.values.iterations + steps
 

@@ -19,9 +19,9 @@ from ._job import Job
 from ._metrics import Logs, Scores
 from ._samples import PART_BYTES, Samples
 from ._sources import LOT_S, Lot, Source, Streamed
+from ._stream_watch import StreamWatch
 
 LOTS_AHEAD = 3
-WATCHED_LOTS = 2  # of an epoch, which reach past the batches that Keras has read ahead
 MOST_STEPS = 4096  # of a lot
 KINDS = ("values", "mask", "targets", "weights")  # as in executor/capture.h
 ORDERS = {"train": "train", "test": "evaluate", "predict": "predict"}
@@ -61,6 +61,8 @@ class Runner:
         self.spent = ""  # the folder of a lot that the ranks have open still
         self.pending: deque[Sent] = deque()
         self.predictions: list[list[Any]] = []
+        self.watch = StreamWatch(lambda: None)
+        self.cut_short = False  # this pass takes no more lots
 
     @property
     def needs_outputs(self) -> bool:
@@ -82,7 +84,8 @@ class Runner:
     def hook(self, name: str, *arguments: object) -> None:
         function = getattr(self.callbacks, f"on_{self.mode}_batch_{name}")
         if self.waits:
-            self.job.values.call(function, *arguments)
+            with self.watch.paused():
+                self.job.values.call(function, *arguments)
         else:
             function(*arguments)
 
@@ -94,7 +97,8 @@ class Runner:
         steps = sum(len(each.sizes) for each in [lot, *(sent.lot for sent in self.pending)])
         if too_large or (trains and job.values.iterations + steps > job.rates_end):
             self.drain()
-            job.replan(max(lot.sizes))
+            if too_large or job.rates_go_on:
+                job.replan(max(lot.sizes))
             if trains and job.values.iterations + len(lot.sizes) > job.rates_end:
                 raise InputError(
                     f"the schedule's rate for step {job.rates_end} is negative or not finite"
@@ -206,49 +210,66 @@ class Runner:
         while self.pending:
             self.receive()
 
-    def with_current_values(self, source: Streamed, lots: Iterator[Lot]) -> Iterator[Lot]:
-        """The first lots show whether the stream uses the model. If so, none is read ahead."""
-        for count in itertools.count():
-            if count >= WATCHED_LOTS and not source.uses_model:
-                break
-            self.drain()
-            found: list[Lot] = []
-            self.job.values.call(found.extend, itertools.islice(lots, 1))
-            source.uses_model |= self.job.values.reached
-            if not found:
-                break
-            yield found[0]
-        yield from lots
+    def offer(self, lot: Lot) -> bool:
+        """Whether the pass goes on."""
+        ahead = 1 if self.waits else LOTS_AHEAD
+        while len(self.pending) >= ahead or (self.pending and self.job.ranks.has_answer()):
+            self.receive()
+        self.cut_short |= bool(self.answered_s and self.stops) or self.steps_left <= 0
+        if not self.cut_short:
+            self.send(lot)
+        return not self.cut_short
 
-    def read(self, source: Source, epoch: int, position: int) -> Iterator[Lot]:
-        """The lots before an exception still count."""
-        lots = source.lots(self.most_steps, epoch, position)
-        if isinstance(source, Streamed):
-            source.stream.begin_epoch()
-            lots = self.with_current_values(source, lots)
-        try:
-            yield from lots
-        except Exception:
+    def finish_read(self, source: Streamed, epoch: int) -> None:
+        """Runs all the batches that have been read."""
+        if source.taken:
+            self.offer(source.take_lot(epoch))
+        self.drain()
+
+    def watched(self, source: Streamed, epoch: int, position: int) -> Iterator[tuple[int, Samples]]:
+        """The batches before a stream's exception still count."""
+        batches = source.batches(position)
+        while not self.cut_short:
+            failure, batch = None, None
+            with self.watch.reading():
+                try:
+                    batch = next(batches, None)
+                except Exception as error:
+                    failure = error
+            self.job.values.end_use()
+            if failure is not None:
+                self.finish_read(source, epoch)
+                raise failure
+            if batch is None:
+                return
+            yield batch
+
+    def run_stream(self, source: Streamed, epoch: int, position: int) -> None:
+        """One that uses the model, as to pick hard samples, finds it trained on all before."""
+
+        def catch_up() -> None:
+            self.finish_read(source, epoch)
+            self.job.values.use()
+
+        source.stream.begin_epoch()
+        self.watch = StreamWatch(catch_up)
+        with self.watch.watching(self.job.model, self.job.values.variables):
+            lots = source.lots(self.most_steps, epoch, self.watched(source, epoch, position))
+            all(map(self.offer, lots))
             self.drain()
-            raise
+        source.stream.end_epoch()
 
     def run(self, source: Source, epoch: int = 0, position: int = 0) -> bool:
         """Whether it reached the end of the data. The next lot is read while the ranks work."""
-        complete, self.answered_s = True, 0.0
-        for lot in self.read(source, epoch, position):
-            ahead = 1 if self.waits else LOTS_AHEAD
-            while len(self.pending) >= ahead or (self.pending and self.job.ranks.has_answer()):
-                self.receive()
-            if (self.answered_s and self.stops) or self.steps_left <= 0:
-                complete = False
-                break
-            self.send(lot)
-        self.drain()
+        self.cut_short, self.answered_s = False, 0.0
         if isinstance(source, Streamed):
-            source.stream.end_epoch()
+            self.run_stream(source, epoch, position)
+        else:
+            all(map(self.offer, source.lots(self.most_steps, epoch, position)))
+            self.drain()
         if self.scores:
             self.scores.settle()
-        return complete
+        return not self.cut_short
 
     def score(self, source: Source) -> Logs:
         """As Keras's evaluate does."""

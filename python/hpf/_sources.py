@@ -69,7 +69,7 @@ class Streamed:
     x: Any
     write: Callable[[Samples], Path] = field(init=False)
     shapes: list[tuple[int, ...]] | None = None
-    uses_model: bool = False  # its code does, such as to pick hard samples
+    taken: list[tuple[int, Samples]] = field(default_factory=list)  # for the next lot
     split: int = TRAIN  # as which the ranks read its data sets
 
     @property
@@ -85,7 +85,8 @@ class Streamed:
                 yield step, batch
             position -= batch.size
 
-    def lot_of(self, batches: list[tuple[int, Samples]], epoch: int) -> Lot:
+    def take_lot(self, epoch: int) -> Lot:
+        batches, self.taken = self.taken, []
         samples = Samples(*join_leaves([tuple(batch) for _, batch in batches]))
         step = batches[0][0]
         # To the ranks, the epoch is only what makes --flip and --shift differ from lot to lot.
@@ -93,28 +94,23 @@ class Streamed:
         place["split"] = self.split
         return Lot(step, [batch.size for _, batch in batches], place, samples, is_spent=True)
 
-    def lots(self, most_steps: Callable[[], int], epoch: int, position: int) -> Iterator[Lot]:
-        """They start small, since the ranks wait for the first. The batches before an exception
-        still count."""
-        batches = self.batches(position)
+    def lots(
+        self, most_steps: Callable[[], int], epoch: int, batches: Iterator[tuple[int, Samples]]
+    ) -> Iterator[Lot]:
+        """They start small, since the ranks wait for the first. While a batch is read, those before
+        it may be taken away."""
+        self.taken = []
         for count in itertools.count():
-            taken: list[tuple[int, Samples]] = []
-            end_s, room = time.monotonic() + LOT_S, PART_BYTES
-            try:
-                for step, batch in itertools.islice(
-                    batches, min(most_steps(), 2 ** min(count, 30))
-                ):
-                    taken.append((step, batch))
-                    room -= batch.size * batch.bytes_each
-                    if room <= 0 or time.monotonic() > end_s:
-                        break
-            except Exception:
-                if taken:
-                    yield self.lot_of(taken, epoch)
-                raise
-            if not taken:
+            end_s, room, found = time.monotonic() + LOT_S, PART_BYTES, False
+            for step, batch in itertools.islice(batches, min(most_steps(), 2 ** min(count, 30))):
+                self.taken.append((step, batch))
+                room, found = room - batch.size * batch.bytes_each, True
+                if room <= 0 or time.monotonic() > end_s:
+                    break
+            if not found:
                 return
-            yield self.lot_of(taken, epoch)
+            if self.taken:
+                yield self.take_lot(epoch)
 
 
 Source = Union[Stored, Streamed]

@@ -61,7 +61,6 @@ class Values:
         self.stale = False  # the ranks have newer values
         self.changed = False  # the model has
         self.checksums: list[int] | None = None  # from when the current callback first used them
-        self.reached = False  # it surely did, where otherwise it only may have
         self.iterations = self.fetched_iterations = self.read_iterations()  # the ranks'
         self.planned_rate = self.sent_rate = self.read_rate()
         self.find_variables()
@@ -123,11 +122,16 @@ class Values:
         self.refresh()
         self.checksums = self.sum_up()
 
+    def end_use(self) -> None:
+        if self.checksums is not None and self.checksums != self.sum_up():
+            self.changed = True
+        self.checksums = None
+
     def notice(self, frame: FrameType, event: str, function: object) -> None:
         if event == "call":
             arguments = map(id, frame.f_locals.values())
-            self.reached = is_among(USING, frame) or not self.watched.isdisjoint(arguments)
-            uses = self.reached or is_among(UNSEEN, frame)
+            uses = is_among(USING, frame) or is_among(UNSEEN, frame)
+            uses = uses or not self.watched.isdisjoint(arguments)
         else:
             uses = event == "c_call" and self.on_torch and user_calls_torch(frame, function)
         if uses:
@@ -136,7 +140,7 @@ class Values:
 
     def call(self, function: Callable[..., object], *arguments: object) -> None:
         """Code of the user's, which may read or change the values."""
-        self.checksums, self.reached = None, False
+        self.checksums = None
         profiled = sys.getprofile() is not None
         try:
             if profiled:
@@ -147,8 +151,7 @@ class Values:
         finally:
             if not profiled:
                 sys.setprofile(None)
-            if self.checksums is not None and self.checksums != self.sum_up():
-                self.changed = True
+            self.end_use()
         iterations = self.read_iterations()
         if iterations != self.iterations:
             self.refresh()

@@ -2,12 +2,13 @@
 
 import itertools
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
 from hpf import _job
 from live_support import around, hpf, keras, small
-from twins import CLASSES, Twins, X, Y, classifier
+from twins import CLASSES, LIBRARIES, Twins, X, Y, classifier
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
@@ -51,16 +52,70 @@ class Streams(Twins):
         got = hpf.predict(model, data.DataLoader(x, 3), verbose=0, **self.own)
         self.assert_close(got, model.predict(X, verbose=0))
 
-    def test_a_generator_that_uses_the_model_sees_it_learn(self):
-        model, seen = small(keras), []
+    @staticmethod
+    def biases_before_each(K, model, data):
+        twin, biases = small(K), []
+        twin.set_weights(model.get_weights())
+        for batch in data:
+            biases.append(twin.get_weights()[-1])
+            twin.train_on_batch(*batch)
+        return biases
 
-        def looking():
-            for batch in batches(8, 8, 8, 8, 8):
-                seen.append(model.predict_on_batch(X[:1]).tobytes())
-                yield batch
+    def test_a_generator_finds_the_model_trained_whenever_it_looks(self):
+        for K in LIBRARIES:
+            model, data, seen = small(K), batches(*[3] * 14), []
+            zeros = np.zeros((1, 4))
+            model.predict_on_batch(zeros)  # compiles it
+            looks = {
+                5: lambda model=model: model.get_weights(),
+                6: lambda model=model, x=zeros: model(x),
+                9: lambda model=model, x=zeros: model.predict_on_batch(x),
+                12: lambda model=model: ThreadPoolExecutor(1).submit(model.get_weights).result(),
+            }
 
-        self.fit(model, looking())
-        self.assertGreaterEqual(len(set(seen)), 3)
+            def looking(model=model, data=data, looks=looks, seen=seen):
+                for step, batch in enumerate(data):
+                    if step in looks:
+                        looks[step]()
+                        seen.append(int(model.optimizer.iterations.numpy()))
+                        seen.append(model.get_weights()[-1])
+                    yield batch
+
+            expected = self.biases_before_each(K, model, data)
+            self.fit(model, looking())
+            self.assert_close(seen, [each for step in looks for each in (step, expected[step])])
+
+    @unittest.skipUnless(ON_TENSORFLOW, "needs TensorFlow")
+    def test_tf_data_that_uses_the_model(self):
+        import tensorflow as tf
+
+        def in_a_graph(model):
+            return (
+                tf.data.Dataset.from_tensor_slices(X[:40])
+                .batch(4)
+                .map(lambda x: (x, targets(model)))
+            )
+
+        def in_python(model):
+            shapes = tuple(tf.TensorSpec((4, size)) for size in (4, 2))
+            return tf.data.Dataset.from_generator(lambda: by_hand(model), output_signature=shapes)
+
+        def targets(model):
+            return tf.ones((4, 2)) + model.layers[-1].bias
+
+        def by_hand(model):
+            return ((x, targets(model)) for x in X[:40].reshape(10, 4, 4))
+
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        options.experimental_optimization.apply_default_optimizations = False
+        for K, make in itertools.product(LIBRARIES, (in_a_graph, in_python)):
+            model, twin = small(K), small(K)
+            twin.set_weights(model.get_weights())
+            for batch in by_hand(twin):
+                twin.train_on_batch(*batch)
+            self.fit(model, make(model).with_options(options))
+            self.assert_close(model.get_weights(), twin.get_weights())
 
     def test_arrays_beside_a_stream_are_scored_in_batches_of_32(self):
         def script(K, fit):
