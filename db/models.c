@@ -2,6 +2,7 @@
 #include "db/private.h"
 #include "db/store.h"
 #include "graph/ops/builder.h"
+#include "graph/slices.h"
 
 #include <stdlib.h>
 
@@ -201,6 +202,7 @@ static void finish_graph(struct database *db, const struct recipe *recipe, struc
 {
     struct unit *stored = COPY(graph->units, graph->unit_count);
     graph->precision = recipe->precision;
+    slices_find(graph, &recipe->optimizer);
     graph_finish(graph, recipe->norm_group);
     for (int u = 0; u < graph->unit_count; u++)
         sql_expect(db, graph->units[u].kind == stored[u].kind, "a unit's kind");

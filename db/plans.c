@@ -79,6 +79,7 @@ static const struct column chunk_columns[] = {
     COLUMN(struct plan_chunk, first_unit),
     COLUMN(struct plan_chunk, unit_count),
     COLUMN(struct plan_chunk, segments),
+    COLUMN(struct plan_chunk, rounds),
 };
 static const struct table chunks = TABLE("plan_chunk", "plan_id, chunk, partition", chunk_columns);
 

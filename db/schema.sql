@@ -179,6 +179,7 @@ CREATE TABLE baseline (
 CREATE TABLE plan_chunk (
     plan_id INTEGER NOT NULL REFERENCES plan, chunk INTEGER NOT NULL, partition INTEGER NOT NULL,
     first_unit INTEGER NOT NULL, unit_count INTEGER NOT NULL, segments INTEGER NOT NULL,
+    rounds INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (plan_id, chunk)
 ) WITHOUT ROWID;
 

@@ -9,7 +9,8 @@
 #define RULE(member) FIELD(struct weight_rules, member)
 
 const struct field weight_rule_fields[] = {RULE(l1),    RULE(l2),   RULE(constraint), RULE(axes),
-                                           RULE(least), RULE(most), RULE(rate),       {0}};
+                                           RULE(least), RULE(most), RULE(rate),       RULE(slices),
+                                           RULE(place), {0}};
 
 size_t unit_output_elements(const struct unit *unit)
 {
@@ -87,9 +88,14 @@ bool *graph_optimized_weights(const struct graph *graph)
     return optimized;
 }
 
-size_t weight_stride(const struct weight *weight)
+size_t weight_array_floats(const struct weight *weight)
 {
     return round_up(shape_elements(&weight->shape), ARENA_ALIGNMENT / sizeof(float));
+}
+
+size_t weight_stride(const struct weight *weight)
+{
+    return weight_array_floats(weight) * (size_t)(1 + weight->slices.arrays);
 }
 
 size_t graph_unit_weight_floats(const struct graph *graph, int unit)

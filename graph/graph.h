@@ -25,6 +25,7 @@ struct tensor {
     /* Set by graph_finish. */
     bool needs_gradient; /* it lies between a weight that trains and a loss */
     int *readers, reader_count;
+    bool may_round; /* under bf16, a copy of it or of its gradient may be bfloat16 */
 };
 
 /* One call of a layer. A shared layer has an entry for each call. */
@@ -34,7 +35,7 @@ struct layer {
     int unit; /* where its output is computed */
 };
 
-/* A weight's regularizer and constraint. */
+/* A weight's regularizer and constraint, and what its Keras does differently for it. */
 struct weight_rules {
     double l1, l2;
     /* Empty, "non_neg", or a limit on the norm over `axes` (as bits): "unit_norm", or "norm", which
@@ -42,9 +43,22 @@ struct weight_rules {
     char constraint[16];
     int axes;
     double least, most, rate;
+    /* Empty, or whose optimizer would get its gradient from TensorFlow: see graph/slices.h. */
+    char slices[8];
+    int place; /* among the variables of the optimizer's `nadam_variables` */
 };
 
 extern const struct field weight_rule_fields[];
+
+/* How a table's gradient is made of slices, one for each id that was looked up. */
+struct slices {
+    /* The gradient is followed by so many arrays of its size: the sums of the slices' squares, and
+     * then of their magnitudes. A norm is taken from the first. */
+    int arrays;
+    bool in_rule; /* the optimizer's rule reads those in place of the gradient's own */
+    bool lazy;    /* only rows that were looked up move, and their squares are above zero */
+    double limit; /* of each slice's values, which stands for that of the gradient's; or 0 */
+};
 
 struct weight {
     char name[32];
@@ -59,7 +73,8 @@ struct weight {
     bool is_statistic;
     /* Whatever its unit does, it never moves, has no optimizer's state, and counts in no norm. */
     bool frozen;
-    bool no_decay; /* the optimizer's weight decay leaves it out */
+    bool no_decay;        /* the optimizer's weight decay leaves it out */
+    struct slices slices; /* set by slices_find */
 };
 
 /* What rewrites have joined to a unit, which then computes relu(op(inputs) + residual), or
@@ -256,7 +271,9 @@ int graph_group_size(const struct graph *graph);
 /* For each weight, weight_is_optimized of it or of any copy. The caller frees the list. */
 bool *graph_optimized_weights(const struct graph *graph);
 
-/* Floats that a weight, or all of a unit's weights, take in memory, with alignment. */
+/* Floats that a weight, or all of a unit's weights, take in memory, with alignment. A stride has
+ * room for the arrays of the weight's slices, each as long as the first function says. */
+size_t weight_array_floats(const struct weight *weight);
 size_t weight_stride(const struct weight *weight);
 size_t graph_unit_weight_floats(const struct graph *graph, int unit);
 

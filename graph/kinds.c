@@ -2,6 +2,7 @@
 #include "base/names.h"
 #include "base/numbers.h"
 #include "graph/graph.h"
+#include "graph/rounding.h"
 
 #include <stdlib.h>
 
@@ -35,6 +36,19 @@ static void write_settings(const struct unit *unit, struct text *text)
         text_append(text, " frozen=1");
 }
 
+/* Of the rules, only what changes the work. */
+static void write_weight(const struct weight *weight, struct text *text)
+{
+    struct weight_rules rules = weight->rules;
+    *rules.slices = '\0';
+    rules.place = 0;
+    text_append(text, " [%s", shape_text(&weight->shape).text);
+    fields_write(weight_rule_fields, &rules, text);
+    if (weight->slices.arrays || weight->slices.limit > 0)
+        text_append(text, " slices=%d", weight->slices.arrays);
+    text_append(text, "]");
+}
+
 static char *signature_of(const struct graph *graph, int u)
 {
     const struct unit *unit = &graph->units[u];
@@ -49,11 +63,8 @@ static char *signature_of(const struct graph *graph, int u)
     for (const struct tensor *out = unit->outputs; out < unit->outputs + unit->output_count; out++)
         text_append(&text, " %s%s", shape_text(&out->shape).text,
                     unit->needs_gradient && !out->needs_gradient ? ":none" : "");
-    for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++) {
-        text_append(&text, " [%s", shape_text(&graph->weights[w].shape).text);
-        fields_write(weight_rule_fields, &graph->weights[w].rules, &text);
-        text_append(&text, "]");
-    }
+    for (int w = unit->first_weight; w < unit->first_weight + unit->weight_count; w++)
+        write_weight(&graph->weights[w], &text);
     write_settings(unit, &text);
     if (unit_uses_groups(unit))
         text_append(&text, " group=%d", graph_unit_group(graph, unit));
@@ -119,9 +130,12 @@ static void choose_counting(struct graph *graph)
     int terms = 0;
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
         terms += (unit->op->is_loss && !unit->stops_gradient) || unit->op->adds_to_loss;
+    bool clips_slices = false; /* which cannot be scaled afterwards */
+    for (int w = 0; w < graph->weight_count; w++)
+        clips_slices |= graph->weights[w].slices.limit > 0;
     for (struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
         if (unit->statistics.counts_rows)
-            unit->statistics.always = terms > 1;
+            unit->statistics.always = terms > 1 || clips_slices;
 }
 
 void graph_finish(struct graph *graph, int norm_group)
@@ -132,6 +146,7 @@ void graph_finish(struct graph *graph, int norm_group)
         follow_weights(graph, u);
     for (int u = graph->unit_count - 1; u >= 0; u--)
         follow_gradients(graph, u);
+    rounding_find(graph);
     find_kinds(graph);
 }
 

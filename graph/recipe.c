@@ -111,6 +111,8 @@ const struct field optimizer_fields[] = {
     FIELD(struct optimizer, weight_decay),
     FIELD(struct optimizer, initial_accumulator),
     FIELD(struct optimizer, schedule_decay),
+    FIELD(struct optimizer, nadam_variables),
+    FIELD(struct optimizer, nadam_counter),
     FIELD(struct optimizer, nesterov),
     FIELD(struct optimizer, amsgrad),
     FIELD(struct optimizer, centered),

@@ -27,6 +27,10 @@ struct optimizer {
     double beta_1, beta_2, rho, epsilon, weight_decay;
     double initial_accumulator; /* Adagrad's */
     double schedule_decay;      /* how fast Nadam's momentum rises */
+    /* In a TensorFlow graph, Keras 2's Nadam multiplies its product of momenta once for each of so
+     * many variables, and not once a step. It leaves out the variable whose place, added to the
+     * counter, is two more than the number of steps taken. */
+    int nadam_variables, nadam_counter;
     bool nesterov, amsgrad, centered;
     bool epsilon_outside; /* of the square root, in RMSprop and Adagrad */
     double clip_value, clip_norm, global_clip_norm;

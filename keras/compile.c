@@ -88,6 +88,28 @@ static bool asks_for_accuracy(const json_t *compile)
     return asks;
 }
 
+/* Keras 2 runs on TensorFlow alone. A file of Keras 3 does not say what it ran on. */
+static void mark_slices(struct graph *graph, const json_t *optimizer)
+{
+    const json_t *config = json_member(optimizer, "config");
+    const json_t *inner = json_member(json_member(config, "inner_optimizer"), "config");
+    bool legacy = json_member(inner ? inner : config, "decay") != NULL;
+    bool *from_data = NEW(bool, graph->unit_count);
+    for (int u = 0; u < graph->unit_count; u++) {
+        const struct unit *unit = &graph->units[u];
+        from_data[u] = unit->op->is_input;
+        for (int i = 0; i < unit->input_count; i++)
+            from_data[u] |= from_data[graph->tensors[unit->inputs[i]]->unit];
+        if (from_data[u] && unit_is(unit, "embedding"))
+            TEXT_SET(graph->weights[graph->weights[unit->first_weight].original].rules.slices,
+                     legacy ? "legacy" : "keras2");
+    }
+    for (struct weight *weight = graph->weights; weight < graph->weights + graph->weight_count;
+         weight++)
+        weight->rules = graph->weights[weight->original].rules;
+    free(from_data);
+}
+
 bool keras_read_compile(const struct keras_reader *reader, const json_t *compile,
                         const struct keras_output *outputs, int count, struct error *err)
 {
@@ -99,6 +121,8 @@ bool keras_read_compile(const struct keras_reader *reader, const json_t *compile
     model->default_loss = !json_member(compile, "loss") && !overrides->loss;
     bool ok = keras_read_optimizer(optimizer, reader->standalone, &overrides->optimizer,
                                    &model->optimizer, err);
+    if (reader->keras_2 && !reader->standalone && optimizer && !overrides->optimizer.name)
+        mark_slices(&model->graph, optimizer);
 
     for (int port = 0; ok && port < count; port++)
         ok = read_loss(compile, overrides->loss, outputs, count, port, model, err);

@@ -12,10 +12,19 @@ static bool is_regularized(const struct weight *weight)
     return weight->rules.l1 != 0 || weight->rules.l2 != 0;
 }
 
+/* Array 0 is the gradient, and the others are those of its slices. */
+static float *gradient_array(const struct trained *trained, int array)
+{
+    return trained->parameter.gradient + (size_t)array * weight_array_floats(trained->weight);
+}
+
 double optimizer_squares(const struct trained *trained)
 {
     if (trained->weight->is_statistic || trained->weight->frozen)
         return 0;
+    if (trained->weight->slices.arrays)
+        return trained->simd->update->measure(gradient_array(trained, 1), 1, 0,
+                                              trained->parameter.count);
     return trained->simd->update->measure(trained->parameter.gradient, 0, 1,
                                           trained->parameter.count);
 }
@@ -38,6 +47,10 @@ double optimizer_complete(const struct trained *trained, double scale)
         trained->simd->update->regularize(trained->parameter.values, trained->parameter.gradient,
                                           (float)scale, (float)weight->rules.l1,
                                           (float)weight->rules.l2, trained->parameter.count);
+    for (int array = 1; scale != 1 && array <= weight->slices.arrays; array++)
+        trained->simd->update->regularize(trained->parameter.values, gradient_array(trained, array),
+                                          (float)(array == 1 ? scale * scale : scale), 0, 0,
+                                          trained->parameter.count);
     return trained->optimizer->global_clip_norm > 0 ? optimizer_squares(trained) : 0;
 }
 
@@ -52,16 +65,26 @@ static double nadam_momentum(const struct optimizer *optimizer, double t)
     return optimizer->beta_1 * (1 - pow(0.96, t * optimizer->schedule_decay) / 2);
 }
 
-/* Nadam is Adam with a part of the fresh gradient. `t` counts from 1. */
-static void look_ahead(const struct optimizer *optimizer, int64_t t, struct update *update)
+/* How often the momentum of step `t` enters the product, for the first so many variables. */
+static double nadam_factors(const struct optimizer *optimizer, int64_t t, double variables)
 {
+    double left_out = (double)(t + 1 - optimizer->nadam_counter);
+    return optimizer->nadam_variables ? variables - (left_out >= 0 && left_out < variables) : 1;
+}
+
+/* Nadam is Adam with a part of the fresh gradient. */
+static void look_ahead(const struct optimizer *optimizer, int place, struct update *update)
+{
+    int64_t t = update->step + 1;
+    double rate = optimizer_rate(optimizer, update->step);
     double product = 1;
     for (int64_t i = 1; i <= t && product > 1e-12; i++)
-        product *= nadam_momentum(optimizer, (double)i);
+        product *=
+            pow(nadam_momentum(optimizer, (double)i),
+                nadam_factors(optimizer, i, i < t ? optimizer->nadam_variables : place + 1.0));
     double next = nadam_momentum(optimizer, (double)t + 1);
-    update->fresh_rate =
-        (float)(update->rate * (1 - nadam_momentum(optimizer, (double)t)) / (1 - product));
-    update->rate = (float)(update->rate * next / (1 - product * next));
+    update->fresh_rate = (float)(rate * (1 - nadam_momentum(optimizer, (double)t)) / (1 - product));
+    update->rate = (float)(rate * next / (1 - product * next));
     update->second_scale = (float)(1 / (1 - pow(optimizer->beta_2, (double)t)));
 }
 
@@ -96,10 +119,11 @@ struct update optimizer_prepare(const struct optimizer *optimizer, int64_t step,
         .outer_epsilon = (float)outer,
         .nesterov = optimizer->nesterov,
         .amsgrad = optimizer->amsgrad,
-        .centered = optimizer->centered};
+        .centered = optimizer->centered,
+        .step = step};
     double t = (double)step + 1;
     if (text_equal(optimizer->name, "nadam"))
-        look_ahead(optimizer, step + 1, &update);
+        look_ahead(optimizer, 0, &update);
     else if (update.rule == UPDATE_ADAM)
         update.rate =
             (float)(rate * sqrt(1 - pow(optimizer->beta_2, t)) / (1 - pow(optimizer->beta_1, t)));
@@ -119,13 +143,40 @@ static void move_statistic(const struct trained *trained)
     }
 }
 
+static void follow_slices(const struct trained *trained, struct update *update)
+{
+    const struct slices *slices = &trained->weight->slices;
+    if (slices->limit > 0)
+        update->clip_value = 0;
+    if (slices->in_rule || slices->lazy)
+        update->slices_gap = weight_array_floats(trained->weight);
+    update->slices_in_rule = slices->in_rule;
+    update->keeps_unused_rows = slices->lazy;
+    update->keeps_their_state = slices->lazy && update->rule != UPDATE_ADAM;
+}
+
+static void clear_arrays(const struct trained *trained, int first)
+{
+    enum { RUN = 4096 };
+    size_t count = trained->parameter.count;
+    for (int array = first; array <= trained->weight->slices.arrays; array++) {
+        float *values = gradient_array(trained, array);
+#pragma omp parallel for if (threads_pay_off(count))
+        for (size_t at = 0; at < count; at += RUN)
+            memset(values + at, 0, MIN(RUN, count - at) * sizeof(float));
+    }
+}
+
 void optimizer_move(const struct trained *trained, struct update update, double squares)
 {
     struct parameter parameter = trained->parameter;
     if (trained->optimizer->clip_norm > 0)
         update.scale = clipping(squares, trained->optimizer->clip_norm);
+    if (trained->optimizer->nadam_variables && text_equal(trained->optimizer->name, "nadam"))
+        look_ahead(trained->optimizer, trained->weight->rules.place, &update);
     if (trained->weight->no_decay)
         update.shrink = 0;
+    follow_slices(trained, &update);
     if (trained->weight->frozen)
         optimizer_clear(trained);
     else if (trained->weight->is_statistic)
@@ -133,15 +184,12 @@ void optimizer_move(const struct trained *trained, struct update update, double 
     else
         trained->simd->update->step(&update, parameter.values, parameter.gradient, parameter.state,
                                     parameter.stride, parameter.count);
+    clear_arrays(trained, 1);
 }
 
 void optimizer_clear(const struct trained *trained)
 {
-    enum { RUN = 4096 };
-    struct parameter parameter = trained->parameter;
-#pragma omp parallel for if (threads_pay_off(parameter.count))
-    for (size_t at = 0; at < parameter.count; at += RUN)
-        memset(parameter.gradient + at, 0, MIN(RUN, parameter.count - at) * sizeof(float));
+    clear_arrays(trained, 0);
 }
 
 void optimizer_constrain(const struct trained *trained)

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum update_rule {
     UPDATE_SGD,
@@ -25,6 +26,12 @@ struct update {
     float second_scale, epsilon;
     float outer_epsilon; /* which RMSprop and Adagrad add to the root */
     bool nesterov, amsgrad, centered;
+    int64_t step; /* counted from 0 */
+
+    /* Of a table whose gradient is made of slices, as in `struct slices`. */
+    size_t slices_gap; /* from the gradient to the next of its arrays; 0 if the rule needs none */
+    bool slices_in_rule;
+    bool keeps_unused_rows, keeps_their_state;
 };
 
 struct update_loops {

@@ -42,12 +42,17 @@ void buckets_add(struct collectives *collectives, const struct graph *graph,
         for (int w = graph->units[u].first_weight + graph->units[u].weight_count - 1; cutter.below;
              w--) {
             /* The copies of a shared weight are added up within each replica. Buckets of their own
-             * give a replica the same shards of every copy. */
-            bool alone = sharded && collectives->ties.is_tied[graph->weights[w].original];
+             * give a replica the same shards of every copy, and of each array of a table's slices.
+             */
+            const struct weight *weight = &graph->weights[w];
+            bool alone =
+                sharded && (collectives->ties.is_tied[weight->original] || weight->slices.arrays);
             cut(&cutter, alone);
-            cutter.below -= weight_stride(&graph->weights[w]);
-            cutter.pending += weight_stride(&graph->weights[w]);
-            cut(&cutter, alone);
+            for (int array = 0; array <= weight->slices.arrays; array++) {
+                cutter.below -= weight_array_floats(weight);
+                cutter.pending += weight_array_floats(weight);
+                cut(&cutter, alone);
+            }
         }
     }
     cut(&cutter, true);

@@ -62,12 +62,13 @@ static void add_tie(struct collectives *collectives, int t)
     struct rank_group group = {.partitions = tie->partitions,
                                .partition_count = tie->partition_count};
     if (tie->copy_count)
-        *APPEND(collectives->items, collectives->count) =
-            (struct collective){.purpose = PURPOSE_TIE,
-                                .algorithm = algorithm_find(COLLECTIVE_ALLREDUCE, "ring"),
-                                .group = collectives_add_group(collectives, group),
-                                .source = t,
-                                .count = shape_elements(&tie->weight->shape)};
+        *APPEND(collectives->items, collectives->count) = (struct collective){
+            .purpose = PURPOSE_TIE,
+            .algorithm = algorithm_find(COLLECTIVE_ALLREDUCE, "ring"),
+            .group = collectives_add_group(collectives, group),
+            .source = t,
+            .count = tie->weight->slices.arrays ? weight_stride(tie->weight)
+                                                : shape_elements(&tie->weight->shape)};
 }
 
 static void add_statistics(struct collectives *collectives, const struct graph *graph,

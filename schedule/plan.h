@@ -23,6 +23,7 @@ struct layout {
 struct plan_chunk {
     int first_unit, unit_count;
     int segments; /* of recomputation, or 0 */
+    bool rounds;  /* its tensors leave it as bfloat16 if they may, and their gradients return so */
 };
 
 /* Where one partition's time and memory go. The times add up to the step. */

@@ -76,6 +76,8 @@ static bool check_weight(const struct weight *weight, bool has_values, struct er
     if (*plain.distribution ? !text_has_word(distributions, plain.distribution) : !has_values)
         return error_input(err, "its initializer needs a distribution, one of: %s", distributions);
     const struct weight_rules *rules = &weight->rules;
+    if (*rules->slices && !text_has_word("keras3 keras2 legacy", rules->slices))
+        return error_input(err, "'slices' must be keras3, keras2 or legacy");
     if ((*rules->constraint && !text_has_word("non_neg unit_norm norm", rules->constraint)) ||
         rules->axes < 0 || rules->axes >= 1 << weight->shape.rank)
         return error_input(err,

@@ -5,8 +5,10 @@
 
 enum { EXACT_IDS = 1 << 24 };
 
-static const struct field embedding_fields[] = {
-    FIELD(struct embedding_settings, vocabulary), FIELD(struct embedding_settings, width), {0}};
+static const struct field embedding_fields[] = {FIELD(struct embedding_settings, vocabulary),
+                                                FIELD(struct embedding_settings, width),
+                                                FIELD(struct embedding_settings, shared),
+                                                {0}};
 static const struct field mask_fields[] = {
     FIELD(struct mask_settings, rank), FIELD(struct mask_settings, hidden_value), {0}};
 static const struct field average_fields[] = {

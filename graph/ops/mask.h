@@ -5,6 +5,9 @@
 
 struct embedding_settings {
     int vocabulary, width;
+    /* All samples have the same ids and the same gradients, whose sum over the batch is one slice
+     * (graph/slices.h). */
+    bool shared;
 };
 
 /* The weight is "embeddings". */

@@ -6,6 +6,12 @@
 struct slots {
     float *next;
     size_t stride, width;
+    const vec_bits *changing; /* the lanes that may change, or NULL for all */
+};
+
+/* A table's gradient may have the square and the magnitude of its slices, and not its own. */
+struct gradient {
+    vec value, square, magnitude;
 };
 
 INLINE vec peek(const struct slots *slots)
@@ -15,7 +21,8 @@ INLINE vec peek(const struct slots *slots)
 
 INLINE vec put(struct slots *slots, vec value)
 {
-    vec_store(slots->next, value, slots->width);
+    vec kept = slots->changing ? vec_select(*slots->changing, value, peek(slots)) : value;
+    vec_store(slots->next, kept, slots->width);
     slots->next += slots->stride;
     return value;
 }
@@ -41,53 +48,53 @@ INLINE vec sgd(const struct update *u, struct slots *slots, vec g)
     return u->nesterov ? g * u->rate - velocity * u->momentum : -velocity;
 }
 
-INLINE vec adam(const struct update *u, struct slots *slots, vec g)
+INLINE vec adam(const struct update *u, struct slots *slots, struct gradient g)
 {
-    vec first = moving_mean(slots, u->first_share, g);
-    vec second = moving_mean(slots, u->second_share, g * g);
+    vec first = moving_mean(slots, u->first_share, g.value);
+    vec second = moving_mean(slots, u->second_share, g.square);
     if (u->amsgrad)
         second = moving_most(slots, 1, second);
-    return (first * u->rate + g * u->fresh_rate) /
+    return (first * u->rate + g.value * u->fresh_rate) /
            (vec_sqrt(second * u->second_scale) + u->epsilon);
 }
 
-INLINE vec adamax(const struct update *u, struct slots *slots, vec g)
+INLINE vec adamax(const struct update *u, struct slots *slots, struct gradient g)
 {
-    vec first = moving_mean(slots, u->first_share, g);
-    return first * u->rate / (moving_most(slots, 1 - u->second_share, vec_abs(g)) + u->epsilon);
+    vec first = moving_mean(slots, u->first_share, g.value);
+    return first * u->rate / (moving_most(slots, 1 - u->second_share, g.magnitude) + u->epsilon);
 }
 
-INLINE vec rmsprop(const struct update *u, struct slots *slots, vec g)
+INLINE vec rmsprop(const struct update *u, struct slots *slots, struct gradient g)
 {
-    vec second = moving_mean(slots, u->second_share, g * g);
+    vec second = moving_mean(slots, u->second_share, g.square);
     if (u->centered) {
-        vec first = moving_mean(slots, u->second_share, g);
+        vec first = moving_mean(slots, u->second_share, g.value);
         second -= first * first;
     }
-    vec change = g * u->rate / (vec_sqrt(second + u->epsilon) + u->outer_epsilon);
+    vec change = g.value * u->rate / (vec_sqrt(second + u->epsilon) + u->outer_epsilon);
     return u->momentum == 0 ? change : put(slots, peek(slots) * u->momentum + change);
 }
 
 /* The sum starts at zero like all state, so its initial value is part of epsilon. */
-INLINE vec adagrad(const struct update *u, struct slots *slots, vec g)
+INLINE vec adagrad(const struct update *u, struct slots *slots, struct gradient g)
 {
-    return g * u->rate /
-           (vec_sqrt(put(slots, peek(slots) + g * g) + u->epsilon) + u->outer_epsilon);
+    return g.value * u->rate /
+           (vec_sqrt(put(slots, peek(slots) + g.square) + u->epsilon) + u->outer_epsilon);
 }
 
-INLINE vec adadelta(const struct update *u, struct slots *slots, vec g)
+INLINE vec adadelta(const struct update *u, struct slots *slots, struct gradient g)
 {
-    vec second = moving_mean(slots, u->second_share, g * g);
-    vec change = g * vec_sqrt(peek(slots) + u->epsilon) / vec_sqrt(second + u->epsilon);
-    moving_mean(slots, u->second_share, change * change);
-    return change * u->rate;
+    vec second = moving_mean(slots, u->second_share, g.square);
+    vec ratio = (peek(slots) + u->epsilon) / (second + u->epsilon);
+    moving_mean(slots, u->second_share, g.square * ratio);
+    return g.value * vec_sqrt(ratio) * u->rate;
 }
 
-INLINE vec change_of(const struct update *u, struct slots slots, vec g)
+INLINE vec change_of(const struct update *u, struct slots slots, struct gradient g)
 {
     switch (u->rule) {
     case UPDATE_SGD:
-        return sgd(u, &slots, g);
+        return sgd(u, &slots, g.value);
     case UPDATE_ADAM:
         return adam(u, &slots, g);
     case UPDATE_RMSPROP:
@@ -101,6 +108,21 @@ INLINE vec change_of(const struct update *u, struct slots slots, vec g)
     }
 }
 
+INLINE vec sliced_change_of(const struct update *u, struct slots slots, struct gradient g,
+                            const float *squares)
+{
+    vec square = vec_load(squares, slots.width);
+    vec_bits used = square != 0;
+    if (u->slices_in_rule)
+        g.square = square * (u->scale * u->scale);
+    if (u->slices_in_rule && u->rule == UPDATE_ADAMAX)
+        g.magnitude = vec_load(squares + u->slices_gap, slots.width) * u->scale;
+    vec_bits changing = u->keeps_their_state ? used : ~(vec_bits){0};
+    slots.changing = &changing;
+    vec change = change_of(u, slots, g);
+    return u->keeps_unused_rows ? vec_select(used, change, (vec){0}) : change;
+}
+
 INLINE void step_at(const struct update *u, float *values, float *gradient, struct slots slots)
 {
     vec g = vec_load(gradient, slots.width) * u->scale;
@@ -108,8 +130,11 @@ INLINE void step_at(const struct update *u, float *values, float *gradient, stru
         vec limit = vec_all(u->clip_value);
         g = vec_select(g > limit, limit, vec_select(g < -limit, -limit, g));
     }
+    struct gradient whole = {.value = g, .square = g * g, .magnitude = vec_abs(g)};
+    vec change = u->slices_gap ? sliced_change_of(u, slots, whole, gradient + u->slices_gap)
+                               : change_of(u, slots, whole);
     vec old = vec_load(values, slots.width);
-    vec_store(values, old - old * u->shrink - change_of(u, slots, g), slots.width);
+    vec_store(values, old - old * u->shrink - change, slots.width);
     vec_store(gradient, (vec){0}, slots.width);
 }
 

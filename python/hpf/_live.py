@@ -41,7 +41,9 @@ def steps_eagerly(model: Any) -> bool:
 
 def steps_in_graphs(model: Any) -> bool:
     """Those of TensorFlow."""
-    return backend_name(model) == "tensorflow" and not model.run_eagerly
+    if backend_name(model) != "tensorflow" or model.run_eagerly:
+        return False
+    return not importlib.import_module("tensorflow").config.functions_run_eagerly()
 
 
 def inner_module(thing: Any, name: str) -> Any:

@@ -165,6 +165,25 @@ def shares_state(optimizer: Any, settings: Mapping[str, Any]) -> bool:
     )
 
 
+def note_nadam_in_graph(
+    model: Any, optimizer: Any, header: dict[str, Any], variables: Sequence[Any]
+) -> None:
+    """See nadam_variables in graph/recipe.h. Keras counts in Python, as it traces its step, and
+    traces twice if that builds the optimizer."""
+    if optimizer is None or header["optimizer"]["name"] != "nadam" or hasattr(optimizer, "_hyper"):
+        return
+    if not _live.is_keras_2(model) or not _live.steps_in_graphs(model):
+        return
+    used = set(map(id, variables))
+    order = [id(each) for each in model.trainable_variables if id(each) in used]
+    places = {key: place for place, key in enumerate(order)}
+    untraced = is_built(optimizer) and model.train_function is None
+    counter = optimizer._u_product_counter if untraced else len(order) + 1
+    header["optimizer"].update(nadam_variables=len(order), nadam_counter=counter)
+    for weight, variable in zip(header["weights"], variables):
+        weight.setdefault("rules", {})["place"] = places.get(id(variable), 0)
+
+
 def set_iterations(optimizer: Any, settings: Mapping[str, Any], steps: int) -> None:
     """Nadam also keeps the product of all its momenta, which hpf computes from the count."""
     import numpy as np
@@ -174,4 +193,8 @@ def set_iterations(optimizer: Any, settings: Mapping[str, Any], steps: int) -> N
     if product is not None:
         counts = np.arange(1, min(steps, 10**6) + 1)
         momenta = settings["beta_1"] * (1 - 0.5 * 0.96 ** (counts * settings["schedule_decay"]))
-        product.assign(np.float32(np.prod(momenta)))
+        variables, counter = settings.get("nadam_variables", 0), settings.get("nadam_counter", 0)
+        left_out = (counts + 1 >= counter) & (counts + 1 < counter + variables)
+        product.assign(np.float32(np.prod(momenta ** (max(variables, 1) - left_out))))
+        if hasattr(optimizer, "_u_product_counter"):
+            optimizer._u_product_counter = counter or steps + 1

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/stop.h"
 #include "graph/rewrites/rewrite.h"
+#include "graph/slices.h"
 #include "kernels/bf16.h"
 #include "kernels/engine/registry.h"
 #include "planner/planner.h"
@@ -134,6 +135,7 @@ bool tune_study(struct session *session, const struct tune_request *request,
     if (request->precision)
         model->graph.precision = (enum precision)(request->precision - 1);
     graph_rewrite(&model->graph, all_rewrites);
+    slices_find(&model->graph, &model->optimizer);
     struct study study = {
         .common = {.session = session, .request = request, .graph = &model->graph},
         .observer = observer};

@@ -50,8 +50,7 @@ class EitherKeras:
         kinds = self.K.optimizers
         yield lambda: kinds.SGD(kinds.schedules.CosineDecay(0.05, 12), momentum=0.9)
         yield lambda: kinds.Adam(0.02, amsgrad=True)
-        if self.K is keras:  # Keras 2's departs from the formula
-            yield lambda: kinds.Nadam(0.02)
+        yield lambda: kinds.Nadam(0.02)
         yield lambda: kinds.RMSprop(0.01, momentum=0.5, centered=True)
         yield lambda: kinds.Adagrad(0.1)
 

@@ -300,6 +300,7 @@ def record(layer: Any, call: Any, named: dict[str, Any], description: dict[str, 
     node = node_for(
         LayerCall(layer, step, masked, "training" in named), inputs, bool(named.get("training"))
     )
+    node.unbatched = not isinstance(rows, Batch)
     tensors = [
         Traced(
             make("result", [node], shape[shape[0] == 1 :], {"place": place}),

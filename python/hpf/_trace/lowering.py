@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _commands, _live, _weights
+from .. import _commands, _live, _optimizer, _weights
+from . import slices
 from .steps import Steps, in_order
 from .tracing import Trace
 
@@ -33,6 +34,7 @@ def lower(
     """`settings` are as in a Keras file's compile_config, and `words` are hpf-tune's."""
     model, steps = trace.recording.model, Steps()
     trained = set(map(id, _live.trained_variables(model)))
+    tables = slices.prepare(trace, trained, optimizer)
     nodes = in_order([*trace.roots(), *trace.ports])
     if not trace.recording.training:  # a batch norm is one unit only if all of it is frozen
         norms = [node for node in nodes if node.layer[1] == "BatchNormalization"]
@@ -51,5 +53,7 @@ def lower(
     header = answer["header"]
     variables = steps.variables(answer["sources"], header["weights"])
     _weights.annotate(header, variables, trained, trace.penalties, optimizer)
+    slices.annotate(header, variables, [steps.nodes[step] for step, _ in answer["sources"]], tables)
+    _optimizer.note_nadam_in_graph(model, optimizer, header, variables)
     _weights.note_variables(header, model, variables)
     return Lowered(header, steps.all_constants(answer["constants"]), variables, answer["warnings"])

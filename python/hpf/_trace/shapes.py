@@ -21,6 +21,7 @@ from .tensor import (
     axis_of,
     batch_axis,
     constant,
+    current,
     elements,
     held,
     is_traced,
@@ -190,6 +191,18 @@ def sliced(x: Traced, axis: int, key: slice) -> Tensor:
     return picked(x, axis, range(x.shape[axis])[slice(*ends)])
 
 
+def looked_up(table: Traced, ids: Traced) -> Node:
+    """Equal lookups stay apart, since TensorFlow keeps their gradients apart."""
+    settings = {"vocabulary": table.shape[0], "width": elements(table.shape[1:])}
+    rows, variables = [*ids.node.shape, settings["width"]], table.node.variables
+    lookups = current().lookups
+    lookups.append(id(variables[0]))
+    count = lookups.count(lookups[-1])
+    node = make("embedding", [ids.node], rows, settings, variables=variables, tag=count)
+    node.unbatched = batch_axis(ids.shape) is None
+    return node
+
+
 @traces("gather embedding_lookup")
 def take(x: Tensor, indices: Tensor, axis: Any = None, batch_dims: int = 0) -> Tensor:
     x = lift(x)
@@ -198,10 +211,9 @@ def take(x: Tensor, indices: Tensor, axis: Any = None, batch_dims: int = 0) -> T
         indices = known(indices) % own_size(x.shape[axis])
     ids = lift(indices)
     result = replaced(x.shape, axis, *ids.shape[batch_dims:])
-    if x.node.op == "parameter" and axis == 0 and x.ndim > 1 and x.shape == x.node.shape:
-        table = {"vocabulary": x.shape[0], "width": elements(x.shape[1:])}
-        rows = [*ids.node.shape, table["width"]]
-        node = make("embedding", [ids.node], rows, table, variables=x.node.variables)
+    is_table = x.node.op == "parameter" and x.shape == tuple(x.node.variables[0].shape)
+    if is_table and axis == 0 and x.ndim + ids.ndim > 1:
+        node = looked_up(x, ids)
     elif not is_traced(indices) and not batch_dims:
         node = picked(x, axis, indices.ravel()).node
     else:

@@ -105,6 +105,7 @@ class Node:
     variables: tuple[Any, ...] = ()
     payload: Any = None  # a constant's array, an input's tensor, or a built-in layer's call
     pooled: bool = False  # it depends on a sum over the batch
+    unbatched: bool = False  # a layer's call or a table's lookup that Keras makes once for a batch
 
 
 class Traced:
@@ -172,6 +173,7 @@ class Recording:
     layers: list[tuple[str, str]] = field(default_factory=list)  # whose calls are under way
     nodes: dict[Any, Node] = field(default_factory=dict)
     draws: int = 0  # so far in this pass
+    lookups: list[int] = field(default_factory=list)  # likewise, the ids of their tables
     reason: str = ""  # for the latest refusal
     dtypes: dict[str, Any] = field(default_factory=dict)
 

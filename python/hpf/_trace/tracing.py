@@ -93,6 +93,7 @@ def refusing(recording: ModelRecording) -> Iterator[None]:
 
 def run_pass(trace: Trace, inputs: Inputs, training: bool) -> tuple[Any, list[Traced]]:
     recording = trace.recording
+    recording.lookups = []
     recording.training, recording.draws, recording.calls, recording.added_losses = (
         training,
         0,
