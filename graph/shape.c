@@ -53,14 +53,14 @@ bool shape_is_valid(const struct shape *shape)
             return false;
         elements *= shape->dims[i];
     }
-    return elements <= INT_MAX;
+    return elements <= 0x1p40;
 }
 
 bool shape_check(const char *what, const struct shape *shape, struct error *err)
 {
     return shape_is_valid(shape) ||
-           error_input(err, "its %s would be %s, which is empty or has 2^31 elements or more", what,
-                       shape_text(shape).text);
+           error_input(err, "its %s would be %s, which is empty or has more than 2^40 elements",
+                       what, shape_text(shape).text);
 }
 
 bool shape_check_rank(size_t rank, struct error *err)

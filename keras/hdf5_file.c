@@ -208,7 +208,7 @@ bool hdf5_array_shape(hid_t parent, const char *name, struct shape *shape)
     ok = rank >= 0 && rank <= SHAPE_MAX_RANK && H5Sget_simple_extent_npoints(space) > 0;
     *shape = (struct shape){0};
     for (; ok && shape->rank < rank; shape->rank++)
-        shape->dims[shape->rank] = (int)MIN(dims[shape->rank], INT_MAX);
+        shape->dims[shape->rank] = dims[shape->rank] <= INT_MAX ? (int)dims[shape->rank] : 0;
     H5Sclose(space);
     H5Oclose(dataset);
     return ok && shape_is_valid(shape);

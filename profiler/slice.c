@@ -2,6 +2,8 @@
 
 #include "base/numbers.h"
 #include "graph/ops/norm_stages.h"
+#include "graph/ops/window.h"
+#include "graph/size_limits.h"
 #include "profiler/sample.h"
 
 #include <stdlib.h>
@@ -48,6 +50,26 @@ static bool cut_weights(const struct trial_slice *cut)
     return true;
 }
 
+/* For the ops whose settings spell out the length of their first axis, which has been halved. */
+static void follow_first_axis(const struct trial_slice *cut, int length)
+{
+    const struct unit *unit = cut->unit;
+    int *shape = setting_of(cut, "shape");
+    if (shape)
+        *shape = divide_up(*shape, 2);
+    int *side = setting_of(cut, "sides");
+    bool pools = text_has_word("max_pool average_pool", unit->op->name);
+    if ((!side && !pools) || window_axis_count(cut->settings) != cut->in->rank - 1)
+        return;
+    struct window_axis *axis = ((struct window *)cut->settings)->axes;
+    if (unit_is(unit, "transposed_conv"))
+        *side -= (length - cut->in->dims[0]) * axis->stride;
+    else if (side)
+        *side = divide_up(*side, 2);
+    else if (axis->size == length)
+        axis->size = cut->in->dims[0];
+}
+
 /* The work of attention and of a product of two tensors is not proportional to that axis. */
 static bool cut_first_axis(const struct trial_slice *cut)
 {
@@ -57,9 +79,7 @@ static bool cut_first_axis(const struct trial_slice *cut)
     for (int i = 0; i < cut->unit->input_count; i++)
         if (cut->in[i].rank > 1 && cut->in[i].dims[0] == length)
             cut->in[i].dims[0] = divide_up(length, 2);
-    int *shape = setting_of(cut, "shape");
-    if (shape)
-        *shape = divide_up(*shape, 2);
+    follow_first_axis(cut, length);
     return true;
 }
 
@@ -137,6 +157,12 @@ static bool halve(struct slice *slice)
     return halve_samples(slice) || try_cut(slice, cut_first_axis) || try_cut(slice, cut_weights);
 }
 
+static bool is_small_enough(const struct slice *slice, const struct graph *graph, size_t most_bytes)
+{
+    struct error ignored;
+    return slice->bytes <= most_bytes && unit_fits_rank(graph, slice->unit, &ignored);
+}
+
 struct slice slice_create(const struct graph *graph, int unit, int samples, size_t most_bytes)
 {
     struct slice slice = {.unit = unit,
@@ -145,11 +171,11 @@ struct slice slice_create(const struct graph *graph, int unit, int samples, size
                           .pass_scale = 1,
                           .tensor_scale = 1,
                           .weight_scale = 1};
-    if (slice.bytes <= most_bytes)
+    if (is_small_enough(&slice, graph, most_bytes))
         return slice;
     slice.graph = graph_copy(graph);
     graph_finish(&slice.graph, graph->norm_group);
-    while (slice.bytes > most_bytes && halve(&slice))
+    while (!is_small_enough(&slice, &slice.graph, most_bytes) && halve(&slice))
         slice.bytes = sample_alone_bytes(&slice.graph, unit, slice.samples);
     return slice;
 }

@@ -12,7 +12,7 @@ struct slice {
     double pass_scale, tensor_scale, weight_scale; /* of the whole unit to the slice */
 };
 
-/* Halves the unit until it takes at most `most_bytes`, or cannot be halved. */
+/* Halves the unit until it takes at most `most_bytes` and fits a rank, or cannot be halved. */
 struct slice slice_create(const struct graph *graph, int unit, int samples, size_t most_bytes);
 void slice_free(struct slice *slice);
 

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "base/stop.h"
+#include "graph/size_limits.h"
 #include "kernels/engine/probe.h"
 #include "kernels/threads.h"
 #include "profiler/contest.h"
@@ -293,7 +294,10 @@ static bool count_workers(struct timer *timer, struct profile_point largest, int
     for (int kind = 0; kind < graph->kind_count; kind++) {
         struct slice slice =
             slice_create(graph, timer->representatives[kind], largest.samples, timer->slice_bytes);
+        bool fits = unit_fits_rank(slice.graph.unit_count ? &slice.graph : graph, slice.unit, err);
         slice_free(&slice);
+        if (!fits)
+            return false;
         if (slice.bytes > profiling->memory_bytes)
             return error_input_coded(
                 err, "needs_memory",

@@ -153,7 +153,7 @@ void op_add_weight(struct op_shapes *shapes, const char *name, struct shape shap
 bool op_set_length(int *dim, int64_t length, struct error *err)
 {
     *dim = length > INT_MAX || length < 0 ? 0 : (int)length;
-    return length <= INT_MAX || error_input(err, "its output would have 2^31 elements or more");
+    return length <= INT_MAX || error_input(err, "it would need an axis of 2^31 elements or more");
 }
 
 bool op_check_axis(int axis, int rank, struct error *err)

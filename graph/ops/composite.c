@@ -179,7 +179,7 @@ static int move_squares(struct graph *graph, int x, struct shape coarse, int blo
     fine.dims[fine.rank - 2] *= block;
     fine.dims[fine.rank - 1] /= block * block;
     struct shape runs = {4,
-                         {(int)shape_pixels(&coarse) / width, to_depth ? block : width,
+                         {(int)(shape_pixels(&coarse) / (size_t)width), to_depth ? block : width,
                           to_depth ? width : block, shape_channels(&coarse) / block}};
     x = graph_permute(graph, graph_reshape(graph, x, runs), (int[SHAPE_MAX_RANK]){0, 2, 1, 3});
     return graph_reshape(graph, x, to_depth ? coarse : fine);

@@ -1,6 +1,7 @@
 #include "graph/ops/image.h"
 
 #include "base/numbers.h"
+#include "graph/size_limits.h"
 
 #include <math.h>
 
@@ -61,7 +62,8 @@ static bool infer_resize(struct op_shapes *shapes, struct error *err)
     const struct resample_settings *resize = shapes->settings;
     if (*resize->interpolation && !text_has_word(methods, resize->interpolation))
         return error_input(err, "'interpolation' must be empty, or one of: %s", methods);
-    if (!infer_margins(shapes, err) || !shape_check("padded input", shapes->out, err))
+    if (!infer_margins(shapes, err) ||
+        !shape_check_derived("padded input", shapes->out, shapes->in, err))
         return false;
     for (int i = 0; i < window_axis_count(&resize->window); i++)
         window_sides(&resize->window, shapes->out)[i] = resize->sides[i];

@@ -1,6 +1,7 @@
 #include "graph/ops/window.h"
 
 #include "base/numbers.h"
+#include "graph/size_limits.h"
 
 enum { MAX_REACH = 1 << 20 };
 
@@ -54,7 +55,7 @@ bool window_infer(const struct window *window, const struct shape *in, struct sh
         sides[i] = (int)places_along(&window->axes[i], sides[i]);
         fits &= sides[i] > 0;
     }
-    return shape_check("window", &size, err) &&
+    return shape_check_derived("window", &size, in, err) &&
            (fits || error_input(err, "its %s window does not fit its %s input",
                                 shape_text(&size).text, shape_text(in).text));
 }

@@ -32,7 +32,9 @@ static bool add_along_axes(struct graph *graph, const char *name, int input, int
     struct shape moved = *graph_shape(graph, input);
     struct shape rows = moved;
     for (int i = 1; i < count; i++, rows.rank--)
-        rows.dims[rows.rank - 2] *= rows.dims[rows.rank - 1];
+        if (!op_set_length(&rows.dims[rows.rank - 2],
+                           (int64_t)rows.dims[rows.rank - 2] * rows.dims[rows.rank - 1], err))
+            return false;
     if (text_equal(name, "glu")) {
         if (!add_glu(graph, input, err))
             return false;

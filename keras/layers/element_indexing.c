@@ -109,16 +109,19 @@ static bool repeat(struct graph *graph, int *x, int axis, const json_t *times, b
 {
     struct shape shape = *graph_shape(graph, *x);
     int count = 0;
-    if (!json_whole(times, 1, &count) || (double)shape_elements(&shape) * count > INT_MAX)
-        return error_input(err, "it must repeat a whole number of times, to under 2^31 elements");
+    if (!json_whole(times, 1, &count))
+        return error_input(err, "it must repeat a whole number of times");
     if (count == 1)
         return true;
     struct shape before = shape_pick(&shape, shape_axes(0, axis + each), false);
-    int outer = (int)shape_elements(&before);
-    struct shape flat = {3, {outer, 1, (int)shape_elements(&shape) / outer}};
+    int64_t outer = (int64_t)shape_elements(&before);
+    struct shape flat = {3, {1, 1, 1}};
+    if (!op_set_length(&flat.dims[0], outer, err) ||
+        !op_set_length(&flat.dims[2], (int64_t)shape_elements(&shape) / outer, err) ||
+        !op_set_length(&shape.dims[axis], (int64_t)shape.dims[axis] * count, err))
+        return false;
     *x = graph_reshape(graph, *x, flat);
     flat.dims[1] = count;
-    shape.dims[axis] *= count;
     *x = graph_reshape(graph, graph_broadcast(graph, *x, flat), shape);
     return true;
 }

@@ -61,10 +61,10 @@ static int length_of(const struct graph *graph, const struct factor *factor, cha
     return graph_shape(graph, factor->unit)->dims[place_of(&factor->labels, label)];
 }
 
-static int size_of(const struct graph *graph, const struct factor *factor,
-                   const struct labels *labels)
+static int64_t size_of(const struct graph *graph, const struct factor *factor,
+                       const struct labels *labels)
 {
-    int size = 1;
+    int64_t size = 1;
     for (const char *label = labels->text; *label; label++)
         size *= length_of(graph, factor, *label);
     return size;
@@ -84,8 +84,8 @@ static int add_matrices(struct graph *graph, const struct factor *factor,
                         const struct labels *columns)
 {
     struct shape shape = {3,
-                          {size_of(graph, factor, stack), size_of(graph, factor, rows),
-                           size_of(graph, factor, columns)}};
+                          {(int)size_of(graph, factor, stack), (int)size_of(graph, factor, rows),
+                           (int)size_of(graph, factor, columns)}};
     return graph_reshape(graph, add_ordered(graph, factor, joined(*stack, rows, columns)), shape);
 }
 
@@ -133,13 +133,16 @@ static bool contract(struct graph *graph, struct factor a, struct factor b, stru
     struct labels rows = chosen(result, false, &b.labels);
     struct labels columns = chosen(result, false, &a.labels);
     struct labels inner = chosen(a.labels, false, &result);
+    int64_t width = size_of(graph, &b, &columns);
+    int64_t longest = MAX(size_of(graph, &a, &stack), size_of(graph, &a, &rows));
+    if (!op_set_length(&(int){0}, MAX(MAX(longest, width), size_of(graph, &a, &inner)), err))
+        return false;
 
     struct factor product = {.labels = joined(stack, &rows, &columns)};
     struct shape shape = {0};
     for (const char *label = product.labels.text; *label; label++)
         shape.dims[shape.rank++] =
             length_of(graph, place_of(&columns, *label) < 0 ? &a : &b, *label);
-    int width = size_of(graph, &b, &columns);
     int inputs[] = {add_matrices(graph, &a, &stack, &rows, &inner), NO_TENSOR};
     if (width == 1) {
         inputs[1] = add_matrices(graph, &b, &stack, &columns, &inner);
@@ -366,8 +369,12 @@ static bool add_as_dense(const struct keras_call *call, const struct einsum_dens
     int axis = count_of(&rows);
     struct shape flat = shape_pick(&call->shape, shape_axes(0, axis), false);
     size_t row_count = shape_elements(&flat);
-    flat.dims[flat.rank++] = (int)(shape_elements(&call->shape) / row_count);
-    settings->units = (int)(shape_elements(&dense->output) / row_count);
+    size_t channels = shape_elements(&call->shape) / row_count;
+    size_t units = shape_elements(&dense->output) / row_count;
+    if (MAX(channels, units) > INT_MAX)
+        return false;
+    flat.dims[flat.rank++] = (int)channels;
+    settings->units = (int)units;
     settings->bias = bias->rank > 0 && bias->rank == dense->output.rank - axis &&
                      shape_elements(bias) == (size_t)settings->units;
     graph_dense(call->graph, graph_reshape(call->graph, call->inputs[0], flat), settings);

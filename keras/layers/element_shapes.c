@@ -20,8 +20,9 @@ static bool read_flatten(const struct keras_call *call, struct error *err)
     struct shape shape = step_shape(call);
     if (!shape_check_rank((size_t)shape.rank + 1, err))
         return false;
-    int length = (int)(shape_elements(&call->shape) / shape_elements(&shape));
-    shape.dims[shape.rank++] = length;
+    size_t length = shape_elements(&call->shape) / shape_elements(&shape);
+    if (!op_set_length(&shape.dims[shape.rank++], (int64_t)length, err))
+        return false;
     graph_reshape(call->graph, call->inputs[0], shape);
     return true;
 }
@@ -43,8 +44,9 @@ bool element_reshape(const struct keras_call *call, const json_t *list, size_t f
         *dim = *dim < 0 ? 1 : *dim;
     }
     size_t elements = shape_elements(&call->shape);
-    if (unknown && shape_is_valid(&shape) && elements % shape_elements(&shape) == 0)
-        *unknown = (int)(elements / shape_elements(&shape));
+    if (unknown && shape_is_valid(&shape) && elements % shape_elements(&shape) == 0 &&
+        !op_set_length(unknown, (int64_t)(elements / shape_elements(&shape)), err))
+        return false;
     graph_reshape(call->graph, call->inputs[0], shape);
     return true;
 }

@@ -1,6 +1,8 @@
 /* The keras.ops that pad, roll or accumulate along an axis, and that move pixels into channels. */
+#include "base/numbers.h"
 #include "graph/ops/composite.h"
 #include "graph/ops/index.h"
+#include "graph/size_limits.h"
 #include "keras/layers/element.h"
 #include "keras/layers/spatial.h"
 
@@ -122,10 +124,14 @@ static bool read_patches(const struct keras_call *call, struct error *err)
     ok = ok && spatial_read_window(&conv, false, &window, err) &&
          window_infer(&window, &call->shape, &out, err);
     json_decref(config);
-    for (int i = 0; ok && i < window_axis_count(&window); i++)
+    struct shape padded = call->shape;
+    for (int i = 0; ok && i < window_axis_count(&window); i++) {
+        window_sides(&window, &padded)[i] += window.axes[i].before + window.axes[i].after;
         ok = op_set_length(&out.dims[out.rank - 1],
                            (int64_t)shape_channels(&out) * window.axes[i].size, err);
-    if (!ok || !shape_check("output", &out, err))
+    }
+    if (!ok || !shape_check_indivisible("padded input", &padded, err) ||
+        !shape_check_indivisible("output", &out, err))
         return false;
     graph_patches(call->graph, call->inputs[0], &window);
     return true;
@@ -141,6 +147,11 @@ static bool read_squares(const struct keras_call *call, struct error *err)
     if (call->op ? dims[0] % block || dims[1] % block : dims[2] % ((int64_t)block * block))
         return error_input(err, "it cannot divide %s into squares of %d",
                            shape_text(&call->shape).text, block);
+    int64_t longest =
+        call->op ? (int64_t)dims[2] * block * block : (int64_t)MAX(dims[0], dims[1]) * block;
+    int64_t rows = (int64_t)shape_pixels(&call->shape) / dims[1];
+    if (!op_set_length(&(int){0}, MAX(longest, rows), err))
+        return false;
     (call->op ? graph_space_to_depth : graph_depth_to_space)(call->graph, call->inputs[0], block);
     return true;
 }

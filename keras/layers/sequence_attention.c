@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
+#include "graph/size_limits.h"
 #include "keras/layers/sequence.h"
 
 #include <math.h>
@@ -122,7 +123,7 @@ static bool read_sizes(const struct keras_call *call, struct attention_settings 
     settings->gain = 1 / sqrt(h->key_width);
     if (settings->heads % settings->key_heads)
         return error_input(err, "'%s' must be a multiple of 'num_key_value_heads'", heads_key);
-    return shape_check(
+    return shape_check_indivisible(
         "heads", &(struct shape){2, {settings->heads, MAX(h->key_width, h->value_width)}}, err);
 }
 
@@ -187,7 +188,7 @@ static bool project(const struct keras_call *call, const char *group, const stru
     struct graph *graph = call->graph;
     struct shape kernel = in;
     shape_extend(&kernel, out.dims, out.rank);
-    if (!shape_check("kernel", &kernel, err))
+    if (!shape_check("kernel", &kernel, err) || !shape_check_indivisible("output", &out, err))
         return false;
     *tensor =
         graph_dense(graph, *tensor,

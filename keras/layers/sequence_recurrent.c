@@ -2,6 +2,7 @@
  * recurrence, which holds the recurrent kernel and the bias. */
 #include "graph/ops/conv.h"
 #include "graph/ops/recurrent.h"
+#include "graph/size_limits.h"
 #include "keras/layers/sequence.h"
 
 #include <stdio.h>
@@ -122,7 +123,7 @@ static bool read_settings(const struct keras_call *call, struct recurrence *r, s
         return error_input(err,
                            "stateful=True is not supported, since hpf treats each batch on its "
                            "own; join the parts of each sequence and save it with stateful=False");
-    return shape_check("gates", &(struct shape){3, {2, own->gates, r->units}}, err);
+    return shape_check_indivisible("gates", &(struct shape){3, {2, own->gates, r->units}}, err);
 }
 
 static struct shape state_shape(const struct graph *graph, const struct recurrence *r)

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/stop.h"
 #include "graph/rewrites/rewrite.h"
+#include "graph/size_limits.h"
 #include "graph/slices.h"
 #include "kernels/bf16.h"
 #include "kernels/engine/registry.h"
@@ -136,6 +137,8 @@ bool tune_study(struct session *session, const struct tune_request *request,
         model->graph.precision = (enum precision)(request->precision - 1);
     graph_rewrite(&model->graph, all_rewrites);
     slices_find(&model->graph, &model->optimizer);
+    if (!graph_fits_rank(&model->graph, err))
+        return false;
     struct study study = {
         .common = {.session = session, .request = request, .graph = &model->graph},
         .observer = observer};

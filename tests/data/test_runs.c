@@ -85,7 +85,7 @@ static void weighs_a_run_of_rows(void **state)
         assert_ok(dataset_weigh(dataset, scratch, 0, &pick, got, &err), &err);
         for (size_t i = 0, row = rows.first; i < rows.count; i++, row++)
             assert_near(got[i],
-                        (by_row ? row_weights[1][row] : 3) * (numbers[1][row] == 1 ? 10 : 1), 0);
+                        (by_row ? row_weights[1][row] : 3) * (numbers[1][row] == 1 ? 10.0 : 1), 0);
         free(got);
         free(scratch);
         dataset_close(dataset);

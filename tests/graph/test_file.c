@@ -141,7 +141,7 @@ static void a_faulty_header_is_refused_with_the_fault_named(void **state)
         {"'inputs': [0]", "'inputs': [1]", "unit 1: dense"},
         {"'inputs': [1]", "'inputs': [0]", "unit 1: no loss depends on it"},
         {"'shape': [3]", "'shape': [3], 'port': 1", "ports that count from 0"},
-        {"'shape': [3]", "'shape': [65536, 65536]", "unit 0: input"},
+        {"'shape': [3]", "'shape': [1048576, 1048577]", "unit 0: input"},
         {"'shape': [3]}}",
          "'shape': [3, 4]}}, {'op': 'resize', 'layer': 0, 'inputs': [0], "
          "'settings': {'size': [1], 'before': [1073741824], 'sides': [2]}}",

@@ -86,8 +86,8 @@ static void settings_and_shapes_survive_as_text(void **state)
     graph_free(&model.graph);
 
     assert_false(fields_parse(op_find("loss")->fields, "colour=1", &(struct loss_settings){0}));
-    static const char *const bad_shapes[] = {"0", "3,-1",        "3,,3",
-                                             "a", "65536x65536", "1,1,1,1,1,1"};
+    static const char *const bad_shapes[] = {"0",          "3,-1", "3,,3", "a", "1048576x1048577",
+                                             "1,1,1,1,1,1"};
     for (int i = 0; i < COUNT_OF(bad_shapes); i++)
         assert_false(shape_parse(bad_shapes[i], &shape));
 }

@@ -230,7 +230,7 @@ static void refuses_impossible_graphs(void **state)
         {{INPUT("2"), "{'config': {}}"}, "layer 2 has no class"},
         {{INPUT("2"), LAYER("ReLU", "")}, "no weights to train"},
         {{INPUT("1, 1, 1, 1, 1, 1")}, "at most 5 dimensions"},
-        {{INPUT("65536, 65537")}, "2^31 elements"},
+        {{INPUT("1048576, 1048577")}, "2^40 elements"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_model_refused(model_file(cases[i].layers, NULL), &no_overrides, cases[i].words);

@@ -2,8 +2,11 @@
 #include "graph/file/file.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/end.h"
+#include "graph/ops/image.h"
 #include "graph/ops/mask.h"
+#include "graph/ops/pool.h"
 #include "graph/rewrites/rewrite.h"
+#include "graph/size_limits.h"
 #include "kernels/threads.h"
 #include "profiler/slice.h"
 #include "profiler/timed_step.h"
@@ -101,6 +104,39 @@ static void a_large_image_loses_samples_and_then_rows(void **state)
     assert_near(slice.weight_scale, 1, 0);
 }
 
+static void units_that_fit_no_rank_are_cut_until_they_do(void **state)
+{
+    (void)state;
+    enum { SIDE = 1024 };
+    const struct window_axis pair = {.size = 2, .stride = 2, .dilation = 1};
+    const struct window_axis all = {.size = SIDE, .stride = 1, .dilation = 1};
+    const struct window_axis one = {.size = 1};
+    struct graph graph = {0};
+    int x = graph_input(&graph, &(struct input_settings){.shape = {SIDE, SIDE, SIDE, 4}});
+    graph_conv(&graph, x, &(struct conv_settings){.window.axes = {pair, pair, pair}, .filters = 8});
+    graph_transposed_conv(&graph, x,
+                          &(struct conv_settings){.window.axes = {pair, pair, pair},
+                                                  .filters = 2,
+                                                  .sides = {2 * SIDE, 2 * SIDE, 2 * SIDE}});
+    graph_resample(&graph, "resize", x,
+                   &(struct resample_settings){.window.axes = {one, one, one},
+                                               .sides = {2 * SIDE, 2 * SIDE, 2 * SIDE}});
+    x = graph_pool(&graph, "average_pool", x,
+                   &(struct pool_settings){.window.axes = {all, all, all}, .drops_axes = true});
+    graph_dense(&graph, x, &(struct dense_settings){.units = 1 << 30});
+    struct error err;
+    assert_ok(graph_check(&graph, &err), &err);
+    graph_finish(&graph, 0);
+    for (int u = 0; u < graph.unit_count; u++) {
+        assert_false(unit_fits_rank(&graph, u, &err));
+        struct slice slice = slice_create(&graph, u, 1, SIZE_MAX);
+        assert_ok(unit_fits_rank(&slice.graph, u, &err), &err);
+        assert_near(slice.pass_scale, u == 2 ? 16 : u == 3 ? 32 : 4, 1e-3);
+        slice_free(&slice);
+    }
+    graph_free(&graph);
+}
+
 static void every_op_runs_on_its_smallest_slice(void **state)
 {
     (void)state;
@@ -129,6 +165,7 @@ int main(void)
         cmocka_unit_test(a_dense_layer_loses_channels),
         cmocka_unit_test(a_table_loses_rows_and_its_lookups_take_as_long),
         cmocka_unit_test(a_large_image_loses_samples_and_then_rows),
+        cmocka_unit_test(units_that_fit_no_rank_are_cut_until_they_do),
         cmocka_unit_test(every_op_runs_on_its_smallest_slice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
