@@ -5,11 +5,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_ENTRANTS = 12 };
+enum { MAX_ENTRANTS = 24 };
 
 /* How much slower than the best a kernel may be, to keep running and to enter a larger size. */
 static const double contending = 1.15;
 static const double hopeless = 1.5;
+/* And to get a second trial. */
+static const double doubtful = 1.25;
 
 struct entrant {
     bool entered, retired;
@@ -23,6 +25,7 @@ struct contest {
     const struct recipe *recipe;
     const struct timed_step *step;
     struct profile_point point;
+    bool has_trials;
     struct entrant (*entrants)[PHASE_COUNT][MAX_ENTRANTS];
     struct series totals_s; /* of the final rounds, with each kind as often as the graph has it */
 };
@@ -62,6 +65,7 @@ void contest_begin(struct contest *contest, const struct timed_step *step,
 {
     contest->step = step;
     contest->point = point;
+    contest->has_trials = false;
     contest->totals_s.count = 0;
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; step->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
@@ -146,6 +150,37 @@ static bool is_contested(const struct entrant *entrants)
     return entered > 1;
 }
 
+/* Of those that may still win, the one with the fewest trials, and then the closest behind the
+ * leader, since noise can only have held a kernel back. */
+static int pick_trial(const struct contest *contest, const struct entrant *entrants)
+{
+    double least_share = (double)contest->point.samples / contest->recipe->batch;
+    int chosen = NO_PICK;
+    int open = 0;
+    double least_turn = INFINITY;
+    for (int e = 0; e < MAX_ENTRANTS; e++) {
+        int runs = entrants[e].seconds[0].count;
+        if (!entrants[e].entered)
+            continue;
+        if (runs == 0)
+            return is_contested(entrants) ? e : NO_PICK;
+        double behind = lag(entrants, e, least_share);
+        if (behind > (runs == 1 ? doubtful : contending))
+            continue;
+        open++;
+        double turn = runs + (behind > 1 ? behind : hopeless);
+        chosen = turn < least_turn ? e : chosen;
+        least_turn = fmin(least_turn, turn);
+    }
+    return open > 1 ? chosen : NO_PICK;
+}
+
+/* Whether a round has only winners, and chooses nothing. */
+static bool is_decided(const struct contest *contest, enum round_type type)
+{
+    return type == ROUND_FINAL || (type == ROUND_SPLIT && contest->has_trials);
+}
+
 static bool splits(enum round_type type, int phase)
 {
     return type == ROUND_SPLIT && (phase == PASS_BACKWARD || phase == PASS_WEIGHT);
@@ -157,27 +192,31 @@ bool contest_pick(const struct contest *contest, enum round_type type, int (*pic
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; phase < PHASE_COUNT; phase++) {
             const struct entrant *entrants = contest->entrants[kind][phase];
-            int e = type == ROUND_FINAL ? winner_of(entrants)
+            int e = is_decided(contest, type) ? winner_of(entrants)
+                    : type == ROUND_TRIAL ? pick_trial(contest, entrants)
                                         : pick(contest, entrants, splits(type, phase));
             picks[kind][phase] = e;
-            untried |= entrants[e].entered && entrants[e].seconds[0].count == 0;
+            untried |= e != NO_PICK && entrants[e].entered && entrants[e].seconds[0].count == 0;
         }
-    return untried;
+    return untried && !is_decided(contest, type);
 }
 
 void contest_record(struct contest *contest, enum round_type type, const int (*picks)[PHASE_COUNT],
                     const struct reading (*readings)[PHASE_COUNT])
 {
     double total_s = 0;
+    contest->has_trials |= type == ROUND_TRIAL;
     for (int kind = 0; kind < contest->graph->kind_count; kind++)
         for (int phase = 0; contest->step->timed_counts[kind] && phase < PHASE_COUNT; phase++) {
+            if (picks[kind][phase] == NO_PICK)
+                continue;
             struct entrant *entrants = contest->entrants[kind][phase];
             struct entrant *entrant = &entrants[picks[kind][phase]];
             const struct reading *reading = &readings[kind][phase];
             total_s += contest->graph->kinds[kind].unit_count * reading->seconds;
             if (type == ROUND_FINAL)
                 series_add(&entrant->final_s, reading->seconds);
-            if (type == ROUND_FINAL && is_contested(entrants))
+            if (is_decided(contest, type) && is_contested(entrants) && !splits(type, phase))
                 continue;
             series_add(&entrant->seconds[splits(type, phase)], reading->seconds);
             series_add(&entrant->accumulate_s, reading->accumulate_s);

@@ -2,18 +2,14 @@
  * round; later rounds go to those that may still win.
  *
  * The least of several noisy times is too low, since luck helped to choose it. So the winners run
- * again in final rounds, which choose nothing and say what they really cost. */
+ * again in final rounds, which choose nothing and say what they really cost.
+ *
+ * Where a round is long, trials take the place of the fused rounds, and alone choose the winners. */
 #pragma once
 
 #include "profiler/timed_step.h"
 
 struct contest;
-
-enum round_type {
-    ROUND_FUSED,
-    ROUND_SPLIT, /* with the weight gradients put off */
-    ROUND_FINAL  /* fused; no other type may follow */
-};
 
 struct contest *contest_create(const struct graph *graph, const struct recipe *recipe);
 void contest_destroy(struct contest *contest);
@@ -22,7 +18,8 @@ void contest_destroy(struct contest *contest);
 void contest_begin(struct contest *contest, const struct timed_step *step,
                    struct profile_point point);
 
-/* Chooses the next round's engines. Returns whether one of them has not run yet. */
+/* Chooses the next round's engines. Returns whether one of them has not run yet. A trial
+ * has NO_PICK wherever the winner is clear. */
 bool contest_pick(const struct contest *contest, enum round_type type, int (*picks)[PHASE_COUNT]);
 
 void contest_record(struct contest *contest, enum round_type type, const int (*picks)[PHASE_COUNT],

@@ -20,6 +20,14 @@ struct profiling {
     size_t memory_bytes; /* of a host */
 };
 
+/* The share of its usual time that each point is measured for. Many points divide the time of a
+ * few: they come with many cores, whose readings are averaged. */
+static inline double profiler_effort(int haste, int points)
+{
+    const double usual_points = 8;
+    return profile_effort(haste) * (points > usual_points ? usual_points / points : 1);
+}
+
 /* Appends to the profile's costs. A profile that has a reference speed keeps it. After a failure or
  * a stop the profile is still sound, and has the costs that were finished. */
 bool profiler_time_units(const struct profiling *profiling, struct profile *profile,

@@ -84,7 +84,8 @@ struct sample sample_choose(const struct graph *graph, int first_kind, int sampl
 {
     struct sample sample = {.chunk_of = NEW(int, graph->unit_count),
                             .timed = NEW(bool, graph->unit_count),
-                            .end_kind = first_kind};
+                            .chosen = NEW(bool, graph->unit_count),
+.end_kind = first_kind};
     for (int u = 0; u < graph->unit_count; u++)
         sample.chunk_of[u] = 1;
     int *chosen = sample_representatives(graph);
@@ -98,7 +99,7 @@ struct sample sample_choose(const struct graph *graph, int first_kind, int sampl
             stretch = (struct neighbourhood){u, u};
         for (int v = stretch.first; v <= stretch.last; v++)
             sample.chunk_of[v] = 0;
-        sample.timed[u] = true;
+        sample.timed[u] = sample.chosen[u] = true;
     }
     free(chosen);
 
@@ -115,10 +116,24 @@ struct sample sample_choose(const struct graph *graph, int first_kind, int sampl
     return sample;
 }
 
+double sample_guess_seconds(const struct graph *graph, const struct sample *sample, int samples)
+{
+    const double core_flops = 1e11;
+    const double updated_per_s = 5e8;
+    double seconds = 0;
+    for (const int *u = sample->units; u < sample->units + sample->unit_count; u++) {
+        double pixels = samples * (double)shape_pixels(unit_shape(&graph->units[*u]));
+        double flops = unit_is(&graph->units[*u], "embedding") ? 0 : 6 * pixels;
+        seconds += (double)graph_unit_weight_floats(graph, *u) * (flops / core_flops + 1 / updated_per_s);
+    }
+    return seconds;
+}
+
 void sample_free(struct sample *sample)
 {
     free(sample->units);
     free(sample->chunk_of);
     free(sample->timed);
+    free(sample->chosen);
     *sample = (struct sample){0};
 }

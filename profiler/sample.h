@@ -12,6 +12,7 @@ struct sample {
     int *units, unit_count;
     int *chunk_of; /* for each unit of the graph: 0 if sampled, else 1 */
     bool *timed;   /* for each unit: it has its neighbours, and its kind is this sample's to time */
+    bool *chosen;  /* for each unit: it is the one of those that stands for its kind */
     int end_kind;
     size_t skipped_bytes; /* that the other units touch in one pass */
 };
@@ -20,6 +21,9 @@ struct sample {
 struct sample sample_choose(const struct graph *graph, int first_kind, int samples,
                             size_t budget_bytes);
 void sample_free(struct sample *sample);
+
+/* A guess at one core's time for a step of the sample, from its arithmetic and its weights. */
+double sample_guess_seconds(const struct graph *graph, const struct sample *sample, int samples);
 
 /* For each kind, the unit that a sample takes. The caller frees them. */
 int *sample_representatives(const struct graph *graph);

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const double sparse_round_s = 1;
+
 /* Stands in for a data set of bytes, all of class 0. */
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
@@ -78,8 +80,51 @@ static void fill(float *values, size_t count, float low, float high)
     enum { PERIOD = 4099 };
     for (size_t i = 0; i < MIN(count, PERIOD); i++)
         values[i] = low + (high - low) * (float)random_uniform(0, i);
+#pragma omp parallel for
     for (size_t at = PERIOD; at < count; at += PERIOD)
         memcpy(values + at, values, MIN(count - at, PERIOD) * sizeof(float));
+}
+
+static void touch_lines(volatile float *values, size_t floats, bool dirty)
+{
+    const size_t line = ARENA_ALIGNMENT / sizeof(float);
+#pragma omp parallel for
+    for (size_t i = 0; i < floats; i += line) {
+        float value = values[i];
+        if (dirty)
+            values[i] = value;
+    }
+}
+
+/* Gives values to the buffers that some round uses. The others never take memory. */
+static void fill_buffers(const struct timed_step *step, const struct program *program)
+{
+    bool *used = NEW(bool, program->buffer_count + 1);
+    for (int s = 0; s < program->instruction_count; s++) {
+        const struct instruction *instruction = &program->instructions[s];
+        int end = s + 1 < program->instruction_count ? instruction[1].first_operand : program->operand_count;
+        if (!step->sample->chosen[instruction->unit] && !step->graph->units[instruction->unit].op->is_input)
+            continue;
+        used[1 + instruction->saved] = true;
+        for (int i = instruction->first_operand; i < end; i++)
+            used[1 + program->operands[i].value] = used[1 + program->operands[i].gradient] = true;
+    }
+    for (int b = 0; b < program->buffer_count; b++)
+        if (used[1 + b] && program->buffers[b].region != REGION_WORK)
+            fill(program_address(program, b, step->regions), program->buffers[b].bytes / sizeof(float), -1, 1);
+    free(used);
+}
+
+static void fill_arena(const struct timed_step *step, size_t weight_floats)
+{
+    char *regions = step->regions[REGION_WORK];
+    char *end = step->is_sparse ? step->regions[REGION_WORK + 1] : (char *)step->filler;
+    arena_touch_rest(&(struct arena){.base = step->arena.base, .bytes = (size_t)(end - step->arena.base)});
+    touch_lines(step->filler, step->filler_floats, true);
+    fill((float *)step->arena.base, weight_floats, -0.05F, 0.05F);
+    fill((float *)regions, (size_t)(end - regions) / sizeof(float), -1, 1);
+    for (int split = 0; step->is_sparse && split < 2; split++)
+        fill_buffers(step, &step->chunks[split].program);
 }
 
 /* Engines share the weights and the scratch, and each has caches of its own. */
@@ -105,14 +150,13 @@ static bool create_arena(struct timed_step *step, const struct optimizer *optimi
                                                step->chunks[1].program.region_bytes[r]));
     size_t filler = arena_reserve(&bytes, step->filler_floats * sizeof(float));
 
-    bool ok = arena_create(&step->arena, bytes, err);
+    bool ok = arena_map(&step->arena, bytes, err);
     if (ok) {
         char *base = step->arena.base;
         for (int r = 0; r < REGION_COUNT; r++)
             step->regions[r] = base + offsets[r];
         step->filler = (float *)(base + filler);
-        fill((float *)base, memories[0].gradients / sizeof(float), -0.05F, 0.05F);
-        fill((float *)step->regions[0], (filler - offsets[0]) / sizeof(float), -1, 1);
+        fill_arena(step, memories[0].gradients / sizeof(float));
         for (int e = 0; e < step->engine_count; e++) {
             memories[e].scratch = scratch;
             engine_bind(step->engines[e], base, &memories[e]);
@@ -126,7 +170,9 @@ bool timed_step_create(struct timed_step *step, const struct graph *graph,
                        const struct sample *sample, struct profile_point point,
                        const struct optimizer *optimizer, size_t cache_bytes, struct error *err)
 {
-    *step = (struct timed_step){.graph = graph, .sample = sample, .samples = point.samples};
+    *step = (struct timed_step){.graph = graph, .sample = sample, .samples = point.samples, .cache_bytes = cache_bytes};
+    step->guessed_s = sample_guess_seconds(graph, sample, point.samples) / point.threads;
+    step->is_sparse = step->guessed_s > sparse_round_s;
     step->filler_floats = MIN(sample->skipped_bytes, 2 * cache_bytes) / sizeof(float);
     step->timed_counts = NEW(int, graph->kind_count);
     for (int u = 0; u < graph->unit_count; u++)
@@ -169,20 +215,14 @@ void timed_step_destroy(struct timed_step *step)
 /* A forward pass leaves the caches full of lines to write back. The other passes mostly read. */
 static void evict(const struct timed_step *step, bool dirty)
 {
-    const size_t line = ARENA_ALIGNMENT / sizeof(float);
-    volatile float *filler = step->filler;
-#pragma omp parallel for
-    for (size_t i = 0; i < step->filler_floats; i += line) {
-        float value = filler[i];
-        if (dirty)
-            filler[i] = value;
-    }
+    touch_lines(step->filler, step->filler_floats, dirty);
 }
 
 struct round {
     struct timed_step *step;
     const int (*picks)[PHASE_COUNT];
     struct reading (*readings)[PHASE_COUNT];
+    bool is_sparse;
     double mark_s;
     struct probe *probe;
     double probed_s;                 /* when it last ran */
@@ -202,9 +242,61 @@ static void probe_if_due(struct round *round, bool last)
     round->probed_s = process_now_s();
 }
 
+static int pick_for(const struct round *round, int unit, int phase)
+{
+    if (round->is_sparse && !round->step->sample->chosen[unit])
+        return NO_PICK;
+    return round->picks[round->step->graph->units[unit].kind][phase];
+}
+
+static bool takes_part(const struct round *round, int unit)
+{
+    bool any = false;
+    for (enum pass pass = 0; pass < PASS_COUNT; pass++)
+        any |= pick_for(round, unit, pass) != NO_PICK;
+    return any;
+}
+
+/* Inputs and what a forward pass saves may be indices, which must be real. */
+static bool runs_when_sparse(const struct round *round, const struct instruction *instruction)
+{
+    int u = instruction->unit;
+    return instruction->type == INSTRUCTION_KERNEL &&
+           (pick_for(round, u, instruction->pass) != NO_PICK ||
+            (instruction->pass == PASS_FORWARD &&
+             (round->step->graph->units[u].op->is_input ||
+              (instruction->saved != NO_BUFFER && takes_part(round, u)))));
+}
+
+/* As if it had just been written. The work area holds what other buffers have left there, and gets
+ * values that suit any tensor. */
+static void renew(const struct timed_step *step, const struct program *program, int b)
+{
+    if (b == NO_BUFFER)
+        return;
+    const struct buffer *buffer = &program->buffers[b];
+    float *values = program_address(program, b, step->regions);
+    size_t floats = buffer->bytes / sizeof(float);
+    if (buffer->region == REGION_WORK)
+        fill(values, floats, 0, 1);
+    else if (buffer->bytes <= step->cache_bytes)
+        touch_lines(values, floats, true);
+}
+
+static void stand_in_for_earlier_passes(const struct timed_step *step, const struct program *program,
+                                        const struct instruction *instruction)
+{
+    const struct unit *unit = &step->graph->units[instruction->unit];
+    const struct operand *outputs = &program->operands[instruction->first_operand];
+    for (int i = 0; instruction->pass == PASS_FORWARD && i < unit_operand_count(unit); i++)
+        renew(step, program, outputs[unit->output_count + i].value);
+    for (int i = 0; instruction->pass != PASS_FORWARD && i < unit->output_count; i++)
+        renew(step, program, outputs[i].gradient);
+}
+
 static struct engine *engine_for(const struct round *round, int unit, int phase)
 {
-    return round->step->engines[round->picks[round->step->graph->units[unit].kind][phase]];
+    return round->step->engines[MAX(pick_for(round, unit, phase), 0)];
 }
 
 static struct reading *reading_for(const struct round *round, int unit, int phase)
@@ -220,7 +312,8 @@ static double lap(struct round *round, int unit)
     round->mark_s = process_now_s();
     if (!step->sample->timed[unit])
         return 0;
-    return (round->mark_s - since_s) / step->timed_counts[step->graph->units[unit].kind];
+    int count = round->is_sparse ? 1 : step->timed_counts[step->graph->units[unit].kind];
+    return (round->mark_s - since_s) / count;
 }
 
 static void run_action(struct round *round, const struct program *program, enum pass action)
@@ -236,9 +329,13 @@ static void run_action(struct round *round, const struct program *program, enum 
     evict(step, action == PASS_FORWARD);
     for (int s = program->begin[action]; s < program->begin[action + 1]; s++) {
         const struct instruction *instruction = &program->instructions[s];
+        if (round->is_sparse && !runs_when_sparse(round, instruction))
+            continue;
         struct engine *engine = engine_for(round, instruction->unit, instruction->pass);
         struct reading *reading = reading_for(round, instruction->unit, instruction->pass);
         probe_if_due(round, false);
+        if (round->is_sparse)
+            stand_in_for_earlier_passes(step, program, instruction);
         round->mark_s = process_now_s();
         engine_run(engine, program, instruction, step->regions, &batch);
         reading->seconds += lap(round, instruction->unit);
@@ -259,6 +356,8 @@ static void run_update(struct round *round)
     round->mark_s = process_now_s();
     for (int i = 0; i < sample->unit_count; i++) {
         int u = sample->units[i];
+        if (!takes_part(round, u))
+            continue;
         struct engine *engine = round->step->engines[0];
         engine_penalty(engine, u);
         engine_complete(engine, u, 1);
@@ -274,9 +373,10 @@ static void run_update(struct round *round)
 }
 
 double timed_step_run(struct timed_step *step, struct probe *probe, const int (*picks)[PHASE_COUNT],
-                      bool split, struct reading (*readings)[PHASE_COUNT])
+                      enum round_type type, struct reading (*readings)[PHASE_COUNT])
 {
-    struct round round = {step, picks, readings, .probe = probe, .probed_s = process_now_s()};
+    bool split = type == ROUND_SPLIT;
+    struct round round = {.step = step, .picks = picks, .readings = readings, .is_sparse = step->is_sparse || type == ROUND_TRIAL, .probe = probe, .probed_s = process_now_s()};
     memset(readings, 0, (size_t)step->graph->kind_count * sizeof *readings);
     run_update(&round);
     for (enum pass action = 0; action < (split ? PASS_COUNT : PASS_WEIGHT); action++)

@@ -18,11 +18,13 @@
 
 /* Rounds after every kernel has had one. Between the two limits, a heat lasts so many seconds. */
 struct heat {
-    bool final;
+    enum round_type type; /* every third of the fused rounds is split */
     int least_rounds, most_rounds;
     double seconds;
 };
-static const struct heat heats[] = {{false, 2, 16, 0.8}, {true, 2, 8, 0.4}};
+static const struct heat short_heats[] = {{ROUND_FUSED, 2, 16, 0.8}, {ROUND_FINAL, 2, 8, 0.4}, {0}};
+static const struct heat long_heats[] = {{ROUND_TRIAL, 1, 16, 0.4}, {ROUND_SPLIT, 1, 4, 0.2}, {ROUND_FINAL, 2, 8, 0.4}, {0}};
+static const double long_round_s = 0.1;
 
 struct timer {
     const struct profiling *profiling;
@@ -82,6 +84,11 @@ struct timed_rounds {
     double fastest; /* of the rounds that were not split, likewise; or 0 */
 };
 
+static bool is_whole_and_fused(enum round_type type)
+{
+    return type == ROUND_FUSED || type == ROUND_FINAL;
+}
+
 /* By the team's mean, as the readings are. */
 static bool is_dropped(struct timer *timer, struct timed_rounds *rounds, enum round_type type,
                        double round_s, double waited_s, double probe_s)
@@ -91,7 +98,7 @@ static bool is_dropped(struct timer *timer, struct timed_rounds *rounds, enum ro
     comm_sum(timer->team, means, COUNT_OF(means));
     comm_broadcast(timer->team, means, sizeof means);
     struct noise_round round = {.seconds = means[0], .waited_s = means[1]};
-    if (type != ROUND_SPLIT) {
+    if (is_whole_and_fused(type)) {
         rounds->fastest = rounds->fastest > 0 ? fmin(rounds->fastest, means[2]) : means[2];
         round.ratio = means[2] / rounds->fastest;
     }
@@ -108,7 +115,7 @@ static double run_round(struct timer *timer, struct timed_rounds *rounds, enum r
     for (bool again = true; again;) {
         double waited_s = noise_waited_s();
         double start_s = process_now_s();
-        probe_s = timed_step_run(rounds->step, timer->probe, picks, type == ROUND_SPLIT,
+        probe_s = timed_step_run(rounds->step, timer->probe, picks, type,
                                  rounds->readings);
         round_s = process_now_s() - start_s;
         waited_s = fmax(noise_waited_s() - waited_s, 0);
@@ -125,27 +132,37 @@ static double run_round(struct timer *timer, struct timed_rounds *rounds, enum r
     return comm_max(timer->team, round_s);
 }
 
+static bool has_picks(const struct timed_rounds *rounds)
+{
+    bool any = false;
+    for (int kind = 0; kind < rounds->step->graph->kind_count; kind++)
+        for (int phase = 0; phase < PHASE_COUNT; phase++)
+            any |= rounds->picks[kind][phase] != NO_PICK;
+    return any;
+}
+
 static bool run_heat(struct timer *timer, struct timed_rounds *rounds, const struct heat *heat,
                      struct error *err)
 {
     int settled = 0;
     double spent_s = 0;
+    double allowed_s = heat->seconds * profiler_effort(timer->profile->haste, timer->profiling->point_count);
     while (settled < heat->least_rounds ||
            (settled < heat->most_rounds &&
-            spent_s < heat->seconds * profile_effort(timer->profile->haste))) {
+            spent_s < allowed_s)) {
         ACTIVITY("timing layers");
         if (!comm_agree(timer->team, stop_check(err), err))
             return false;
-        enum round_type type = settled % 3 == 1 ? ROUND_SPLIT : ROUND_FUSED;
-        if (heat->final)
-            type = ROUND_FINAL;
+        enum round_type type = heat->type == ROUND_FUSED && settled % 3 == 1 ? ROUND_SPLIT : heat->type;
         bool untried = contest_pick(timer->contest, type, rounds->picks);
+        if (!has_picks(rounds))
+            break;
         double round_s = run_round(timer, rounds, type, untried);
         if (untried)
             continue;
         settled++;
         spent_s += round_s;
-        if (type != ROUND_SPLIT)
+        if (is_whole_and_fused(type))
             series_add(&rounds->fused_s, round_s);
     }
     return true;
@@ -158,8 +175,9 @@ static bool run_rounds(struct timer *timer, struct timed_step *step, struct erro
     rounds.picks = heap_zeroed(kinds, sizeof *rounds.picks);
     rounds.readings = heap_zeroed(kinds, sizeof *rounds.readings);
     bool ok = true;
-    for (int i = 0; ok && i < COUNT_OF(heats); i++)
-        ok = run_heat(timer, &rounds, &heats[i], err);
+    bool is_long = step->guessed_s > long_round_s;
+    for (const struct heat *heat = is_long ? long_heats : short_heats; ok && heat->most_rounds; heat++)
+        ok = run_heat(timer, &rounds, heat, err);
     if (ok) {
         series_add(&timer->round_spreads,
                    numbers_spread(rounds.fused_s.values, rounds.fused_s.count));

@@ -20,7 +20,7 @@ double confirm_budget_s(const struct goal *goal, const struct search *search, do
     double steps = goal->samples ? ceil((double)goal->samples / search->recipe.batch) * goal->epochs
                                  : assumed_steps;
     /* Where the profile allows, the whole command stays under half a minute. */
-    double patience_s = fmax(fmin(27 - search->profile_s, 10), search->profile_s / 5);
+    double patience_s = fmax(fmin(24 - search->profile_s, 10), search->profile_s / 5);
     return fmin(0.02 * steps * step_s, patience_s);
 }
 

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "db/store.h"
+#include "profiler/profiler.h"
 #include "profiler/sample.h"
 #include "study/job_costs.h"
 #include "study/tune/cache.h"
@@ -262,7 +263,7 @@ static int choose_haste(const struct tuning *tuning)
     int points = 0;
     free(space_points(&tuning->space, &points));
     int haste = 0;
-    while (haste < PROFILE_MOST_HASTE && points * point_s * profile_effort(haste) > training_s / 10)
+    while (haste < PROFILE_MOST_HASTE && points * point_s * profiler_effort(haste, points) > training_s / 10)
         haste++;
     return haste;
 }

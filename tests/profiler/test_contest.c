@@ -143,10 +143,51 @@ static void test_pauses_that_every_round_has_are_counted(void **state)
     contest_destroy(contest);
 }
 
+static void test_trials_choose_and_final_rounds_set_the_cost(void **state)
+{
+    struct fixture *fixture = *state;
+    struct contest *contest = contest_create(&fixture->graph, &fixture->recipe);
+    contest_begin(contest, &fixture->step, point);
+    int picks[KINDS][PHASE_COUNT];
+    struct reading readings[KINDS][PHASE_COUNT] = {0};
+    int trials[2] = {0}; /* of the second engine, which is twice as fast, and of the others */
+    for (contest_pick(contest, ROUND_TRIAL, picks); picks[CONV][PASS_FORWARD] != NO_PICK;
+         contest_pick(contest, ROUND_TRIAL, picks)) {
+        assert_int_equal(picks[0][PASS_FORWARD], NO_PICK);
+        assert_int_equal(picks[CONV][PHASE_UPDATE], NO_PICK);
+        bool is_slow = picks[CONV][PASS_FORWARD] != 1;
+        assert_true(++trials[is_slow] < fixture->step.engine_count);
+        readings[CONV][PASS_FORWARD].seconds = 1 + is_slow;
+        contest_record(contest, ROUND_TRIAL, (const int(*)[PHASE_COUNT])picks, (const struct reading(*)[PHASE_COUNT])readings);
+    }
+    assert_int_equal(trials[0], 1);
+    for (int round = 0; round < 3; round++) {
+        enum round_type type = round ? ROUND_FINAL : ROUND_SPLIT;
+        assert_false(contest_pick(contest, type, picks));
+        assert_int_equal(picks[CONV][PASS_FORWARD], 1);
+        readings[0][PASS_FORWARD].seconds = 7;
+        readings[CONV][PASS_FORWARD].seconds = 3;
+        contest_record(contest, type, (const int(*)[PHASE_COUNT])picks, (const struct reading(*)[PHASE_COUNT])readings);
+    }
+    struct profile profile = {0};
+    contest_finish(contest, &profile);
+    const char *winner = engine_kernel(fixture->step.engines[1], CONV, PASS_FORWARD)->name;
+    int checked = 0;
+    for (const struct unit_cost *cost = profile.costs; cost < profile.costs + profile.cost_count; cost++)
+        if (cost->phase == PASS_FORWARD) {
+            assert_near(cost->seconds, cost->kind != CONV ? 7 : text_equal(cost->kernel, winner) ? 3 : 6, 1e-12);
+            checked++;
+        }
+    assert_int_equal(checked, 1 + trials[0] + trials[1]);
+    profile_free(&profile);
+    contest_destroy(contest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_luck_does_not_lower_the_winner),
+        cmocka_unit_test(test_trials_choose_and_final_rounds_set_the_cost),
         cmocka_unit_test(test_exact_times_are_kept),
         cmocka_unit_test(test_pauses_that_every_round_has_are_counted)};
     return cmocka_run_group_tests_name("contest", tests, set_up, tear_down);
