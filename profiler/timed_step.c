@@ -2,33 +2,13 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "base/random.h"
-#include "graph/ops/end.h"
+#include "profiler/stand_ins.h"
 #include "schedule/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const double sparse_round_s = 1;
-
-/* Stands in for a data set of bytes, all of class 0. */
-static void fetch(const struct batch *batch, const struct unit *unit, float *values)
-{
-    bool targets = !unit->op->is_input;
-    size_t floats = (size_t)batch->samples *
-                    (targets ? unit_target_floats(unit) : shape_elements(unit_shape(unit)));
-    if (targets) {
-        memset(values, 0, floats * sizeof(float));
-        return;
-    }
-    float pattern[256];
-    for (size_t i = 0; i < 256; i++)
-        pattern[i] = unit_input(unit)->vocabulary
-                         ? (float)(random_bits(0, i) % (size_t)unit_input(unit)->vocabulary)
-                         : (float)i / 255;
-    for (size_t at = 0; at < floats; at += 256)
-        memcpy(values + at, pattern, MIN(floats - at, 256) * sizeof(float));
-}
 
 static bool create_engines(struct timed_step *step, struct profile_point point,
                            const struct optimizer *optimizer, struct error *err)
@@ -75,56 +55,17 @@ bool timed_step_offers(const struct timed_step *step, int engine, int kind, enum
     return kernel == kernel_at(kernel->op, engine);
 }
 
-static void fill(float *values, size_t count, float low, float high)
-{
-    enum { PERIOD = 4099 };
-    for (size_t i = 0; i < MIN(count, PERIOD); i++)
-        values[i] = low + (high - low) * (float)random_uniform(0, i);
-#pragma omp parallel for
-    for (size_t at = PERIOD; at < count; at += PERIOD)
-        memcpy(values + at, values, MIN(count - at, PERIOD) * sizeof(float));
-}
-
-static void touch_lines(volatile float *values, size_t floats, bool dirty)
-{
-    const size_t line = ARENA_ALIGNMENT / sizeof(float);
-#pragma omp parallel for
-    for (size_t i = 0; i < floats; i += line) {
-        float value = values[i];
-        if (dirty)
-            values[i] = value;
-    }
-}
-
-/* Gives values to the buffers that some round uses. The others never take memory. */
-static void fill_buffers(const struct timed_step *step, const struct program *program)
-{
-    bool *used = NEW(bool, program->buffer_count + 1);
-    for (int s = 0; s < program->instruction_count; s++) {
-        const struct instruction *instruction = &program->instructions[s];
-        int end = s + 1 < program->instruction_count ? instruction[1].first_operand : program->operand_count;
-        if (!step->sample->chosen[instruction->unit] && !step->graph->units[instruction->unit].op->is_input)
-            continue;
-        used[1 + instruction->saved] = true;
-        for (int i = instruction->first_operand; i < end; i++)
-            used[1 + program->operands[i].value] = used[1 + program->operands[i].gradient] = true;
-    }
-    for (int b = 0; b < program->buffer_count; b++)
-        if (used[1 + b] && program->buffers[b].region != REGION_WORK)
-            fill(program_address(program, b, step->regions), program->buffers[b].bytes / sizeof(float), -1, 1);
-    free(used);
-}
-
+/* What no round uses never takes memory. */
 static void fill_arena(const struct timed_step *step, size_t weight_floats)
 {
     char *regions = step->regions[REGION_WORK];
     char *end = step->is_sparse ? step->regions[REGION_WORK + 1] : (char *)step->filler;
     arena_touch_rest(&(struct arena){.base = step->arena.base, .bytes = (size_t)(end - step->arena.base)});
-    touch_lines(step->filler, step->filler_floats, true);
-    fill((float *)step->arena.base, weight_floats, -0.05F, 0.05F);
-    fill((float *)regions, (size_t)(end - regions) / sizeof(float), -1, 1);
+    stand_in_touch(step->filler, step->filler_floats, true);
+    stand_in_fill((float *)step->arena.base, weight_floats, -0.05F, 0.05F);
+    stand_in_fill((float *)regions, (size_t)(end - regions) / sizeof(float), -1, 1);
     for (int split = 0; step->is_sparse && split < 2; split++)
-        fill_buffers(step, &step->chunks[split].program);
+        stand_in_fill_buffers(step->graph, step->sample->chosen, &step->chunks[split].program, step->regions);
 }
 
 /* Engines share the weights and the scratch, and each has caches of its own. */
@@ -215,7 +156,7 @@ void timed_step_destroy(struct timed_step *step)
 /* A forward pass leaves the caches full of lines to write back. The other passes mostly read. */
 static void evict(const struct timed_step *step, bool dirty)
 {
-    touch_lines(step->filler, step->filler_floats, dirty);
+    stand_in_touch(step->filler, step->filler_floats, dirty);
 }
 
 struct round {
@@ -268,32 +209,6 @@ static bool runs_when_sparse(const struct round *round, const struct instruction
               (instruction->saved != NO_BUFFER && takes_part(round, u)))));
 }
 
-/* As if it had just been written. The work area holds what other buffers have left there, and gets
- * values that suit any tensor. */
-static void renew(const struct timed_step *step, const struct program *program, int b)
-{
-    if (b == NO_BUFFER)
-        return;
-    const struct buffer *buffer = &program->buffers[b];
-    float *values = program_address(program, b, step->regions);
-    size_t floats = buffer->bytes / sizeof(float);
-    if (buffer->region == REGION_WORK)
-        fill(values, floats, 0, 1);
-    else if (buffer->bytes <= step->cache_bytes)
-        touch_lines(values, floats, true);
-}
-
-static void stand_in_for_earlier_passes(const struct timed_step *step, const struct program *program,
-                                        const struct instruction *instruction)
-{
-    const struct unit *unit = &step->graph->units[instruction->unit];
-    const struct operand *outputs = &program->operands[instruction->first_operand];
-    for (int i = 0; instruction->pass == PASS_FORWARD && i < unit_operand_count(unit); i++)
-        renew(step, program, outputs[unit->output_count + i].value);
-    for (int i = 0; instruction->pass != PASS_FORWARD && i < unit->output_count; i++)
-        renew(step, program, outputs[i].gradient);
-}
-
 static struct engine *engine_for(const struct round *round, int unit, int phase)
 {
     return round->step->engines[MAX(pick_for(round, unit, phase), 0)];
@@ -324,7 +239,7 @@ static void run_action(struct round *round, const struct program *program, enum 
                           .samples = step->samples,
                           .global_samples = step->samples,
                           .training = true,
-                          .exchange = {fetch},
+                          .exchange = {.fetch = stand_in_fetch},
                           .totals = &totals};
     evict(step, action == PASS_FORWARD);
     for (int s = program->begin[action]; s < program->begin[action + 1]; s++) {
@@ -334,8 +249,8 @@ static void run_action(struct round *round, const struct program *program, enum 
         struct engine *engine = engine_for(round, instruction->unit, instruction->pass);
         struct reading *reading = reading_for(round, instruction->unit, instruction->pass);
         probe_if_due(round, false);
-        if (round->is_sparse)
-            stand_in_for_earlier_passes(step, program, instruction);
+        if (round->is_sparse && action != PASS_WEIGHT)
+            stand_in_produce(step->graph, program, instruction, step->regions, step->cache_bytes);
         round->mark_s = process_now_s();
         engine_run(engine, program, instruction, step->regions, &batch);
         reading->seconds += lap(round, instruction->unit);
