@@ -280,6 +280,18 @@ static int affordable_size(const struct graph *graph, int threads)
                     INT_MAX / 4);
 }
 
+/* On many cores, a micro-batch far above a rank's share of the batch leaves most of them idle. It
+ * is timed only if that is cheap. */
+static int worthwhile_size(const struct space *space, int threads)
+{
+    int affordable = affordable_size(space->graph, threads);
+    if (space->search->extrapolated)
+        return affordable;
+    int slots = MIN(space_slots(space, threads), space_slots_per_host(space, threads));
+    int share = divide_up(space->search->recipe.batch, MAX(slots, 1));
+    return MAX(affordable / 4, (int)MIN(4 * (int64_t)share, affordable));
+}
+
 static void add_sizes(const struct space *space, int threads, int **sizes, int *count)
 {
     struct count_range replicas = space_replicas(space);
@@ -293,7 +305,7 @@ static void add_sizes(const struct space *space, int threads, int **sizes, int *
     /* A whole batch may be too large to time, and a part of it shows the same costs. */
     if (graph_group_size(space->graph) == WHOLE_BATCH)
         smallest = MIN(smallest, ALWAYS_TRIED_SIZE);
-    int limit = MIN(largest, affordable_size(space->graph, threads));
+    int limit = MIN(largest, worthwhile_size(space, threads));
     /* Small micro-batches serve only to fill pipelines and to share a batch among many replicas.
      * Below the least that is timed, the fitted line stands in. */
     int ranks = MAX(space_slots(space, threads), 1);
@@ -338,7 +350,10 @@ struct profile_point *space_points(const struct space *space, int *count)
         int size_count = 0;
         if (searched < thread_count && threads[searched] == all[t])
             add_sizes(space, threads[searched++], &sizes, &size_count);
-        if (all[t] == 1 || all[t] == timed_host_threads(space))
+        /* Beside many cores, a fitted line tells well enough what one alone would take. */
+        bool fitted = size_count > 1 && !space->search->extrapolated &&
+                      timed_host_threads(space) > 4 * all[t];
+        if ((all[t] == 1 && !fitted) || all[t] == timed_host_threads(space))
             add_sizes(&baseline, all[t], &sizes, &size_count);
         for (int i = 0; i < size_count; i++)
             *APPEND(points, *count) = (struct profile_point){all[t], sizes[i]};

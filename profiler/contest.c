@@ -193,8 +193,8 @@ bool contest_pick(const struct contest *contest, enum round_type type, int (*pic
         for (int phase = 0; phase < PHASE_COUNT; phase++) {
             const struct entrant *entrants = contest->entrants[kind][phase];
             int e = is_decided(contest, type) ? winner_of(entrants)
-                    : type == ROUND_TRIAL ? pick_trial(contest, entrants)
-                                        : pick(contest, entrants, splits(type, phase));
+                    : type == ROUND_TRIAL     ? pick_trial(contest, entrants)
+                                              : pick(contest, entrants, splits(type, phase));
             picks[kind][phase] = e;
             untried |= e != NO_PICK && entrants[e].entered && entrants[e].seconds[0].count == 0;
         }

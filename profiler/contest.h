@@ -4,7 +4,8 @@
  * The least of several noisy times is too low, since luck helped to choose it. So the winners run
  * again in final rounds, which choose nothing and say what they really cost.
  *
- * Where a round is long, trials take the place of the fused rounds, and alone choose the winners. */
+ * Where a round is long, trials take the place of the fused rounds, and alone choose the winners.
+ */
 #pragma once
 
 #include "profiler/timed_step.h"

@@ -85,7 +85,7 @@ struct sample sample_choose(const struct graph *graph, int first_kind, int sampl
     struct sample sample = {.chunk_of = NEW(int, graph->unit_count),
                             .timed = NEW(bool, graph->unit_count),
                             .chosen = NEW(bool, graph->unit_count),
-.end_kind = first_kind};
+                            .end_kind = first_kind};
     for (int u = 0; u < graph->unit_count; u++)
         sample.chunk_of[u] = 1;
     int *chosen = sample_representatives(graph);
@@ -124,7 +124,8 @@ double sample_guess_seconds(const struct graph *graph, const struct sample *samp
     for (const int *u = sample->units; u < sample->units + sample->unit_count; u++) {
         double pixels = samples * (double)shape_pixels(unit_shape(&graph->units[*u]));
         double flops = unit_is(&graph->units[*u], "embedding") ? 0 : 6 * pixels;
-        seconds += (double)graph_unit_weight_floats(graph, *u) * (flops / core_flops + 1 / updated_per_s);
+        seconds +=
+            (double)graph_unit_weight_floats(graph, *u) * (flops / core_flops + 1 / updated_per_s);
     }
     return seconds;
 }

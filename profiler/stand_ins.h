@@ -14,8 +14,11 @@ void stand_in_fill(float *values, size_t count, float low, float high);
 void stand_in_touch(volatile float *values, size_t count, bool dirty);
 
 /* Gives values to the buffers outside the work area that inputs and the `chosen` units use. */
-void stand_in_fill_buffers(const struct graph *graph, const bool *chosen, const struct program *program, char *const regions[REGION_COUNT]);
+void stand_in_fill_buffers(const struct graph *graph, const bool *chosen,
+                           const struct program *program, char *const regions[REGION_COUNT]);
 
 /* Leaves an instruction's inputs, or the gradients of its outputs, as if they had just been
  * written. */
-void stand_in_produce(const struct graph *graph, const struct program *program, const struct instruction *instruction, char *const regions[REGION_COUNT], size_t cache_bytes);
+void stand_in_produce(const struct graph *graph, const struct program *program,
+                      const struct instruction *instruction, char *const regions[REGION_COUNT],
+                      size_t cache_bytes);

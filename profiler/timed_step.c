@@ -60,12 +60,14 @@ static void fill_arena(const struct timed_step *step, size_t weight_floats)
 {
     char *regions = step->regions[REGION_WORK];
     char *end = step->is_sparse ? step->regions[REGION_WORK + 1] : (char *)step->filler;
-    arena_touch_rest(&(struct arena){.base = step->arena.base, .bytes = (size_t)(end - step->arena.base)});
+    arena_touch_rest(
+        &(struct arena){.base = step->arena.base, .bytes = (size_t)(end - step->arena.base)});
     stand_in_touch(step->filler, step->filler_floats, true);
     stand_in_fill((float *)step->arena.base, weight_floats, -0.05F, 0.05F);
     stand_in_fill((float *)regions, (size_t)(end - regions) / sizeof(float), -1, 1);
     for (int split = 0; step->is_sparse && split < 2; split++)
-        stand_in_fill_buffers(step->graph, step->sample->chosen, &step->chunks[split].program, step->regions);
+        stand_in_fill_buffers(step->graph, step->sample->chosen, &step->chunks[split].program,
+                              step->regions);
 }
 
 /* Engines share the weights and the scratch, and each has caches of its own. */
@@ -111,7 +113,8 @@ bool timed_step_create(struct timed_step *step, const struct graph *graph,
                        const struct sample *sample, struct profile_point point,
                        const struct optimizer *optimizer, size_t cache_bytes, struct error *err)
 {
-    *step = (struct timed_step){.graph = graph, .sample = sample, .samples = point.samples, .cache_bytes = cache_bytes};
+    *step = (struct timed_step){
+        .graph = graph, .sample = sample, .samples = point.samples, .cache_bytes = cache_bytes};
     step->guessed_s = sample_guess_seconds(graph, sample, point.samples) / point.threads;
     step->is_sparse = step->guessed_s > sparse_round_s;
     step->filler_floats = MIN(sample->skipped_bytes, 2 * cache_bytes) / sizeof(float);
@@ -291,7 +294,12 @@ double timed_step_run(struct timed_step *step, struct probe *probe, const int (*
                       enum round_type type, struct reading (*readings)[PHASE_COUNT])
 {
     bool split = type == ROUND_SPLIT;
-    struct round round = {.step = step, .picks = picks, .readings = readings, .is_sparse = step->is_sparse || type == ROUND_TRIAL, .probe = probe, .probed_s = process_now_s()};
+    struct round round = {.step = step,
+                          .picks = picks,
+                          .readings = readings,
+                          .is_sparse = step->is_sparse || type == ROUND_TRIAL,
+                          .probe = probe,
+                          .probed_s = process_now_s()};
     memset(readings, 0, (size_t)step->graph->kind_count * sizeof *readings);
     run_update(&round);
     for (enum pass action = 0; action < (split ? PASS_COUNT : PASS_WEIGHT); action++)

@@ -14,7 +14,7 @@ enum round_type {
     ROUND_FUSED,
     ROUND_SPLIT, /* with the weight gradients put off */
     ROUND_TRIAL, /* sparse, and only the passes that have a pick */
-    ROUND_FINAL /* fused; no other type may follow */
+    ROUND_FINAL  /* fused; no other type may follow */
 };
 
 enum { NO_PICK = -1 };

@@ -23,7 +23,8 @@ struct heat {
     double seconds;
 };
 static const struct heat short_heats[] = {{ROUND_FUSED, 2, 16, 0.8}, {ROUND_FINAL, 2, 8, 0.4}, {0}};
-static const struct heat long_heats[] = {{ROUND_TRIAL, 1, 16, 0.4}, {ROUND_SPLIT, 1, 4, 0.2}, {ROUND_FINAL, 2, 8, 0.4}, {0}};
+static const struct heat long_heats[] = {
+    {ROUND_TRIAL, 1, 16, 0.4}, {ROUND_SPLIT, 1, 4, 0.2}, {ROUND_FINAL, 2, 8, 0.4}, {0}};
 static const double long_round_s = 0.1;
 
 struct timer {
@@ -115,8 +116,7 @@ static double run_round(struct timer *timer, struct timed_rounds *rounds, enum r
     for (bool again = true; again;) {
         double waited_s = noise_waited_s();
         double start_s = process_now_s();
-        probe_s = timed_step_run(rounds->step, timer->probe, picks, type,
-                                 rounds->readings);
+        probe_s = timed_step_run(rounds->step, timer->probe, picks, type, rounds->readings);
         round_s = process_now_s() - start_s;
         waited_s = fmax(noise_waited_s() - waited_s, 0);
         again = !untried && is_dropped(timer, rounds, type, round_s, waited_s, probe_s);
@@ -146,14 +146,14 @@ static bool run_heat(struct timer *timer, struct timed_rounds *rounds, const str
 {
     int settled = 0;
     double spent_s = 0;
-    double allowed_s = heat->seconds * profiler_effort(timer->profile->haste, timer->profiling->point_count);
-    while (settled < heat->least_rounds ||
-           (settled < heat->most_rounds &&
-            spent_s < allowed_s)) {
+    double allowed_s =
+        heat->seconds * profiler_effort(timer->profile->haste, timer->profiling->point_count);
+    while (settled < heat->least_rounds || (settled < heat->most_rounds && spent_s < allowed_s)) {
         ACTIVITY("timing layers");
         if (!comm_agree(timer->team, stop_check(err), err))
             return false;
-        enum round_type type = heat->type == ROUND_FUSED && settled % 3 == 1 ? ROUND_SPLIT : heat->type;
+        enum round_type type =
+            heat->type == ROUND_FUSED && settled % 3 == 1 ? ROUND_SPLIT : heat->type;
         bool untried = contest_pick(timer->contest, type, rounds->picks);
         if (!has_picks(rounds))
             break;
@@ -176,7 +176,8 @@ static bool run_rounds(struct timer *timer, struct timed_step *step, struct erro
     rounds.readings = heap_zeroed(kinds, sizeof *rounds.readings);
     bool ok = true;
     bool is_long = step->guessed_s > long_round_s;
-    for (const struct heat *heat = is_long ? long_heats : short_heats; ok && heat->most_rounds; heat++)
+    for (const struct heat *heat = is_long ? long_heats : short_heats; ok && heat->most_rounds;
+         heat++)
         ok = run_heat(timer, &rounds, heat, err);
     if (ok) {
         series_add(&timer->round_spreads,

@@ -263,7 +263,8 @@ static int choose_haste(const struct tuning *tuning)
     int points = 0;
     free(space_points(&tuning->space, &points));
     int haste = 0;
-    while (haste < PROFILE_MOST_HASTE && points * point_s * profiler_effort(haste, points) > training_s / 10)
+    while (haste < PROFILE_MOST_HASTE &&
+           points * point_s * profiler_effort(haste, points) > training_s / 10)
         haste++;
     return haste;
 }

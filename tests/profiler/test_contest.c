@@ -158,7 +158,8 @@ static void test_trials_choose_and_final_rounds_set_the_cost(void **state)
         bool is_slow = picks[CONV][PASS_FORWARD] != 1;
         assert_true(++trials[is_slow] < fixture->step.engine_count);
         readings[CONV][PASS_FORWARD].seconds = 1 + is_slow;
-        contest_record(contest, ROUND_TRIAL, (const int(*)[PHASE_COUNT])picks, (const struct reading(*)[PHASE_COUNT])readings);
+        contest_record(contest, ROUND_TRIAL, (const int(*)[PHASE_COUNT])picks,
+                       (const struct reading(*)[PHASE_COUNT])readings);
     }
     assert_int_equal(trials[0], 1);
     for (int round = 0; round < 3; round++) {
@@ -167,15 +168,21 @@ static void test_trials_choose_and_final_rounds_set_the_cost(void **state)
         assert_int_equal(picks[CONV][PASS_FORWARD], 1);
         readings[0][PASS_FORWARD].seconds = 7;
         readings[CONV][PASS_FORWARD].seconds = 3;
-        contest_record(contest, type, (const int(*)[PHASE_COUNT])picks, (const struct reading(*)[PHASE_COUNT])readings);
+        contest_record(contest, type, (const int(*)[PHASE_COUNT])picks,
+                       (const struct reading(*)[PHASE_COUNT])readings);
     }
     struct profile profile = {0};
     contest_finish(contest, &profile);
     const char *winner = engine_kernel(fixture->step.engines[1], CONV, PASS_FORWARD)->name;
     int checked = 0;
-    for (const struct unit_cost *cost = profile.costs; cost < profile.costs + profile.cost_count; cost++)
+    for (const struct unit_cost *cost = profile.costs; cost < profile.costs + profile.cost_count;
+         cost++)
         if (cost->phase == PASS_FORWARD) {
-            assert_near(cost->seconds, cost->kind != CONV ? 7 : text_equal(cost->kernel, winner) ? 3 : 6, 1e-12);
+            assert_near(cost->seconds,
+                        cost->kind != CONV                 ? 7
+                        : text_equal(cost->kernel, winner) ? 3
+                                                           : 6,
+                        1e-12);
             checked++;
         }
     assert_int_equal(checked, 1 + trials[0] + trials[1]);
