@@ -265,7 +265,8 @@ FROM plan_partition;
 CREATE VIEW plan_units AS
 SELECT plan_id, unit.position AS unit, layer.name AS layer, op, unit.shape, chunk, partition,
        segments > 0 AS recomputed, forward AS forward_kernel,
-       input_gradient AS input_gradient_kernel, weight_gradient AS weight_gradient_kernel
+       input_gradient AS input_gradient_kernel, weight_gradient AS weight_gradient_kernel,
+       rounds AS sends_bf16
 FROM plan_chunk
 JOIN plan ON plan.id = plan_id
 JOIN search ON search.id = search_id

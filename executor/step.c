@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "executor/update.h"
+#include "kernels/bf16.h"
 
 #include <string.h>
 
@@ -173,6 +174,31 @@ static void compute(struct stepper *stepper, const struct action *action)
     }
 }
 
+/* One tensor of a message. */
+struct cargo {
+    int slot, peer;
+    float *values;
+    float *rounded; /* or NULL, where the values travel as they are */
+    size_t floats;
+};
+
+static void transfer(const struct stage *stage, const struct action *action, struct cargo cargo)
+{
+    float *words = cargo.rounded ? cargo.rounded : cargo.values;
+    size_t count = cargo.rounded ? bf16_words(cargo.floats) : cargo.floats;
+    if (cargo.rounded && action->type == ACTION_SEND)
+        bf16_best_loops(stage->simd)->narrow(cargo.values, cargo.floats, cargo.rounded);
+    if (action->type == ACTION_POST_RECEIVE)
+        transfers_receive(stage->transfers, cargo.slot, cargo.peer, action->channel, words, count);
+    else if (action->type == ACTION_SEND)
+        transfers_send(stage->transfers, cargo.slot, cargo.peer, action->channel, words, count);
+    else
+        while (!transfers_test(stage->transfers, cargo.slot))
+            collective_poll(stage->queue);
+    if (cargo.rounded && action->type == ACTION_WAIT_RECEIVE)
+        bf16_best_loops(stage->simd)->widen(cargo.rounded, cargo.floats, cargo.values);
+}
+
 static void communicate(const struct stepper *stepper, const struct action *action)
 {
     const struct stage *stage = stepper->stage;
@@ -180,7 +206,7 @@ static void communicate(const struct stepper *stepper, const struct action *acti
     const struct channel *channel = &stage->tables.wiring.channels[action->channel];
     char *regions[REGION_COUNT];
     const struct chunk *chunk = &locate(stage, action, regions)->chunk;
-    const int *buffers = chunk_buffers(chunk, action->channel);
+    const struct endpoint *end = chunk_endpoint(chunk, action->channel);
     int other = action->chunk == channel->from ? channel->to : channel->from;
     int peer = layout_rank(&plan->layout, plan->schedule.partition_of[other], stage->replica);
     size_t samples = (size_t)span_of(stepper, action->micro).samples;
@@ -190,17 +216,14 @@ static void communicate(const struct stepper *stepper, const struct action *acti
                                     .micro = action->micro,
                                     .peer = peer});
     for (int t = 0; samples && t < channel->tensor_count; t++) {
-        int slot = stage_slot(stage, action) + t;
-        float *values = program_address(&chunk->program, buffers[t], regions);
-        size_t floats =
-            samples * shape_elements(graph_shape(stage->execution.graph, channel->tensors[t]));
-        if (action->type == ACTION_POST_RECEIVE)
-            transfers_receive(stage->transfers, slot, peer, action->channel, values, floats);
-        else if (action->type == ACTION_SEND)
-            transfers_send(stage->transfers, slot, peer, action->channel, values, floats);
-        else
-            while (!transfers_test(stage->transfers, slot))
-                collective_poll(stage->queue);
+        const struct shape *shape = graph_shape(stage->execution.graph, channel->tensors[t]);
+        transfer(
+            stage, action,
+            (struct cargo){.slot = stage_slot(stage, action) + t,
+                           .peer = peer,
+                           .values = program_address(&chunk->program, end->buffers[t], regions),
+                           .rounded = program_address(&chunk->program, end->rounded[t], regions),
+                           .floats = samples * shape_elements(shape)});
     }
 }
 

@@ -25,6 +25,9 @@ static void count_tensor(struct candidate_builder *builder, const struct tensor 
     if (tensor->reader_count) {
         builder->crossing_floats[tensor->unit + 1] += floats;
         builder->crossing_floats[tensor->readers[tensor->reader_count - 1] + 1] -= floats;
+        builder->roundable_floats[tensor->unit + 1] += tensor->may_round * floats;
+        builder->roundable_floats[tensor->readers[tensor->reader_count - 1] + 1] -=
+            tensor->may_round * floats;
     }
 }
 
@@ -36,6 +39,7 @@ struct candidate_builder builder_create(const struct predictor *predictor, const
                                         .most_effort = INFINITY,
                                         .too_slow_s = INFINITY,
                                         .crossing_floats = NEW(double, graph->unit_count + 1),
+                                        .roundable_floats = NEW(double, graph->unit_count + 1),
                                         .kept_floats = NEW(double, graph->unit_count + 1)};
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
@@ -43,15 +47,28 @@ struct candidate_builder builder_create(const struct predictor *predictor, const
         for (int i = 0; i < unit->output_count; i++)
             count_tensor(&builder, &unit->outputs[i]);
     }
-    for (int j = 1; j <= graph->unit_count; j++)
+    for (int j = 1; j <= graph->unit_count; j++) {
         builder.crossing_floats[j] += builder.crossing_floats[j - 1];
+        builder.roundable_floats[j] += builder.roundable_floats[j - 1];
+    }
     return builder;
 }
 
 void builder_free(struct candidate_builder *builder)
 {
     free(builder->crossing_floats);
+    free(builder->roundable_floats);
     free(builder->kept_floats);
+}
+
+/* What a micro-batch sends across a position between units. */
+static struct rounded_message message_at(const struct candidate_builder *builder, int position,
+                                         const struct usage *usage)
+{
+    double bytes = usage->samples * (double)sizeof(float);
+    return (struct rounded_message){.bytes = builder->crossing_floats[position] * bytes,
+                                    .roundable = builder->roundable_floats[position] * bytes,
+                                    .threads = usage->threads};
 }
 
 /* The work on one layout. */
@@ -110,8 +127,9 @@ static void price_boundaries(struct plan_draft *draft)
     draft->wire_s = NEW(double, units + 1);
     struct route route = links_between(&predictor->links, layout, 0, layout->partitions - 1);
     for (int j = 1; draft->chunks > 1 && j < units; j++) {
-        double bytes = draft->builder->crossing_floats[j] * draft->usage.samples * sizeof(float);
-        struct message_cost cost = links_message(&predictor->links, route, bytes);
+        struct rounded_message message = message_at(draft->builder, j, &draft->usage);
+        message.roundable *= links_rounding_pays(&predictor->links, route, message);
+        struct message_cost cost = links_rounded_message(&predictor->links, route, message);
         draft->boundary_s[j] = 2 * cost.cpu_s * layout->micro_batches + cost.delay_s;
         draft->wire_s[j] = cost.wire_s * layout->micro_batches;
     }
@@ -230,10 +248,25 @@ static double handled_in(const struct candidate_builder *builder, const struct p
     return handled;
 }
 
+static void choose_rounding(const struct candidate_builder *builder, struct plan *plan)
+{
+    const struct predictor *predictor = builder->predictor;
+    if (predictor->graph->precision != PRECISION_BF16)
+        return;
+    struct usage usage = predict_usage(predictor, &plan->layout);
+    const int *partition_of = plan->schedule.partition_of;
+    for (int c = 0; c + 1 < plan->schedule.chunks; c++)
+        plan->chunks[c].rounds = links_rounding_pays(
+            &predictor->links,
+            links_between(&predictor->links, &plan->layout, partition_of[c], partition_of[c + 1]),
+            message_at(builder, plan->chunks[c + 1].first_unit, &usage));
+}
+
 /* Sizing costs more than timing, and is left out from `too_slow_s` on. Returns whether it was done.
  */
 static bool assess(struct candidate_builder *builder, struct plan *plan, double too_slow_s)
 {
+    choose_rounding(builder, plan);
     predict_time(builder->predictor, plan);
     bool sized = plan->predicted_step_s < too_slow_s || isinf(too_slow_s);
     plan->predicted_host_bytes = SIZE_MAX;

@@ -7,8 +7,9 @@
 struct candidate_builder {
     const struct predictor *predictor;
     const struct pins *pins;
-    double *crossing_floats; /* of one sample, at each position between units */
-    double *kept_floats;     /* running sums of what the backward pass needs of one sample */
+    double *crossing_floats;  /* of one sample, at each position between units */
+    double *roundable_floats; /* of those, in tensors that may be rounded */
+    double *kept_floats;      /* running sums of what the backward pass needs of one sample */
     /* The work done so far, in units and actions handled. Budgets count it in place of seconds, so
      * that a search gives the same answer on a busy machine. */
     double effort;

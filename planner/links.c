@@ -154,6 +154,34 @@ struct message_cost links_message(const struct links *links, struct route route,
     return cost;
 }
 
+/* A thread converts at about the speed at which a message is copied within a host. */
+static double conversion_s(const struct links *links, struct rounded_message message)
+{
+    return message.roundable * links_s_per_byte(links, TIER_CACHE) / message.threads;
+}
+
+struct message_cost links_rounded_message(const struct links *links, struct route route,
+                                          struct rounded_message message)
+{
+    struct message_cost cost = links_message(links, route, message.bytes - message.roundable / 2);
+    cost.delay_s += 2 * conversion_s(links, message);
+    cost.cpu_s += conversion_s(links, message);
+    return cost;
+}
+
+/* Computation may hide the time on the network, but never the conversions, so they count twice. */
+bool links_rounding_pays(const struct links *links, struct route route,
+                         struct rounded_message message)
+{
+    if (!route.uses[TIER_NETWORK] || message.roundable == 0)
+        return false;
+    struct message_cost whole = links_message(links, route, message.bytes);
+    struct message_cost rounded =
+        links_message(links, route, message.bytes - message.roundable / 2);
+    return fmax(whole.delay_s - rounded.delay_s, whole.wire_s - rounded.wire_s) >
+           4 * conversion_s(links, message);
+}
+
 double links_transfer_s(const struct links *links, enum tier tier, double crowding, double bytes)
 {
     const struct tier_curves *curves = curves_of(links, tier);

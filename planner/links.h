@@ -42,6 +42,20 @@ struct route links_between(const struct links *links, const struct layout *layou
 
 struct message_cost links_message(const struct links *links, struct route route, double bytes);
 
+/* A message of `bytes` in float32, of which each side's `threads` convert `roundable` to or from
+ * bfloat16. */
+struct rounded_message {
+    double bytes, roundable;
+    int threads;
+};
+
+struct message_cost links_rounded_message(const struct links *links, struct route route,
+                                          struct rounded_message message);
+
+/* Whether it is much sooner across the network so. */
+bool links_rounding_pays(const struct links *links, struct route route,
+                         struct rounded_message message);
+
 /* How many times longer than alone a message is on the network, while each of `hosts` has so many
  * flows to the host that is `apart` from it. */
 double links_crowding(const struct links *links, double flows, int hosts, int apart);

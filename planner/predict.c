@@ -189,8 +189,14 @@ static void time_channel(struct plan_estimate *estimate, int c)
         links_between(links, &plan->layout, plan->schedule.partition_of[channel->from],
                       plan->schedule.partition_of[channel->to]);
     for (int k = 0; k < estimate->class_count; k++) {
-        double bytes = (double)channel->floats * estimate->usages[k].samples * sizeof(float);
-        struct message_cost cost = links_message(links, route, bytes);
+        double samples = estimate->usages[k].samples;
+        struct rounded_message message = {
+            .bytes = samples * (double)(channel->floats * sizeof(float)),
+            .roundable =
+                channel->rounds ? samples * (double)(channel->roundable * sizeof(float)) : 0,
+            .threads = plan->layout.threads};
+        struct message_cost cost = links_rounded_message(links, route, message);
+        double bytes = samples * (double)channel_sample_bytes(channel);
         if (route.uses[TIER_NETWORK] && bytes > eager_bytes && plan->layout.micro_batches > 1)
             cost.delay_s += estimate->unit_s[channel->from];
         estimate->timings.messages[k * estimate->timings.channels + c] = cost;

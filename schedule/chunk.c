@@ -247,17 +247,30 @@ static int send_gradient(const struct compiler *compiler, int tensor)
                compiler_add_tensor(compiler, REGION_GRADIENT_OUT, tensor);
 }
 
+/* It lasts as long as the buffer whose values it carries. */
+static int add_rounded(const struct compiler *compiler, int buffer)
+{
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `buffer` has been added
+    struct buffer whole = compiler->chunk->program.buffers[buffer];
+    return compiler_add_buffer(compiler, whole.region, round_up(whole.bytes / 2, sizeof(float)));
+}
+
 static void add_endpoints(const struct compiler *compiler, struct port port,
                           crossing_function *cross)
 {
     struct chunk *chunk = compiler->chunk;
     for (int i = 0; i < port.count; i++) {
         const struct channel *channel = &compiler->spec->wiring->channels[port.channels[i]];
-        int *buffers = NEW(int, channel->tensor_count);
-        for (int t = 0; t < channel->tensor_count; t++)
-            buffers[t] = cross(compiler, channel->tensors[t]) - 1;
-        *APPEND(chunk->endpoints, chunk->endpoint_count) =
-            (struct endpoint){port.channels[i], buffers};
+        struct endpoint end = {.channel = port.channels[i],
+                               .buffers = NEW(int, channel->tensor_count),
+                               .rounded = NEW(int, channel->tensor_count)};
+        for (int t = 0; t < channel->tensor_count; t++) {
+            bool rounds =
+                channel->rounds && compiler->spec->graph->tensors[channel->tensors[t]]->may_round;
+            end.buffers[t] = cross(compiler, channel->tensors[t]) - 1;
+            end.rounded[t] = rounds ? add_rounded(compiler, end.buffers[t]) - 1 : NO_BUFFER;
+        }
+        *APPEND(chunk->endpoints, chunk->endpoint_count) = end;
     }
 }
 
@@ -313,16 +326,18 @@ struct chunk chunk_compile(const struct chunk_spec *spec)
 void chunk_free(struct chunk *chunk)
 {
     program_free(&chunk->program);
-    for (int e = 0; e < chunk->endpoint_count; e++)
+    for (int e = 0; e < chunk->endpoint_count; e++) {
         free(chunk->endpoints[e].buffers);
+        free(chunk->endpoints[e].rounded);
+    }
     free(chunk->endpoints);
     *chunk = (struct chunk){0};
 }
 
-const int *chunk_buffers(const struct chunk *chunk, int channel)
+const struct endpoint *chunk_endpoint(const struct chunk *chunk, int channel)
 {
     for (int e = 0; e < chunk->endpoint_count; e++)
         if (chunk->endpoints[e].channel == channel)
-            return chunk->endpoints[e].buffers;
+            return &chunk->endpoints[e];
     return NULL;
 }

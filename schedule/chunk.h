@@ -25,6 +25,7 @@ struct chunk_spec {
 struct endpoint {
     int channel;
     int *buffers;
+    int *rounded; /* what each travels in as bfloat16, or NO_BUFFER */
 };
 
 struct chunk {
@@ -36,7 +37,7 @@ struct chunk {
 struct chunk chunk_compile(const struct chunk_spec *spec);
 void chunk_free(struct chunk *chunk);
 
-const int *chunk_buffers(const struct chunk *chunk, int channel);
+const struct endpoint *chunk_endpoint(const struct chunk *chunk, int channel);
 
 /* Whether the backward passes read a unit's output because of the unit itself, or its inputs. */
 bool chunk_keeps_output(const struct unit *unit);

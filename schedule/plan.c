@@ -63,6 +63,8 @@ struct wiring plan_wiring(const struct plan *plan, const struct graph *graph)
         for (int i = 0; i < plan->chunks[c].unit_count; i++)
             chunk_of[plan->chunks[c].first_unit + i] = c;
     struct wiring wiring = wiring_find(graph, chunk_of, plan->schedule.chunks);
+    for (struct channel *own = wiring.channels; own < wiring.channels + wiring.channel_count; own++)
+        own->rounds = plan->chunks[own->gradients ? own->to : own->from].rounds;
     free(chunk_of);
     return wiring;
 }

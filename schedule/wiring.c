@@ -30,6 +30,8 @@ static void carry(struct channel *channel, const struct graph *graph, int tensor
         return;
     *APPEND(channel->tensors, channel->tensor_count) = tensor;
     channel->floats += shape_elements(graph_shape(graph, tensor));
+    if (graph->tensors[tensor]->may_round)
+        channel->roundable += shape_elements(graph_shape(graph, tensor));
 }
 
 struct wiring wiring_find(const struct graph *graph, const int *chunk_of, int chunk_count)

@@ -9,8 +9,16 @@ struct channel {
     int from, to;
     bool gradients;
     int *tensors, tensor_count;
-    size_t floats; /* for each sample */
+    size_t floats;    /* for each sample */
+    size_t roundable; /* of those, in the tensors that may be rounded to bfloat16 */
+    bool rounds;      /* they are */
 };
+
+static inline size_t channel_sample_bytes(const struct channel *channel)
+{
+    return channel->floats * sizeof(float) -
+           channel->rounds * channel->roundable * sizeof(float) / 2;
+}
 
 struct port {
     int *channels, count;

@@ -123,12 +123,19 @@ static bool same_optimizer(const char *text, const struct identity *identity)
     return text_equal(rewritten.optimizer, identity->optimizer);
 }
 
-/* A mark that the file lacks is newer than the file, and cannot tell against it. Nor can that
- * of data which has not been read. */
+/* Before there was a choice of precision, all was float32. */
+static const char *found_mark(const json_t *state, const struct mark *mark)
+{
+    bool is_precision = text_equal(mark->key, "precision");
+    return json_text(state, mark->key, is_precision ? precision_names[PRECISION_FLOAT32] : NULL);
+}
+
+/* Any other mark that the file lacks is newer than the file, and cannot tell against it. Nor can
+ * that of data which has not been read. */
 static bool mark_agrees(const json_t *state, const struct identity *identity,
                         const struct mark *mark)
 {
-    const char *found = json_text(state, mark->key, NULL);
+    const char *found = found_mark(state, mark);
     if (!found || !*value_of(identity, mark) || text_equal(found, value_of(identity, mark)))
         return true;
     if (text_equal(mark->key, "model"))
@@ -144,7 +151,7 @@ static bool check_identity(const json_t *state, const struct identity *identity,
         if (mark->is_digest)
             return error_input(err, "it was trained with %s", mark->words);
         return error_input(err, "it was trained with %s %s, and this run has %s", mark->words,
-                           json_text(state, mark->key, ""), value_of(identity, mark));
+                           found_mark(state, mark), value_of(identity, mark));
     }
     return true;
 }

@@ -38,7 +38,7 @@ static void put_message(const struct script *script, const struct action *action
     int peer = layout_rank(&plan->layout, other, script->replica);
     struct span span = layout_span(&plan->layout, script->batch, graph_group_size(script->graph),
                                    script->replica, action->micro);
-    size_t bytes = channel->floats * (size_t)span.samples * sizeof(float);
+    size_t bytes = channel_sample_bytes(channel) * (size_t)span.samples;
     /* Its slot is the position of its post. */
     int slot = 0;
     for (const struct action *own = plan->schedule.lists[script->partition].actions;

@@ -137,10 +137,40 @@ static void over_items(const struct product *p)
             add_items(p, subrange(items, item, depth), block);
 }
 
+/* A word has a value from each half. The last vectors are short, and the second half's may be
+ * empty. */
+static void narrow(const float *values, size_t count, float *words)
+{
+    size_t half = bf16_words(count);
+    size_t whole = count / 2 / LANES * LANES;
+#pragma omp parallel for if (threads_pay_off(count))
+    for (size_t i = 0; i < whole; i += LANES)
+        vec_store(words + i, pairs_load(values + i, half, true), LANES);
+    vec high = vec_load(values + half + whole, count - half - whole);
+    vec_store(words + whole, pairs_of(vec_load(values + whole, half - whole), high), half - whole);
+}
+
+static void widen(const float *words, size_t count, float *values)
+{
+    size_t half = bf16_words(count);
+    size_t whole = count / 2 / LANES * LANES;
+#pragma omp parallel for if (threads_pay_off(count))
+    for (size_t i = 0; i < whole; i += LANES) {
+        vec pairs = vec_load(words + i, LANES);
+        vec_store(values + i, pairs_low(pairs), LANES);
+        vec_store(values + half + i, pairs_high(pairs), LANES);
+    }
+    vec pairs = vec_load(words + whole, half - whole);
+    vec_store(values + whole, pairs_low(pairs), half - whole);
+    vec_store(values + half + whole, pairs_high(pairs), count - half - whole);
+}
+
 const struct bf16_loops OF_VARIANT(bf16_loops) = {
     .is_native = PAIRS_ARE_NATIVE,
     .over_channels = over_channels,
     .over_items = over_items,
     .pair_weights = pair_weights,
     .dense = {.prepare = dense_prepare, .run = dense_run, .weight_gradient = dense_weight_gradient},
+    .narrow = narrow,
+    .widen = widen,
 };

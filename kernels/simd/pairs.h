@@ -50,6 +50,16 @@ INLINE vec pairs_multiply_add(vec sum, vec a, vec b)
 }
 #endif
 
+INLINE vec pairs_low(vec pairs)
+{
+    return (vec)((vec_pair_bits)pairs << 16);
+}
+
+INLINE vec pairs_high(vec pairs)
+{
+    return (vec)((vec_pair_bits)pairs & 0xffff0000);
+}
+
 INLINE vec pairs_all(const float *word)
 {
     uint32_t bits = 0;

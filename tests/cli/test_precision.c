@@ -35,6 +35,9 @@ static void bf16_has_its_own_costs_and_rounds_a_little(void **state)
     assert_true(rounded != exact && fabs(rounded - exact) < 0x1p-7 * exact);
     assert_outcome(command_run("hpf-run both.db --checkpoint exact --resume" STEP), 2,
                    "precision float32, and this run has bf16");
+    command_ok("mkdir old && cp \"$F/cnn.format1.ckpt\" old/step-0000000003.ckpt");
+    assert_outcome(command_run("hpf-run both.db --checkpoint old --resume --no-shuffle" STEP), 2,
+                   "precision float32, and this run has bf16");
     assert_precision(command_json(TUNE "m.hpf -o both.db"), "bf16");
     command_ok("hpf-plot both.db -o figures && grep -rq 'in bf16' figures");
 }
@@ -56,9 +59,41 @@ static void the_policy_is_the_default(void **state)
                      "float32");
 }
 
+/* One host has no link on which rounding pays, so the plan is changed by hand. The model has a
+ * mask, which must cross whole. */
+static void rounded_messages_change_the_loss_a_little(void **state)
+{
+    (void)state;
+    const char *run = "hpf-run deep.db --data \"$F/encoder.npz\" --steps 3 --oversubscribe --json";
+    command_ok("hpf-tune \"$F/encoder.json\" -o deep.db --batch 7 --precision bf16 --partitions 2 "
+               "--schedule zb-v --replicas 1 --threads 1 --micro-batches 3 --oversubscribe" PINNED);
+    assert_near(query_number("deep.db", "SELECT max(sends_bf16) FROM plan_units"), 0, 0);
+    double exact = number_in(command_json("%s", run), "loss");
+    change_database("deep.db", "UPDATE plan_chunk SET rounds = 1");
+    double rounded = number_in(command_json("%s", run), "loss");
+    assert_true(rounded != exact && fabs(rounded - exact) < 0x1p-7 * exact);
+    assert_near(number_in(command_json("%s", run), "loss"), rounded, 0);
+}
+
+static void messages_between_hosts_are_rounded_only_in_bf16(void **state)
+{
+    (void)state;
+    for (int bf16 = 0; bf16 < 2; bf16++) {
+        command_ok("hpf-tune \"$F/cnn.json\" -o far%d.db --machine stampede2 --nodes 2 --batch 512 "
+                   "--partitions 2 --replicas 1 --threads 48 --precision %s",
+                   bf16, bf16 ? "bf16" : "float32");
+        assert_near(
+            query_number(bf16 ? "far1.db" : "far0.db", "SELECT max(sends_bf16) FROM plan_units"),
+            bf16, 0);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(bf16_has_its_own_costs_and_rounds_a_little),
-                                       cmocka_unit_test(the_policy_is_the_default)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bf16_has_its_own_costs_and_rounds_a_little),
+        cmocka_unit_test(the_policy_is_the_default),
+        cmocka_unit_test(rounded_messages_change_the_loss_a_little),
+        cmocka_unit_test(messages_between_hosts_are_rounded_only_in_bf16)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

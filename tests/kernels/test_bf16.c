@@ -161,10 +161,41 @@ static void test_ties_go_to_even_and_nan_stays(void **state)
     for_each_variant(check_rounding);
 }
 
+/* Around the ends of vectors, and long enough for threads. */
+static void check_messages(struct bf16_variant variant)
+{
+    for (size_t count = 1; count < 40000; count += count < 70 ? 1 : 33333) {
+        struct dice dice = {count};
+        float *sent = NEW(float, count);
+        float *words = NEW(float, bf16_words(count) + 1);
+        float *received = NEW(float, count + 1);
+        for (size_t i = 0; i < count; i++)
+            sent[i] = (float)dice_real(&dice);
+        words[bf16_words(count)] = received[count] = 7;
+        variant.loops->narrow(sent, count, words);
+        simd_base.bf16->widen(words, count, received);
+        for (size_t i = 0; i < count; i++)
+            assert_near(received[i], rounded_to_bf16(sent[i]), 0);
+        variant.loops->widen(words, count, sent);
+        assert_memory_equal(sent, received, count * sizeof(float));
+        assert_true(words[bf16_words(count)] == 7 && received[count] == 7);
+        free(sent);
+        free(words);
+        free(received);
+    }
+}
+
+static void test_messages_arrive_rounded_whichever_variant_sent_them(void **state)
+{
+    (void)state;
+    for_each_variant(check_messages);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_products_round_their_operands_and_sum_in_float32),
-        cmocka_unit_test(test_ties_go_to_even_and_nan_stays)};
+        cmocka_unit_test(test_ties_go_to_even_and_nan_stays),
+        cmocka_unit_test(test_messages_arrive_rounded_whichever_variant_sent_them)};
     return cmocka_run_group_tests_name("bf16", tests, NULL, NULL);
 }

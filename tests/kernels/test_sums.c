@@ -159,9 +159,9 @@ static const struct sum_case cases[] = {
 };
 // clang-format on
 
-static struct graph graph_of(const struct sum_case *c)
+static struct graph graph_of(const struct sum_case *c, enum precision precision)
 {
-    struct graph graph = {0};
+    struct graph graph = {.precision = precision};
     const struct draft d = {.graph = &graph, .op = c->op};
     for (int i = 0; i < COUNT_OF(c->in) && c->in[i].rank; i++)
         add_source(&d, c->in[i]);
@@ -187,28 +187,45 @@ static void check_kernel(struct problem *p, const struct kernel *kernel, const s
     /* oneDNN's convolutions add up to 30,000 of these pixels one by one. */
     if (text_starts_with(kernel->name, "onednn-"))
         harness_rules(harness)->tolerance = 5e-4;
+    /* These round values of their own making too. */
+    if (text_equal(kernel->name, "hpf-bf16"))
+        harness_rules(harness)->tolerance = 0x1p-6;
     if (harness_uses_kernel(harness, PASS_FORWARD) || harness_uses_kernel(harness, PASS_WEIGHT))
         harness_check_step(harness, &p, 1, threads > 1);
     harness_destroy(harness);
 }
 
-static void test_case(void **state)
+static void check_kernels(const struct sum_case *c, enum precision precision)
 {
-    const struct sum_case *c = *state;
-    struct graph graph = graph_of(c);
+    struct graph graph = graph_of(c, precision);
     struct problem *p = problem_create(&graph, &(struct dice){0}, c->samples, 0);
     for (int i = 0; i < p->unit->input_count; i++)
         flatten(p->in[i].values, p->in[i].count, 1.1F);
     flatten(p->out.gradient, p->out.count, 0.7F);
     if (c->adjust)
         c->adjust(p);
+    if (precision == PRECISION_BF16)
+        problem_round_to_bf16(p);
     problem_solve(p, c->reference);
     for (int k = 0; kernel_at(c->op, k); k++) {
+        if (kernel_at(c->op, k)->precision != precision)
+            continue;
         check_kernel(p, kernel_at(c->op, k), simd_select(0), 1);
         check_kernel(p, kernel_at(c->op, k), &simd_base, 2);
     }
     problem_destroy(p);
     graph_free(&graph);
+}
+
+static void test_case(void **state)
+{
+    const struct sum_case *c = *state;
+    bool has_bf16 = false;
+    for (int k = 0; kernel_at(c->op, k); k++)
+        has_bf16 |= kernel_at(c->op, k)->precision == PRECISION_BF16;
+    check_kernels(c, PRECISION_FLOAT32);
+    if (has_bf16)
+        check_kernels(c, PRECISION_BF16);
 }
 
 int main(void)

@@ -68,6 +68,24 @@ static void a_table_of_bandwidths_is_followed(void **state)
     links_free(&links);
 }
 
+static void rounding_pays_where_the_network_is_slower_than_converting(void **state)
+{
+    (void)state;
+    struct links links = links_create(&machine, costs, COUNT_OF(costs));
+    struct route far = {.uses[TIER_NETWORK] = true, .crowding = 1};
+    struct route near = {.uses[TIER_CACHE] = true, .crowding = 1};
+    struct rounded_message message = {.bytes = 1e6, .roundable = 8e5, .threads = 1};
+    assert_false(links_rounding_pays(&links, far, message));
+    message.threads = 8;
+    assert_true(links_rounding_pays(&links, far, message));
+    assert_false(links_rounding_pays(&links, near, message));
+    struct message_cost cost = links_rounded_message(&links, far, message);
+    assert_near(cost.wire_s, 600e-6, 1e-9);
+    assert_near(cost.cpu_s, 50e-6, 1e-9);
+    assert_near(cost.delay_s, 701e-6, 1e-9);
+    links_free(&links);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -75,6 +93,7 @@ int main(void)
         cmocka_unit_test(ranks_share_the_network_card),
         cmocka_unit_test(only_flows_that_leave_a_leaf_are_oversubscribed),
         cmocka_unit_test(a_table_of_bandwidths_is_followed),
+        cmocka_unit_test(rounding_pays_where_the_network_is_slower_than_converting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

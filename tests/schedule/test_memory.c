@@ -83,7 +83,7 @@ static void run_action(struct mock *mock, const struct action *action)
             run_instruction(mock, program, &program->instructions[s]);
     } else if (action_communicates(action)) {
         for (int t = 0; t < mock->random->tables.wiring.channels[action->channel].tensor_count; t++)
-            touch(mock, chunk_buffers(&mock->placed->chunk, action->channel)[t],
+            touch(mock, chunk_endpoint(&mock->placed->chunk, action->channel)->buffers[t],
                   action->type == ACTION_POST_RECEIVE);
     }
 }
