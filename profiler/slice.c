@@ -62,7 +62,7 @@ static void follow_first_axis(const struct trial_slice *cut, int length)
     if ((!side && !pools) || window_axis_count(cut->settings) != cut->in->rank - 1)
         return;
     struct window_axis *axis = ((struct window *)cut->settings)->axes;
-    if (unit_is(unit, "transposed_conv"))
+    if (side && unit_is(unit, "transposed_conv"))
         *side -= (length - cut->in->dims[0]) * axis->stride;
     else if (side)
         *side = divide_up(*side, 2);

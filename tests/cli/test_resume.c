@@ -95,6 +95,18 @@ static void large_weights_travel_in_slices(void **state)
     const json_t *resumed = command_json("rm wide/*4.ckpt && %s 4 --resume", run);
     assert_near(number_in(resumed, "resumed_at"), 3, 0);
     assert_near(number_in(resumed, "test_loss"), straight, 0);
+
+    /* The best epoch's copy goes into a checkpoint and back. */
+    run = "hpf-run wide.db --data \"$F/mlp.npz\" --json --validation-split 0.3 --epochs";
+    const char *patient = "--patience 2 --checkpoint wide-best";
+    int best =
+        (int)number_in(command_json("%s 200 %s --checkpoint-every 0", run, patient), "best_epoch");
+    straight = number_in(command_json("%s %d", run, best), "test_loss");
+    resumed = command_json("rm \"$(ls wide-best/*.ckpt | tail -n 1)\" && %s 200 %s --resume", run,
+                           patient);
+    assert_true(number_in(resumed, "resumed_at") > 0);
+    assert_int_equal(json_array_size(json_object_get(resumed, "epochs")), best + 2);
+    assert_near(number_in(resumed, "test_loss"), straight, 0);
 }
 
 static void another_run_cannot_use_the_folder(void **state)
