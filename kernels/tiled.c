@@ -36,13 +36,13 @@ static int part_length(int total, size_t most)
     return divide_up(total, divide_up(total, (int)MAX(MIN(most, (size_t)total), 1)));
 }
 
-/* Equal chunks, of whole samples or else whole rows of tiles where that is possible. */
+/* Equal chunks, of whole images or else whole rows of tiles where that is possible. */
 static int chunk_for(const struct tiled_plan *plan)
 {
     int most = plan->cached ? ENOUGH_USES : ENOUGH_USES_UNCACHED;
-    int granularity = plan->tile_grid[0] * plan->tile_grid[1];
+    int granularity = plan->tile_grid[1] * plan->tile_grid[2];
     if (granularity > most)
-        granularity = plan->tile_grid[1] > most ? 1 : plan->tile_grid[1];
+        granularity = plan->tile_grid[2] > most ? 1 : plan->tile_grid[2];
     int multiples = divide_up(divide_up(plan->tiles, plan->tile_shares), granularity);
     return granularity * part_length(multiples, (size_t)(most / granularity));
 }

@@ -4,7 +4,10 @@
  * The output is cut into tiles. Inputs and weights are spread over a tile's `positions`, each
  * position is one matrix product over channels, and the products are gathered into outputs. The
  * input gradient is the same with the filter mirrored. The weight gradient spreads inputs and
- * output gradients, multiplies over tiles, and gathers weights. */
+ * output gradients, multiplies over tiles, and gathers weights.
+ *
+ * A volume is a stack of images, its layers. The filter's taps in depth are not transformed: the
+ * layers under them count as more input channels. */
 #pragma once
 
 #include "kernels/bf16.h"
@@ -26,9 +29,12 @@ struct tiled_plan {
     /* The cache has all weights, or one sum of their gradients for each share of the tiles. */
     bool cached;
     int positions;
-    int before[2];           /* padding */
-    int tile_grid[2], tiles; /* in one image, and in all */
-    int in_blocks, out_blocks;
+    int tile, overlap; /* the side of a tile, and by how much that of its patch is longer */
+    /* Axes are layers, rows and columns. A tile lies in one layer. */
+    int in[3], out[3], before[3]; /* the sides of a sample, and the padding in a patch */
+    int tile_grid[3], tiles;      /* in one sample, and in all */
+    /* The product's inputs are the tensor's `tap_blocks`, once for each tap in depth. */
+    int depth_taps, tap_blocks, in_blocks, out_blocks;
 
     /* The threads form a grid. Each takes a share of the tiles and a share of the output blocks. */
     int tile_shares, block_shares;
@@ -42,8 +48,46 @@ struct tiled_plan {
 
     struct rounds rounds; /* of the weight gradient, whose parts are chunks */
 
+    const float *mask; /* of one call of the input gradient: y, to mask dy with, or NULL */
+
     const struct bf16_loops *bf16; /* or NULL. Only TILED_1X1 is accurate enough with them */
 };
+
+/* Where a tile lies in the grid. */
+struct tiled_place {
+    int sample, layer, row, column;
+};
+
+static inline struct tiled_place tiled_place_of(const struct tiled_plan *plan, int tile)
+{
+    const int *grid = plan->tile_grid;
+    int row = tile / grid[2];
+    int layer = row / grid[1];
+    return (struct tiled_place){layer / grid[0], layer % grid[0], row % grid[1], tile % grid[2]};
+}
+
+/* By at most the rest of its row. */
+static inline void tiled_advance(const struct tiled_plan *plan, struct tiled_place *place,
+                                 int tiles)
+{
+    if ((place->column += tiles) < plan->tile_grid[2])
+        return;
+    place->column = 0;
+    if (++place->row < plan->tile_grid[1])
+        return;
+    place->row = 0;
+    if (++place->layer < plan->tile_grid[0])
+        return;
+    place->layer = 0;
+    place->sample++;
+}
+
+/* Whether each sample's inputs have one reader, which may then change them as it goes. */
+static inline bool tiled_owns_samples(const struct tiled_plan *plan)
+{
+    int samples = tiled_place_of(plan, plan->tiles).sample;
+    return plan->block_shares == 1 && samples % plan->tile_shares == 0;
+}
 
 /* Completes a plan whose members up to `out_blocks` are set. The layout of the cache
  * does not depend on the number of tiles. */

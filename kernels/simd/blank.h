@@ -4,11 +4,10 @@
  * under the tile, and a ReLU, a maximum or a sign would take those for values. */
 #pragma once
 
-#include "kernels/simd/vector.h"
-#include "kernels/tiled.h"
+#include "kernels/simd/band.h"
 
-#define blank_find OF_VARIANT(blank_find)
+#define blank_narrow OF_VARIANT(blank_narrow)
 
-/* Sets bit 4 * column + row in each tile's word where that output is blank. False if none is. */
-bool blank_find(const struct tiled_plan *plan, const struct images *in, struct range tiles,
-                uint16_t *blanks);
+/* Each tile's word has bit 4 * column + row for an output that may be blank. This clears those
+ * whose window is not blank in one strip of inputs. False if no bit is left. */
+bool blank_narrow(const struct strip *strip, uint16_t *blanks);

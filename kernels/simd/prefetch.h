@@ -5,7 +5,7 @@
 #include "kernels/caches.h"
 #include "kernels/simd/vector.h"
 
-enum { PREFETCH_SLOTS = 4 };
+enum { PREFETCH_SLOTS = 8 };
 
 /* `runs` runs of `length` floats, `stride` apart. */
 struct area {
@@ -48,12 +48,26 @@ INLINE bool prefetch_next_run(struct prefetch *prefetch)
     return false;
 }
 
+/* Into L2. The address need not be valid. */
+INLINE void prefetch_line(const float *at)
+{
+    __builtin_prefetch(at, 0, 2);
+}
+
 INLINE void prefetch_round(struct prefetch *prefetch)
 {
+    const float *at = prefetch->at;
+    const float *end = at + prefetch->lines * LINE_FLOATS;
+    if (__builtin_expect(end <= prefetch->end, 1)) {
+        for (; at < end; at += LINE_FLOATS)
+            prefetch_line(at);
+        prefetch->at = end;
+        return;
+    }
     for (size_t lines = prefetch->lines; lines > 0; lines--) {
-        if (__builtin_expect(prefetch->at >= prefetch->end, 0) && !prefetch_next_run(prefetch))
+        if (prefetch->at >= prefetch->end && !prefetch_next_run(prefetch))
             return;
-        __builtin_prefetch(prefetch->at, 0, 2);
+        prefetch_line(prefetch->at);
         prefetch->at += LINE_FLOATS;
     }
 }

@@ -29,12 +29,24 @@ INLINE void register_tile_store(struct register_tile tile, const struct product 
         register_tile_write(tile, p->c.values + at, stride, false);
 }
 
+INLINE void prefetch_result(const struct product *p, struct register_tile tile, int row, int column)
+{
+    const float *c = p->c.values + (size_t)column * p->c.stride + (size_t)row * LANES;
+    UNROLLED
+    for (int j = 0; j < tile.columns; j++, c += p->c.stride) {
+        UNROLLED
+        for (int at = 0; at < tile.rows * LANES; at += LINE_FLOATS)
+            prefetch_line(c + at);
+    }
+}
+
 INLINE void channels_tile(const struct product *p, int row, int rows, int column, int columns)
 {
     vec sums[TILE_MOST_ROWS][TILE_MOST_COLUMNS] = {0};
     struct register_tile tile = {rows, columns, sums};
     const float *a = p->a.values + (size_t)row * LANES;
     const float *b = p->b.values + (size_t)column * p->b.stride;
+    prefetch_result(p, tile, row, column);
     for (int block = 0; block < p->a.blocks; block++, a += p->a.stride, b += LANES * LANES) {
         if (block % (ROUND_STEPS / LANES) == 0)
             product_prefetch(p->prefetch, TERMS);

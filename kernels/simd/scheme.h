@@ -10,19 +10,21 @@ struct part {
     struct range blocks, items;
     float *planes;
     size_t position_stride, block_stride;
-    const uint16_t *blanks; /* of outputs: see blank.h. NULL if there are none */
+    uint16_t *blanks; /* see blank.h. Spreading the inputs finds them, or makes this NULL */
+    int share;        /* of the tiles */
 };
 
-typedef void tiles_function(const struct tiled_plan *plan, const struct linear *linear,
-                            const struct part *part);
-typedef void weights_function(const struct linear *linear, const struct part *part);
+typedef void transform_function(const struct tiled_plan *plan, const struct linear *linear,
+                                const struct part *part);
 
 struct scheme {
-    tiles_function *spread_inputs, *gather_outputs;
+    void (*spread_inputs)(const struct tiled_plan *plan, const struct linear *linear,
+                          struct part *part);
+    transform_function *gather_outputs;
     /* Also adds the gradients of each of the part's channels to `sums`. */
     void (*spread_gradients)(const struct tiled_plan *plan, const struct linear *linear,
                              const struct part *part, float *sums);
-    weights_function *spread_weights, *gather_weights; /* gathering adds to the filter */
+    transform_function *spread_weights, *gather_weights; /* gathering adds to the filter */
 };
 
 extern const struct scheme OF_VARIANT(scheme_4x4), OF_VARIANT(scheme_2x2), OF_VARIANT(scheme_1x1);

@@ -19,6 +19,16 @@ enum { TILE = 4, PATCH = 6, TAPS = 3, SPAN = 6 };
 static const float output_gains[SPAN] = {1, 1, 1, QQ *Q, QQ *Q, 1};
 static const float weight_gains[SPAN] = {AT_0, -AT_P, -AT_P, AT_Q *QQ, AT_Q *QQ, 1};
 
+/* On Zen, stores and fused multiplications wait for each other, so `odd` is kept from fusing. */
+INLINE void at_both_signs(vec even, vec odd, vec *to)
+{
+#if (LANES == 8 && defined(__AVX2__)) || (LANES == 16 && defined(__AVX512F__))
+    __asm__("" : "+v"(odd));
+#endif
+    to[0] = even + odd;
+    to[1] = even - odd;
+}
+
 INLINE void spread_input(const vec *x, vec *to)
 {
     vec even_p = x[4] - QQ * x[2];
@@ -26,10 +36,8 @@ INLINE void spread_input(const vec *x, vec *to)
     vec even_q = x[4] - PP * x[2];
     vec odd_q = x[3] - PP * x[1];
     to[0] = even_p - PP * (x[2] - QQ * x[0]);
-    to[1] = even_p + P * odd_p;
-    to[2] = even_p - P * odd_p;
-    to[3] = even_q + Q * odd_q;
-    to[4] = even_q - Q * odd_q;
+    at_both_signs(even_p, P * odd_p, to + 1);
+    at_both_signs(even_q, Q * odd_q, to + 3);
     to[5] = x[5] - QQ * x[3] - PP * odd_p;
 }
 
@@ -38,10 +46,8 @@ INLINE void spread_weight(const vec *w, vec *to)
     vec even_p = AT_P * w[0] + AT_P * PP * w[2];
     vec even_q = AT_Q * w[0] + AT_Q * QQ * w[2];
     to[0] = AT_0 * w[0];
-    to[1] = even_p + AT_P * P * w[1];
-    to[2] = even_p - AT_P * P * w[1];
-    to[3] = even_q + AT_Q * Q * w[1];
-    to[4] = even_q - AT_Q * Q * w[1];
+    at_both_signs(even_p, AT_P * P * w[1], to + 1);
+    at_both_signs(even_q, AT_Q * Q * w[1], to + 3);
     to[5] = w[2];
 }
 
@@ -73,10 +79,8 @@ INLINE void spread_gradient(const vec *dy, vec *to)
     vec even_q = dy[0] + QQ * dy[2];
     vec odd_q = dy[1] + QQ * dy[3];
     to[0] = dy[0];
-    to[1] = even_p + P * odd_p;
-    to[2] = even_p - P * odd_p;
-    to[3] = even_q + Q * odd_q;
-    to[4] = even_q - Q * odd_q;
+    at_both_signs(even_p, P * odd_p, to + 1);
+    at_both_signs(even_q, Q * odd_q, to + 3);
     to[5] = dy[3];
 }
 

@@ -10,97 +10,65 @@
  */
 #pragma once
 
+#include "kernels/simd/blank.h"
 #include "kernels/simd/scheme.h"
 #include "kernels/simd/strip.h"
-
-/* Lines on each side of the patch that are always padding, and that the scheme leaves out. */
-enum { MARGIN = (TILE + TAPS - 1 - PATCH) / 2 };
-
-/* Walks the tiles of one block of channels, a strip at a time. */
-struct cursor {
-    struct strip image;
-    ptrdiff_t sample_stride;
-    int size[2], grid[2], place[2];
-    int tiles_left;
-    float *planes; /* of the latest strip */
-};
 
 INLINE float *planes_of(const struct part *part, int block, int item)
 {
     return part->planes + (size_t)(block - part->blocks.first) * part->block_stride + item * LANES;
 }
 
-INLINE struct cursor cursor_at(const struct images *images, const int grid[2],
-                               const struct part *part, int block)
+/* One block of the tensor under one tap in depth. Returns whether any of the blanks is left. */
+INLINE bool spread_input_block(const struct tiled_plan *plan, const struct linear *linear,
+                               const struct bands *bands, const struct part *part, int block,
+                               int tap)
 {
-    int tile = part->items.first;
-    ptrdiff_t step = images_step(images);
-    ptrdiff_t corner = images_offset(images, tile / (grid[0] * grid[1]), block);
-    return (struct cursor){
-        .image = {images->values, corner, images->width * step, step,
-                  .width = block_width(images->channels, block)},
-        .sample_stride = images_offset(images, 1, 0),
-        .size = {images->height, images->width},
-        .grid = {grid[0], grid[1]},
-        .place = {tile / grid[1] % grid[0], tile % grid[1]},
-        .tiles_left = range_length(part->items),
-        .planes = planes_of(part, block, 0),
-    };
-}
-
-/* The next strip, which is `side` high and starts so many pixels above and left of its tiles. */
-INLINE struct strip cursor_next(struct cursor *cursor, int side, int above, int left)
-{
-    cursor->planes += cursor->image.tiles * LANES;
-    cursor->image.tiles =
-        MIN(MIN(cursor->grid[1] - cursor->place[1], cursor->tiles_left), STRIP_TILES);
-    int row = cursor->place[0] * TILE - above;
-    int column = cursor->place[1] * TILE - left;
-    struct strip strip = cursor->image;
-    strip.corner += row * strip.row_stride + column * strip.step;
-    strip.rows = bits_below(MIN(cursor->size[0] - row, side)) & ~bits_below(MAX(-row, 0));
-    strip.columns = (struct range){-column, cursor->size[1] - column};
-    cursor->tiles_left -= strip.tiles;
-    cursor->place[1] += strip.tiles;
-    if (cursor->place[1] == cursor->grid[1]) {
-        cursor->place[1] = 0;
-        if (++cursor->place[0] == cursor->grid[0]) {
-            cursor->place[0] = 0;
-            cursor->image.corner += cursor->sample_stride;
+    vec memory[BAND_PIXELS];
+    float *planes = planes_of(part, tap * plan->tap_blocks + block, 0);
+    size_t width = block_width(linear->in.channels, block);
+    bool has_blanks = false;
+    int item = 0;
+    for (const struct band *band = bands->each; band < bands->each + bands->count; band++) {
+        struct patch patch = band_read(plan, linear, band, block, tap, memory);
+        for (int row = 0; row < band->tile_rows; row++, item += band->tiles) {
+            const struct strip from = band_strip(band, &patch, row * TILE, PATCH, width);
+            if (part->blanks)
+                has_blanks |= blank_narrow((struct strip[]){from}, part->blanks + item);
+            strip_spread(spread_input, from, PATCH, planes + item * LANES, part->position_stride);
         }
     }
-    return strip;
-}
-
-INLINE vec spread_block(line_function *line, struct cursor cursor, int side, int above, int left,
-                        size_t stride)
-{
-    const unsigned inner = bits_below(TILE) << (side - TILE) / 2;
-    vec sum = {0};
-    while (cursor.tiles_left) {
-        struct strip from = cursor_next(&cursor, side, above, left);
-        if (strip_is_regular(from, inner))
-            sum += strip_spread(line, strip_as_regular(from, inner), side, cursor.planes, stride);
-        else
-            sum += strip_spread(line, from, side, cursor.planes, stride);
-    }
-    return sum;
+    return has_blanks;
 }
 
 static void spread_inputs(const struct tiled_plan *plan, const struct linear *linear,
-                          const struct part *part)
+                          struct part *part)
 {
-    for (int block = part->blocks.first; block < part->blocks.end; block++)
-        spread_block(spread_input, cursor_at(&linear->in, plan->tile_grid, part, block), PATCH,
-                     plan->before[0] - MARGIN, plan->before[1] - MARGIN, part->position_stride);
+    struct bands bands;
+    bands_cut(plan, true, part->items, &bands);
+    for (int block = 0; block < plan->tap_blocks; block++)
+        for (int tap = plan->depth_taps - 1; tap >= 0; tap--)
+            if (!spread_input_block(plan, linear, &bands, part, block, tap))
+                part->blanks = NULL;
 }
 
 static void spread_gradients(const struct tiled_plan *plan, const struct linear *linear,
                              const struct part *part, float *sums)
 {
+    const struct images out = linear->out;
+    struct bands bands;
+    bands_cut(plan, false, part->items, &bands);
     for (int block = part->blocks.first; block < part->blocks.end; block++) {
-        struct cursor cursor = cursor_at(&linear->out, plan->tile_grid, part, block);
-        vec sum = spread_block(spread_gradient, cursor, TILE, 0, 0, part->position_stride);
+        float *to = planes_of(part, block, 0);
+        size_t width = block_width(out.channels, block);
+        vec sum = {0};
+        for (const struct band *band = bands.each; band < bands.each + bands.count; band++) {
+            struct patch patch = band_patch(band, &out, plan->out, block, band->layer);
+            for (int row = 0; row < band->tile_rows; row++, to += band->tiles * LANES)
+                sum +=
+                    strip_spread(spread_gradient, band_strip(band, &patch, row * TILE, TILE, width),
+                                 TILE, to, part->position_stride);
+        }
         vec_store(sums + block * LANES, vec_load(sums + block * LANES, LANES) + sum, LANES);
     }
 }
@@ -128,51 +96,68 @@ INLINE struct strip taps_of(const struct filter *filter, int in_block, int lane,
 
 /* Weights that are zero give zeros under windows that are not blank. A filter that was masked,
  * pruned or set by hand has them throughout, so one input channel of each block tells. */
-static bool has_zero_weights(const struct filter *filter, int block)
+static bool has_zero_weights(const struct tiled_plan *plan, const struct filter *filter, int block)
 {
     struct strip taps =
         filter->mirrored ? taps_of(filter, block, 0, 0) : taps_of(filter, 0, 0, block);
     vec_bits zeros = {0};
-    for (int tap = 0; tap < TAPS * TAPS; tap++)
+    for (int tap = 0; tap < plan->depth_taps * TAPS * TAPS; tap++)
         zeros |= strip_load(taps, taps.base, 0, tap) == 0;
     return !vec_is_zero(vec_if(zeros & (vec_lanes() < (int32_t)taps.width), vec_all(1)));
 }
 
-INLINE void gather_block(struct cursor cursor, size_t stride, struct strip_finish finish)
+INLINE void gather_band(const struct band *band, struct patch patch, size_t width,
+                        const float *from, size_t stride, struct strip_finish finish)
 {
     const unsigned all = bits_below(TILE);
-    while (cursor.tiles_left) {
-        struct strip to = cursor_next(&cursor, TILE, 0, 0);
+    for (int row = 0; row < band->tile_rows; row++, from += band->tiles * LANES) {
+        struct strip to = band_strip(band, &patch, row * TILE, TILE, width);
         if (strip_is_regular(to, all))
-            strip_gather(gather_output, cursor.planes, stride, strip_as_regular(to, all), TILE,
-                         finish);
+            strip_gather(gather_output, from, stride, strip_as_regular(to, all), TILE, finish);
         else
-            strip_gather(gather_output, cursor.planes, stride, to, TILE, finish);
+            strip_gather(gather_output, from, stride, to, TILE, finish);
         if (finish.blanks)
             finish.blanks += to.tiles;
+    }
+}
+
+INLINE void gather_output_block(const struct tiled_plan *plan, const struct linear *linear,
+                                const struct bands *bands, const struct part *part, int block)
+{
+    vec memory[BAND_PIXELS];
+    const struct finish *finish = &linear->finish;
+    size_t width = block_width(linear->out.channels, block);
+    vec bias = finish->bias ? vec_load(finish->bias + block * LANES, width) : (vec){0};
+    const float *gains =
+        SPAN > 1 && has_zero_weights(plan, &linear->filter, block) ? output_gains : NULL;
+    int item = 0;
+    for (const struct band *band = bands->each; band < bands->each + bands->count; band++) {
+        struct patch patch = band_patch(band, &linear->out, plan->out, block, band->layer);
+        struct strip_finish usual = {.bias = &bias, .relu = finish->relu};
+        if (finish->addend)
+            usual.addend = finish->addend + (patch.values - linear->out.values);
+        if (plan->mirrored && linear->normalizer)
+            patch = patch_moved(patch, memory);
+        struct strip_finish restoring = usual;
+        restoring.blanks = SPAN > 1 && part->blanks ? part->blanks + item : NULL;
+        restoring.gains = gains;
+        const float *from = planes_of(part, block, item);
+        if (restoring.blanks || restoring.gains)
+            gather_band(band, patch, width, from, part->position_stride, restoring);
+        else
+            gather_band(band, patch, width, from, part->position_stride, usual);
+        band_finish(plan, linear, &patch, part->share);
+        item += band->tile_rows * band->tiles;
     }
 }
 
 static void gather_outputs(const struct tiled_plan *plan, const struct linear *linear,
                            const struct part *part)
 {
-    vec bias = {0};
-    const struct strip_finish usual = {&bias, linear->finish.addend, linear->finish.relu};
-    for (int block = part->blocks.first; block < part->blocks.end; block++) {
-        struct cursor cursor = cursor_at(&linear->out, plan->tile_grid, part, block);
-        if (linear->finish.bias)
-            bias = vec_load(linear->finish.bias + block * LANES, cursor.image.width);
-        struct strip_finish restoring = usual;
-        if (SPAN > 1) {
-            restoring.blanks = part->blanks;
-            if (has_zero_weights(&linear->filter, block))
-                restoring.gains = output_gains;
-        }
-        if (restoring.blanks || restoring.gains)
-            gather_block(cursor, part->position_stride, restoring);
-        else
-            gather_block(cursor, part->position_stride, usual);
-    }
+    struct bands bands;
+    bands_cut(plan, false, part->items, &bands);
+    for (int block = part->blocks.first; block < part->blocks.end; block++)
+        gather_output_block(plan, linear, &bands, part, block);
 }
 
 INLINE bool is_whole_block(const struct filter *filter, int in_block, int out_block)
@@ -200,53 +185,84 @@ INLINE void read_block(struct filter filter, int in_block, int out_block, bool w
     }
 }
 
-static void spread_weights(const struct linear *linear, const struct part *part)
+/* The 2-D filter of the tap in depth that a block of the product's inputs belongs to. */
+INLINE struct filter filter_of_block(const struct tiled_plan *plan, struct filter filter,
+                                     int *block)
 {
-    const struct filter filter = linear->filter;
-    vec block[TAPS * TAPS][LANES];
-    struct strip from = {.base = (float *)block,
-                         .corner = 0,
-                         .row_stride = TAPS * LANES * LANES,
-                         .step = LANES * LANES,
-                         .rows = ALL_TAPS,
-                         .columns = {0, TAPS},
-                         .width = LANES,
-                         .tiles = 1};
-    struct range ins = filter.mirrored ? part->blocks : part->items;
-    struct range outs = filter.mirrored ? part->items : part->blocks;
-    for (int stored_in = ins.first; stored_in < ins.end; stored_in++)
-        for (int stored_out = outs.first; stored_out < outs.end; stored_out++) {
-            int in = filter.mirrored ? stored_out : stored_in;
-            int out = filter.mirrored ? stored_in : stored_out;
-            if (is_whole_block(&filter, stored_in, stored_out))
-                read_block(filter, stored_in, stored_out, true, block);
-            else
-                read_block(filter, stored_in, stored_out, false, block);
-            for (int lane = 0; lane < LANES; lane++) {
-                float *to = planes_of(part, out, (in - part->items.first) * LANES + lane);
-                from.corner = lane * LANES;
-                strip_spread(spread_weight, from, TAPS, to, part->position_stride);
-            }
-        }
+    if (SPAN == 1 || plan->depth_taps == 1)
+        return filter;
+    int tap = (filter.mirrored ? plan->in_blocks - 1 - *block : *block) / plan->tap_blocks;
+    filter.values += (ptrdiff_t)tap * TAPS * TAPS * filter.ins * filter.outs;
+    *block %= plan->tap_blocks;
+    return filter;
 }
 
-static void gather_weights(const struct linear *linear, const struct part *part)
+INLINE void spread_weight_block(const struct tiled_plan *plan, struct filter filter,
+                                const struct part *part, int in, int out)
+{
+    float *to = planes_of(part, out, (in - part->items.first) * LANES);
+    filter = filter_of_block(plan, filter, &in);
+    int stored_in = filter.mirrored ? out : in;
+    int stored_out = filter.mirrored ? in : out;
+    vec block[TAPS * TAPS][LANES];
+    if (is_whole_block(&filter, stored_in, stored_out))
+        read_block(filter, stored_in, stored_out, true, block);
+    else
+        read_block(filter, stored_in, stored_out, false, block);
+    vec half[LANES * TAPS][SPAN];
+    for (int lane = 0; lane < LANES; lane++) {
+        UNROLLED
+        for (int column = 0; column < TAPS; column++) {
+            vec values[TAPS];
+            UNROLLED
+            for (int row = 0; row < TAPS; row++)
+                values[row] = block[row * TAPS + column][lane];
+            spread_weight(values, half[lane * TAPS + column]);
+        }
+    }
+    spread_rows(spread_weight, half, LANES, TAPS, TAPS, to, part->position_stride);
+}
+
+static void spread_weights(const struct tiled_plan *plan, const struct linear *linear,
+                           const struct part *part)
 {
     const struct filter filter = linear->filter;
+    /* The planes are written in order, unless that would cross the rows of a plain filter. */
+    bool by_rows = !filter.blocked && !filter.mirrored;
+    struct range outer = by_rows ? part->items : part->blocks;
+    struct range inner = by_rows ? part->blocks : part->items;
+    for (int i = outer.first; i < outer.end; i++)
+        for (int j = inner.first; j < inner.end; j++)
+            spread_weight_block(plan, filter, part, by_rows ? i : j, by_rows ? j : i);
+}
+
+INLINE void gather_weight_block(const struct tiled_plan *plan, struct filter filter,
+                                const struct part *part, int in, int out)
+{
+    const float *from = planes_of(part, out, (in - part->items.first) * LANES);
+    filter = filter_of_block(plan, filter, &in);
     /* A tap that never meets an input and a gradient at once has no gradient. Optimizers such as
      * Adam would scale the other taps' rounding errors up to a whole step. */
     const struct strip_finish adding = {.addend = filter.values, .gains = weight_gains};
-    for (int in = part->items.first; in < part->items.end; in++)
-        for (int out = part->blocks.first; out < part->blocks.end; out++)
-            for (int lane = 0; lane < LANES; lane++) {
-                const float *from = planes_of(part, out, (in - part->items.first) * LANES + lane);
-                struct strip to = taps_of(&filter, in, lane, out);
-                if (is_whole_block(&filter, in, out))
-                    strip_gather(gather_weight, from, part->position_stride,
-                                 strip_as_regular(to, ALL_TAPS), TAPS, adding);
-                else
-                    strip_gather(gather_weight, from, part->position_stride, to, TAPS, adding);
-            }
+    for (int lane = 0; lane < LANES; lane++, from += LANES) {
+        struct strip to = taps_of(&filter, in, lane, out);
+        if (is_whole_block(&filter, in, out))
+            strip_gather(gather_weight, from, part->position_stride, strip_as_regular(to, ALL_TAPS),
+                         TAPS, adding);
+        else
+            strip_gather(gather_weight, from, part->position_stride, to, TAPS, adding);
+    }
+}
+
+static void gather_weights(const struct tiled_plan *plan, const struct linear *linear,
+                           const struct part *part)
+{
+    const struct filter filter = linear->filter;
+    struct range outer = filter.blocked ? part->blocks : part->items;
+    struct range inner = filter.blocked ? part->items : part->blocks;
+    for (int i = outer.first; i < outer.end; i++)
+        for (int j = inner.first; j < inner.end; j++)
+            gather_weight_block(plan, filter, part, filter.blocked ? j : i, filter.blocked ? i : j);
 }
 
 const struct scheme OF_VARIANT(SCHEME) = {spread_inputs, gather_outputs, spread_gradients,

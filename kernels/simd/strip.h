@@ -5,21 +5,12 @@
  * knows as a constant costs nothing. */
 #pragma once
 
+#include "kernels/simd/band.h"
 #include "kernels/simd/functions.h"
 
 #include <float.h>
 
-enum { STRIP_TILES = 8 };
-
-/* The pixels under a row of tiles, or the taps of a filter. What does not exist reads as zero. */
-struct strip {
-    float *base;
-    ptrdiff_t corner, row_stride, step; /* in floats; the corner may lie outside the tensor */
-    unsigned rows;                      /* a bit for each that exists */
-    struct range columns;               /* those that exist */
-    size_t width;                       /* of each vector */
-    int tiles;
-};
+enum { STRIP_COLUMNS = (BAND_TILES - 1) * TILE + SPAN };
 
 /* A `struct finish` for one block of channels, and two ways to restore exact zeros before it. */
 struct strip_finish {
@@ -34,11 +25,6 @@ struct strip_finish {
 
 /* One axis of a transform. */
 typedef void line_function(const vec *from, vec *to);
-
-INLINE unsigned bits_below(int count)
-{
-    return (1U << count) - 1;
-}
 
 INLINE bool strip_is_regular(struct strip strip, unsigned rows)
 {
@@ -84,40 +70,87 @@ INLINE void strip_store_column(struct strip strip, int column, vec *values, int 
                       values[row], strip.width);
 }
 
-/* From squares of `side`, a TILE apart, to positions that are `stride` apart. Returns the sum of
- * what it read. */
-INLINE vec strip_spread(line_function *line, struct strip from, int side, float *to, size_t stride)
+/* The second axis, from `side` columns of each tile to positions that are `stride` apart. The
+ * tiles' columns start `pitch` apart. */
+INLINE void spread_rows(line_function *line, vec (*half)[SPAN], int tiles, int side, int pitch,
+                        float *to, size_t stride)
 {
-    vec half[STRIP_TILES * TILE + SPAN][SPAN];
-    vec total = {0};
-    for (int column = 0; column < (from.tiles - 1) * TILE + side; column++) {
-        if (column < from.columns.first || column >= from.columns.end) {
-            UNROLLED
-            for (int row = 0; row < SPAN; row++)
-                half[column][row] = (vec){0};
-            continue;
-        }
-        vec values[SPAN];
-        vec sum = values[0] = strip_load(from, from.base, 0, column);
-        UNROLLED
-        for (int row = 1; row < side; row++)
-            sum += values[row] = strip_load(from, from.base, row, column);
-        total += sum;
-        line(values, half[column]);
-    }
-    for (int row = 0; row < SPAN; row++)
-        for (int tile = 0; tile < from.tiles; tile++) {
-            float *positions = to + tile * LANES + (size_t)row * SPAN * stride;
+    for (int row = 0; row < SPAN; row++, to += SPAN * stride)
+        for (int tile = 0; tile < tiles; tile++) {
             vec values[SPAN];
             vec results[SPAN];
             UNROLLED
             for (int column = 0; column < side; column++)
-                values[column] = half[tile * TILE + column][row];
+                values[column] = half[tile * pitch + column][row];
             line(values, results);
             UNROLLED
             for (size_t column = 0; column < SPAN; column++)
-                vec_store(positions + column * stride, results[column], LANES);
+                vec_store(to + tile * LANES + column * stride, results[column], LANES);
         }
+}
+
+/* The existing columns of a strip as whole vectors, `step` apart. Missing rows point at zeros. */
+struct strip_rows {
+    const float *starts[SPAN];
+    ptrdiff_t step;
+};
+
+INLINE struct strip_rows strip_rows(struct strip from, int side, vec (*copy)[STRIP_COLUMNS])
+{
+    static const vec zeros[STRIP_COLUMNS];
+    struct strip_rows rows = {.step = from.step};
+    ptrdiff_t first = from.corner + from.columns.first * from.step;
+    UNROLLED
+    for (int row = 0; row < side; row++, first += from.row_stride)
+        rows.starts[row] = from.rows & 1U << row ? from.base + first : (const float *)zeros;
+    if (from.width == LANES && (from.step == LANES || from.rows == bits_below(side)))
+        return rows;
+    rows.step = LANES;
+    UNROLLED
+    for (int row = 0; row < side; row++) {
+        if (!(from.rows & 1U << row))
+            continue;
+        for (int column = 0; column < range_length(from.columns); column++)
+            copy[row][column] = vec_load(rows.starts[row] + column * from.step, from.width);
+        rows.starts[row] = (const float *)copy[row];
+    }
+    return rows;
+}
+
+INLINE void clear_columns(vec (*half)[SPAN], int first, int end)
+{
+    for (int column = first; column < end; column++) {
+        UNROLLED
+        for (int row = 0; row < SPAN; row++)
+            half[column][row] = (vec){0};
+        __asm__ volatile(""); /* or this becomes a call to memset */
+    }
+}
+
+/* From squares of `side`, a TILE apart, to positions that are `stride` apart. Returns the sum of
+ * what it read. */
+INLINE vec strip_spread(line_function *line, struct strip from, int side, float *to, size_t stride)
+{
+    vec copy[SPAN][STRIP_COLUMNS];
+    vec half[STRIP_COLUMNS][SPAN];
+    vec total = {0};
+    const struct strip_rows rows = strip_rows(from, side, copy);
+    clear_columns(half, 0, from.columns.first);
+    clear_columns(half, from.columns.end, (from.tiles - 1) * TILE + side);
+    ptrdiff_t at = 0;
+    for (int column = from.columns.first; column < from.columns.end; column++, at += rows.step) {
+        vec values[SPAN];
+        vec sum = values[0] = vec_load(rows.starts[0] + at, LANES);
+        UNROLLED
+        for (int row = 1; row < side; row++)
+            sum += values[row] = vec_load(rows.starts[row] + at, LANES);
+        total += sum;
+        line(values, half[column]);
+    }
+    if (from.tiles == 1)
+        spread_rows(line, half, 1, side, TILE, to, stride);
+    else
+        spread_rows(line, half, from.tiles, side, TILE, to, stride);
     return total;
 }
 
@@ -150,31 +183,39 @@ INLINE void strip_restore_zeros(vec *values, int column, int side, const vec *er
     }
 }
 
+/* The first axis of one tile, from positions that are `stride` apart to `side` columns. Returns the
+ * rounding error of its results, if there are `gains`. */
+INLINE vec gather_rows(line_function *line, const float *from, size_t stride, vec (*half)[SPAN],
+                       int side, const float *gains)
+{
+    vec error = {0};
+    for (int row = 0; row < SPAN; row++, from += SPAN * stride) {
+        vec values[SPAN];
+        vec results[SPAN];
+        UNROLLED
+        for (size_t column = 0; column < SPAN; column++)
+            values[column] = vec_load(from + column * stride, LANES);
+        if (gains)
+            error += STRIP_UNCERTAINTY * gains[row] * strip_magnitude(values, gains);
+        line(values, results);
+        UNROLLED
+        for (int column = 0; column < side; column++)
+            half[column][row] = results[column];
+    }
+    return error;
+}
+
 /* From positions that are `stride` apart to squares of `side`, next to each other. */
 INLINE void strip_gather(line_function *line, const float *from, size_t stride, struct strip to,
                          int side, struct strip_finish finish)
 {
-    vec half[STRIP_TILES * SPAN][SPAN];
-    vec values[SPAN];
-    vec results[SPAN];
-    vec errors[STRIP_TILES];
-    for (int tile = 0; finish.gains && tile < to.tiles; tile++)
-        errors[tile] = (vec){0};
-    for (int row = 0; row < SPAN; row++)
-        for (int tile = 0; tile < to.tiles; tile++) {
-            const float *positions = from + tile * LANES + (size_t)row * SPAN * stride;
-            UNROLLED
-            for (size_t column = 0; column < SPAN; column++)
-                values[column] = vec_load(positions + column * stride, LANES);
-            if (finish.gains)
-                errors[tile] +=
-                    STRIP_UNCERTAINTY * finish.gains[row] * strip_magnitude(values, finish.gains);
-            line(values, results);
-            UNROLLED
-            for (int column = 0; column < side; column++)
-                half[tile * side + column][row] = results[column];
-        }
-    for (int column = 0; column < to.tiles * side && column < to.columns.end; column++) {
+    vec half[BAND_TILES * SPAN][SPAN];
+    vec errors[BAND_TILES];
+    for (int tile = 0; tile < to.tiles; tile++)
+        errors[tile] =
+            gather_rows(line, from + tile * LANES, stride, half + tile * side, side, finish.gains);
+    for (int column = 0; column < to.columns.end; column++) {
+        vec results[SPAN];
         line(half[column], results);
         strip_restore_zeros(results, column, side, errors, finish);
         strip_store_column(to, column, results, side, finish);

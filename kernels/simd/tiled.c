@@ -1,8 +1,8 @@
 /* The loops of a Winograd convolution. Threads share nothing that they write, so they never wait
  * for each other, and the order of every sum is fixed. */
-#include "kernels/simd/blank.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/scheme.h"
+#include "kernels/stages.h"
 
 static const struct scheme *const schemes[] = {
     [TILED_4X4] = &OF_VARIANT(scheme_4x4),
@@ -11,7 +11,7 @@ static const struct scheme *const schemes[] = {
 };
 
 /* Prefetch slots, the most urgent first. */
-enum { FOR_FILTER, FOR_OUTPUT, FOR_ADDEND, FOR_INPUT };
+enum { FOR_FILTER, FOR_TENSORS };
 
 struct tiled_worker {
     const struct tiled_plan *plan;
@@ -19,6 +19,7 @@ struct tiled_worker {
     const struct scheme *scheme;
     float *scratch, *cache;
     struct range tiles, blocks; /* its share */
+    int tile_share;
     struct prefetch prefetch;
 };
 
@@ -70,38 +71,94 @@ static size_t rounds_in(const struct tiled_plan *plan, struct range tiles, int i
            product_rounds(plan->weight_gradient, range_length(tiles), ins, outs);
 }
 
-/* Roughly what lies under some tiles: whole samples, or rows of the first sample. */
+/* Roughly what some tiles are the first to need of a tensor with such `sides`: whole samples, or a
+ * stretch of the first sample. Patches reach `lead` pixels further than their tiles. */
 static struct area area_under(const struct tiled_plan *plan, const struct images *images,
-                              const float *values, struct range tiles)
+                              const int sides[3], struct range tiles, size_t lead)
 {
-    if (!values || range_length(tiles) <= 0)
+    if (range_length(tiles) <= 0)
         return (struct area){0};
-    int per_sample = plan->tile_grid[0] * plan->tile_grid[1];
-    size_t sample = (size_t)images_offset(images, 1, 0);
-    values += (size_t)(tiles.first / per_sample) * sample;
+    int per_layer = plan->tile_grid[1] * plan->tile_grid[2];
+    int per_sample = plan->tile_grid[0] * per_layer;
+    size_t layer = (size_t)sides[1] * (size_t)sides[2] * (size_t)images_step(images);
+    size_t plane = (size_t)sides[0] * layer;
+    size_t runs = images->blocked ? (size_t)images->channels / LANES : 1;
+    size_t sample = runs * plane;
+    const float *values = images->values + (size_t)(tiles.first / per_sample) * sample;
     if (range_length(tiles) >= per_sample)
         return (struct area){values, sample, sample, (size_t)(range_length(tiles) / per_sample)};
-    size_t runs = images->blocked ? (size_t)images->channels / LANES : 1;
-    size_t plane = sample / runs;
-    size_t begin = plane * (size_t)(tiles.first % per_sample) / (size_t)per_sample;
-    size_t length = plane * (size_t)range_length(tiles) / (size_t)per_sample;
+    /* Only a whole row of tiles lies in one stretch, so a part of one stands for that of the next.
+     */
+    int first = tiles.first % per_sample;
+    if (plan->chunk < plan->tile_grid[2] && plan->scheme != TILED_1X1)
+        first += plan->tile_grid[2];
+    size_t begin = layer * (size_t)first / (size_t)per_layer + lead * (size_t)images_step(images);
+    size_t length = layer * (size_t)range_length(tiles) / (size_t)per_layer;
+    if (begin >= plane)
+        return (struct area){0};
     return (struct area){values + begin, MIN(length, plane - begin), plane, runs};
+}
+
+/* From a tile's first output to the first input that no earlier tile needs. */
+static size_t lead_of_inputs(const struct tiled_plan *plan)
+{
+    int layers = plan->depth_taps - 1 - plan->before[0];
+    int rows = plan->overlap - plan->before[1];
+    return ((size_t)layers * (size_t)plan->in[1] + (size_t)rows) * (size_t)plan->in[2];
+}
+
+/* Those that lie as the outputs do, or as the inputs. Some may be NULL, or equal. */
+struct tensors {
+    const float *each[5];
+};
+
+static struct tensors output_tensors(const struct tiled_plan *plan, const struct linear *linear)
+{
+    const struct normalizer *n = linear->normalizer;
+    if (plan->mirrored && n)
+        return (struct tensors){
+            {n->x.values, n->masks_by_z ? n->z : NULL, n->dz, n->d_addend, n->dx}};
+    return (struct tensors){{linear->out.values, linear->finish.addend}};
+}
+
+static struct tensors input_tensors(const struct tiled_plan *plan, const struct linear *linear)
+{
+    const struct normalizer *n = linear->normalizer;
+    if (plan->mirrored)
+        return (struct tensors){
+            {linear->in.values, linear->measurer ? linear->measurer->y.values : plan->mask}};
+    return (struct tensors){{linear->in.values, n ? n->addend : NULL, n ? n->z : NULL}};
+}
+
+/* `area` is that of the tensor at `origin`. Returns the next slot. */
+static int prefetch_alike(struct prefetch *prefetch, int slot, struct tensors tensors,
+                          struct area area, const float *origin, size_t rounds)
+{
+    for (int i = 0; i < COUNT_OF(tensors.each); i++) {
+        const float *tensor = tensors.each[i];
+        if (!tensor || (i > 0 && tensor == tensors.each[i - 1]))
+            continue;
+        struct area own = area;
+        own.start = area.start ? tensor + (area.start - origin) : NULL;
+        prefetch_set(prefetch, slot++, own, rounds);
+    }
+    return slot;
 }
 
 /* During a chunk's products: what it will write, and what the next chunk will read. */
 static void prefetch_tensors(struct tiled_worker *worker, struct range chunk)
 {
     const struct tiled_plan *plan = worker->plan;
-    const struct images *in = &worker->linear->in;
-    const struct images *out = &worker->linear->out;
-    const float *addend = worker->linear->finish.addend;
+    const struct linear *linear = worker->linear;
     struct range next = subrange(worker->tiles, chunk.end, plan->chunk);
     size_t rounds = rounds_in(plan, chunk, plan->in_blocks, range_length(worker->blocks));
-    prefetch_set(&worker->prefetch, FOR_OUTPUT,
-                 area_under(plan, out, out->values, plan->weight_gradient ? next : chunk), rounds);
-    if (addend != out->values)
-        prefetch_set(&worker->prefetch, FOR_ADDEND, area_under(plan, out, addend, chunk), rounds);
-    prefetch_set(&worker->prefetch, FOR_INPUT, area_under(plan, in, in->values, next), rounds);
+    struct area out =
+        area_under(plan, &linear->out, plan->out, plan->weight_gradient ? next : chunk, 0);
+    struct area in = area_under(plan, &linear->in, plan->in, next, lead_of_inputs(plan));
+    int slot = prefetch_alike(&worker->prefetch, FOR_TENSORS, output_tensors(plan, linear), out,
+                              linear->out.values, rounds);
+    prefetch_alike(&worker->prefetch, slot, input_tensors(plan, linear), in, linear->in.values,
+                   rounds);
 }
 
 static struct area area_of_filter(const struct filter *filter, struct range panel,
@@ -129,6 +186,8 @@ static void prefetch_filter(struct tiled_worker *worker, const struct part *outp
                             struct range slice)
 {
     const struct tiled_plan *plan = worker->plan;
+    if (plan->scheme != TILED_1X1 && !worker->linear->filter.blocked)
+        return; /* its taps lie apart */
     struct range panel = outputs->blocks;
     size_t rounds = rounds_in(plan, outputs->items, range_length(slice), range_length(panel));
     if (!plan->weight_gradient) {
@@ -151,9 +210,9 @@ static void multiply_uncached(struct tiled_worker *worker, const struct part *in
         prefetch_filter(worker, outputs, slice);
         if (plan->weight_gradient) {
             multiply(worker, inputs, slice, outputs, &weights, false);
-            worker->scheme->gather_weights(worker->linear, &weights);
+            worker->scheme->gather_weights(plan, worker->linear, &weights);
         } else {
-            worker->scheme->spread_weights(worker->linear, &weights);
+            worker->scheme->spread_weights(plan, worker->linear, &weights);
             multiply(worker, inputs, slice, &weights, outputs, first > 0);
         }
     }
@@ -174,16 +233,17 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
     const struct tiled_plan *plan = worker->plan;
     struct part inputs =
         part_in(worker->scratch, &plan->inputs, (struct range){0, plan->in_blocks}, chunk);
-    worker->scheme->spread_inputs(plan, worker->linear, &inputs);
     /* In the other schemes every window covers its whole patch, so zeros stay exact. */
     uint16_t blanks[TILED_MAX_CHUNK];
-    bool has_blanks = plan->scheme == TILED_4X4 && !plan->weight_gradient &&
-                      blank_find(plan, &worker->linear->in, chunk, blanks);
+    if (plan->scheme == TILED_4X4 && !plan->weight_gradient)
+        inputs.blanks = memset(blanks, UINT8_MAX, sizeof blanks);
+    worker->scheme->spread_inputs(plan, worker->linear, &inputs);
     prefetch_tensors(worker, chunk);
     for (int first = worker->blocks.first; first < worker->blocks.end; first += plan->panel) {
         struct range panel = subrange(worker->blocks, first, plan->panel);
         struct part outputs = part_in(worker->scratch, &plan->outputs, panel, chunk);
-        outputs.blanks = has_blanks ? blanks : NULL;
+        outputs.blanks = inputs.blanks;
+        outputs.share = worker->tile_share;
         if (plan->weight_gradient)
             worker->scheme->spread_gradients(plan, worker->linear, &outputs,
                                              worker->scratch + plan->bias_offset);
@@ -206,6 +266,7 @@ static void run_thread(const struct tiled_plan *plan, const struct linear *linea
         .scratch = linear->scratch + (size_t)thread * plan->thread_floats,
         .cache =
             linear->cache + (plan->weight_gradient ? (size_t)tile_share * plan->cache_floats : 0),
+        .tile_share = tile_share,
         .tiles = range_of_call(linear, range_share(plan->tiles, plan->tile_shares, tile_share),
                                plan->chunk),
         .blocks = range_share(plan->out_blocks, plan->block_shares, thread % plan->block_shares),
@@ -227,12 +288,12 @@ void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *l
 }
 
 static void transform_cache(const struct tiled_plan *plan, const struct linear *linear,
-                            weights_function *transform)
+                            transform_function *transform)
 {
 #pragma omp parallel for if (threads_pay_off(plan->cache_floats))
     for (int block = 0; block < plan->out_blocks; block++) {
         struct part weights = cached_weights(plan, linear->cache, (struct range){block, block + 1});
-        transform(linear, &weights);
+        transform(plan, linear, &weights);
     }
 }
 

@@ -34,11 +34,15 @@ struct convolution convolution_of(const struct kernel_spec *spec)
 
 bool convolution_suits_winograd(const struct kernel_spec *spec)
 {
-    const struct window_axis *window = unit_window(spec->unit)->axes;
-    for (int i = 0; i < 2; i++)
-        if (window[i].size != 3 || window[i].stride != 1 || window[i].dilation != 1)
+    if (!unit_is(spec->unit, "conv"))
+        return false;
+    struct geometry geometry = geometry_of(spec->graph, spec->unit);
+    for (int i = 0; i < 3; i++) {
+        const struct window_axis *axis = &geometry.window[i];
+        if ((i > 0 && axis->size != 3) || axis->stride != 1 || axis->dilation != 1)
             return false;
-    return unit_is(spec->unit, "conv") && unit_shape(spec->unit)->rank == 3;
+    }
+    return geometry.axes == 2 || geometry.steps == 1;
 }
 
 int64_t convolution_image_pixels(const struct convolution *conv)

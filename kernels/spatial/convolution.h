@@ -17,7 +17,8 @@ struct convolution {
 
 struct convolution convolution_of(const struct kernel_spec *spec);
 
-/* Whether it moves a 3x3 window a pixel at a time over one image, with no groups. */
+/* Whether it moves a window a pixel at a time, with no groups, and the window is 3x3 in any depth.
+ */
 bool convolution_suits_winograd(const struct kernel_spec *spec);
 
 /* The output pixels of one step of one sample. */

@@ -1,6 +1,8 @@
-/* The kernels that run on tiled.h: 3x3 convolutions with a stride of 1, and dense layers. */
+/* The kernels that run on tiled.h: convolutions with a stride of 1 that end in 3x3, and dense
+ * layers. */
 #include "base/numbers.h"
 #include "graph/ops/conv.h"
+#include "graph/ops/norm_stages.h"
 #include "kernels/layout.h"
 #include "kernels/linear.h"
 #include "kernels/spatial/convolution.h"
@@ -11,18 +13,82 @@
 
 /* As simd/scheme_*.c define them. */
 static const struct {
-    int tile, positions;
-} schemes[] = {[TILED_4X4] = {4, 36}, [TILED_2X2] = {2, 9}, [TILED_1X1] = {1, 1}};
+    int tile, overlap, positions;
+} schemes[] = {[TILED_4X4] = {4, 2, 36}, [TILED_2X2] = {2, 0, 9}, [TILED_1X1] = {1, 0, 1}};
+
+/* The rows of a dense layer are one row of pixels, across the samples unless they are blocked. */
+static void set_rows(struct tiled_plan *plan, const struct kernel_spec *spec, int *samples)
+{
+    int lanes = spec->simd->lanes;
+    const struct shape *y = unit_shape(spec->unit);
+    int rows = (int)shape_pixels(y);
+    if (!layout_is_blocked(kernel_input_shape(spec, 0), lanes) && !layout_is_blocked(y, lanes) &&
+        rows <= INT_MAX / *samples) {
+        rows *= *samples;
+        *samples = 1;
+    }
+    for (int i = 0; i < 3; i++)
+        plan->in[i] = plan->out[i] = i < 2 ? 1 : rows;
+}
+
+/* Steps are layers that the filter does not join. */
+static void set_images(struct tiled_plan *plan, const struct kernel_spec *spec)
+{
+    struct geometry geometry = geometry_of(spec->graph, spec->unit);
+    geometry.in[0] *= geometry.steps;
+    geometry.out[0] *= geometry.steps;
+    for (int i = 0; i < 3; i++) {
+        const struct window_axis *axis = &geometry.window[i];
+        plan->in[i] = plan->mirrored ? geometry.out[i] : geometry.in[i];
+        plan->out[i] = plan->mirrored ? geometry.in[i] : geometry.out[i];
+        plan->before[i] = plan->mirrored ? axis->size - 1 - axis->before : axis->before;
+    }
+    if (plan->scheme == TILED_2X2) /* its patches leave out the padding */
+        plan->before[1] = plan->before[2] = 0;
+    plan->depth_taps = geometry.window[0].size;
+}
+
+/* Sets the members up to `out_blocks`. False if there are too many tiles to count. */
+static bool set_shapes(struct tiled_plan *plan, const struct kernel_spec *spec)
+{
+    int samples = spec->samples;
+    if (plan->scheme == TILED_1X1)
+        set_rows(plan, spec, &samples);
+    else
+        set_images(plan, spec);
+    int64_t tiles = samples;
+    for (int i = 0; i < 3; i++) {
+        plan->tile_grid[i] = divide_up(plan->out[i], i ? plan->tile : 1);
+        tiles *= plan->tile_grid[i];
+    }
+    plan->tiles = (int)tiles;
+    int x_blocks = divide_up(shape_channels(kernel_input_shape(spec, 0)), spec->simd->lanes);
+    int y_blocks = divide_up(shape_channels(unit_shape(spec->unit)), spec->simd->lanes);
+    plan->tap_blocks = linear_is_reversed(spec) ? y_blocks : x_blocks;
+    plan->in_blocks = plan->depth_taps * plan->tap_blocks;
+    plan->out_blocks = linear_is_reversed(spec) ? x_blocks : y_blocks;
+    return tiles <= INT_MAX / 2;
+}
+
+/* Whatever changes the inputs in place is claimed only if no other thread reads them. */
+static void claim(const struct tiled_plan *plan, const struct kernel_spec *spec,
+                  struct kernel_traits *traits)
+{
+    bool forward = spec->pass == PASS_FORWARD;
+    traits->accumulates = true;
+    traits->epilogue = forward;
+    if (plan->scheme == TILED_1X1)
+        return;
+    bool in_place = tiled_owns_samples(plan);
+    traits->epilogue = traits->measures = forward || in_place;
+    traits->normalizes = !forward || in_place || !unit_stages(spec->unit)->stores;
+}
 
 static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, bool cached,
                    struct kernel_traits *traits, void **state)
 {
     int lanes = spec->simd->lanes;
     bool backward = spec->pass == PASS_BACKWARD;
-    bool reversed = linear_is_reversed(spec);
-    const struct shape *x = kernel_input_shape(spec, 0);
-    struct images in = layout_images(reversed ? unit_shape(spec->unit) : x, lanes, NULL);
-    struct images out = layout_images(reversed ? x : unit_shape(spec->unit), lanes, NULL);
     struct tiled_plan plan = {
         .scheme = scheme,
         .mirrored = unit_is_transposed_dense(spec->unit) ? spec->pass == PASS_FORWARD : backward,
@@ -30,18 +96,12 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
         .cached = cached,
         .bf16 = bf16_loops_for(spec, traits),
         .positions = schemes[scheme].positions,
-        .tile_grid = {divide_up(out.height, schemes[scheme].tile),
-                      divide_up(out.width, schemes[scheme].tile)},
-        .in_blocks = divide_up(in.channels, lanes),
-        .out_blocks = divide_up(out.channels, lanes),
+        .tile = schemes[scheme].tile,
+        .overlap = schemes[scheme].overlap,
+        .depth_taps = 1,
     };
-    for (int i = 0; i < 2 && scheme != TILED_1X1; i++) {
-        const struct window_axis *axis = &unit_window(spec->unit)->axes[i];
-        plan.before[i] = backward ? axis->size - 1 - axis->before : axis->before;
-    }
-    if (plan.tile_grid[0] * plan.tile_grid[1] > INT_MAX / 2 / spec->samples)
+    if (!set_shapes(&plan, spec))
         return false;
-    plan.tiles = spec->samples * plan.tile_grid[0] * plan.tile_grid[1];
     tiled_plan_blocks(&plan, lanes, spec->threads);
 
     size_t threads = (size_t)plan.tile_shares * (size_t)plan.block_shares;
@@ -53,8 +113,7 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
         plan.rounds = rounds_of_unit(spec, chunks);
         traits->needs.scratch_bytes += rounds_scratch_bytes(&plan.rounds);
     }
-    traits->accumulates = true;
-    traits->epilogue = spec->pass == PASS_FORWARD;
+    claim(&plan, spec, traits);
     *state = COPY(&plan, 1);
     return true;
 }
@@ -73,10 +132,9 @@ static bool create_uncached(const struct kernel_spec *spec, struct kernel_traits
 
 static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    const struct window_axis *window = unit_window(spec->unit)->axes;
-    for (int i = 0; i < 2; i++)
-        if (kernel_input_shape(spec, 0)->dims[i] > 2 || window[i].before != 1 ||
-            window[i].after != 1)
+    struct geometry geometry = geometry_of(spec->graph, spec->unit);
+    for (int i = 1; i < 3; i++)
+        if (geometry.in[i] > 2 || geometry.window[i].before != 1 || geometry.window[i].after != 1)
             return false;
     return convolution_suits_winograd(spec) && create(spec, TILED_2X2, false, traits, state);
 }
@@ -105,9 +163,12 @@ static void run_round(const struct simd *simd, const void *state, const struct l
 
 static void run(void *state, const struct kernel_call *call)
 {
-    const struct tiled_plan *plan = state;
-    struct linear linear = describe(plan, call);
-    rounds_run(&plan->rounds, call->simd, run_round, plan, &linear);
+    struct tiled_plan plan = *(const struct tiled_plan *)state;
+    struct linear linear = describe(&plan, call);
+    if (plan.scheme != TILED_1X1 && plan.mirrored && call->unit->epilogue.relu &&
+        tiled_owns_samples(&plan))
+        plan.mask = call->out[0].y;
+    rounds_run(&plan.rounds, call->simd, run_round, &plan, &linear);
 }
 
 static void each_step(void *state, const struct kernel_call *call)

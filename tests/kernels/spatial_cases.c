@@ -134,6 +134,19 @@ static void draw_conv_3x3(const struct draft *d)
     add_conv(d, s, draw_channels(d));
 }
 
+/* Volumes with 3x3 in any depth, or images with steps. */
+static void draw_conv_layers(const struct draft *d)
+{
+    struct sketch s = sketch_image(d, roll(d, 0, 5) ? 9 : 2, 3, 1);
+    s.in = s.out = (struct shape){4, {roll(d, 1, 5), s.in.dims[0], s.in.dims[1], s.in.dims[2]}};
+    if (roll(d, 0, 3)) {
+        s.axes = 3;
+        s.window.axes[2] = s.window.axes[0];
+        s.window.axes[0].size = roll(d, 0, 1) ? 3 : roll(d, 1, 4);
+    }
+    add_conv(d, s, draw_channels(d));
+}
+
 static void draw_conv_tiny(const struct draft *d)
 {
     struct sketch s = sketch_image(d, 2, 3, 1);
@@ -345,6 +358,7 @@ const struct op_case spatial_cases[] = {
     {"conv", "conv", draw_conv, reference_conv, 20, {"gemm"}},
     {"conv 1-D and 3-D", "conv", draw_conv_1d_3d, reference_conv, 10, {"gemm"}},
     {"conv 3x3", "conv", draw_conv_3x3, reference_conv, 20, {"winograd", "winograd-uncached"}},
+    {"conv layers", "conv", draw_conv_layers, reference_conv, 8, {"winograd", "winograd-uncached"}},
     {"conv tiny", "conv", draw_conv_tiny, reference_conv, 6, {"winograd-2x2"}},
     {"conv 1x1", "conv", draw_conv_1x1, reference_conv, 24, {"gemm"}},
     {"conv large", "conv", draw_conv_large, reference_conv, 5},

@@ -62,8 +62,8 @@ static void add_staged(const struct draft *d, struct shape in, int filters, int 
     bool depthwise = text_equal(d->op, "depthwise_conv");
     struct conv_settings conv = {.filters = depthwise ? 0 : filters, .bias = roll(d, 0, 1)};
     struct shape out = in;
-    out.dims[2] = filters;
-    for (int i = 0; i < 2; i++) {
+    out.dims[in.rank - 1] = filters;
+    for (int i = 0; i < in.rank - 1; i++) {
         conv.window.axes[i] = (struct window_axis){.size = size, .stride = stride, .dilation = 1};
         out.dims[i] = divide_up(in.dims[i], stride);
         window_pad_evenly(&conv.window.axes[i], in.dims[i], out.dims[i]);
@@ -94,6 +94,21 @@ static void draw_3x3(const struct draft *d)
     add_staged(d, in, filters, 3, roll(d, 0, 5) ? 1 : 2);
 }
 
+/* Volumes, and images so wide or high that Winograd takes them in several pieces. */
+static void draw_3x3_pieces(const struct draft *d)
+{
+    int channels = roll(d, 0, 2) ? d->lanes : roll(d, 1, 5);
+    struct shape in = {roll(d, 0, 2) ? 3 : 4};
+    for (int i = 0; i < in.rank - 1; i++)
+        in.dims[i] = roll(d, 2, i + 3 < in.rank ? 4 : 10);
+    if (in.rank == 3) {
+        int axis = roll(d, 0, 1);
+        in.dims[axis] = roll(d, 33, 70);
+    }
+    in.dims[in.rank - 1] = channels;
+    add_staged(d, in, d->lanes, 3, 1);
+}
+
 static void draw_depthwise(const struct draft *d)
 {
     struct shape in = draw_image(d, roll(d, 0, 7) ? 12 : 60);
@@ -107,6 +122,7 @@ const struct op_case stage_cases[] = {
     {"stage normalize", "normalize", draw_normalize, reference_normalize, 12},
     {"stage conv 1x1", "conv", draw_1x1, reference_conv, 24, {"gemm"}},
     {"stage conv 3x3", "conv", draw_3x3, reference_conv, 14, {"winograd", "winograd-uncached"}},
+    {"stage conv pieces", "conv", draw_3x3_pieces, reference_conv, 6, {"winograd"}},
     {"stage depthwise", "depthwise_conv", draw_depthwise, reference_depthwise, 24},
     {0},
 };
