@@ -53,11 +53,12 @@ static void reads_by_position_in_the_keras_model(void **state)
     struct error err;
     struct weights_file *file = keras_weights_open(FROM_KERAS, graph, &err);
     assert_ok(file, &err);
-    const struct unit *projection = &graph->units[3];
-    assert_layer_key(graph, projection->layer, "layers/conv2d_2");
-    assert_ok(weights_file_read(file, projection->first_weight, values, &err), &err);
+    const int projection = 5;
+    const int last_variance = 11;
+    assert_layer_key(graph, graph->weights[projection].layer, "layers/conv2d_2");
+    assert_ok(weights_file_read(file, projection, values, &err), &err);
     assert_near(values[1], -0.08458754, 1e-7);
-    assert_ok(weights_file_read(file, graph->units[5].first_weight + 3, values, &err), &err);
+    assert_ok(weights_file_read(file, last_variance, values, &err), &err);
     assert_near(values[15], 1.0974189, 1e-6);
     weights_file_close(file);
 }
