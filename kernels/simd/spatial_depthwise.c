@@ -1,92 +1,8 @@
-/* Depthwise convolution, as `struct depthwise_plan` describes. Each thread takes a run of planes in
- * the order in which they lie, and fetches the next band while it multiplies. */
-#include "kernels/simd/prefetch.h"
-#include "kernels/simd/spatial.h"
-#include "kernels/simd/sums.h"
+/* The passes of a depthwise convolution, each on its own. */
+#include "kernels/simd/spatial_bands.h"
 
 /* The sums that stay in registers: of so many pixels of a row, or of so many taps' gradients. */
 enum { TILE = 8, GROUP = 9, SMALL_GROUP = 3 };
-
-struct depthwise_task {
-    const struct depthwise_plan *plan;
-    const struct linear *linear;
-    float *packed;
-    vec_unaligned *vectors; /* the rest of the thread's scratch */
-    struct prefetch prefetch;
-
-    int block;
-    size_t width;
-    const float *in;
-    float *out;
-    struct range band;
-};
-
-static int block_count(const struct linear *linear)
-{
-    return divide_up(linear->in.channels, LANES);
-}
-
-static float *plane_of(const struct images *images, const int sides[2], int sample, int block,
-                       int64_t step)
-{
-    return images->values + images_offset(images, sample, block) +
-           step * sides[0] * sides[1] * images_step(images);
-}
-
-static void select_plane(struct depthwise_task *task, int64_t index)
-{
-    const struct depthwise_plan *plan = task->plan;
-    const struct linear *linear = task->linear;
-    int sample = (int)(index / plan->steps / block_count(linear));
-    task->block = (int)(index / plan->steps % block_count(linear));
-    task->width = block_width(linear->in.channels, task->block);
-    task->in = plane_of(&linear->in, plan->in, sample, task->block, index % plan->steps);
-    task->out = plane_of(&linear->out, plan->out, sample, task->block, index % plan->steps);
-}
-
-INLINE void pack_row(float *to, ptrdiff_t columns, ptrdiff_t before, const float *from,
-                     ptrdiff_t pixels, ptrdiff_t step, size_t width)
-{
-    ptrdiff_t column = 0;
-    for (; column < MIN(before, columns); column++)
-        vec_store(to + column * LANES, (vec){0}, LANES);
-    for (; column < MIN(before + pixels, columns); column++)
-        vec_store(to + column * LANES, vec_load(from + (column - before) * step, width), LANES);
-    for (; column < columns; column++)
-        vec_store(to + column * LANES, (vec){0}, LANES);
-}
-
-/* Returns how many of the plane's rows lie above the band's end. */
-static ptrdiff_t pack_band(const struct depthwise_task *task)
-{
-    const struct depthwise_plan *plan = task->plan;
-    ptrdiff_t step = images_step(&task->linear->in);
-    ptrdiff_t columns = (ptrdiff_t)plan->row_floats / LANES;
-    ptrdiff_t row = (ptrdiff_t)task->band.first * plan->in_stride[0] - plan->before[0];
-    ptrdiff_t end = row + (range_length(task->band) - 1) * plan->in_stride[0] + plan->reach[0];
-    for (float *to = task->packed; row < end; row++, to += plan->row_floats) {
-        bool exists = row >= 0 && row < plan->in[0];
-        const float *from = task->in + (exists ? row * plan->in[1] * step : 0);
-        ptrdiff_t pixels = exists ? plan->in[1] : 0;
-        if (task->width == LANES)
-            pack_row(to, columns, plan->before[1], from, pixels, step, LANES);
-        else
-            pack_row(to, columns, plan->before[1], from, pixels, step, task->width);
-    }
-    return MAX(MIN(end, plan->in[0]), 0);
-}
-
-/* In a blocked tensor, what comes next is what lies next. `rows` is what pack_band returned. */
-static void prefetch_next_band(struct depthwise_task *task, ptrdiff_t rows, size_t rounds)
-{
-    const struct depthwise_plan *plan = task->plan;
-    if (!task->linear->in.blocked)
-        return;
-    size_t floats =
-        (size_t)MIN(plan->band * plan->in_stride[0], plan->in[0]) * (size_t)plan->in[1] * LANES;
-    prefetch_set(&task->prefetch, 0,
-                 (struct area){task->in + rows * plan->in[1] * LANES, floats, 0, 1}, rounds);
-}
 
 /* One row of one phase. */
 struct phase_row {
@@ -188,29 +104,20 @@ static void run_phase(struct depthwise_task *task, const struct depthwise_phase 
     }
 }
 
-static void convolve_plane(struct depthwise_task *task)
+static void convolve_band(struct depthwise_task *task)
 {
     const struct depthwise_plan *plan = task->plan;
     const struct linear *linear = task->linear;
-    for (int tap = 0; tap < plan->tap_count; tap++)
-        task->vectors[tap] =
-            vec_load(linear->filter.values + (ptrdiff_t)plan->weights[tap] * linear->in.channels +
-                         task->block * LANES,
-                     task->width);
-    size_t rounds = (size_t)plan->band * (size_t)plan->phase_count *
-                    (size_t)divide_up(plan->positions[1], TILE);
-    for (int row = 0; row < plan->positions[0]; row += plan->band) {
-        task->band = subrange((struct range){0, plan->positions[0]}, row, plan->band);
-        prefetch_next_band(task, pack_band(task), rounds);
-        for (int p = 0; p < plan->phase_count; p++)
-            run_phase(task, &plan->phases[p]);
-    }
-}
-
-/* The gradients of a block's taps, and then of its bias. */
-static vec_double *totals_of(const struct depthwise_plan *plan, vec_unaligned *vectors, int block)
-{
-    return (vec_double *)vectors + (size_t)block * (size_t)(plan->filter_taps + 1);
+    load_weights(task);
+    pack_band(task, (size_t)plan->band * (size_t)plan->phase_count *
+                        (size_t)divide_up(plan->positions[1], TILE));
+    for (int p = 0; p < plan->phase_count; p++)
+        run_phase(task, &plan->phases[p]);
+    if (!linear->measurer)
+        return;
+    struct patch patch =
+        patch_in(&linear->out, linear->out.values, task->sample, task->block, band_pixels(task));
+    patch_measure(linear->measurer, &patch, task->thread);
 }
 
 /* Over some rows of the band. A group that is not full repeats its last tap. */
@@ -242,7 +149,7 @@ INLINE void gather_group(struct depthwise_task *task, struct range rows, struct 
                 sums[i] += gradient * vec_load(taps[i] + at, LANES);
         }
     }
-    vec_double *totals = totals_of(plan, task->vectors, task->block);
+    vec_double *totals = totals_of(plan, task->packed, task->block);
     UNROLLED
     for (int i = 0; i < count; i++)
         if (first + i < plan->tap_count)
@@ -265,64 +172,23 @@ static void gather_run(struct depthwise_task *task, struct range rows, struct ra
     }
 }
 
-static void gather_plane(struct depthwise_task *task)
+static void gather_band(struct depthwise_task *task)
 {
     const struct depthwise_plan *plan = task->plan;
-    size_t rounds = (size_t)plan->band * (size_t)divide_up(MAX(plan->tap_count, 1), GROUP);
+    struct range rows = {0, range_length(task->band)};
     struct range columns = {0, plan->out[1]};
     int run_rows = divide_up(SUM_RUN, columns.end);
-    for (int row = 0; row < plan->positions[0]; row += plan->band) {
-        task->band = subrange((struct range){0, plan->positions[0]}, row, plan->band);
-        prefetch_next_band(task, pack_band(task), rounds);
-        struct range rows = {0, range_length(task->band)};
-        for (int top = 0; top < rows.end; top += run_rows)
-            for (int left = 0; left < columns.end; left += SUM_RUN)
-                gather_run(task, subrange(rows, top, run_rows), subrange(columns, left, SUM_RUN));
-    }
-}
-
-static struct depthwise_task task_of(const struct depthwise_plan *plan, const struct linear *linear,
-                                     int thread)
-{
-    float *scratch = linear->scratch + (size_t)thread * plan->thread_floats;
-    return (struct depthwise_task){plan, linear, scratch,
-                                   (vec_unaligned *)(scratch + plan->packed_floats)};
-}
-
-static void run_share(struct depthwise_task *task, int thread,
-                      void (*run_plane)(struct depthwise_task *task))
-{
-    const struct depthwise_plan *plan = task->plan;
-    int64_t planes = (int64_t)task->linear->samples * block_count(task->linear) * plan->steps;
-    int64_t end = share_begin(planes, plan->threads, thread + 1);
-    for (int64_t plane = share_begin(planes, plan->threads, thread); plane < end; plane++) {
-        select_plane(task, plane);
-        run_plane(task);
-    }
+    pack_band(task, (size_t)plan->band * (size_t)divide_up(MAX(plan->tap_count, 1), GROUP));
+    for (int top = 0; top < rows.end; top += run_rows)
+        for (int left = 0; left < columns.end; left += SUM_RUN)
+            gather_run(task, subrange(rows, top, run_rows), subrange(columns, left, SUM_RUN));
 }
 
 void OF_VARIANT(spatial_depthwise)(const struct depthwise_plan *plan, const struct linear *linear)
 {
 #pragma omp parallel for
-    for (int thread = 0; thread < plan->threads; thread++) {
-        struct depthwise_task task = task_of(plan, linear, thread);
-        run_share(&task, thread, convolve_plane);
-    }
-}
-
-static void add_sums(const struct depthwise_plan *plan, const struct linear *linear, int block)
-{
-    size_t width = block_width(linear->in.channels, block);
-    for (int tap = 0; tap < plan->filter_taps + (linear->bias_gradient != NULL); tap++) {
-        float *to = tap < plan->filter_taps
-                        ? linear->filter.values + (ptrdiff_t)tap * linear->in.channels
-                        : linear->bias_gradient;
-        vec_double total = {0};
-        for (int thread = 0; thread < plan->threads; thread++)
-            total += totals_of(plan, task_of(plan, linear, thread).vectors, block)[tap];
-        vec_store(to + block * LANES, vec_load(to + block * LANES, width) + total_rounded(&total),
-                  width);
-    }
+    for (int thread = 0; thread < plan->threads; thread++)
+        run_bands(task_of(plan, linear, thread), convolve_band);
 }
 
 void OF_VARIANT(spatial_depthwise_weight_gradient)(const struct depthwise_plan *plan,
@@ -331,13 +197,8 @@ void OF_VARIANT(spatial_depthwise_weight_gradient)(const struct depthwise_plan *
 #pragma omp parallel
     {
 #pragma omp for
-        for (int thread = 0; thread < plan->threads; thread++) {
-            struct depthwise_task task = task_of(plan, linear, thread);
-            memset(task.vectors, 0, (plan->thread_floats - plan->packed_floats) * sizeof(float));
-            run_share(&task, thread, gather_plane);
-        }
-#pragma omp for nowait
-        for (int block = 0; block < block_count(linear); block++)
-            add_sums(plan, linear, block);
+        for (int thread = 0; thread < plan->threads; thread++)
+            run_bands(task_of(plan, linear, thread), gather_band);
+        add_totals(plan, linear, linear->filter.values);
     }
 }

@@ -1,6 +1,6 @@
 /* Convolution as kernels/spatial/gemm.h describes. */
 #include "kernels/simd/spatial_pack.h"
-#include "kernels/simd/sums.h"
+#include "kernels/simd/stages.h"
 
 struct gemm_job {
     const struct gemm_plan *plan;
@@ -13,12 +13,13 @@ struct gemm_job {
 struct gemm_worker {
     float *weights; /* that it multiplies by, or the gradients that it adds to */
     float *bias_gradient, *scratch;
+    int thread;
     struct prefetch prefetch;
 };
 
 struct gemm_task {
     struct range pixels;
-    int group;
+    int sample, group;
     float *x, *y; /* at the group: x at the start of the sample, and y at the first pixel */
 };
 
@@ -54,6 +55,7 @@ static struct gemm_task task_at(const struct gemm_job *job, int index)
     int in_blocks = job->x->channels / plan->groups / LANES;
     return (struct gemm_task){
         subrange((struct range){0, job->y->height * job->y->width}, first, plan->pixels),
+        sample,
         group,
         job->x->values + images_offset(job->x, sample, group * in_blocks),
         job->y->values + images_offset(job->y, sample, group * plan->out_blocks) +
@@ -167,6 +169,10 @@ static void forward_task(const struct gemm_job *job, const struct gemm_task *tas
     }
     if (plan->packs_y)
         unpack_pixels(product.c, product.items, job->y->channels, task->y, finish);
+    for (int block = 0; job->linear->measurer && block < plan->out_blocks; block++) {
+        struct patch patch = patch_in(job->y, job->y->values, task->sample, block, task->pixels);
+        patch_measure(job->linear->measurer, &patch, worker->thread);
+    }
 }
 
 /* Here the weights are transposed: [gemm_block][out block][out lane][lane]. */
@@ -176,6 +182,10 @@ static void backward_task(const struct gemm_job *job, const struct gemm_task *ta
     const struct gemm_plan *plan = job->plan;
     if (plan->packs_x && !job->linear->finish.addend && task->pixels.first == 0)
         memset(task->x, 0, (size_t)(images_offset(job->x, 1, 0) / plan->groups) * sizeof(float));
+    for (int block = 0; job->linear->measurer && block < plan->out_blocks; block++) {
+        struct patch patch = patch_in(job->y, job->y->values, task->sample, block, task->pixels);
+        patch_correct(job->linear->measurer, &patch);
+    }
     struct matrix dy = read_y(job, task, worker);
     size_t stride = (size_t)plan->out_blocks * LANES * LANES;
     float *weights = worker->weights + (size_t)task->group * group_weights(plan);
@@ -253,7 +263,11 @@ static void prefetch_task(const struct gemm_job *job, const struct gemm_task *ne
     struct area y = area_of(job->y, next->y, pixels, plan->groups);
     prefetch_set(&worker->prefetch, 0, area_of(job->x, x, pixels, plan->groups), rounds);
     prefetch_set(&worker->prefetch, 1, y, rounds);
-    y.start = backward ? NULL : addend_at(job->linear, next->y);
+    const struct measurer *measurer = job->linear->measurer;
+    if (backward)
+        y.start = measurer ? measurer->y.values + (next->y - job->y->values) : NULL;
+    else
+        y.start = addend_at(job->linear, next->y);
     prefetch_set(&worker->prefetch, 2, y, rounds);
 }
 
@@ -266,9 +280,6 @@ static void run_share(const struct gemm_job *job, int thread, task_function *run
     struct range task_sets = range_share(job->linear->samples * (job->tasks_per_sample / set_size),
                                          plan->threads, thread);
     task_sets = range_of_call(job->linear, task_sets, 1);
-    if (plan->thread_floats)
-        worker.scratch =
-            job->linear->scratch + plan->shared_floats + (size_t)thread * plan->thread_floats;
     for (int index = task_sets.first * set_size; index < task_sets.end * set_size; index++) {
         struct gemm_task task = task_at(job, index);
         struct gemm_task next = task_at(job, MIN(index + 1, task_sets.end * set_size - 1));
@@ -314,45 +325,78 @@ static void pair_weights(const struct gemm_plan *plan, bool transposed, const fl
         plan->bf16->pair_weights(from + column * stride, depth, to + column * stride);
 }
 
+/* So does this. Returns the weights as the products want them. */
+static float *prepare_weights(const struct gemm_plan *plan, const struct linear *linear,
+                              float *from)
+{
+    bool backward = linear->filter.mirrored;
+    if (backward)
+        transpose_weights(plan, from, linear->scratch);
+    if (plan->bf16)
+        pair_weights(plan, backward, backward ? linear->scratch : from, linear->scratch);
+    return backward || plan->bf16 ? linear->scratch : from;
+}
+
+static void run_thread(struct pointwise_call call, int thread, task_function *run)
+{
+    const struct gemm_plan *plan = call.plan;
+    call.scratch =
+        call.linear->scratch + plan->shared_floats + (size_t)thread * plan->thread_floats;
+    if (plan->is_pointwise) {
+        OF_VARIANT(spatial_pointwise)(&call, thread);
+        return;
+    }
+    struct gemm_job job = job_for(plan, call.linear);
+    run_share(&job, thread, run,
+              (struct gemm_worker){.weights = run == weight_task ? call.gradients : call.weights,
+                                   .bias_gradient = call.bias_gradient,
+                                   .scratch = call.scratch,
+                                   .thread = thread});
+}
+
 void OF_VARIANT(spatial_gemm)(const struct gemm_plan *plan, const struct linear *linear)
 {
-    struct gemm_job job = job_for(plan, linear);
-    bool backward = linear->filter.mirrored;
-    struct gemm_worker worker = {backward || plan->bf16 ? linear->scratch : linear->filter.values};
 #pragma omp parallel
     {
-        if (backward)
-            transpose_weights(plan, linear->filter.values, linear->scratch);
-        if (plan->bf16)
-            pair_weights(plan, backward, backward ? linear->scratch : linear->filter.values,
-                         linear->scratch);
+        struct pointwise_call call = {.plan = plan,
+                                      .linear = linear,
+                                      .weights =
+                                          prepare_weights(plan, linear, linear->filter.values)};
 #pragma omp for nowait
         for (int thread = 0; thread < plan->threads; thread++)
-            run_share(&job, thread, backward ? backward_task : forward_task, worker);
+            run_thread(call, thread, linear->filter.mirrored ? backward_task : forward_task);
     }
 }
 
-/* The first thread adds to the gradients. Each other has sums of its own, weights and then bias. */
+/* The first share adds to the gradients. Each other has sums of its own, weights and then bias. */
 void OF_VARIANT(spatial_gemm_weight_gradient)(const struct gemm_plan *plan,
                                               const struct linear *linear)
 {
-    struct gemm_job job = job_for(plan, linear);
     size_t weights = (size_t)plan->groups * group_weights(plan);
-    size_t floats = weights + (size_t)(plan->groups * plan->out_blocks) * LANES;
+    size_t outs = (size_t)(plan->groups * plan->out_blocks);
+    size_t floats = weights + outs * LANES;
+    float *sums = linear->scratch + plan->weight_floats;
     float *bias = linear->bias_gradient;
-#pragma omp parallel for
-    for (int thread = 0; thread < plan->threads; thread++) {
-        struct gemm_worker worker = {linear->filter.values, bias};
-        if (thread > 0) {
-            worker.weights = linear->scratch + (size_t)(thread - 1) * floats;
-            worker.bias_gradient = bias ? worker.weights + weights : NULL;
-            memset(worker.weights, 0, floats * sizeof(float));
+    int others = plan->shares - 1;
+#pragma omp parallel
+    {
+        struct pointwise_call call = {.plan = plan, .linear = linear};
+        if (plan->pointwise.joint)
+            call.weights = prepare_weights(plan, linear, plan->weights);
+#pragma omp for
+        for (size_t part = 0; part < (size_t)others * outs; part++)
+            memset(sums + part * (floats / outs), 0, floats / outs * sizeof(float));
+#pragma omp for nowait
+        for (int thread = 0; thread < plan->threads; thread++) {
+            size_t share = (size_t)(thread / (plan->threads / plan->shares));
+            call.gradients = share ? sums + (share - 1) * floats : linear->filter.values;
+            call.bias_gradient = share && bias ? call.gradients + weights : bias;
+            run_thread(call, thread, weight_task);
         }
-        run_share(&job, thread, weight_task, worker);
     }
-    int others = plan->threads - 1;
+    const struct images *y = linear->filter.mirrored ? &linear->in : &linear->out;
     if (others)
-        add_arrays(linear->filter.values, linear->scratch, others, floats, weights);
+        add_arrays(linear->filter.values, sums, others, floats, weights);
     if (others && bias)
-        add_arrays(bias, linear->scratch + weights, others, floats, (size_t)job.y->channels);
+        add_arrays(bias, sums + weights, others, floats, (size_t)y->channels);
 }

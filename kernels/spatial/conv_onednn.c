@@ -5,6 +5,7 @@
 #include "kernels/bias.h"
 #include "kernels/onednn.h"
 #include "kernels/spatial/convolution.h"
+#include "kernels/spatial/pointwise.h"
 
 #include <stdlib.h>
 
@@ -184,6 +185,8 @@ static bool create(const struct kernel_spec *spec, bool blocked, struct kernel_t
                    void **state)
 {
     struct convolution conv = convolution_of(spec);
+    if (pointwise_is_joint(spec))
+        return false;
     /* Steps join the batch, which they can do only with channels last. */
     traits->plain = conv.geometry.steps > 1;
     traits->epilogue = spec->pass == PASS_FORWARD && !conv.transposed &&

@@ -1,5 +1,6 @@
 /* Depthwise convolutions in one or two dimensions, and the repeat that gives them a multiplier. */
 #include "base/numbers.h"
+#include "graph/ops/norm_stages.h"
 #include "kernels/caches.h"
 #include "kernels/linear.h"
 #include "kernels/spatial/geometry.h"
@@ -54,17 +55,39 @@ static void add_phase(struct depthwise_plan *plan, const struct window_axis wind
         (struct depthwise_phase){{row, column}, first, plan->tap_count - first};
 }
 
-/* Bands are equal, and stay in L2 with the next one and with their results. */
-static void plan_bands(struct depthwise_plan *plan, size_t lanes)
+/* Bands are equal, and stay in L2 with the next one and with their results. Few planes have
+ * enough for all threads. */
+static void plan_bands(struct depthwise_plan *plan, size_t lanes, int64_t planes)
 {
     size_t stride = (size_t)plan->in_stride[0];
     size_t reach = (size_t)plan->reach[0];
     size_t columns = (size_t)(plan->positions[1] - 1) * (size_t)plan->in_stride[1];
-    plan->row_floats = (columns + (size_t)plan->reach[1]) * lanes;
-    size_t rows = MAX(caches_l2_floats() / 8 / plan->row_floats, 2 * reach);
+    plan->row_floats =
+        MAX(columns + (size_t)plan->reach[1], (size_t)(plan->before[1] + plan->in[1])) * lanes;
+    size_t rows = MAX(caches_l2_floats() / 16 / plan->row_floats, 2 * reach);
     int most = (int)MIN((rows - reach) / stride + 1, (size_t)plan->positions[0]);
-    plan->band = divide_up(plan->positions[0], divide_up(plan->positions[0], most));
+    int wanted = planes < plan->threads ? divide_up(2 * plan->threads, (int)planes) : 1;
+    plan->band = divide_up(plan->positions[0], MAX(divide_up(plan->positions[0], most), wanted));
     plan->packed_floats = ((size_t)(plan->band - 1) * stride + reach) * plan->row_floats;
+}
+
+/* A unit with a stage has x in its backward pass, which costs more to read than to multiply. */
+static bool is_joint(const struct kernel_spec *spec)
+{
+    const struct norm_stages *stages = unit_stages(spec->unit);
+    return spec->pass != PASS_FORWARD && !stages->stores &&
+           (stages->normalizes || (stages->measures && !spec->unit->frozen)) &&
+           spec->graph->tensors[spec->unit->inputs[0]]->needs_gradient;
+}
+
+/* A band of dy overlaps the next, so it can be corrected only if it need not be left so. */
+static void set_traits(const struct kernel_spec *spec, bool joint, struct kernel_traits *traits)
+{
+    bool forward = spec->pass == PASS_FORWARD;
+    traits->accumulates = true;
+    traits->epilogue = forward;
+    traits->normalizes = !unit_stages(spec->unit)->stores;
+    traits->measures = forward || (joint && spec->unit->epilogue.residual == NO_TENSOR);
 }
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -78,20 +101,22 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     plan->filter_taps = geometry_taps(&geometry);
     for (int i = 0; i < 2; i++)
         plan_axis(plan, &geometry, i, backward);
-    plan_bands(plan, lanes);
+    int blocks = divide_up(shape_channels(unit_shape(spec->unit)), (int)lanes);
+    plan_bands(plan, lanes, (int64_t)spec->samples * plan->steps * blocks);
     plan->weights = NEW(int, plan->filter_taps);
     plan->offsets = NEW(size_t, plan->filter_taps);
     for (int row = 0; row < MIN(plan->out_stride[0], plan->out[0]); row++)
         for (int column = 0; column < MIN(plan->out_stride[1], plan->out[1]); column++)
             add_phase(plan, geometry.window + 1, row, column, backward, lanes);
 
-    size_t channels = round_up((size_t)shape_channels(unit_shape(spec->unit)), lanes);
-    size_t rest = (size_t)(plan->filter_taps + 1) *
-                  (spec->pass == PASS_WEIGHT ? channels * sizeof(double) / sizeof(float) : lanes);
-    plan->thread_floats = round_up(plan->packed_floats + rest, LINE_FLOATS);
+    plan->joint = is_joint(spec);
+    size_t taps = (size_t)(plan->filter_taps + 1) * lanes;
+    size_t totals = spec->pass == PASS_WEIGHT || plan->joint ? (size_t)blocks * taps : 0;
+    plan->totals_offset = round_up(plan->packed_floats + 2 * taps, LINE_FLOATS);
+    plan->thread_floats =
+        round_up(plan->totals_offset + totals * sizeof(double) / sizeof(float), LINE_FLOATS);
     traits->needs.scratch_bytes = (size_t)plan->threads * plan->thread_floats * sizeof(float);
-    traits->accumulates = true;
-    traits->epilogue = spec->pass == PASS_FORWARD;
+    set_traits(spec, plan->joint, traits);
     return true;
 }
 
@@ -113,13 +138,19 @@ static void forward(void *state, const struct kernel_call *call)
 static void backward(void *state, const struct kernel_call *call)
 {
     struct linear linear = linear_describe(call, PASS_BACKWARD);
-    call->simd->spatial->depthwise(state, &linear);
+    const struct depthwise_plan *plan = state;
+    linear.bias_gradient = call->gradients[1];
+    if (plan->joint)
+        call->simd->spatial->depthwise_joint(plan, &linear, call->in[0].x, call->gradients[0]);
+    else
+        call->simd->spatial->depthwise(plan, &linear);
 }
 
 static void weight_gradient(void *state, const struct kernel_call *call)
 {
     struct linear linear = linear_describe(call, PASS_WEIGHT);
-    call->simd->spatial->depthwise_weight_gradient(state, &linear);
+    if (!((const struct depthwise_plan *)state)->joint)
+        call->simd->spatial->depthwise_weight_gradient(state, &linear);
 }
 
 /* Serves both passes: it has a `dy` only in the backward one. */

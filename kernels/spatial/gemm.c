@@ -10,6 +10,7 @@
 #include "kernels/spatial/loops.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct gemm {
     struct gemm_plan plan;
@@ -18,6 +19,8 @@ struct gemm {
     int lanes;
     int ins, outs; /* of each of the plan's groups */
     bool cached;
+    bool idle;      /* a weight pass whose work the backward pass has done */
+    size_t weights; /* floats, as they are packed */
 };
 
 /* Groups that do not fill whole vectors are merged, with zeros for the weights between them. */
@@ -96,7 +99,7 @@ static void plan_gemm(struct gemm *gemm, const struct kernel_spec *spec)
 {
     const struct convolution *conv = &gemm->conv;
     struct gemm_plan *plan = &gemm->plan;
-    plan->threads = spec->threads;
+    plan->threads = plan->shares = spec->threads;
     plan->packs_x = !layout_is_blocked(conv->x, gemm->lanes);
     plan->packs_y = !layout_is_blocked(conv->y, gemm->lanes);
     for (int i = 0; i < 3; i++) {
@@ -109,7 +112,54 @@ static void plan_gemm(struct gemm *gemm, const struct kernel_spec *spec)
     gemm->outs = shape_channels(conv->y) / plan->groups;
     plan->out_blocks = divide_up(gemm->outs, gemm->lanes);
     list_blocks(gemm);
-    cut_work(plan, (int)shape_pixels(conv->y), spec->simd);
+    plan->pixels = (int)shape_pixels(conv->y);
+    plan->is_pointwise = pointwise_suits(conv);
+    if (!plan->is_pointwise) {
+        cut_work(plan, plan->pixels, spec->simd);
+        return;
+    }
+    plan->pointwise = pointwise_plan_make(spec);
+    plan->shares = plan->pointwise.row_shares;
+    plan->threads = plan->shares * plan->pointwise.block_shares;
+    plan->thread_floats = plan->pointwise.thread_floats;
+    plan->leaves_dy = spec->unit->epilogue.residual != NO_TENSOR ||
+                      (unit_has_weight_pass(spec->unit) && !plan->pointwise.joint);
+}
+
+/* The most that one thread adds to a weight gradient. */
+static int count_parts(const struct gemm *gemm, int samples)
+{
+    const struct gemm_plan *plan = &gemm->plan;
+    if (plan->is_pointwise)
+        return divide_up(divide_up(samples * plan->pointwise.pieces, plan->shares),
+                         plan->pointwise.together);
+    int tasks = divide_up((int)shape_pixels(gemm->conv.y), plan->pixels);
+    return divide_up(samples * plan->groups * tasks, plan->threads);
+}
+
+/* A joint pass has the weights in its cache, so packed gradients gather before all other scratch.
+ */
+static void reserve_memory(struct gemm *gemm, const struct kernel_spec *spec,
+                           struct kernel_needs *needs)
+{
+    struct gemm_plan *plan = &gemm->plan;
+    enum pass pass = gemm->conv.pass;
+    size_t outs = (size_t)(plan->groups * plan->out_blocks) * (size_t)gemm->lanes;
+    gemm->weights = outs * (size_t)plan->block_count * (size_t)gemm->lanes;
+    if (pass == PASS_BACKWARD || (plan->bf16 && pass == PASS_FORWARD))
+        plan->shared_floats = plan->weight_floats = gemm->weights;
+    if (pass == PASS_WEIGHT || plan->pointwise.joint) {
+        plan->shared_floats +=
+            round_up((size_t)(plan->shares - 1) * (gemm->weights + outs), LINE_FLOATS);
+        gemm->rounds = (struct rounds){count_parts(gemm, spec->samples), gemm->weights,
+                                       (size_t)shape_channels(gemm->conv.y)};
+    }
+    size_t floats = (plan->pointwise.joint && gemm->cached ? gemm->weights : 0) +
+                    plan->shared_floats + (size_t)plan->threads * plan->thread_floats;
+    needs->scratch_bytes = rounds_scratch_bytes(&gemm->rounds) + floats * sizeof(float);
+    if (gemm->conv.transposed)
+        bias_reserve(spec, needs);
+    needs->cache_bytes = gemm->cached ? gemm->weights * sizeof(float) : 0;
 }
 
 /* Winograd's kernels do a quarter of the work on these, so timing this one in float32 would be a
@@ -139,24 +189,15 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     struct gemm_plan *plan = &gemm->plan;
     plan_gemm(gemm, spec);
 
-    size_t outs = (size_t)(groups * plan->out_blocks) * (size_t)lanes;
-    size_t weights = outs * (size_t)plan->block_count * (size_t)lanes;
-    if (conv.pass == PASS_BACKWARD || plan->bf16)
-        plan->shared_floats = weights;
-    if (conv.pass == PASS_WEIGHT) {
-        plan->shared_floats = (size_t)(plan->threads - 1) * (weights + outs);
-        int tasks = spec->samples * groups * divide_up((int)shape_pixels(conv.y), plan->pixels);
-        gemm->rounds = (struct rounds){divide_up(tasks, plan->threads), weights,
-                                       (size_t)shape_channels(conv.y)};
-    }
-    traits->needs.scratch_bytes =
-        rounds_scratch_bytes(&gemm->rounds) +
-        (plan->shared_floats + (size_t)plan->threads * plan->thread_floats) * sizeof(float);
-    if (conv.transposed)
-        bias_reserve(spec, &traits->needs);
-    traits->needs.cache_bytes = gemm->cached ? weights * sizeof(float) : 0;
+    gemm->idle = plan->pointwise.joint && spec->pass == PASS_WEIGHT;
+    if (!gemm->idle)
+        reserve_memory(gemm, spec, &traits->needs);
     traits->accumulates = true;
     traits->epilogue = spec->pass == PASS_FORWARD && !conv.transposed;
+    traits->normalizes = plan->is_pointwise && !plan->pointwise.strided;
+    /* Threads that read the same dy cannot correct it in place. */
+    traits->measures =
+        spec->pass == PASS_FORWARD || plan->shares == plan->threads || !plan->leaves_dy;
     return true;
 }
 
@@ -168,7 +209,7 @@ static void destroy(void *state)
 }
 
 /* One row of one of Keras's matrices, for one of the plan's groups. `packed` is at the row. */
-static void move_row(const struct gemm *gemm, size_t row, float *keras, float *packed)
+static void move_row(const struct gemm *gemm, size_t row, float *keras, float *packed, bool gathers)
 {
     size_t lanes = (size_t)gemm->lanes;
     size_t channels = (size_t)shape_channels(gemm->conv.y);
@@ -180,7 +221,7 @@ static void move_row(const struct gemm *gemm, size_t row, float *keras, float *p
     for (size_t out = end - outs; out < end;) {
         float *block = packed + out / lanes * (size_t)gemm->plan.block_count * lanes * lanes;
         for (size_t lane = out % lanes; lane < lanes && out < end; lane++, out++) {
-            if (gemm->conv.pass == PASS_WEIGHT) {
+            if (gathers) {
                 keras[out] += block[lane];
                 block[lane] = 0;
             } else {
@@ -190,29 +231,55 @@ static void move_row(const struct gemm *gemm, size_t row, float *keras, float *p
     }
 }
 
-/* The rest of the cache stays zero, or in the weight gradient is never read. */
-static void each_step(void *state, const struct kernel_call *call)
+/* Packs weights, or `gathers` packed gradients. The rest of `packed` stays zero, or is never read.
+ */
+static void move_weights(const struct gemm *gemm, float *keras, float *packed, bool gathers)
 {
-    const struct gemm *gemm = state;
     const struct gemm_plan *plan = &gemm->plan;
-    if (!gemm->cached)
-        return;
     size_t lanes = (size_t)gemm->lanes;
     size_t blocks = (size_t)plan->block_count;
-    float *keras = gemm->conv.pass == PASS_WEIGHT ? call->gradients[0] : call->weights[0];
 #pragma omp parallel for collapse(2)
     for (size_t group = 0; group < (size_t)plan->groups; group++)
         for (size_t b = 0; b < blocks; b++) {
             size_t at = (group * (size_t)plan->out_blocks * blocks + b) * lanes * lanes;
             for (size_t lane = 0; lane < (size_t)plan->blocks[b].width; lane++)
                 move_row(gemm, plan->blocks[b].first_tap + lane, keras + group * (size_t)gemm->outs,
-                         (float *)call->cache + at + lane * lanes);
+                         packed + at + lane * lanes, gathers);
         }
+}
+
+static void each_step(void *state, const struct kernel_call *call)
+{
+    const struct gemm *gemm = state;
+    bool gathers = gemm->conv.pass == PASS_WEIGHT;
+    if (gemm->cached && !gemm->idle)
+        move_weights(gemm, gathers ? call->gradients[0] : call->weights[0], call->cache, gathers);
 }
 
 static void run_round(const struct simd *simd, const void *plan, const struct linear *linear)
 {
     simd->spatial->gemm_weight_gradient(plan, linear);
+}
+
+static void run_pointwise_backward(const struct gemm *gemm, const struct kernel_call *call,
+                                   struct linear *linear)
+{
+    struct gemm_plan plan = gemm->plan;
+    plan.x = call->in[0].x;
+    plan.weights = linear->filter.values;
+    if (!plan.pointwise.joint) {
+        call->simd->spatial->gemm(&plan, linear);
+        return;
+    }
+    linear->filter.values = gemm->cached ? linear->scratch : call->gradients[0];
+    linear->bias_gradient = call->gradients[1];
+    if (gemm->cached) {
+        memset(linear->scratch, 0, gemm->weights * sizeof(float));
+        linear->scratch += gemm->weights;
+    }
+    rounds_run(&gemm->rounds, call->simd, run_round, &plan, linear);
+    if (gemm->cached)
+        move_weights(gemm, call->gradients[0], linear->filter.values, true);
 }
 
 static void run(const struct gemm *gemm, const struct kernel_call *call, enum pass pass)
@@ -233,6 +300,8 @@ static void run(const struct gemm *gemm, const struct kernel_call *call, enum pa
     }
     if (pass == PASS_WEIGHT)
         rounds_run(&gemm->rounds, call->simd, run_round, &gemm->plan, &linear);
+    else if (pass == PASS_BACKWARD && gemm->plan.is_pointwise)
+        run_pointwise_backward(gemm, call, &linear);
     else
         call->simd->spatial->gemm(&gemm->plan, &linear);
     if (gemm->conv.transposed && pass == PASS_FORWARD)
@@ -253,7 +322,8 @@ static void backward(void *state, const struct kernel_call *call)
 
 static void weight_gradient(void *state, const struct kernel_call *call)
 {
-    run(state, call, PASS_WEIGHT);
+    if (!((const struct gemm *)state)->idle)
+        run(state, call, PASS_WEIGHT);
 }
 
 #define KERNEL(of, called, reads)                                                                  \

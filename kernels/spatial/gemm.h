@@ -4,10 +4,11 @@
  * at a time, as a matrix with a row for each pixel and a block of columns for each `gemm_block`.
  * A blocked tensor is such a matrix already, so y is packed only if it is plain, and x is not if
  * the window is one pixel with no stride. Weights lie as [out block][gemm_block][lane][out lane].
- */
+ * Most windows of one pixel go the way of pointwise.h, which has tasks of its own. */
 #pragma once
 
 #include "kernels/bf16.h"
+#include "kernels/spatial/pointwise.h"
 
 /* One vector of each window. In a plain tensor it may span pixels that lie side by side. */
 struct gemm_block {
@@ -26,13 +27,28 @@ struct gemm_plan {
     int block_count, out_blocks; /* of each group */
     int groups;
     bool packs_x, packs_y;
-    int pixels, slice; /* output pixels in a task, and blocks in one product */
+    int pixels,
+        slice; /* output pixels in a task (or a pointwise sample), and blocks in a product */
     int threads;
     const struct bf16_loops *bf16; /* or NULL */
-    /* The scratch: transposed or paired weights, or the threads' gradients. Then each one's
-     * packed x and y. */
-    size_t shared_floats, x_floats, thread_floats;
+    /* The scratch: transposed or paired weights, and the gradients of each share of the pixels but
+     * the first. Then each thread's packed x and y. */
+    size_t weight_floats, shared_floats, x_floats, thread_floats;
+    int shares;
+    bool is_pointwise;
+    struct pointwise_plan pointwise;
+    bool leaves_dy; /* corrected, for the residual or the weight pass */
+
+    /* Of a backward pass, as it is called. One that is joint has the gradients as its filter. */
+    float *x, *weights;
 };
 
-/* The forward pass, or with a mirrored filter the input gradient. */
+/* What one thread of a pointwise plan works with. */
+struct pointwise_call {
+    const struct gemm_plan *plan;
+    const struct linear *linear;
+    float *weights, *gradients, *bias_gradient, *scratch;
+};
+
+/* `gemm` is the forward pass, or with a mirrored filter the input gradient. */
 typedef void gemm_loop(const struct gemm_plan *plan, const struct linear *linear);

@@ -32,8 +32,10 @@ struct depthwise_plan {
     int *weights;    /* for each of the phases' taps: which of the filter's it is, */
     size_t *offsets; /* and its distance in floats from the window's corner */
     int filter_taps, threads;
-    /* Each thread's scratch: the copy, and then weights or, as doubles, their gradients. */
-    size_t packed_floats, thread_floats;
+    /* Each thread's scratch: the copy; a block's weights, and a run of their gradients; and the
+     * gradients of all blocks as doubles. */
+    size_t packed_floats, totals_offset, thread_floats;
+    bool joint; /* the backward pass gathers the weight gradient too */
 };
 
 /* Along one axis, result i is the sum of the terms from starts[i] up to starts[i + 1]. */
@@ -65,6 +67,9 @@ struct bias_call {
 };
 
 typedef void depthwise_loop(const struct depthwise_plan *plan, const struct linear *linear);
+/* The input gradient, and with it the normalizer's and the weights'. `gradients` may be NULL. */
+typedef void depthwise_joint_loop(const struct depthwise_plan *plan, const struct linear *linear,
+                                  const float *x, float *gradients);
 typedef void pool_loop(const struct pool_call *call);
 typedef void resample_loop(const struct resample_plan *plan, const float *from, float *to,
                            bool adds, float *scratch);
@@ -74,6 +79,7 @@ struct spatial_loops {
     gemm_loop *gemm, *gemm_weight_gradient;
     pool_loop *pool;
     depthwise_loop *depthwise, *depthwise_weight_gradient;
+    depthwise_joint_loop *depthwise_joint;
     resample_loop *resample;
     bias_loop *add_bias, *gather_bias; /* the bias to each pixel, and each pixel to the bias */
 };
