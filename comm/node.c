@@ -82,21 +82,21 @@ static bool move_slice(const struct running *running, int slice, char *packed,
         return false;
     struct value_range range = {.first = running->done,
                                 .count = MIN(values.count - running->done, round_values(running))};
-    strided_move(&values, range, packed, move);
+    strided_move_share(&values, range, packed, move);
     return true;
 }
 
 static void at_once_write(const struct running *running, const struct shared_window *window)
 {
-    strided_move(&running->buffer, (struct value_range){.count = running->buffer.count},
-                 window_slot(window, AREA_SCATTER, window->local->rank), MOVE_PACK);
+    strided_move_share(&running->buffer, (struct value_range){.count = running->buffer.count},
+                       window_slot(window, AREA_SCATTER, window->local->rank), MOVE_PACK);
 }
 
 static void at_once_read(const struct running *running, const struct shared_window *window)
 {
     for (int rank = 0; rank < window->local->size; rank++)
-        strided_move(&running->buffer, (struct value_range){.count = running->buffer.count},
-                     window_slot(window, AREA_SCATTER, rank), rank ? MOVE_ADD : MOVE_UNPACK);
+        strided_move_share(&running->buffer, (struct value_range){.count = running->buffer.count},
+                           window_slot(window, AREA_SCATTER, rank), rank ? MOVE_ADD : MOVE_UNPACK);
 }
 
 /* A slot has a place for each slice. */
@@ -148,6 +148,20 @@ static const struct window_phase {
     [NODE_GATHER] = {AREA_GATHER, TURN_GATHER, gather_write, gather_read},
 };
 
+static void move_round(const struct running *running,
+                       void (*move)(const struct running *running,
+                                    const struct shared_window *window))
+{
+    const struct shared_window *window = running->group->window;
+    size_t values = MIN(running->buffer.count, round_values(running) * (size_t)window->slices);
+    if (!strided_threads_pay_off(values * running->buffer.value_bytes)) {
+        move(running, window);
+        return;
+    }
+#pragma omp parallel
+    move(running, window);
+}
+
 static enum advance advance_at_window(struct running *running)
 {
     const struct window_phase *phase = &window_phases[running->phase];
@@ -157,14 +171,14 @@ static enum advance advance_at_window(struct running *running)
     if (!running_has_turn(running, phase->turn))
         return ADVANCE_BLOCKED;
     if (!running->pending) {
-        phase->write(running, window);
+        move_round(running, phase->write);
         window_publish(window, phase->area);
         running->pending = true;
         return ADVANCE_MOVED;
     }
     if (!window_all_published(window, phase->area))
         return ADVANCE_BLOCKED;
-    phase->read(running, window);
+    move_round(running, phase->read);
     window_end_round(window, phase->area);
     running->pending = false;
     running->done += round_values(running);

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 
+#include <omp.h>
 #include <string.h>
 
 struct strided strided_whole(void *values, size_t count, bool doubles)
@@ -43,20 +44,55 @@ void *strided_address(const struct strided *strided, struct value_range range)
     return contiguous == range.count ? address : NULL;
 }
 
-void strided_move(const struct strided *strided, struct value_range range, void *packed,
-                  enum strided_move move)
+static void add_values(void *sums, const void *terms, size_t count, bool doubles)
 {
-    for (char *other = packed; range.count;) {
+    if (doubles) {
+#pragma omp simd
+        for (size_t i = 0; i < count; i++)
+            ((double *)sums)[i] += ((const double *)terms)[i];
+        return;
+    }
+#pragma omp simd
+    for (size_t i = 0; i < count; i++)
+        ((float *)sums)[i] += ((const float *)terms)[i];
+}
+
+void strided_move_share(const struct strided *strided, struct value_range range, void *packed,
+                        enum strided_move move)
+{
+    size_t threads = (size_t)omp_get_num_threads();
+    size_t share = round_up((range.count + threads - 1) / threads, 64 / strided->value_bytes);
+    size_t done = MIN(share * (size_t)omp_get_thread_num(), range.count);
+    range =
+        (struct value_range){.first = range.first + done, .count = MIN(share, range.count - done)};
+    while (range.count) {
         size_t count = 0;
         char *own = locate(strided, range, &count);
+        char *other = (char *)packed + done * strided->value_bytes;
         size_t bytes = count * strided->value_bytes;
         if (move == MOVE_ADD)
-            MPI_Reduce_local(other, own, (int)count, strided->type, MPI_SUM);
+            add_values(own, other, count, strided->value_bytes == sizeof(double));
         else if (move == MOVE_UNPACK)
             memcpy(own, other, bytes);
         else
             memcpy(other, own, bytes);
-        other += bytes;
+        done += count;
         range = (struct value_range){.first = range.first + count, .count = range.count - count};
     }
+}
+
+bool strided_threads_pay_off(size_t bytes)
+{
+    return bytes >= 64 * KIB && omp_get_max_threads() > 1;
+}
+
+void strided_move(const struct strided *strided, struct value_range range, void *packed,
+                  enum strided_move move)
+{
+    if (!strided_threads_pay_off(range.count * strided->value_bytes)) {
+        strided_move_share(strided, range, packed, move);
+        return;
+    }
+#pragma omp parallel
+    strided_move_share(strided, range, packed, move);
 }

@@ -30,3 +30,11 @@ void *strided_address(const struct strided *strided, struct value_range range);
 enum strided_move { MOVE_PACK, MOVE_UNPACK, MOVE_ADD /* as unpacking, but onto what is there */ };
 void strided_move(const struct strided *strided, struct value_range range, void *packed,
                   enum strided_move move);
+
+/* For several moves in one parallel region, of which this does the calling thread's share. Equal
+ * ranges are shared alike. Outside a region it moves the whole range. */
+void strided_move_share(const struct strided *strided, struct value_range range, void *packed,
+                        enum strided_move move);
+
+/* Whether moving so much outlasts waking the rank's threads. */
+bool strided_threads_pay_off(size_t bytes);

@@ -54,7 +54,12 @@ struct pick {
     int64_t sample;
     bool augmented;
     int64_t epoch;
+    int part, parts; /* dataset_read writes only one of so many parts of the values; 0 for all */
 };
+
+/* Whether a part of a sample costs less than the whole, as it does unless an image is decoded or
+ * moved. Only then may a pick have parts. */
+bool dataset_divides(const struct dataset *dataset, int port, enum split split, bool augmented);
 
 /* Gives the values of the port's run. It reads no more of an array than those, and needs room for a
  * whole sample only to decode or augment an image. Only an image's decoder allocates. It fails only

@@ -218,7 +218,17 @@ bool dataset_read(const struct dataset *dataset, struct dataset_scratch *scratch
                   const struct pick *pick, float *values, struct error *err)
 {
     struct data_run run = needed_run(array_of(dataset, pick->split, port), &dataset->ports[port]);
-    return read_run(dataset, scratch, port, pick, run, values, err);
+    int parts = MAX(pick->parts, 1);
+    size_t first = (size_t)share_begin((int64_t)run.count, parts, pick->part);
+    size_t end = (size_t)share_begin((int64_t)run.count, parts, pick->part + 1);
+    struct data_run part = {.first = run.first + first, .count = end - first};
+    return read_run(dataset, scratch, port, pick, part, values + first, err);
+}
+
+bool dataset_divides(const struct dataset *dataset, int port, enum split split, bool augmented)
+{
+    return !is_read_whole(array_of(dataset, split, port)) &&
+           !(augmented && dataset->pictures[port].height);
 }
 
 static size_t stored_weights(const struct dataset *dataset, int output, enum split split)

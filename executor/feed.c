@@ -241,7 +241,18 @@ int64_t feed_sample_at(const struct feed *feed, const struct selection *selectio
     return stretch_sample(&stretch, feed->data, index);
 }
 
-/* A sample that cannot be read becomes zeros, which every kernel accepts, until feed_check. */
+/* Few large samples are read in a part for each thread. */
+static int count_parts(const struct feed *feed, int port, int samples, size_t floats)
+{
+    bool even = samples % feed->threads == 0 || samples >= 8 * feed->threads;
+    return !even && threads_pay_off(floats) &&
+                   dataset_divides(feed->data, port, feed->selection.split,
+                                   feed->selection.training)
+               ? feed->threads
+               : 1;
+}
+
+/* Samples that cannot be read become zeros, which every kernel accepts, until feed_check. */
 static void read_batch(const struct batch *batch, reader *read, int port, float *values,
                        size_t floats, bool decodes)
 {
@@ -249,21 +260,28 @@ static void read_batch(const struct batch *batch, reader *read, int port, float 
     const struct selection *selection = &feed->selection;
     struct stretch stretch = stretch_of(feed, selection, batch->first, batch->samples);
     bool shared = decodes || threads_pay_off(floats * (size_t)batch->samples);
+    int parts = read == dataset_read ? count_parts(feed, port, batch->samples, floats) : 1;
 #pragma omp parallel for schedule(guided) if (shared)
-    for (int n = 0; n < batch->samples; n++) {
-        struct pick pick = {selection->split, stretch_sample(&stretch, feed->data, n),
-                            selection->training, selection->epoch};
+    for (int task = 0; task < batch->samples * parts; task++) {
+        int n = task / parts;
+        struct pick pick = {.split = selection->split,
+                            .sample = stretch_sample(&stretch, feed->data, n),
+                            .augmented = selection->training,
+                            .epoch = selection->epoch,
+                            .part = task % parts,
+                            .parts = parts};
         float *own = values + (size_t)n * floats;
         struct error err;
         if (read(feed->data, feed->workspaces[omp_get_thread_num()], port, &pick, own, &err))
             continue;
-        memset(own, 0, floats * sizeof *own);
 #pragma omp critical
         if (!feed->failed) {
             feed->failed = true;
             feed->failure = err;
         }
     }
+    if (feed->failed)
+        memset(values, 0, (size_t)batch->samples * floats * sizeof *values);
 }
 
 /* Of a sample, or 0 if the unit reads no data. */

@@ -3,8 +3,10 @@
 #include "base/numbers.h"
 #include "executor/metric_sums.h"
 #include "graph/ops/end.h"
+#include "kernels/threads.h"
 
 #include <math.h>
+#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -216,6 +218,48 @@ static size_t weigh(const struct batch *batch, const struct unit *loss, float *w
     return fed.exchange.weigh ? fed.exchange.weigh(&fed, loss, weights) : 0;
 }
 
+/* Those of one output in a micro-batch. */
+struct metered_rows {
+    const struct metered_output *output;
+    const float *values, *mask;
+    size_t weights; /* of a sample */
+    size_t count;
+};
+
+static void add_share(const struct metric *metric, const struct metered_rows *rows, size_t first,
+                      size_t end, double *sums)
+{
+    const struct metered_output *output = rows->output;
+    size_t each = unit_loss_rows(output->unit);
+    struct metric_row row = output->row;
+    for (size_t r = first; r < end; r++) {
+        if (rows->mask && !metric->unmasked && rows->mask[r * output->mask_values / each] == 0)
+            continue;
+        row.outputs = rows->values + r * row.width;
+        row.targets = output->targets + r * (row.has_class ? 1 : row.width);
+        row.weight =
+            metric->weighted && rows->weights ? output->weights[r * rows->weights / each] : 1;
+        metric_add(metric, &row, sums);
+    }
+}
+
+static void add_rows(const struct metric *metric, const struct metered_rows *rows, double *sums)
+{
+    size_t shares =
+        threads_pay_off(rows->count * rows->output->row.width) ? (size_t)omp_get_max_threads() : 1;
+    int count = metric_sum_count(metric);
+#pragma omp parallel for ordered if (shares > 1)
+    for (size_t share = 0; share < shares; share++) {
+        double own[count];
+        memset(own, 0, sizeof own);
+        add_share(metric, rows, rows->count * share / shares, rows->count * (share + 1) / shares,
+                  own);
+#pragma omp ordered
+        for (int i = 0; i < count; i++)
+            sums[i] += own[i];
+    }
+}
+
 static void observe(const struct batch *batch, const struct unit *unit, const float *values,
                     const float *mask)
 {
@@ -224,23 +268,16 @@ static void observe(const struct batch *batch, const struct unit *unit, const fl
     if (!output->targets)
         return;
     fetch(batch, output->target, output->targets);
-    size_t rows = unit_loss_rows(unit);
-    size_t weights = output->weights ? weigh(batch, output->loss, output->weights) : 0;
-    struct metric_row row = output->row;
+    struct metered_rows rows = {
+        .output = output,
+        .values = values,
+        .mask = mask,
+        .weights = output->weights ? weigh(batch, output->loss, output->weights) : 0,
+        .count = (size_t)batch->samples * unit_loss_rows(unit)};
     for (const struct gauge *gauge = meter->gauges; gauge < meter->gauges + meter->gauge_count;
-         gauge++) {
-        const struct metric *metric = &gauge->metric;
-        if (gauge->is_loss || gauge->port != unit_port(unit))
-            continue;
-        for (size_t r = 0; r < (size_t)batch->samples * rows; r++) {
-            if (mask && !metric->unmasked && mask[r * output->mask_values / rows] == 0)
-                continue;
-            row.outputs = values + r * row.width;
-            row.targets = output->targets + r * (row.has_class ? 1 : row.width);
-            row.weight = metric->weighted && weights ? output->weights[r * weights / rows] : 1;
-            metric_add(metric, &row, meter->batch + gauge->first_sum);
-        }
-    }
+         gauge++)
+        if (!gauge->is_loss && gauge->port == unit_port(unit))
+            add_rows(&gauge->metric, &rows, meter->batch + gauge->first_sum);
 }
 
 struct exchange meter_watch(struct meter *meter, struct exchange feed)

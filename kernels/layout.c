@@ -1,5 +1,6 @@
 #include "kernels/layout.h"
 
+#include "base/numbers.h"
 #include "kernels/threads.h"
 
 #include <string.h>
@@ -29,37 +30,40 @@ static inline void copy_lanes(float *to, const float *from, size_t lanes)
         memcpy(to + i, from + i, 4 * sizeof(float));
 }
 
-/* Each sample is a matrix of lane vectors, which is transposed. */
-static void transpose(size_t rows, size_t columns, size_t lanes, int samples, const float *from,
-                      float *to)
+/* A task takes all the channels of a few pixels, which stay in cache on both sides. */
+static void convert(const struct shape *shape, size_t lanes, size_t samples, bool to_plain,
+                    const float *from, float *to)
 {
-    size_t floats = rows * columns * lanes;
-#pragma omp parallel for if (threads_pay_off(floats * (size_t)samples))
-    for (size_t n = 0; n < (size_t)samples; n++)
-        for (size_t c = 0; c < columns; c++)
-            for (size_t r = 0; r < rows; r++)
-                copy_lanes(to + n * floats + (c * rows + r) * lanes,
-                           from + n * floats + (r * columns + c) * lanes, lanes);
+    enum { TASK_PIXELS = 16 };
+    size_t pixels = shape_pixels(shape);
+    size_t channels = (size_t)shape_channels(shape);
+    size_t floats = pixels * channels;
+    if (!layout_differs_from_plain(shape, (int)lanes)) {
+        memcpy(to, from, samples * floats * sizeof(float));
+        return;
+    }
+#pragma omp parallel for collapse(3) if (threads_pay_off(samples * floats))
+    for (size_t n = 0; n < samples; n++)
+        for (size_t first = 0; first < pixels; first += TASK_PIXELS)
+            for (size_t c = 0; c < channels; c += lanes)
+                for (size_t p = first; p < MIN(first + TASK_PIXELS, pixels); p++) {
+                    size_t plain = n * floats + p * channels + c;
+                    size_t blocked = n * floats + c * pixels + p * lanes;
+                    copy_lanes(to + (to_plain ? plain : blocked),
+                               from + (to_plain ? blocked : plain), lanes);
+                }
 }
 
 void layout_to_plain(const struct shape *shape, int lanes, int samples, const float *from,
                      float *to)
 {
-    if (layout_differs_from_plain(shape, lanes))
-        transpose((size_t)(shape_channels(shape) / lanes), shape_pixels(shape), (size_t)lanes,
-                  samples, from, to);
-    else
-        memcpy(to, from, (size_t)samples * shape_elements(shape) * sizeof(float));
+    convert(shape, (size_t)lanes, (size_t)samples, true, from, to);
 }
 
 void layout_from_plain(const struct shape *shape, int lanes, int samples, const float *from,
                        float *to)
 {
-    if (layout_differs_from_plain(shape, lanes))
-        transpose(shape_pixels(shape), (size_t)(shape_channels(shape) / lanes), (size_t)lanes,
-                  samples, from, to);
-    else
-        memcpy(to, from, (size_t)samples * shape_elements(shape) * sizeof(float));
+    convert(shape, (size_t)lanes, (size_t)samples, false, from, to);
 }
 
 bool layout_weight_is_blocked(const struct shape *shape, int lanes)

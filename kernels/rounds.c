@@ -2,10 +2,8 @@
 
 #include "base/numbers.h"
 #include "kernels/caches.h"
+#include "kernels/clear.h"
 #include "kernels/sums.h"
-#include "kernels/threads.h"
-
-#include <string.h>
 
 struct rounds rounds_of_unit(const struct kernel_spec *spec, int parts)
 {
@@ -24,14 +22,6 @@ size_t rounds_scratch_bytes(const struct rounds *rounds)
     return staged_floats(rounds) * sizeof(float);
 }
 
-static void clear(float *values, size_t count)
-{
-    enum { PAGE_FLOATS = 1024 };
-#pragma omp parallel for if (threads_pay_off(count))
-    for (size_t first = 0; first < count; first += PAGE_FLOATS)
-        memset(values + first, 0, MIN(count - first, PAGE_FLOATS) * sizeof(float));
-}
-
 void rounds_run(const struct rounds *rounds, const struct simd *simd, round_function *function,
                 const void *plan, const struct linear *linear)
 {
@@ -46,7 +36,7 @@ void rounds_run(const struct rounds *rounds, const struct simd *simd, round_func
     round.scratch += floats;
     for (round.first_part = 0; round.first_part < rounds->parts; round.first_part += SUM_RUN) {
         round.end_part = round.first_part + SUM_RUN;
-        clear(linear->scratch, floats);
+        clear_floats(linear->scratch, floats);
         function(simd, plan, &round);
         simd_store_or_add(simd, linear->filter.values, round.filter.values, true, rounds->weights);
         if (linear->bias_gradient)

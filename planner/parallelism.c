@@ -113,21 +113,19 @@ static struct parallelism of_rows(const struct kernel_use *use)
 /* A cumulative sum takes neighbouring lines together. */
 static struct parallelism of_lines(const struct kernel_use *use)
 {
-    const double together = unit_is(use->unit, "cumsum") ? 64 : 1;
+    const double together = unit_is(use->unit, "cumsum") ? 16 : 1;
     int axis = ((const struct scan_settings *)use->unit->settings)->axis;
     double width = (double)shape_elements(use->in) / leading(use->in, axis + 1);
     return if_large(use, leading(use->in, axis) * ceil(width / together));
 }
 
+/* A task is a row of an image, but a warp's gradient takes whole images. */
 static struct parallelism of_images(const struct kernel_use *use)
 {
-    return if_large(use, 1);
-}
-
-static struct parallelism of_input(const struct kernel_use *use)
-{
-    (void)use;
-    return (struct parallelism){.tasks = 1, .samples = WHOLE_BATCH};
+    bool whole =
+        use->cost->phase == PASS_BACKWARD &&
+        text_has_word("random_translation random_rotation random_zoom", use->unit->op->name);
+    return if_large(use, leading(use->out, use->out->rank - (whole ? 3 : 2)));
 }
 
 /* All other ops divide their elements. */
@@ -143,9 +141,8 @@ static const struct {
              {"loss softmax log_softmax sparsemax layer_norm", of_rows},
              {"cumsum argmax argmin", of_lines},
              {"random_crop random_flip random_translation random_rotation random_zoom "
-              "random_contrast random_brightness masked_average",
-              of_images},
-             {"input", of_input}};
+              "random_contrast random_brightness",
+              of_images}};
 
 struct parallelism parallelism_of(const struct graph *graph, const struct unit_cost *cost,
                                   int lanes)

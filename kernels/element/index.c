@@ -1,6 +1,8 @@
 /* Gathers, one-hot rows, cumulative sums and the places of extremes. */
 #include "graph/ops/index.h"
 #include "base/numbers.h"
+#include "kernels/caches.h"
+#include "kernels/clear.h"
 #include "kernels/kernel.h"
 #include "kernels/threads.h"
 
@@ -112,8 +114,7 @@ static void gather_backward(void *state, const struct kernel_call *call)
     const struct gather gather = gather_of(call);
     const struct kernel_input *indices = &call->in[1];
     if (indices->dx)
-        memset(indices->dx, 0,
-               (size_t)call->samples * shape_elements(indices->shape) * sizeof(float));
+        clear_floats(indices->dx, (size_t)call->samples * shape_elements(indices->shape));
     if (!call->in->dx)
         return;
     size_t rows = gather.planes.count * gather.planes.length;
@@ -169,11 +170,13 @@ static void cumsum_run(void *state, const struct kernel_call *call)
     struct planes planes = planes_of(call, scan.axis);
     const float *from = call->dy ? call->dy : call->in->x;
     float *to = call->dy ? call->in->dx : call->y;
+    bool are_few = planes.count * planes.width < TASK_LINES * (size_t)omp_get_max_threads();
+    size_t lines = are_few ? LINE_FLOATS : TASK_LINES;
 #pragma omp parallel for collapse(2) if (threads_pay_off(kernel_floats(call)))
     for (size_t plane = 0; plane < planes.count; plane++)
-        for (size_t first = 0; first < planes.width; first += TASK_LINES) {
+        for (size_t first = 0; first < planes.width; first += lines) {
             size_t at = plane * planes.length * planes.width + first;
-            sum_lines(&scan, planes, from + at, to + at, MIN(planes.width - first, TASK_LINES));
+            sum_lines(&scan, planes, from + at, to + at, MIN(planes.width - first, lines));
         }
 }
 

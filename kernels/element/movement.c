@@ -1,10 +1,9 @@
 /* Ops that only move values. Each function serves both passes: it has a `dy` only in the backward
  * one, and then copies the other way. */
 #include "graph/ops/movement.h"
+#include "kernels/clear.h"
 #include "kernels/element/sweep.h"
 #include "kernels/layout.h"
-
-#include <string.h>
 
 static float *input_side(const struct kernel_call *call, int input)
 {
@@ -103,7 +102,7 @@ static void slice_run(void *state, const struct kernel_call *call)
     int lanes = call->simd->lanes;
     bool plain = slices_through_blocks(unit, in->shape, lanes);
     if (call->dy && !in->adds)
-        memset(in->dx, 0, (size_t)call->samples * shape_elements(in->shape) * sizeof(float));
+        clear_floats(in->dx, (size_t)call->samples * shape_elements(in->shape));
     struct view part = view_sliced(view_in(call, plain, in->shape, input_side(call, 0)), lanes,
                                    slice->axis, slice->first, slice->stride);
     copy(call, unit_shape(unit), part, view_in(call, plain, unit_shape(unit), output_side(call)),

@@ -1,11 +1,10 @@
 /* Tensors of random numbers. */
 #include "graph/ops/noise.h"
+#include "kernels/clear.h"
 #include "kernels/element/loops.h"
 #include "kernels/kernel.h"
 #include "kernels/random_words.h"
 #include "kernels/threads.h"
-
-#include <string.h>
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
@@ -36,7 +35,7 @@ static void draw_uniform(void *state, const struct kernel_call *call)
 static void draw_normal(void *state, const struct kernel_call *call)
 {
     (void)state;
-    memset(call->y, 0, kernel_floats(call) * sizeof(float));
+    clear_floats(call->y, kernel_floats(call));
     call->simd->element->noise(
         &(struct noise_call){.kind = NOISE_ADD,
                              .samples = call->samples,

@@ -90,6 +90,7 @@ static void drop(const struct gates *g, size_t gate, const float *from, float *t
 static const float *gather_kernel(const struct gates *g, const float *weights, size_t gate)
 {
     const struct gate_job *job = &g->job;
+#pragma omp parallel for if (threads_pay_off(job->ins * job->units))
     for (size_t row = 0; row < job->ins; row++)
         memcpy(g->kernel + row * job->units, weights + (row * job->gates + gate) * job->units,
                job->units * sizeof(float));
@@ -135,10 +136,13 @@ static void weight_gradient(void *state, const struct kernel_call *call)
         else
             sgemm_run('T', 'N', g.ins, g.units, g.rows, g.dropped, g.ins, dy, g.outs, false, sums,
                       g.units);
-        for (size_t row = 0; row < job->ins; row++)
-            simd_store_or_add(call->simd,
-                              call->gradients[0] + (row * job->gates + gate) * job->units,
-                              sums + row * job->units, true, job->units);
+#pragma omp parallel for if (threads_pay_off(job->ins * job->units))
+        for (size_t row = 0; row < job->ins; row++) {
+            float *gradient = call->gradients[0] + (row * job->gates + gate) * job->units;
+#pragma omp simd
+            for (size_t c = 0; c < job->units; c++)
+                gradient[c] += sums[row * job->units + c];
+        }
     }
 }
 

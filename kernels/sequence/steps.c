@@ -1,6 +1,7 @@
 #include "kernels/sequence/steps.h"
 
 #include "kernels/random_words.h"
+#include "kernels/threads.h"
 
 int sequence_count(int axes, const struct shape *input)
 {
@@ -15,9 +16,11 @@ void sequence_draw_factors(const struct kernel_call *call, double dropped, size_
 {
     float rate = call->batch->training ? (float)dropped : 0;
     float kept = 1 / (1 - rate);
+#pragma omp parallel for if (threads_pay_off((size_t)call->samples * count))
     for (int n = 0; n < call->samples; n++) {
         uint64_t key = kernel_random_key(call, n);
         for (size_t i = 0; i < count; i++)
-            *factors++ = kept * (float)(random_fraction(key, (uint32_t)i) >= rate);
+            factors[(size_t)n * count + i] =
+                kept * (float)(random_fraction(key, (uint32_t)i) >= rate);
     }
 }

@@ -1,6 +1,6 @@
 /* Runs a sweep. Its two innermost loops are cut into lines, of vectors where every array allows
- * that, and else of single values. Threads share a loop along which the result moves, so no two
- * add to one place. */
+ * that, and else of single values. Threads share the loops along which the result moves, so that
+ * no two add to one place. Only where those run out do they share the terms of a result. */
 #include "kernels/simd/element.h"
 #include "kernels/sums.h"
 
@@ -75,6 +75,11 @@ INLINE vec joined(enum join join, vec held, vec value)
     return join == JOIN_MINIMUM ? evaluate(FORMULA_MINIMUM, held, value, value) : value;
 }
 
+INLINE float identity_of(enum join join)
+{
+    return join == JOIN_ADD ? 0 : join == JOIN_MAXIMUM ? -INFINITY : INFINITY;
+}
+
 INLINE vec operand_at(const struct line *line, bool wide, int array, int64_t i)
 {
     const float *at = line->at[array] + i * line->steps[array];
@@ -111,9 +116,8 @@ INLINE void run_line_as(const struct line *original, enum formula formula, bool 
             put(&line, wide, i, value_at(&line, formula, wide, i));
         return;
     }
-    float start = line.join == JOIN_ADD ? 0 : line.join == JOIN_MAXIMUM ? -INFINITY : INFINITY;
     for (int64_t first = 0; first < line.count; first += STRETCH) {
-        vec total = vec_all(start);
+        vec total = vec_all(identity_of(line.join));
         for (int64_t i = first; i < MIN(first + STRETCH, line.count); i++)
             total = joined(line.join, total, value_at(&line, formula, wide, i));
         put(&line, wide, 0, total);
@@ -260,24 +264,35 @@ static struct sweep part_at(const struct sweep *sweep, const struct cut *cut, in
     return part;
 }
 
+/* Sends a sweep's results to `held`, and counts them. Returns the sweep that joins those to the
+ * real ones. */
+static struct sweep hold_results(struct sweep *sweep, float *held, ptrdiff_t *count)
+{
+    struct sweep join = {.formula = FORMULA_COPY,
+                         .join = sweep->join,
+                         .rank = sweep->rank,
+                         .arrays = {sweep->arrays[0], held, held, held}};
+    *count = 1;
+    for (int l = sweep->rank - 1; l >= 0; l--) {
+        struct sweep_loop *loop = &sweep->loops[l];
+        join.loops[l].count = 1;
+        if (loop->strides[0] == 0)
+            continue;
+        join.loops[l] = (struct sweep_loop){loop->count, {loop->strides[0], *count}};
+        loop->strides[0] = *count;
+        *count *= loop->count;
+    }
+    sweep->arrays[0] = held;
+    return join;
+}
+
 /* Each run of terms goes to results on the stack, which start at zero. */
 static void sum_in_runs(struct sweep sweep)
 {
     float sums[HELD_RESULTS];
     double totals[HELD_RESULTS];
-    struct sweep add_totals = {FORMULA_COPY, JOIN_ADD, sweep.rank,
-                               .arrays = {sweep.arrays[0], sums, sums, sums}};
-    ptrdiff_t count = 1;
-    for (int l = sweep.rank - 1; l >= 0; l--) {
-        struct sweep_loop *loop = &sweep.loops[l];
-        add_totals.loops[l].count = 1;
-        if (loop->strides[0] == 0)
-            continue;
-        add_totals.loops[l] = (struct sweep_loop){loop->count, {loop->strides[0], count}};
-        loop->strides[0] = count;
-        count *= loop->count;
-    }
-    sweep.arrays[0] = sums;
+    ptrdiff_t count = 0;
+    struct sweep add_totals = hold_results(&sweep, sums, &count);
     memset(totals, 0, (size_t)count * sizeof *totals);
     struct cut runs = cut_loops(&sweep, true, SUM_RUN);
     for (int64_t r = 0; r < runs.parts; r++) {
@@ -306,9 +321,11 @@ static void run_share(const struct sweep *sweep)
 }
 
 /* The innermost loop is shared by whole cache lines. */
+enum { SHARED_COLUMNS = 16 };
+
 static int64_t granularity_of(const struct sweep *sweep, int loop)
 {
-    return loop == sweep->rank - 1 ? 16 : 1;
+    return loop == sweep->rank - 1 ? SHARED_COLUMNS : 1;
 }
 
 static int64_t block_count(const struct sweep *sweep, int loop)
@@ -317,13 +334,14 @@ static int64_t block_count(const struct sweep *sweep, int loop)
            granularity_of(sweep, loop);
 }
 
-/* The outermost that deals out about evenly, else the longest. -1 if none can be shared. */
-static int shared_loop(const struct sweep *sweep, int threads)
+/* Of the loops that are `summed` over, or of the others: the outermost that deals out about evenly,
+ * else the longest. -1 if none can be shared. */
+static int shared_loop(const struct sweep *sweep, bool summed, int threads)
 {
     int best = -1;
     for (int l = 0; l < sweep->rank; l++) {
         int64_t blocks = block_count(sweep, l);
-        if (sweep->loops[l].strides[0] == 0 || blocks == 1)
+        if ((sweep->loops[l].strides[0] == 0) != summed || blocks == 1)
             continue;
         if (blocks % threads == 0 || blocks >= 8 * threads)
             return l;
@@ -332,24 +350,64 @@ static int shared_loop(const struct sweep *sweep, int threads)
     return best;
 }
 
+enum sweep_share { SHARE_NONE, SHARE_OF_RESULTS, SHARE_OF_TERMS };
+
+/* Cuts a sweep down to one thread's share. Where a loop is too short for all threads, those that
+ * get the same turn go on to share another. */
+static enum sweep_share take_share(struct sweep *sweep, int threads, int thread)
+{
+    enum sweep_share share = SHARE_OF_RESULTS;
+    while (threads > 1) {
+        int loop = shared_loop(sweep, false, threads);
+        loop = loop < 0 ? shared_loop(sweep, true, threads) : loop;
+        if (loop < 0)
+            return thread ? SHARE_NONE : share;
+        share = sweep->loops[loop].strides[0] ? share : SHARE_OF_TERMS;
+        int64_t blocks = block_count(sweep, loop);
+        int groups = (int)MIN(blocks, threads);
+        int group = thread % groups;
+        int64_t first = share_begin(blocks, groups, group) * granularity_of(sweep, loop);
+        int64_t end = share_begin(blocks, groups, group + 1) * granularity_of(sweep, loop);
+        sweep->loops[loop].count = MIN(end, sweep->loops[loop].count) - first;
+        move(sweep->arrays, sweep->arrays, &sweep->loops[loop], first);
+        threads = divide_up(threads - group, groups);
+        thread /= groups;
+    }
+    return share;
+}
+
+/* A thread's own results, where others have more terms for them. No loop divides so few. */
+struct held_share {
+    _Alignas(SHARED_COLUMNS * sizeof(float)) float results[SHARED_COLUMNS];
+    bool is_used;
+    struct sweep join;
+};
+
+static void run_thread(struct sweep sweep, int threads, int thread, struct held_share *held)
+{
+    enum sweep_share share = take_share(&sweep, threads, thread);
+    held->is_used = share == SHARE_OF_TERMS;
+    ptrdiff_t count = 0;
+    if (held->is_used)
+        held->join = hold_results(&sweep, held->results, &count);
+    for (ptrdiff_t i = 0; i < count; i++)
+        held->results[i] = identity_of(sweep.join);
+    if (share != SHARE_NONE)
+        run_share(&sweep);
+}
+
 void OF_VARIANT(sweep)(const struct sweep *sweep)
 {
     int threads = threads_pay_off((size_t)turns_of(sweep, sweep->rank)) ? omp_get_max_threads() : 1;
-    int loop = threads > 1 ? shared_loop(sweep, threads) : -1;
-    if (loop < 0) {
+    if (threads == 1) {
         run_share(sweep);
         return;
     }
+    struct held_share held[threads];
 #pragma omp parallel for
-    for (int share = 0; share < threads; share++) {
-        int64_t granularity = granularity_of(sweep, loop);
-        int64_t first = share_begin(block_count(sweep, loop), threads, share) * granularity;
-        int64_t end = share_begin(block_count(sweep, loop), threads, share + 1) * granularity;
-        if (first == end)
-            continue;
-        struct sweep part = *sweep;
-        part.loops[loop].count = MIN(end, sweep->loops[loop].count) - first;
-        move(part.arrays, sweep->arrays, &sweep->loops[loop], first);
-        run_share(&part);
-    }
+    for (int thread = 0; thread < threads; thread++)
+        run_thread(*sweep, threads, thread, &held[thread]);
+    for (int thread = 0; thread < threads; thread++)
+        if (held[thread].is_used)
+            run_planes(&held[thread].join);
 }

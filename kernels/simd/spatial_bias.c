@@ -7,29 +7,34 @@ static bool is_threaded(const struct bias_call *call)
     return threads_pay_off((size_t)images_offset(&call->images, call->samples, 0));
 }
 
-INLINE void add_to_plane(const struct bias_call *call, int sample, int block, size_t width)
+enum { TASK_PIXELS = 256 };
+
+INLINE void add_to_pixels(const struct bias_call *call, int sample, int block, ptrdiff_t first,
+                          size_t width)
 {
     const struct images *images = &call->images;
     ptrdiff_t step = images_step(images);
-    float *values = images->values + images_offset(images, sample, block);
+    float *values = images->values + images_offset(images, sample, block) + first * step;
     vec bias = vec_load(call->values + block * LANES, width);
-    for (ptrdiff_t left = (ptrdiff_t)images->height * images->width; left > 0;
-         left--, values += step)
+    for (ptrdiff_t left = MIN((ptrdiff_t)images->height * images->width - first, TASK_PIXELS);
+         left > 0; left--, values += step)
         vec_store(values, vec_load(values, width) + bias, width);
 }
 
 void OF_VARIANT(spatial_add_bias)(const struct bias_call *call)
 {
     int blocks = divide_up(call->images.channels, LANES);
-#pragma omp parallel for collapse(2) if (is_threaded(call))
+    ptrdiff_t pixels = (ptrdiff_t)call->images.height * call->images.width;
+#pragma omp parallel for collapse(3) if (is_threaded(call))
     for (int sample = 0; sample < call->samples; sample++)
-        for (int block = 0; block < blocks; block++) {
-            size_t width = block_width(call->images.channels, block);
-            if (width == LANES)
-                add_to_plane(call, sample, block, LANES);
-            else
-                add_to_plane(call, sample, block, width);
-        }
+        for (ptrdiff_t first = 0; first < pixels; first += TASK_PIXELS)
+            for (int block = 0; block < blocks; block++) {
+                size_t width = block_width(call->images.channels, block);
+                if (width == LANES)
+                    add_to_pixels(call, sample, block, first, LANES);
+                else
+                    add_to_pixels(call, sample, block, first, width);
+            }
 }
 
 static vec_double *totals_of(const struct bias_call *call, int share)

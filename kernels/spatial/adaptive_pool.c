@@ -1,17 +1,19 @@
 /* Pooling to a given size. Along an axis, output i covers the pixels that overlap the i-th of equal
  * parts, so windows differ in size and may share a pixel. */
 #include "base/numbers.h"
+#include "kernels/clear.h"
 #include "kernels/spatial/geometry.h"
 #include "kernels/threads.h"
 
+#include <omp.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { BLOCK = 16 }; /* channels that are walked together */
 
 /* Some channels of one image, and the window of one of its outputs. */
 struct patch {
     size_t image, output; /* offsets in floats, to the first of those channels */
+    size_t owned[2];      /* the range of offsets whose gradients this task adds to */
     int channels, stride;
     int first[3], size[3];
     int taps;
@@ -51,28 +53,49 @@ static size_t tap_offset(const struct geometry *geometry, const struct patch *pa
     return patch->image + (size_t)pixel * (size_t)patch->stride;
 }
 
-/* Threads take whole images of a block of channels, since windows overlap. */
+/* Since windows overlap, a task owns a band of the pixels that it writes, in one image and block of
+ * channels. So in the backward pass it takes every window that reaches into its band. */
+static void run_band(const struct geometry *geometry, const struct kernel_call *call,
+                     patch_function *function, size_t image, int channel, int band, int bands)
+{
+    int channels = shape_channels(unit_shape(call->unit));
+    size_t stride = (size_t)channels;
+    size_t inputs = shape_pixels(call->in[0].shape) / (size_t)geometry->steps;
+    size_t outputs = shape_pixels(unit_shape(call->unit)) / (size_t)geometry->steps;
+    int64_t written = (int64_t)(call->dy ? inputs : outputs);
+    size_t first = (size_t)share_begin(written, bands, band);
+    size_t end = (size_t)share_begin(written, bands, band + 1);
+    struct patch patch = {
+        .image = image * inputs * stride + (size_t)channel,
+        .owned = {(image * inputs + first) * stride, (image * inputs + end) * stride},
+        .channels = MIN(BLOCK, channels - channel),
+        .stride = channels};
+    for (size_t output = call->dy ? 0 : first; output < (call->dy ? outputs : end); output++) {
+        patch.output = (image * outputs + output) * stride + (size_t)channel;
+        place_window(geometry, (int)output, &patch);
+        if (!call->dy || (tap_offset(geometry, &patch, 0) < patch.owned[1] &&
+                          tap_offset(geometry, &patch, patch.taps - 1) >= patch.owned[0]))
+            function(geometry, &patch, call);
+    }
+}
+
 static void each_patch(const struct geometry *geometry, const struct kernel_call *call,
                        patch_function *function)
 {
     int channels = shape_channels(unit_shape(call->unit));
-    size_t inputs = shape_pixels(call->in[0].shape) / (size_t)geometry->steps;
-    size_t outputs = shape_pixels(unit_shape(call->unit)) / (size_t)geometry->steps;
-    size_t images = (size_t)call->samples * (size_t)geometry->steps;
-#pragma omp parallel for collapse(2) if (threads_pay_off(images * inputs * (size_t)channels))
-    for (size_t image = 0; image < images; image++)
-        for (int channel = 0; channel < channels; channel += BLOCK) {
-            struct patch patch = {
-                .image = image * inputs * (size_t)channels + (size_t)channel,
-                .channels = MIN(BLOCK, channels - channel),
-                .stride = channels,
-            };
-            for (size_t output = 0; output < outputs; output++) {
-                patch.output = (image * outputs + output) * (size_t)channels + (size_t)channel;
-                place_window(geometry, (int)output, &patch);
-                function(geometry, &patch, call);
-            }
-        }
+    int images = call->samples * geometry->steps;
+    bool shared = threads_pay_off((size_t)call->samples * shape_elements(call->in[0].shape));
+    int bands = shared ? divide_up(omp_get_max_threads(), images * divide_up(channels, BLOCK)) : 1;
+#pragma omp parallel for collapse(3) if (shared)
+    for (int image = 0; image < images; image++)
+        for (int band = 0; band < bands; band++)
+            for (int channel = 0; channel < channels; channel += BLOCK)
+                run_band(geometry, call, function, (size_t)image, channel, band, bands);
+}
+
+static bool owns(const struct patch *patch, size_t offset)
+{
+    return offset >= patch->owned[0] && offset < patch->owned[1];
 }
 
 /* For each channel, the offset of the first of its largest values. */
@@ -102,7 +125,8 @@ static void credit_largest(const struct geometry *geometry, const struct patch *
     size_t winners[BLOCK] = {0};
     find_winners(geometry, patch, call->in[0].x, winners);
     for (int c = 0; c < patch->channels; c++)
-        call->in[0].dx[winners[c]] += (call->dy + patch->output)[c];
+        if (owns(patch, winners[c]))
+            call->in[0].dx[winners[c]] += (call->dy + patch->output)[c];
 }
 
 static void take_mean(const struct geometry *geometry, const struct patch *patch,
@@ -123,8 +147,9 @@ static void credit_all(const struct geometry *geometry, const struct patch *patc
 {
     const float *dy = call->dy + patch->output;
     for (int tap = 0; tap < patch->taps; tap++) {
-        float *dx = call->in[0].dx + tap_offset(geometry, patch, tap);
-        for (int c = 0; c < patch->channels; c++)
+        size_t at = tap_offset(geometry, patch, tap);
+        float *dx = call->in[0].dx + at;
+        for (int c = 0; owns(patch, at) && c < patch->channels; c++)
             dx[c] += dy[c] / (float)patch->taps;
     }
 }
@@ -142,7 +167,7 @@ static void forward(void *state, const struct kernel_call *call)
 static void backward(void *state, const struct kernel_call *call)
 {
     size_t floats = (size_t)call->samples * shape_elements(call->in[0].shape);
-    memset(call->in[0].dx, 0, floats * sizeof(float));
+    clear_floats(call->in[0].dx, floats);
     each_patch(state, call, averages(call) ? credit_all : credit_largest);
 }
 

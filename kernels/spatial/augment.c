@@ -7,6 +7,7 @@
 #include "kernels/threads.h"
 
 #include <math.h>
+#include <omp.h>
 #include <string.h>
 
 struct random_image {
@@ -17,6 +18,10 @@ struct random_image {
     /* Only the backward pass has a `dy`, and its `x` only if the op keeps it. */
     const float *x, *dy;
     float *y, *dx;
+    int first_row, end_row; /* of the band that a task writes */
+    /* For contrast, with a value for each row and channel: the sums of x, and then those of the
+     * gradients that pass. */
+    double *row_sums;
 };
 
 static struct random_image image_at(const struct kernel_call *call, size_t index)
@@ -34,6 +39,8 @@ static struct random_image image_at(const struct kernel_call *call, size_t index
     if (image.settings->keeps_aspect)
         image.draws[1] = image.draws[0];
     size_t at = index * image.floats;
+    if (unit_is(call->unit, "random_contrast"))
+        image.row_sums = (double *)call->scratch + 2 * at / (size_t)dims[1];
     if (!call->dy || call->unit->op->keeps_inputs)
         image.x = call->in[0].x + at;
     if (call->dy) {
@@ -45,28 +52,39 @@ static struct random_image image_at(const struct kernel_call *call, size_t index
     return image;
 }
 
-static void each_image(const struct kernel_call *call,
-                       void (*change)(const struct random_image *image))
+/* Where there are few images, it cuts each into bands of rows, if the change `divides`. */
+static void each_band(const struct kernel_call *call, bool divides,
+                      void (*change)(const struct random_image *image))
 {
     size_t floats = kernel_floats(call);
-    if (!call->batch->training) {
-        simd_store_or_add(call->simd, call->y, call->in[0].x, false, floats);
-        return;
-    }
-    size_t count = floats / image_at(call, 0).floats;
-#pragma omp parallel for if (threads_pay_off(floats))
-    for (size_t i = 0; i < count; i++) {
-        struct random_image image = image_at(call, i);
-        change(&image);
-    }
+    struct random_image first = image_at(call, 0);
+    int count = (int)(floats / first.floats);
+    int threads = threads_pay_off(floats) ? omp_get_max_threads() : 1;
+    int bands =
+        divides && count % threads && count < 8 * threads ? MIN(threads, first.sides[0]) : 1;
+#pragma omp parallel for collapse(2) if (threads > 1)
+    for (int i = 0; i < count; i++)
+        for (int band = 0; band < bands; band++) {
+            struct random_image image = image_at(call, (size_t)i);
+            image.first_row = (int)share_begin(image.sides[0], bands, band);
+            image.end_row = (int)share_begin(image.sides[0], bands, band + 1);
+            change(&image);
+        }
+}
+
+static size_t row_start(const struct random_image *image, int row)
+{
+    return (size_t)row * (size_t)image->sides[1] * image->channels;
 }
 
 /* A flip is its own inverse, so both passes move pixels alike. */
 static void flip(const struct random_image *image)
 {
     struct pixel_move move = {.flip = {image->draws[0] < 0, image->draws[1] < 0}};
-    pixels_move(image->sides, image->channels, move, image->dy ? image->dy : image->x,
-                image->dy ? image->dx : image->y);
+    int source = move.flip[0] ? image->sides[0] - image->end_row : image->first_row;
+    pixels_move((int[]){image->end_row - image->first_row, image->sides[1]}, image->channels, move,
+                (image->dy ? image->dy : image->x) + row_start(image, source),
+                (image->dy ? image->dx : image->y) + row_start(image, image->first_row));
 }
 
 /* Where a place outside the image reads from, before it is clamped. These are TensorFlow's rules.
@@ -148,7 +166,7 @@ static inline void warp_pixel(const struct random_image *image, struct neighbour
 }
 
 /* Each output reads the place that `map` gives for its row, its column and 1, all of them measured
- * from the centre. */
+ * from the centre. The backward pass adds to any row, and so takes whole images. */
 static void warp(const struct random_image *image, const double map[2][3])
 {
     fill_rule *rule = fill_rule_of(image->settings->fill_mode);
@@ -156,8 +174,8 @@ static void warp(const struct random_image *image, const double map[2][3])
     double centre[] = {(image->sides[0] - 1) / 2.0, (image->sides[1] - 1) / 2.0};
     if (image->dy)
         memset(image->dx, 0, image->floats * sizeof(float));
-    size_t to = 0;
-    for (int row = 0; row < image->sides[0]; row++)
+    size_t to = row_start(image, image->first_row);
+    for (int row = image->first_row; row < image->end_row; row++)
         for (int column = 0; column < image->sides[1]; column++, to += image->channels) {
             double place[2];
             for (int i = 0; i < 2; i++)
@@ -185,13 +203,16 @@ static void zoom(const struct random_image *image)
     warp(image, (const double[2][3]){{1 + image->draws[0], 0, 0}, {0, 1 + image->draws[1], 0}});
 }
 
-/* y = clip(gain * x + offset) on one channel. Returns the sum of the gradients that pass. */
-static double tone(const struct random_image *image, size_t channel, float gain, float offset)
+/* y = clip(gain * x + offset) on one channel of a row. Returns the sum of the gradients that pass.
+ */
+static double tone(const struct random_image *image, int row, size_t channel, float gain,
+                   float offset)
 {
     float low = (float)image->settings->clip.low;
     float high = (float)image->settings->clip.high;
     double passed = 0;
-    for (size_t i = channel; i < image->floats; i += image->channels) {
+    size_t end = row_start(image, row + 1);
+    for (size_t i = row_start(image, row) + channel; i < end; i += image->channels) {
         float value = gain * image->x[i] + offset;
         if (image->dy) {
             float gradient = value < low || value > high ? 0 : image->dy[i];
@@ -207,41 +228,91 @@ static double tone(const struct random_image *image, size_t channel, float gain,
 static void brightness(const struct random_image *image)
 {
     struct interval clip = image->settings->clip;
-    for (size_t c = 0; c < image->channels; c++)
-        tone(image, c, 1, (float)(image->draws[0] * (clip.high - clip.low)));
+    for (int row = image->first_row; row < image->end_row; row++)
+        for (size_t c = 0; c < image->channels; c++)
+            tone(image, row, c, 1, (float)(image->draws[0] * (clip.high - clip.low)));
+}
+
+static double *row_sum(const struct random_image *image, bool of_gradients, int row, size_t channel)
+{
+    return image->row_sums + (2 * channel + of_gradients) * (size_t)image->sides[0] + (size_t)row;
+}
+
+/* What a channel's mean contributes to each of its pixels. */
+static float part_of_mean(const struct random_image *image, bool of_gradients, size_t channel)
+{
+    double sum = 0;
+    for (int row = 0; row < image->sides[0]; row++)
+        sum += *row_sum(image, of_gradients, row, channel);
+    return (float)((1 - image->draws[0]) * sum / image->sides[0] / image->sides[1]);
+}
+
+static void sum_rows(const struct random_image *image)
+{
+    for (int row = image->first_row; row < image->end_row; row++)
+        for (size_t c = 0; c < image->channels; c++) {
+            double sum = 0;
+            for (size_t i = row_start(image, row) + c; i < row_start(image, row + 1);
+                 i += image->channels)
+                sum += image->x[i]; // NOLINT(clang-analyzer-core.NullDereference): the op keeps it
+            *row_sum(image, false, row, c) = sum;
+        }
 }
 
 static void contrast(const struct random_image *image)
 {
-    double gain = image->draws[0];
-    double share = (1 - gain) / image->sides[0] / image->sides[1]; /* of each pixel in the offset */
     for (size_t c = 0; c < image->channels; c++) {
-        double sum = 0;
-        for (size_t i = c; i < image->floats; i += image->channels)
-            sum += image->x[i]; // NOLINT(clang-analyzer-core.NullDereference): the op keeps it
-        double passed = tone(image, c, (float)gain, (float)(share * sum));
-        for (size_t i = c; image->dy && i < image->floats; i += image->channels)
-            image->dx[i] += (float)(share * passed);
+        float offset = part_of_mean(image, false, c);
+        for (int row = image->first_row; row < image->end_row; row++)
+            *row_sum(image, true, row, c) = tone(image, row, c, (float)image->draws[0], offset);
     }
 }
 
-#define RUN(change)                                                                                \
-    static void run_##change(void *state, const struct kernel_call *call)                          \
-    {                                                                                              \
-        (void)state;                                                                               \
-        each_image(call, change);                                                                  \
+static void credit_mean(const struct random_image *image)
+{
+    size_t end = row_start(image, image->end_row);
+    for (size_t c = 0; image->dy && c < image->channels; c++) {
+        float gradient = part_of_mean(image, true, c);
+        for (size_t i = row_start(image, image->first_row) + c; i < end; i += image->channels)
+            image->dx[i] += gradient;
     }
+}
 
-RUN(flip)
-RUN(translation)
-RUN(rotation)
-RUN(zoom)
-RUN(brightness)
-RUN(contrast)
+static const struct random_change {
+    const char *op;
+    bool warps;
+    void (*walks[3])(const struct random_image *image); /* each over all images */
+} changes[] = {{.op = "random_flip", .walks = {flip}},
+               {.op = "random_translation", .warps = true, .walks = {translation}},
+               {.op = "random_rotation", .warps = true, .walks = {rotation}},
+               {.op = "random_zoom", .warps = true, .walks = {zoom}},
+               {.op = "random_brightness", .walks = {brightness}},
+               {.op = "random_contrast", .walks = {sum_rows, contrast, credit_mean}}};
 
-#define KERNEL(change)                                                                             \
-    .op = "random_" #change, .name = "hpf", .create = kernel_create_plain,                         \
-    .run = {run_##change, run_##change}
+static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    const struct shape *shape = unit_shape(spec->unit);
+    if (unit_is(spec->unit, "random_contrast"))
+        traits->needs.scratch_bytes = (size_t)spec->samples * shape_elements(shape) /
+                                      (size_t)shape->dims[shape->rank - 2] * sizeof(double[2]);
+    return kernel_create_plain(spec, traits, state);
+}
+
+static void run(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    if (!call->batch->training) {
+        simd_store_or_add(call->simd, call->y, call->in[0].x, false, kernel_floats(call));
+        return;
+    }
+    const struct random_change *change = changes;
+    while (!unit_is(call->unit, change->op))
+        change++;
+    for (int i = 0; i < COUNT_OF(change->walks) && change->walks[i]; i++)
+        each_band(call, !(change->warps && call->dy), change->walks[i]);
+}
+
+#define KERNEL(change) .op = "random_" #change, .name = "hpf", .create = create, .run = {run, run}
 
 const struct kernel augment_kernels[] = {
     {KERNEL(flip)},

@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "kernels/caches.h"
+#include "kernels/clear.h"
 #include "kernels/layout.h"
 #include "kernels/spatial/geometry.h"
 #include "kernels/spatial/interpolation.h"
@@ -59,7 +60,10 @@ static bool random_crop_create(const struct kernel_spec *spec, struct kernel_tra
     return create(spec, traits, state);
 }
 
-static void move_crop(const struct kernel_call *call, const struct geometry *geometry, size_t image)
+enum { TASK_ROWS = 8 };
+
+static void move_rows(const struct kernel_call *call, const struct geometry *geometry, size_t image,
+                      size_t first)
 {
     const int *in = geometry->in + 1;
     const int *out = geometry->out + 1;
@@ -68,7 +72,7 @@ static void move_crop(const struct kernel_call *call, const struct geometry *geo
     size_t left = (size_t)(random_uniform(key, 1) * (in[1] - out[1] + 1));
     size_t channels = (size_t)shape_channels(unit_shape(call->unit));
     size_t floats = (size_t)out[1] * channels;
-    for (size_t row = 0; row < (size_t)out[0]; row++) {
+    for (size_t row = first; row < MIN(first + TASK_ROWS, (size_t)out[0]); row++) {
         size_t x = ((image * (size_t)in[0] + top + row) * (size_t)in[1] + left) * channels;
         size_t y = (image * (size_t)out[0] + row) * floats;
         if (call->dy)
@@ -88,10 +92,11 @@ static void random_crop_run(void *state, const struct kernel_call *call)
     struct geometry geometry = geometry_of(call->graph, call->unit);
     size_t samples = (size_t)call->samples;
     if (call->dy)
-        memset(call->in[0].dx, 0, samples * shape_elements(call->in[0].shape) * sizeof(float));
-#pragma omp parallel for if (threads_pay_off(kernel_floats(call)))
+        clear_floats(call->in[0].dx, samples * shape_elements(call->in[0].shape));
+#pragma omp parallel for collapse(2) if (threads_pay_off(kernel_floats(call)))
     for (size_t image = 0; image < samples * (size_t)geometry.steps; image++)
-        move_crop(call, &geometry, image);
+        for (size_t first = 0; first < (size_t)geometry.out[1]; first += TASK_ROWS)
+            move_rows(call, &geometry, image, first);
 }
 
 const struct kernel resample_kernels[] = {

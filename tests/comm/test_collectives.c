@@ -6,6 +6,7 @@
 #include "tests/cli/commands.h"
 
 #include <mpi.h>
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -193,6 +194,7 @@ static int run_rank(const char *what)
                                           "aaaabbbc", "aaabbcc", "abbbb",     "aabbcc"};
     struct comm *world = comm_start();
     own_rank = comm_rank(world);
+    omp_set_num_threads(1 + own_rank % 3); /* which share the copies and sums */
     for (int ranks = 1; text_equal(what, "one") && ranks <= RANKS; ranks++)
         check_hosts(world, &"aaaaaaaaa"[RANKS - ranks], false, ranks == 2 || ranks == 3);
     for (int i = 0; text_equal(what, "several") && i < COUNT_OF(several); i++)

@@ -200,7 +200,7 @@ static void every_function_that_communicates_is_counted(void **state)
     assert_string_equal(uncounted,
                         "MPI_Abort MPI_Comm_group MPI_Comm_rank MPI_Comm_size MPI_Finalize "
                         "MPI_Get_library_version MPI_Group_free MPI_Group_incl "
-                        "MPI_Init_thread MPI_Iprobe MPI_Reduce_local MPI_Test MPI_Testall "
+                        "MPI_Init_thread MPI_Iprobe MPI_Test MPI_Testall "
                         "MPI_Win_shared_query\n");
 }
 

@@ -11,6 +11,7 @@
 #include "graph/ops/noise.h"
 #include "graph/ops/norm.h"
 #include "graph/rewrites/rewrite.h"
+#include "kernels/threads.h"
 #include "schedule/collectives.h"
 #include "schedule/generator.h"
 #include "schedule/memory.h"
@@ -586,6 +587,85 @@ static void scoring_takes_none_of_trainings_memory(void **state)
     graph_free(&model);
 }
 
+enum { WIDE = 20000, NARROW = 64 };
+
+/* Many small weights between two large ones, and an output of many rows. */
+static struct graph wide_graph(void)
+{
+    struct graph model = {0};
+    int t = graph_input(&model, &(struct input_settings){.shape = {WIDE}});
+    for (int i = 0; i < 12; i++)
+        t = graph_dense(&model, t,
+                        &(struct dense_settings){.units = i % 11 ? NARROW : 2, .bias = true});
+    t = graph_dense(&model, t, &(struct dense_settings){.units = WIDE});
+    graph_loss(&model, graph_reshape(&model, t, (struct shape){2, {WIDE / 4, 4}}), NO_TENSOR,
+               &squares);
+    for (int w = 0; w < model.weight_count; w++) {
+        const struct shape *shape = &model.weights[w].shape;
+        model.weights[w].initializer = (struct initializer){"constant", {1.0 / shape->dims[0]}};
+        model.weights[w].rules.l2 = 1e-4;
+    }
+    graph_finish(&model, 0);
+    return model;
+}
+
+/* The loss, the metric and then the weights, after an epoch. */
+static struct series train_on_threads(const struct data_options *wide, int threads)
+{
+    struct graph model = wide_graph();
+    struct recipe clipped = recipe;
+    clipped.optimizer.global_clip_norm = 0.01;
+    struct plan own_plan = plan_for(&model, &clipped);
+    struct execution own = execution;
+    own.graph = &model;
+    own.recipe = &clipped;
+    own.plan = &own_plan;
+    own.metrics = "mae";
+    threads_start(own_plan.layout.threads = threads, NULL, NULL);
+    struct error err;
+    struct feed *own_feed = feed_open(&own, wide, USE_TRAIN, &err);
+    assert_ok(own_feed, &err);
+    struct trainer *trainer = trainer_open(&own, own_feed, &err);
+    assert_ok(trainer, &err);
+    trainer_initialize_weights(trainer);
+    take_steps(trainer, 2);
+    assert_ok(trainer_end_epoch(trainer, &(struct run_epoch){0}, &err), &err);
+    struct series values = {0};
+    int count = 0;
+    const struct run_metric *metrics = trainer_get_metrics(trainer, &count);
+    assert_int_equal(count, 2);
+    for (int i = 0; i < count; i++)
+        series_add(&values, metrics[i].value);
+    assert_ok(trainer_get_weights(
+                  trainer, &(struct weights_sink){.write = keep_weights, .context = &values}, &err),
+              &err);
+    trainer_close(trainer);
+    feed_close(own_feed);
+    plan_free(&own_plan);
+    graph_free(&model);
+    return values;
+}
+
+static void threads_that_share_samples_metrics_and_updates_change_nothing(void **state)
+{
+    (void)state;
+    static float values[BATCH + 1][WIDE];
+    struct dice dice = {.seed = 2};
+    for (int n = 0; n <= BATCH; n++)
+        for (int i = 0; i < WIDE; i++)
+            values[n][i] = (float)(dice_real(&dice) + (double)i / WIDE);
+    struct data_options wide = {0};
+    stored_npy("wide", &(struct stored){"x_train", "<f4", "5, 20000", values, sizeof values});
+    stored_npy("wide", &(struct stored){"y_train", "<f4", "5, 5000, 4", values, sizeof values});
+    TEXT_SET(wide.path, scratch_path("wide"));
+    struct series shared = train_on_threads(&wide, 5);
+    struct series alone = train_on_threads(&wide, 1);
+    for (int i = 0; i < alone.count; i++)
+        assert_near(shared.values[i], alone.values[i], rounding);
+    free(shared.values);
+    free(alone.values);
+}
+
 static void each_predicted_sample_draws_its_own_numbers(void **state)
 {
     (void)state;
@@ -632,6 +712,7 @@ int main(void)
         cmocka_unit_test(each_predicted_sample_draws_its_own_numbers),
         cmocka_unit_test(requests_come_back_with_the_step),
         cmocka_unit_test(only_finite_weights_are_saved),
+        cmocka_unit_test(threads_that_share_samples_metrics_and_updates_change_nothing),
         cmocka_unit_test(rewrites_change_no_weight_even_with_dropout),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
