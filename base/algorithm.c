@@ -5,7 +5,7 @@
 #include <string.h>
 
 const char *const collective_kind_names[COLLECTIVE_KIND_COUNT] = {"allreduce", "reduce_scatter",
-                                                                  "allgather"};
+                                                                  "allgather", "halo"};
 
 struct share algorithm_share(size_t count, int ranks, int rank)
 {
@@ -156,6 +156,32 @@ static struct hop doubling_allreduce(int rank, int ranks, int index)
         .to = peer, .from = peer, .out_count = ranks, .in_count = ranks, .adds = true};
 }
 
+/* Halos: even ranks meet their next neighbours first, and then their previous ones. */
+
+static int halo_hops(int ranks)
+{
+    return MIN(ranks - 1, 2);
+}
+
+static struct hop halo_exchange(int rank, int ranks, int index)
+{
+    bool next = rank % 2 == index;
+    int peer = next ? rank + 1 : rank - 1;
+    int count = peer >= 0 && peer < ranks;
+    return (struct hop){.to = peer,
+                        .from = peer,
+                        .out_first = HALO_TO_PREVIOUS + next,
+                        .out_count = count,
+                        .in_first = HALO_FROM_PREVIOUS + next,
+                        .in_count = count};
+}
+
+static size_t no_scratch(int ranks, size_t count)
+{
+    (void)ranks, (void)count;
+    return 0;
+}
+
 static size_t one_share(int ranks, size_t count)
 {
     return MIN(algorithm_share(count, ranks, 0).count, SEGMENT_VALUES);
@@ -185,8 +211,10 @@ static size_t two_ints_a_rank(int ranks, size_t count)
         .kind = COLLECTIVE_##of, .name = (title), .scratch_values = (scratch), __VA_ARGS__         \
     }
 #define HOPS(count, each) .method = METHOD_HOPS, .hop_count = (count), .hop = (each)
+#define HALO_ROW(title) ROW(HALO, title, no_scratch, HOPS(halo_hops, halo_exchange))
 
-/* Doubling has no reduce-scatter shorter than its allreduce, and its allgather is halving's. */
+/* Doubling has no reduce-scatter shorter than its allreduce, and its allgather is halving's. There
+ * is only one way to exchange halos. */
 static const struct algorithm algorithms[COLLECTIVE_KIND_COUNT][ALGORITHM_COUNT] = {
     {ROW(ALLREDUCE, "ring", one_share, HOPS(ring_allreduce_hops, ring_allreduce),
          .hops_alike = true),
@@ -204,7 +232,15 @@ static const struct algorithm algorithms[COLLECTIVE_KIND_COUNT][ALGORITHM_COUNT]
      ROW(ALLGATHER, "doubling", two_pieces, HOPS(halving_hops, halving_gather)),
      ROW(ALLGATHER, "node", two_pieces, .method = METHOD_NODE),
      ROW(ALLGATHER, "mpi", two_ints_a_rank, .method = METHOD_MPI)},
+    {HALO_ROW("ring"), HALO_ROW("halving"), HALO_ROW("doubling"), HALO_ROW("node"),
+     HALO_ROW("mpi")},
 };
+
+bool algorithm_takes(const struct algorithm *algorithm, int ranks, size_t count)
+{
+    return algorithm->kind == COLLECTIVE_ALLREDUCE || algorithm->method == METHOD_HOPS ||
+           count <= algorithm_bucket_values(ranks);
+}
 
 const struct algorithm *algorithm_at(enum collective_kind kind, int index)
 {

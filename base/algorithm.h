@@ -13,8 +13,12 @@ enum collective_kind {
     COLLECTIVE_ALLREDUCE,
     COLLECTIVE_REDUCE_SCATTER, /* each rank gets the sums of its share; the rest is undefined */
     COLLECTIVE_ALLGATHER,      /* each rank gives its share, and gets all the others */
+    COLLECTIVE_HALO,           /* each rank gives a share to either neighbour, and gets theirs */
     COLLECTIVE_KIND_COUNT
 };
+
+/* The shares of a halo exchange. The first rank and the last keep one that they would get. */
+enum { HALO_TO_PREVIOUS, HALO_TO_NEXT, HALO_FROM_PREVIOUS, HALO_FROM_NEXT, HALO_SHARES };
 
 extern const char *const collective_kind_names[COLLECTIVE_KIND_COUNT];
 
@@ -37,6 +41,12 @@ struct share {
     size_t first, count;
 };
 struct share algorithm_share(size_t count, int ranks, int rank);
+
+/* How many shares a buffer has: one for each rank, except in a halo exchange. */
+static inline int algorithm_shares(enum collective_kind kind, int ranks)
+{
+    return kind == COLLECTIVE_HALO ? HALO_SHARES : ranks;
+}
 
 /* The longest buffer that all algorithms are made for: a segment for each rank, within MPI's ints.
  */
@@ -61,6 +71,9 @@ struct algorithm {
     bool hops_alike; /* each run of ranks - 1 has the same peers and lengths */
     size_t (*scratch_values)(int ranks, size_t count); /* while it is in flight */
 };
+
+/* Only an allreduce, or a pattern of hops, may be longer than algorithm_bucket_values. */
+bool algorithm_takes(const struct algorithm *algorithm, int ranks, size_t count);
 
 /* NULL for an unknown name. */
 const struct algorithm *algorithm_find(enum collective_kind kind, const char *name);

@@ -17,6 +17,7 @@ json_t *report_plan_json(const struct plan *plan)
     json_object_set_new(object, "strategy", json_string(layout_strategy(layout)));
     json_object_set_new(object, "partitions", json_integer(layout->partitions));
     json_object_set_new(object, "replicas", json_integer(layout->replicas));
+    json_object_set_new(object, "splits", json_integer(layout_splits(layout)));
     json_object_set_new(object, "micro_batches", json_integer(layout->micro_batches));
     json_object_set_new(object, "threads", json_integer(layout->threads));
     json_object_set_new(object, "cores", json_integer(layout_cores(layout)));

@@ -12,7 +12,7 @@ struct collective_call {
     const struct algorithm *algorithm;
     struct comm *group; /* it must carry no other messages meanwhile */
     void *values;       /* not to be touched until the collective is complete */
-    size_t count;       /* unless it is an allreduce, at most algorithm_bucket_values */
+    size_t count;       /* see algorithm_takes */
     bool doubles;       /* else floats */
     bool urgent;
 };

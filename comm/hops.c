@@ -5,19 +5,21 @@
 static void begin(struct running *running)
 {
     const struct comm *group = running->group;
+    int shares = algorithm_shares(running->algorithm->kind, group->size);
     running->hops = (struct hop_sequence){
         .pattern = running->algorithm,
         .rank = group->rank,
         .ranks = group->size,
         .values = running->buffer,
-        .share_values = algorithm_share(running->buffer.count, group->size, 0).count};
+        .share_values = algorithm_share(running->buffer.count, shares, 0).count};
 }
 
 static size_t share_start(const struct hop_sequence *hops, int share)
 {
     size_t count = hops->values.count;
-    size_t laps = (size_t)(share / hops->ranks);
-    return laps * count + MIN((size_t)(share % hops->ranks) * hops->share_values, count);
+    int shares = algorithm_shares(hops->pattern->kind, hops->ranks);
+    size_t laps = (size_t)(share / shares);
+    return laps * count + MIN((size_t)(share % shares) * hops->share_values, count);
 }
 
 /* What has not been sent or received yet of so many shares. */

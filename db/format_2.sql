@@ -196,3 +196,10 @@ WITH RECURSIVE path(model_id, input, position, shape, side) AS (
 UPDATE unit SET settings = settings || ' channels=' || side
 FROM path WHERE side IS NOT NULL AND (path.model_id, input) = (unit.model_id, unit.position);
 DROP TABLE form;
+
+ALTER TABLE model ADD COLUMN splits INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE weight ADD COLUMN slab_axis INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE weight ADD COLUMN slab_length INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE plan ADD COLUMN splits INTEGER NOT NULL DEFAULT 1;
+ALTER TABLE plan ADD COLUMN graph_id INTEGER REFERENCES model;
+UPDATE plan SET graph_id = (SELECT model_id FROM search WHERE id = search_id);

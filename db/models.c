@@ -13,6 +13,8 @@ static const struct column weight_columns[] = {
     COLUMN(struct weight, is_statistic),
     COLUMN(struct weight, frozen),
     COLUMN(struct weight, no_decay),
+    COLUMN_AS("slab_axis", struct weight, slab.axis),
+    COLUMN_AS("slab_length", struct weight, slab.length),
     COLUMN_AS("distribution", struct weight, initializer.distribution),
     COLUMN_AS("a", struct weight, initializer.parameters[0]),
     COLUMN_AS("b", struct weight, initializer.parameters[1]),
@@ -63,10 +65,10 @@ static int64_t store_graph(struct database *db, const struct graph *graph, int64
     if (id)
         return id;
     sql_run(db,
-            "INSERT INTO model (digest, name, parameters, notes, source_id, rewrites) "
-            "VALUES (?, ?, ?, ?, nullif(?, 0), ?)",
-            "ltltlt", digest, graph->name, graph_parameters(graph), graph->notes, source_id,
-            graph->rewrites);
+            "INSERT INTO model (digest, name, parameters, notes, source_id, rewrites, splits) "
+            "VALUES (?, ?, ?, ?, nullif(?, 0), ?, ?)",
+            "ltltlti", digest, graph->name, graph_parameters(graph_source(graph)), graph->notes,
+            source_id, graph->rewrites, graph->splits);
     id = sqlite3_last_insert_rowid(db->handle);
     for (int l = 0; l < graph->layer_count; l++) {
         const struct layer *layer = &graph->layers[l];
@@ -180,12 +182,14 @@ static int64_t load_graph(struct database *db, int64_t id, struct graph *graph)
 {
     *graph = (struct graph){0};
     sqlite3_stmt *row = sql_start(
-        db, "SELECT name, digest, notes, source_id, rewrites FROM model WHERE id = ?", "l", id);
+        db, "SELECT name, digest, notes, source_id, rewrites, splits FROM model WHERE id = ?", "l",
+        id);
     if (!sql_expect(db, sql_next(db, row), "a model is missing"))
         return 0;
     graph->name = heap_string(sql_text(row, 0));
     graph->notes = text_or_null(row, 2);
     graph->rewrites = text_or_null(row, 4);
+    graph->splits = sqlite3_column_int(row, 5);
     uint64_t digest = (uint64_t)sqlite3_column_int64(row, 1);
     int64_t source_id = sqlite3_column_int64(row, 3);
     load_layers_and_values(db, id, graph);
@@ -203,6 +207,8 @@ static void finish_graph(struct database *db, const struct recipe *recipe, struc
     struct unit *stored = COPY(graph->units, graph->unit_count);
     graph->precision = recipe->precision;
     slices_find(graph, &recipe->optimizer);
+    if (graph->source)
+        graph->source->precision = recipe->precision;
     graph_finish(graph, recipe->norm_group);
     for (int u = 0; u < graph->unit_count; u++)
         sql_expect(db, graph->units[u].kind == stored[u].kind, "a unit's kind");

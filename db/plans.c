@@ -1,4 +1,5 @@
 /* Searches and their plans. */
+#include "base/numbers.h"
 #include "base/process.h"
 #include "db/machines.h"
 #include "db/private.h"
@@ -56,8 +57,10 @@ static const struct table link_fits = TABLE("link_fit", "search_id", link_fit_co
 
 static const struct column plan_columns[] = {
     COLUMN(struct plan, search_id),
+    COLUMN_AS("graph_id", struct plan, model_id),
     LAYOUT_COLUMN(partitions),
     LAYOUT_COLUMN(replicas),
+    LAYOUT_COLUMN(splits),
     LAYOUT_COLUMN(micro_batches),
     LAYOUT_COLUMN(threads),
     LAYOUT_COLUMN(hosts),
@@ -157,6 +160,7 @@ static void store_partition(struct database *db, const struct graph *graph, cons
 
 static void store_plan(struct database *db, const struct graph *graph, struct plan *plan)
 {
+    plan->layout.splits = layout_splits(&plan->layout);
     plan->id =
         rows_insert(db, &plans, plan, "tt", layout_strategy(&plan->layout), plan_recompute(plan));
     for (int c = 0; c < plan->schedule.chunks; c++)
@@ -188,8 +192,10 @@ void store_search(struct database *db, const struct graph *graph, struct search 
     for (int i = 0; i < result->link_fit_count; i++)
         rows_insert(db, &link_fits, &result->link_fits[i], "l", search->id);
     for (int i = 0; i < result->plan_count; i++) {
+        const struct graph *own = search_result_graph(result, &result->plans[i], graph);
         result->plans[i].search_id = search->id;
-        store_plan(db, graph, &result->plans[i]);
+        result->plans[i].model_id = own == graph ? search->model_id : store_model(db, own);
+        store_plan(db, own, &result->plans[i]);
         if (i < result->candidate_count)
             sql_run(db, "UPDATE plan SET place = ? WHERE id = ?", "il", i + 1, result->plans[i].id);
     }
@@ -204,7 +210,8 @@ void store_plan_alone(struct database *to, const struct graph *graph, const stru
                       const struct plan *plan)
 {
     struct search own = *search;
-    struct search_result result = {.plans = (struct plan[]){*plan}, .plan_count = 1};
+    struct search_result result = {
+        .plans = (struct plan[]){*plan}, .plan_count = 1, .split.graph = *graph};
     for (int b = 0; b < BASELINE_COUNT; b++)
         result.baselines[b] = -1;
     own.model_id = store_model(to, graph);
@@ -302,7 +309,8 @@ void load_plan(struct database *db, int64_t id, const struct graph *graph, struc
     bool sane = found && generator && layout->partitions > 0 &&
                 layout->partitions <= graph->unit_count && layout->replicas > 0 &&
                 layout->micro_batches > 0 && layout->threads > 0 && layout->hosts > 0 &&
-                layout->replicas % layout_norm_replicas(layout) == 0;
+                layout->replicas % layout_norm_replicas(layout) == 0 &&
+                layout->splits == MAX(graph->splits, 1);
     if (!sql_expect(db, sane, "a plan's layout"))
         return;
     plan->schedule = generator_frame(generator, layout->partitions, layout->micro_batches);
@@ -343,6 +351,11 @@ bool find_plan(struct database *db, int64_t wanted, int64_t *id, struct error *e
 int64_t find_search_of(struct database *db, int64_t plan_id)
 {
     return sql_run(db, "SELECT search_id FROM plan WHERE id = ?", "l", plan_id);
+}
+
+int64_t find_model_of(struct database *db, int64_t plan_id)
+{
+    return sql_run(db, "SELECT graph_id FROM plan WHERE id = ?", "l", plan_id);
 }
 
 int64_t find_candidate(struct database *db, int64_t search_id, int place)

@@ -120,12 +120,12 @@ WHERE benchmark AND status = 'done' AND NOT oversubscribed AND NOT synchronous_s
 -- the only case in which one profile predicts the same time.
 CREATE VIEW equal_plan AS
 WITH known AS (
-    SELECT plan.id, model_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
+    SELECT plan.id, graph_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
            micro_batches, threads, plan.hosts, schedule, recompute, sharded, precision,
            predicted_step_s
     FROM plan JOIN search ON search.id = search_id)
 SELECT own.id AS plan_id, other.id AS other_id
 FROM known AS own
-JOIN known AS other USING (model_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
+JOIN known AS other USING (graph_id, profile_id, batch, norm_group, optimizer, partitions, replicas,
                            micro_batches, threads, hosts, schedule, recompute, sharded,
                            precision, predicted_step_s);

@@ -8,7 +8,8 @@ CREATE TABLE model (
     digest INTEGER NOT NULL UNIQUE,
     name TEXT NOT NULL,
     parameters INTEGER NOT NULL,
-    notes TEXT, source_id INTEGER REFERENCES model, rewrites TEXT
+    notes TEXT, source_id INTEGER REFERENCES model, rewrites TEXT,
+    splits INTEGER NOT NULL DEFAULT 0
 );
 
 -- What a model's file had besides the graph. One graph may come from several files.
@@ -47,6 +48,7 @@ CREATE TABLE weight (
     layer INTEGER NOT NULL, original INTEGER NOT NULL, is_statistic INTEGER NOT NULL,
     distribution TEXT NOT NULL, a, b, -- of no type, as in `constant`
     frozen INTEGER NOT NULL DEFAULT 0, no_decay INTEGER NOT NULL DEFAULT 0,
+    slab_axis INTEGER NOT NULL DEFAULT 0, slab_length INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (model_id, position)
 ) WITHOUT ROWID;
 
@@ -167,7 +169,9 @@ CREATE TABLE plan (
     -- Columns that a migration adds come last.
     sharded INTEGER NOT NULL DEFAULT 0,
     norm_replicas INTEGER NOT NULL DEFAULT 1, -- that share norm groups
-    extrapolations TEXT NOT NULL DEFAULT ''
+    extrapolations TEXT NOT NULL DEFAULT '',
+    splits INTEGER NOT NULL DEFAULT 1,
+    graph_id INTEGER REFERENCES model -- the search's model, or with splits a graph made from it
 );
 
 CREATE TABLE baseline (
@@ -237,14 +241,14 @@ SELECT plan.id AS plan_id, search_id, study_id, profile_id,
        coalesce(nullif(machine.name, ''), machine.cpu_model) AS machine, extrapolated,
        place, plan.id = default_plan_id AS is_default,
        plan.strategy, partitions, replicas, micro_batches, threads, schedule, recompute,
-       partitions * replicas * threads AS cores, plan.hosts, plan.oversubscribed,
+       partitions * replicas * plan.splits * threads AS cores, plan.hosts, plan.oversubscribed,
        predicted_step_s, predicted_low_s, predicted_high_s,
        predicted_peak_bytes, predicted_host_bytes,
        run.id AS run_id, run.step_s AS measured_step_s,
        CASE WHEN run.id IS NULL THEN 'simulated' ELSE 'measured' END AS evidence,
        sharded, norm_replicas, extrapolations, node_spread,
        calibration_runs, iif(calibration_runs, calibration_speed, NULL) AS calibration_speed,
-       precision
+       precision, plan.splits
 FROM plan
 JOIN search ON search.id = search_id
 JOIN model ON model.id = model_id
@@ -269,10 +273,9 @@ SELECT plan_id, unit.position AS unit, layer.name AS layer, op, unit.shape, chun
        rounds AS sends_bf16
 FROM plan_chunk
 JOIN plan ON plan.id = plan_id
-JOIN search ON search.id = search_id
-JOIN unit ON unit.model_id = search.model_id
+JOIN unit ON unit.model_id = graph_id
          AND unit.position BETWEEN first_unit AND first_unit + unit_count - 1
-JOIN layer ON layer.model_id = search.model_id AND layer.position = unit.layer
+JOIN layer ON layer.model_id = graph_id AND layer.position = unit.layer
 JOIN plan_kernel USING (plan_id, partition, kind);
 
 CREATE VIEW traces AS

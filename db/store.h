@@ -24,7 +24,8 @@ void load_profile(struct database *db, int64_t id, const struct graph *graph,
 int64_t find_profile(struct database *db, const struct machine *machine,
                      const struct versions *versions);
 
-/* Gives the search and its plans their ids. Its model and profile must be stored. */
+/* Gives the search and its plans their ids. Its model and profile must be stored; a split
+ * graph need not be. */
 void store_search(struct database *db, const struct graph *graph, struct search *search,
                   struct search_result *result);
 void load_search(struct database *db, int64_t id, struct search *search);
@@ -41,6 +42,7 @@ bool find_plan(struct database *db, int64_t wanted, int64_t *id, struct error *e
 
 /* Each is 0 where there is none. */
 int64_t find_search_of(struct database *db, int64_t plan_id);
+int64_t find_model_of(struct database *db, int64_t plan_id); /* the graph that it runs */
 int64_t find_candidate(struct database *db, int64_t search_id, int place);
 int64_t find_baseline(struct database *db, int64_t search_id, enum baseline baseline);
 

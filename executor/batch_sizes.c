@@ -30,7 +30,8 @@ bool trainer_load(struct trainer *trainer, const char *path, struct error *err)
 {
     const struct execution *execution = &trainer->stage.execution;
     bool leads = comm_rank(execution->world) == 0;
-    struct weights_file *file = leads ? execution->files->open(path, execution->graph, err) : NULL;
+    struct weights_file *file =
+        leads ? execution->files->open(path, graph_source(execution->graph), err) : NULL;
     struct weights_source source = {
         .read = read_slice,
         .context = (const void *)&file,

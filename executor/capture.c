@@ -15,6 +15,8 @@ struct piece {
 static void keep(const struct batch *batch, const struct unit *unit, enum capture_kind kind,
                  const float *values, size_t floats)
 {
+    if (batch->split)
+        return; /* the first split has the same */
     struct capture *capture = batch->exchange.context;
     struct piece piece = {.array = (size_t)unit_port(unit) * CAPTURE_KINDS + kind,
                           .first = (size_t)(capture->first + batch->first),

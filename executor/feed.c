@@ -33,9 +33,8 @@ struct feed {
 };
 
 /* Where the model does not tell, few values along the first axis and many along the others do. */
-static bool has_channels_first(const struct unit *input)
+static bool has_channels_first(const struct unit *input, const struct shape *shape)
 {
-    const struct shape *shape = unit_shape(input);
     if (*unit_input(input)->channels)
         return text_equal(unit_input(input)->channels, "first");
     return shape->rank == 3 && shape->dims[0] <= 4 && shape->dims[1] > 4 && shape->dims[2] > 4;
@@ -45,7 +44,8 @@ static struct data_port port_of(const struct graph *graph, int index)
 {
     const struct unit *unit = &graph->units[index];
     const struct loss_settings *loss = unit_loss(unit);
-    const struct shape *shape = unit_shape(unit);
+    struct shape whole = unit->op->is_input ? shape_of(unit_input(unit)->shape) : *unit_shape(unit);
+    const struct shape *shape = &whole;
     struct data_port port = {.dims = {shape->rank},
                              .is_target = !unit->op->is_input,
                              .unscaled = unit_input(unit)->unscaled,
@@ -57,8 +57,21 @@ static struct data_port port_of(const struct graph *graph, int index)
                              .ignored_class = loss->ignored_class};
     for (int i = 0; i < shape->rank; i++)
         port.dims.at[i] = shape->dims[i];
-    port.channels_first = !port.is_target && has_channels_first(unit);
+    port.channels_first = !port.is_target && has_channels_first(unit, shape);
     return port;
+}
+
+/* The values of each sample that this rank has of an input. They are none if all its slab's rows
+ * are spare. */
+static struct data_run run_of(const struct feed *feed, const struct unit *input)
+{
+    const struct execution *execution = feed->execution;
+    struct shape whole = shape_of(unit_input(input)->shape);
+    size_t floats = unit_target_floats(input);
+    int split = layout_split_of(&execution->plan->layout, comm_rank(execution->world));
+    size_t first =
+        MIN(unit_input(input)->slab_count ? floats * (size_t)split : 0, shape_elements(&whole));
+    return (struct data_run){first, MIN(floats, shape_elements(&whole) - first)};
 }
 
 static int port_index(const struct feed *feed, const struct unit *unit)
@@ -107,7 +120,10 @@ static struct data_port *find_ports(struct feed *feed, struct dataset_request *r
         if (!unit_reads_data(unit) || unit_port(unit) == NO_PORT ||
             plan_partition_of(plan, u) != partition)
             continue;
-        ports[port_index(feed, unit)].needed = true;
+        struct data_port *port = &ports[port_index(feed, unit)];
+        if (unit->op->is_input)
+            port->run = run_of(feed, unit);
+        port->needed = !unit->op->is_input || port->run.count;
         if (unit->op->is_loss)
             ports[port_index(feed, unit) + outputs].needed = true;
     }
@@ -297,6 +313,10 @@ static size_t floats_read(const struct graph *graph, int u)
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
     const struct feed *feed = batch->exchange.context;
+    if (unit->op->is_input && run_of(feed, unit).count < unit_target_floats(unit))
+        memset(values, 0, (size_t)batch->samples * unit_target_floats(unit) * sizeof *values);
+    if (unit->op->is_input && !run_of(feed, unit).count)
+        return;
     read_batch(batch, dataset_read, port_index(feed, unit), values, unit_target_floats(unit),
                feed->decodes && port_index(feed, unit) == 0);
 }
@@ -357,7 +377,8 @@ static double time_sample(struct feed *feed, int64_t sample, float *values)
     struct error left_to_its_step;
     double start_s = process_now_s();
     for (int u = 0; u < graph->unit_count; u++)
-        if (floats_read(graph, u) && plan_partition_of(plan, u) == partition)
+        if (floats_read(graph, u) && plan_partition_of(plan, u) == partition &&
+            (!graph->units[u].op->is_input || run_of(feed, &graph->units[u]).count))
             dataset_read(feed->data, feed->workspaces[0], port_index(feed, &graph->units[u]), &pick,
                          values, &left_to_its_step);
     return process_now_s() - start_s;

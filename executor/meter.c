@@ -263,6 +263,8 @@ static void add_rows(const struct metric *metric, const struct metered_rows *row
 static void observe(const struct batch *batch, const struct unit *unit, const float *values,
                     const float *mask)
 {
+    if (batch->split)
+        return; /* the first split has the same */
     const struct meter *meter = batch->exchange.context;
     const struct metered_output *output = &meter->outputs[unit_port(unit)];
     if (!output->targets)

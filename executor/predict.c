@@ -84,7 +84,7 @@ static void collect(struct predicting *predicting, int port, int samples, struct
     for (int i = 0; i < layout->replicas * layout->micro_batches; i++) {
         int pool = i / sharers;
         int replica = pool / layout->micro_batches * sharers + i % sharers;
-        int owner = layout_rank(layout, output->partition, replica);
+        int owner = layout_rank(layout, output->partition, replica * layout_splits(layout));
         struct span span = span_of(stage, samples, replica, pool % layout->micro_batches);
         size_t bytes = (size_t)span.samples * output->floats * sizeof(float);
         float *values = predicting->foreign;

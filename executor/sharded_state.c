@@ -51,7 +51,7 @@ static void copy_shard(const struct stage *stage, const struct shard *shard, boo
 static void receive_shard(const struct stage *stage, const struct shard *shard, float *keras)
 {
     float *received = NEW(float, shard->count);
-    comm_receive(stage->replicas, shard->replica, received, shard->count * sizeof(float));
+    comm_receive(stage->members, shard->member, received, shard->count * sizeof(float));
     copy_shard(stage, shard, true, received, keras);
     free(received);
 }
@@ -59,12 +59,12 @@ static void receive_shard(const struct stage *stage, const struct shard *shard, 
 void sharded_state_gather(const struct stage *stage, int unit, int index, int array, float *keras)
 {
     for (const struct shard *shard = NULL; (shard = next_shard(stage, unit, index, shard));) {
-        if (stage->replica == 0 && shard->replica == 0)
+        if (stage->member == 0 && shard->member == 0)
             copy_shard(stage, shard, true, array_of(stage, shard, array), keras);
-        else if (stage->replica == 0)
+        else if (stage->member == 0)
             receive_shard(stage, shard, keras);
-        else if (shard->replica == stage->replica)
-            comm_send(stage->replicas, 0, array_of(stage, shard, array),
+        else if (shard->member == stage->member)
+            comm_send(stage->members, 0, array_of(stage, shard, array),
                       shard->count * sizeof(float));
     }
 }
@@ -72,6 +72,6 @@ void sharded_state_gather(const struct stage *stage, int unit, int index, int ar
 void sharded_state_keep(const struct stage *stage, int unit, int index, int array, float *keras)
 {
     for (const struct shard *shard = NULL; (shard = next_shard(stage, unit, index, shard));)
-        if (shard->replica == stage->replica)
+        if (shard->member == stage->member)
             copy_shard(stage, shard, false, array_of(stage, shard, array), keras);
 }

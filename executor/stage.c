@@ -100,11 +100,11 @@ static struct comm *join_group(const struct stage *stage, const struct rank_grou
         return NULL;
     int *ranks = NULL;
     int count = 0;
-    int replicas = rank_group_replicas(group, layout->replicas);
-    int first = stage->replica - stage->replica % replicas;
-    for (int replica = first; replica < first + replicas; replica++)
+    struct member_run run = rank_group_members(group, layout_members(layout), stage->member);
+    for (int m = 0; m < run.count; m++)
         for (int i = 0; i < group->partition_count; i++)
-            *APPEND(ranks, count) = layout_rank(layout, group->partitions[i], replica);
+            *APPEND(ranks, count) =
+                layout_rank(layout, group->partitions[i], run.first + m * run.stride);
     struct comm *comm = comm_subset(stage->execution.world, ranks, count);
     free(ranks);
     return comm;
@@ -151,7 +151,9 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
         (struct stage){.execution = *execution, .group_size = graph_group_size(execution->graph)};
     stage->partition = layout_partition_of(&plan->layout, comm_rank(world));
     stage->replica = layout_replica_of(&plan->layout, comm_rank(world));
-    stage->replicas = comm_split(world, stage->partition, stage->replica);
+    stage->member = layout_member_of(&plan->layout, comm_rank(world));
+    stage->split = layout_split_of(&plan->layout, comm_rank(world));
+    stage->members = comm_split(world, stage->partition, stage->member);
     stage->counts_rows = graph_counts_rows(execution->graph);
     stage->output_count = graph_port_count(execution->graph, true);
     stage->totals = NEW(double, TOTAL_COUNT + stage->output_count);
@@ -162,8 +164,8 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     stage->tables = plan_tables_create(execution->graph, execution->recipe, plan);
     const struct collectives *collectives = &stage->tables.collectives;
     stage->shards = shards_find(execution->graph, collectives, stage->partition);
-    stage->squares =
-        NEW(double, MAX(collectives_norm_count(execution->graph, execution->recipe, plan), 1));
+    stage->norm_count = collectives_norm_count(execution->graph, execution->recipe, plan);
+    stage->squares = NEW(double, MAX(stage->norm_count, 1));
     stage->groups = NEW(struct comm *, collectives->group_count);
     for (int g = 0; g < collectives->group_count; g++)
         stage->groups[g] = join_group(stage, &collectives->groups[g]);
@@ -178,7 +180,7 @@ void stage_destroy(struct stage *stage)
 {
     collective_queue_destroy(stage->queue);
     transfers_destroy(stage->transfers);
-    comm_free(stage->replicas);
+    comm_free(stage->members);
     for (int g = 0; g < stage->tables.collectives.group_count; g++)
         comm_free(stage->groups[g]);
     free(stage->groups);
@@ -221,7 +223,7 @@ void stage_gather_trace(const struct stage *stage, struct run *run)
     const struct comm *world = stage->execution.world;
     struct action_list own = own_trace(stage);
     if (comm_rank(world) != 0) {
-        if (stage->replica == 0)
+        if (stage->member == 0)
             comm_send(world, 0, own.actions, (size_t)own.count * sizeof *own.actions);
         free(own.actions);
         return;

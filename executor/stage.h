@@ -11,7 +11,7 @@
 
 struct stage {
     struct execution execution;
-    int partition, replica, group_size;
+    int partition, member, replica, split, group_size;
     int *units, unit_count;
     struct plan_tables tables;
     struct action_list actions; /* with the times of the latest step */
@@ -25,10 +25,11 @@ struct stage {
     int output_count;
     double *totals; /* the buffer of PURPOSE_TOTALS */
     struct shards shards;
-    double *squares; /* of the gradients: the sums of collectives_norm_count, and at least one */
+    size_t norm_count; /* as collectives_norm_count gives it */
+    double *squares;   /* of the gradients: so many sums, and at least one */
 
-    struct comm *replicas; /* of this partition, for use between steps */
-    struct comm **groups;  /* of the collectives; NULL where this rank is no member */
+    struct comm *members; /* of this partition, for use between steps */
+    struct comm **groups; /* of the collectives; NULL where this rank is no member */
     struct collective_queue *queue;
     struct transfers *transfers;
     int *first_slot; /* for each channel: its sends, and then its receives */

@@ -60,6 +60,7 @@ static void reduce(const struct stage *stage)
         for (int i = 0; i < own->count; i++)
             wait_collective(stage, own->first + i);
     }
+    sums_average_statistics(stage);
 }
 
 /* Shards leave for the other replicas as soon as they have moved, while they are in cache. */
@@ -128,21 +129,23 @@ static struct batch batch_of(struct stepper *stepper, int micro)
                           .before = span.first - pool.first,
                           .after = pool.first + pool.samples - span.first - span.samples,
                           .global_samples = stepper->spec->samples,
+                          .split = stage->split,
                           .training = stepper->spec->training,
                           .seed = stage->execution.seed,
                           .step = stepper->spec->training ? stepper->spec->step
                                                           : (int64_t)~stage->inferences,
                           .exchange = stepper->spec->exchange,
                           .totals = &stepper->sums.own,
-                          .output_losses = stage->totals + TOTAL_COUNT};
+                          .output_losses = stage->split ? NULL : stage->totals + TOTAL_COUNT};
 }
 
 static bool has_work(const struct stage *stage, const struct instruction *instruction,
                      const struct batch *batch)
 {
+    const struct unit *unit = &stage->execution.graph->units[instruction->unit];
     return instruction_computes(instruction) && batch->samples &&
-           (instruction->part != PART_BEFORE || batch->training ||
-            stage->execution.graph->units[instruction->unit].statistics.always);
+           (instruction->part != PART_BEFORE || batch->training || !unit_uses_groups(unit) ||
+            unit->statistics.always);
 }
 
 static void compute(struct stepper *stepper, const struct action *action)
@@ -208,7 +211,7 @@ static void communicate(const struct stepper *stepper, const struct action *acti
     const struct chunk *chunk = &locate(stage, action, regions)->chunk;
     const struct endpoint *end = chunk_endpoint(chunk, action->channel);
     int other = action->chunk == channel->from ? channel->to : channel->from;
-    int peer = layout_rank(&plan->layout, plan->schedule.partition_of[other], stage->replica);
+    int peer = layout_rank(&plan->layout, plan->schedule.partition_of[other], stage->member);
     size_t samples = (size_t)span_of(stepper, action->micro).samples;
 
     activity_note((struct activity){.name = action_names[action->type],

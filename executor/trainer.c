@@ -108,7 +108,8 @@ bool trainer_write(const struct trainer *trainer, const char *path, const char *
                                     .steps =
                                         execution->forward_only ? 0 : optimizer_steps(trainer)};
     struct weights_file *file =
-        leads ? files->create(files->model, path, execution->graph, class_names, &state, err)
+        leads ? files->create(files->model, path, graph_source(execution->graph), class_names,
+                              &state, err)
               : NULL;
     struct weights_sink sink = {.write = write_slice,
                                 .context = file,

@@ -3,6 +3,7 @@
 #include "base/activity.h"
 #include "base/stop.h"
 #include "executor/sharded_state.h"
+#include "graph/rewrites/split.h"
 
 #include <math.h>
 #include <string.h>
@@ -54,6 +55,28 @@ void sums_deliver(const struct stage *stage, const struct collective *collective
     }
 }
 
+void sums_average_statistics(const struct stage *stage)
+{
+    const struct graph *graph = stage->execution.graph;
+    for (const int *u = stage->units; graph->splits && u < stage->units + stage->unit_count; u++) {
+        const struct unit *unit = &graph->units[*u];
+        if (!unit_trains(unit) || graph_divides_weights(graph, unit))
+            continue;
+        for (int w = 0; w < unit->weight_count; w++) {
+            struct trained trained = engine_trained(stage->engine, *u, w);
+            for (size_t i = 0; trained.weight->is_statistic && i < trained.parameter.count; i++)
+                trained.parameter.gradient[i] /= (float)graph->splits;
+        }
+    }
+}
+
+/* Of the ranks that share a replica's samples, the first stands for the weights that all have. */
+static bool counts_weights(const struct stage *stage, int u)
+{
+    const struct graph *graph = stage->execution.graph;
+    return stage->split == 0 || graph_divides_weights(graph, &graph->units[u]);
+}
+
 struct step_sums sums_start(const struct stage *stage)
 {
     memset(stage->totals, 0, (size_t)(TOTAL_COUNT + stage->output_count) * sizeof(double));
@@ -65,11 +88,14 @@ static void fill_totals(const struct stage *stage, const struct step_spec *spec,
 {
     double *totals = sums->totals;
     totals[TOTAL_LOSS] = sums->own.loss;
-    totals[TOTAL_CORRECT] = sums->own.correct;
-    totals[TOTAL_JUDGED] = sums->own.judged;
-    totals[TOTAL_ROWS] = sums->own.counted;
-    for (int i = 0; stage->replica == 0 && i < stage->unit_count; i++)
-        totals[TOTAL_PENALTY] += spec->samples * engine_penalty(stage->engine, stage->units[i]);
+    if (stage->split == 0) {
+        totals[TOTAL_CORRECT] = sums->own.correct;
+        totals[TOTAL_JUDGED] = sums->own.judged;
+        totals[TOTAL_ROWS] = sums->own.counted;
+    }
+    for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
+        if (stage->replica == 0 && counts_weights(stage, *u))
+            totals[TOTAL_PENALTY] += spec->samples * engine_penalty(stage->engine, *u);
     totals[TOTAL_STOP] = spec->stop || stop_requested();
     totals[TOTAL_CHECKPOINT] = spec->checkpoint;
     struct error ignored;
@@ -89,30 +115,45 @@ static double row_scale(const struct stage *stage, const struct step_spec *spec,
 /* Whether the gradients are completed for a sum of their squares, before the update. */
 static bool sums_squares(const struct stage *stage)
 {
-    return collectives_norm_count(stage->execution.graph, stage->execution.recipe,
-                                  stage->execution.plan) > 0;
+    return stage->norm_count > 0;
 }
 
-/* In a sharded plan, the sum that a shard's squares are part of. */
+/* The sum that the squares of a weight, or of a part of one, belong to. */
 static double *squares_of(const struct stage *stage, const struct trained *trained)
 {
     return &stage->squares[trained->optimizer->clip_norm > 0 ? trained->weight->original : 0];
 }
 
-static double *sum_squares(const struct stage *stage, const struct collective *norm, double scale)
+static void complete(const struct stage *stage, const struct trained *trained, double scale,
+                     bool counts)
 {
-    memset(stage->squares, 0, norm->count * sizeof(double));
+    double squares = optimizer_complete(trained, scale);
+    if (trained->optimizer->clip_norm > 0)
+        squares = optimizer_squares(trained);
+    *squares_of(stage, trained) += counts && !trained->is_copy ? squares : 0;
+}
+
+static int trained_count(const struct stage *stage, int u)
+{
+    const struct unit *unit = &stage->execution.graph->units[u];
+    return unit_trains(unit) ? unit->weight_count : 0;
+}
+
+static double *sum_squares(const struct stage *stage, double scale)
+{
+    bool spans_splits = graph_splits_weights(stage->execution.graph);
+    memset(stage->squares, 0, stage->norm_count * sizeof(double));
     for (int i = 0; !stage->execution.plan->layout.sharded && i < stage->unit_count; i++)
-        *stage->squares += engine_complete(stage->engine, stage->units[i], scale);
-    for (int s = 0; s < stage->shards.count; s++) {
-        if (stage->shards.items[s].replica != stage->replica)
-            continue;
-        struct trained trained = sharded_trained(stage, &stage->shards.items[s]);
-        double squares = optimizer_complete(&trained, scale);
-        if (trained.optimizer->clip_norm > 0)
-            squares = optimizer_squares(&trained);
-        *squares_of(stage, &trained) += trained.is_copy ? 0 : squares;
-    }
+        for (int w = 0; w < trained_count(stage, stage->units[i]); w++) {
+            struct trained trained = engine_trained(stage->engine, stage->units[i], w);
+            complete(stage, &trained, scale,
+                     !spans_splits || counts_weights(stage, stage->units[i]));
+        }
+    for (int s = 0; s < stage->shards.count; s++)
+        if (stage->shards.items[s].member == stage->member) {
+            struct trained trained = sharded_trained(stage, &stage->shards.items[s]);
+            complete(stage, &trained, scale, true);
+        }
     return stage->squares;
 }
 
@@ -130,7 +171,7 @@ void *sums_prepare(const struct stage *stage, const struct step_spec *spec,
         fill_totals(stage, spec, sums);
         return sums->totals;
     }
-    return sum_squares(stage, collective, row_scale(stage, spec, sums));
+    return sum_squares(stage, row_scale(stage, spec, sums));
 }
 
 bool update_is_due(const struct step_sums *sums)
@@ -158,7 +199,7 @@ void update_shards(const struct stage *stage, const struct step_spec *spec,
     const struct shards *shards = &stage->shards;
     for (; *next < shards->count && shards->items[*next].gather == gather; ++*next) {
         struct trained trained = sharded_trained(stage, &shards->items[*next]);
-        if (shards->items[*next].replica != stage->replica) {
+        if (shards->items[*next].member != stage->member) {
             optimizer_clear(&trained);
             continue;
         }
@@ -180,13 +221,25 @@ void update_finish_shards(const struct stage *stage)
     }
 }
 
+static void move_by_squares(const struct stage *stage, int u, const struct update *update)
+{
+    for (int w = 0; w < trained_count(stage, u); w++) {
+        struct trained trained = engine_trained(stage->engine, u, w);
+        optimizer_move(&trained, *update, *squares_of(stage, &trained));
+        optimizer_constrain(&trained);
+    }
+}
+
 void update_units(const struct stage *stage, const struct step_spec *spec,
                   const struct step_sums *sums, const struct update *update)
 {
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++) {
         if (!sums_squares(stage))
             engine_complete(stage->engine, *u, row_scale(stage, spec, sums));
-        engine_update(stage->engine, *u, update);
+        if (sums_squares(stage))
+            move_by_squares(stage, *u, update);
+        else
+            engine_update(stage->engine, *u, update);
         refresh(stage, *u);
     }
 }

@@ -19,6 +19,9 @@ void *sums_prepare(const struct stage *stage, const struct step_spec *spec,
 /* Once it is complete: takes the sum wherever else it is needed. */
 void sums_deliver(const struct stage *stage, const struct collective *collective);
 
+/* After the buckets, in which each split has added the whole batch's statistics. */
+void sums_average_statistics(const struct stage *stage);
+
 /* The update follows the step's sums, and is left out if any rank's samples were unsound. */
 bool update_is_due(const struct step_sums *sums);
 struct update update_prepare(const struct stage *stage, const struct step_spec *spec);

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "executor/sharded_state.h"
+#include "executor/weight_slabs.h"
 #include "graph/initializer_part.h"
 
 #include <math.h>
@@ -61,7 +62,7 @@ size_t weights_bytes(const struct graph *graph, const struct optimizer *optimize
     for (int w = 0; w < graph->weight_count; w++)
         if (graph->weights[w].original == w)
             floats +=
-                (size_t)homes[homes[w].keeper].arrays * shape_elements(&graph->weights[w].shape);
+                (size_t)homes[homes[w].keeper].arrays * weight_values(graph_source(graph), w).count;
     free(homes);
     return floats * sizeof(float);
 }
@@ -120,7 +121,7 @@ static void scatter_slice(struct flow *flow, const struct placed_array *placed,
     if (owner != 0 && rank == owner)
         comm_receive(world, 0, values, bytes);
     if (placed->partition == stage->partition)
-        comm_broadcast(stage->replicas, values, bytes);
+        comm_broadcast(stage->members, values, bytes);
 }
 
 static void gather_slice(struct flow *flow, const struct placed_array *placed,
@@ -166,6 +167,64 @@ static void take_back(const struct flow *flow, const struct placed_array *placed
     memset(values, 0, placed->floats * sizeof(float));
 }
 
+/* Each split of the first replica sends its part of the slice. */
+static void gather_slabs(struct flow *flow, const struct placed_array *placed,
+                         struct weight_slice slice, float *own, float *values, struct error *err)
+{
+    const struct execution *execution = &flow->stage->execution;
+    const struct weight *weight = &execution->graph->weights[placed->original];
+    int rank = comm_rank(execution->world);
+    ACTIVITY("saving weights");
+    for (int split = 0; split < execution->graph->splits; split++) {
+        int owner = layout_rank(&execution->plan->layout, placed->partition, split);
+        struct share part = weight_slabs_part(weight, split, slice);
+        if (rank == owner && rank != 0)
+            comm_send(execution->world, 0, own + part.first, part.count * sizeof(float));
+        if (rank != 0)
+            continue;
+        float *received = owner ? NEW(float, part.count) : NULL;
+        if (owner)
+            comm_receive(execution->world, owner, received, part.count * sizeof(float));
+        weight_slabs_copy(weight, split, slice, owner ? received : own + part.first, values, true);
+        free(received);
+    }
+    flow->ok = flow->ok && (rank != 0 || write_slice(flow, slice, values, err));
+}
+
+/* Of a weight that splits divide. `own` is NULL on a rank that takes part without it. */
+static void move_slabs(struct flow *flow, const struct placed_array *placed, float *own,
+                       struct error *err)
+{
+    const struct weight *weight = &flow->stage->execution.graph->weights[placed->original];
+    int split = flow->stage->split;
+    float *values = NEW(float, slice_at(flow, placed, 0).count);
+    for (size_t at = 0; at < placed->floats;) {
+        struct weight_slice slice = slice_at(flow, placed, at);
+        if (flow->sink)
+            gather_slabs(flow, placed, slice, own, values, err);
+        else
+            scatter_slice(flow, placed, slice, values, err);
+        if (own && !flow->sink)
+            weight_slabs_copy(weight, split, slice,
+                              own + weight_slabs_part(weight, split, slice).first, values, false);
+        at += slice.count;
+    }
+    free(values);
+}
+
+static void move_whole(struct flow *flow, const struct placed_array *placed, float *own,
+                       struct error *err)
+{
+    float *foreign = own ? NULL : NEW(float, slice_at(flow, placed, 0).count);
+    for (size_t at = 0; at < placed->floats;) {
+        struct weight_slice slice = slice_at(flow, placed, at);
+        (flow->sink ? gather_slice : scatter_slice)(flow, placed, slice, own ? own + at : foreign,
+                                                    err);
+        at += slice.count;
+    }
+    free(foreign);
+}
+
 static void move_array(struct flow *flow, const struct placed_array *placed, struct error *err)
 {
     const struct stage *stage = flow->stage;
@@ -175,23 +234,14 @@ static void move_array(struct flow *flow, const struct placed_array *placed, str
         ACTIVITY("saving weights");
         sharded_state_gather(stage, placed->unit, placed->index, placed->array, lend(flow, placed));
     }
-    bool mine = here && (!flow->sink || !stage->replica);
+    bool divided = stage->execution.graph->weights[placed->original].slab.length;
+    bool mine = here && (!flow->sink || !(divided ? stage->replica : stage->member));
     if (!mine && (comm_rank(stage->execution.world) != 0 || (!used && !flow->sink)))
         return;
-    float *values = mine ? lend(flow, placed) : NEW(float, slice_at(flow, placed, 0).count);
-    for (size_t at = 0; at < placed->floats;) {
-        struct weight_slice slice = slice_at(flow, placed, at);
-        float *place = mine ? values + at : values;
-        if (flow->sink)
-            gather_slice(flow, placed, slice, place, err);
-        else
-            scatter_slice(flow, placed, slice, place, err);
-        at += slice.count;
-    }
+    float *own = mine ? lend(flow, placed) : NULL;
+    (divided ? move_slabs : move_whole)(flow, placed, own, err);
     if (mine)
-        take_back(flow, placed, values);
-    else
-        free(values);
+        take_back(flow, placed, own);
 }
 
 static bool move_weights(struct flow *flow, struct error *err)
@@ -208,7 +258,7 @@ static bool move_weights(struct flow *flow, struct error *err)
         int keeper = homes[original].keeper;
         int copy = flow->sink ? keeper : w;
         struct placed_array placed = {original, .unit = homes[copy].unit,
-                                      .floats = shape_elements(&graph->weights[w].shape)};
+                                      .floats = weight_values(graph_source(graph), w).count};
         if (placed.unit != NO_UNIT) {
             placed.index = copy - graph->units[placed.unit].first_weight;
             placed.partition = plan_partition_of(execution->plan, placed.unit);
@@ -234,15 +284,24 @@ static void refresh(const struct stage *stage)
     }
 }
 
+static uint64_t key_of(const struct execution *execution, int original)
+{
+    return random_key(execution->seed, RANDOM_WEIGHTS, (uint64_t)original);
+}
+
 void weights_initialize(const struct stage *stage)
 {
     const struct graph *graph = stage->execution.graph;
     ACTIVITY("initializing weights");
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
         for (int i = 0; i < graph->units[*u].weight_count; i++) {
+            int w = graph->units[*u].first_weight + i;
             float *values = engine_lend(stage->engine, *u, i, 0);
-            weights_draw(&stage->execution, weight_values(graph, graph->units[*u].first_weight + i),
-                         values);
+            if (graph->weights[w].slab.length)
+                weight_slabs_draw(&graph->weights[w], &graph->source->weights[w].shape,
+                                  key_of(&stage->execution, w), stage->split, values);
+            else
+                weights_draw(&stage->execution, weight_values(graph, w), values);
             engine_take_back(stage->engine, *u, i, 0, values);
         }
     refresh(stage);
@@ -271,10 +330,9 @@ bool weights_gather(const struct stage *stage, const struct weights_sink *sink, 
 void weights_draw(const struct execution *execution, struct weight_slice slice, float *values)
 {
     int w = execution->graph->weights[slice.weight].original;
-    const struct weight *original = &execution->graph->weights[w];
-    initializer_fill_part(&original->initializer, &original->shape,
-                          random_key(execution->seed, RANDOM_WEIGHTS, (uint64_t)w), slice.first,
-                          slice.count, values);
+    const struct weight *original = &graph_source(execution->graph)->weights[w];
+    initializer_fill_part(&original->initializer, &original->shape, key_of(execution, w),
+                          slice.first, slice.count, values);
 }
 
 bool weights_check_finite(const struct graph *graph, struct weight_slice slice, const float *values,

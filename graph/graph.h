@@ -60,13 +60,20 @@ struct slices {
     double limit; /* of each slice's values, which stands for that of the gradient's; or 0 */
 };
 
+/* The ranks of a split plan each have equally many consecutive places on one axis: a slab. */
+struct slab {
+    int axis;
+    int length; /* of the whole axis, or 0 if every rank has all of it */
+};
+
 struct weight {
     char name[32];
     int layer;
     /* Each call of a shared layer has a copy of its weights, and their gradients are summed. This
      * is the index of the first, which alone is counted and saved. Most weights are their own. */
     int original;
-    struct shape shape;
+    struct shape shape; /* on one rank. Files have that of the graph's source */
+    struct slab slab;
     struct initializer initializer;
     struct weight_rules rules;
     /* A moving statistic. Its "gradient" is the batch's value, which it moves towards. */
@@ -132,6 +139,7 @@ struct graph {
     /* Set by graph_rewrite: the graph as it was built, and the names of what was done to it. */
     struct graph *source;
     char *rewrites;
+    int splits; /* the ranks that share each sample, or 0; see rewrites/split.h */
 
     /* Set by graph_finish. */
     int norm_group;
@@ -222,6 +230,12 @@ static inline bool unit_trains(const struct unit *unit)
 static inline bool weight_is_optimized(const struct weight *weight, const struct unit *unit)
 {
     return !unit->frozen && !weight->frozen && !weight->is_statistic;
+}
+
+/* Whether each rank has only slabs of the unit's weights. */
+static inline bool graph_divides_weights(const struct graph *graph, const struct unit *unit)
+{
+    return unit->weight_count > 0 && graph->weights[unit->first_weight].slab.length > 0;
 }
 
 static inline bool unit_has_weight_pass(const struct unit *unit)

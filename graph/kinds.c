@@ -165,6 +165,8 @@ uint64_t graph_digest(const struct graph *graph)
                     shape_text(&weight->shape).text);
         fields_write(initializer_fields, &weight->initializer, &text);
         fields_write(weight_rule_fields, &weight->rules, &text);
+        if (weight->slab.length)
+            text_append(&text, " slab %d %d", weight->slab.axis, weight->slab.length);
         text_append(&text, "%s%s", weight->frozen ? " frozen" : "",
                     weight->no_decay ? " no_decay" : "");
     }
@@ -177,6 +179,8 @@ uint64_t graph_digest(const struct graph *graph)
     }
     for (int i = 0; i < graph->constant_count; i++)
         text_append(&text, " %a", graph->constants[i]);
+    if (graph->splits)
+        text_append(&text, "\nsplits %d", graph->splits);
     uint64_t hash = text_hash(TEXT_HASH_START, text.chars);
     free(text.chars);
     return hash >> 1;

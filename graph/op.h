@@ -24,6 +24,7 @@ struct statistics {
     double momentum;   /* the share of a moving statistic that stays in each step */
     bool synchronized; /* they are the whole batch's, whatever the norm group */
     size_t sums;       /* doubles that replicas add up for each group that they share, each way */
+    double slab_share; /* unless 0, it measures a slab, which has this share of the rows */
     bool always;       /* it measures in evaluation and prediction too */
     bool counts_rows;  /* a loss whose divisor depends on the data; see graph_finish */
 };

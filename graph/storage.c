@@ -168,7 +168,8 @@ struct graph graph_copy(const struct graph *graph)
 {
     struct graph copy = {.name = copy_text(graph->name),
                          .notes = copy_text(graph->notes),
-                         .precision = graph->precision};
+                         .precision = graph->precision,
+                         .splits = graph->splits};
     for (int l = 0; l < graph->layer_count; l++) {
         struct layer *layer = APPEND(copy.layers, copy.layer_count);
         *layer = graph->layers[l];

@@ -35,6 +35,7 @@ struct batch {
      * of whole norm groups. */
     int before, after;
     int global_samples;
+    int split; /* this rank's number among those that share the samples */
     bool training;
     uint64_t seed;
     int64_t step;

@@ -67,6 +67,7 @@ struct kernel_call {
      * unless the unit always measures. */
     enum pass_part part;
     void *shared;
+    size_t shared_bytes; /* of the collective's whole buffer */
     struct kernel_input *in;
     struct kernel_output *out;
     float *y, *dy; /* the first output's, which instance_run sets */

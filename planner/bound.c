@@ -30,12 +30,18 @@ struct bounds bounds_create(const struct predictor *predictor, const struct pins
     for (int u = 0; u < predictor->graph->unit_count; u++)
         bounds.gradient_bytes +=
             (double)(graph_unit_gradient_floats(predictor->graph, u) * sizeof(float));
-    struct waves waves = waves_find(predictor->graph, 0, predictor->graph->unit_count, 1);
-    bounds.forward_sums = waves.count;
+    struct waves waves = waves_find(&(struct waves_spec){.graph = predictor->graph,
+                                                         .unit_count = predictor->graph->unit_count,
+                                                         .pool_samples = 1,
+                                                         .samples = 1,
+                                                         .shares_groups = true});
     bounds.least_sum_bytes = SIZE_MAX;
     for (const struct wave *wave = waves.items; wave < waves.items + waves.count; wave++) {
+        if (wave->motion)
+            continue;
+        bounds.forward_sums++;
         bounds.backward_sums += wave->backward;
-        bounds.least_sum_bytes = MIN(bounds.least_sum_bytes, wave->sums * sizeof(double));
+        bounds.least_sum_bytes = MIN(bounds.least_sum_bytes, wave->bytes);
     }
     waves_free(&waves);
     return bounds;
@@ -153,7 +159,7 @@ double bound_shape_s(struct bounds *bounds, const struct layout *shape)
 /* The most replicas that may share the optimizer's work and state. */
 static int sharers_of(const struct bounds *bounds, const struct layout *layout)
 {
-    return candidate_may_shard(bounds->pins, layout) ? layout->replicas : 1;
+    return candidate_may_shard(bounds->pins, layout) ? layout_members(layout) : 1;
 }
 
 /* Processes, weights, gradients and optimizer state alone, on the average host. */
@@ -163,7 +169,7 @@ static bool may_fit(const struct bounds *bounds, const struct layout *layout)
     double copies =
         2 + (double)optimizer_state_count(&search->recipe.optimizer) / sharers_of(bounds, layout);
     double processes = (double)bounds->predictor->profile->process_bytes * layout->partitions;
-    return (copies * bounds->gradient_bytes + processes) * layout->replicas / layout->hosts <=
+    return (copies * bounds->gradient_bytes + processes) * layout_members(layout) / layout->hosts <=
            (double)search->machine.memory_bytes;
 }
 

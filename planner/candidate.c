@@ -177,7 +177,7 @@ static struct running_sums sum_units(const struct plan_draft *draft, struct thri
         rates[kind] =
             costs_rates(&predictor->costs, kind, &draft->usage, &draft->choices[thrift.lean][kind]);
     const struct optimizer *optimizer = &predictor->search->recipe.optimizer;
-    int sharers = draft->layout->sharded ? draft->layout->replicas : 1;
+    int sharers = draft->layout->sharded ? layout_members(draft->layout) : 1;
     double copies = 1 + (double)optimizer_state_count(optimizer) / sharers;
     /* Recomputation keeps about the square root, twice: once between segments and once within. */
     double share =
@@ -273,7 +273,7 @@ static bool assess(struct candidate_builder *builder, struct plan *plan, double 
     if (sized)
         predict_memory(builder->predictor, plan);
     /* Batch norm's sums must be found, compiled and priced one by one. */
-    int timing = plan->layout.norm_replicas > 1 ? 3 : 1;
+    int timing = plan->layout.norm_replicas > 1 || plan->layout.splits > 1 ? 3 : 1;
     builder->effort += handled_in(builder, plan) * (timing + (sized ? 3 : 0));
     return sized;
 }
@@ -402,7 +402,7 @@ static struct plan build(struct candidate_builder *builder, const struct layout 
 
 bool candidate_may_shard(const struct pins *pins, const struct layout *layout)
 {
-    return layout->replicas > 1 && pins->shard != SHARD_OFF;
+    return layout_members(layout) > 1 && pins->shard != SHARD_OFF;
 }
 
 bool candidate_build(struct candidate_builder *builder, const struct layout *layout,

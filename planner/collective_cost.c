@@ -43,14 +43,16 @@ static struct placement place_ranks(const struct machine *machine, const struct 
 struct placement placement_of(const struct machine *machine, const struct layout *layout,
                               const struct rank_group *group)
 {
-    int replicas = rank_group_replicas(group, layout->replicas);
-    int count = group->partition_count * replicas;
+    int members = layout_members(layout);
+    struct member_run run = rank_group_members(group, members, 0);
+    int count = group->partition_count * run.count;
+    int spanned = run.count * run.stride;
     struct placement worst = {0};
     /* Placement repeats from host to host, so a host's worth of groups shows every case. */
-    for (int g = 0; g <= layout_ranks_per_host(layout) && g < layout->replicas / replicas; g++) {
-        int first = layout_rank(layout, group->partitions[0], g * replicas);
+    for (int g = 0; g <= layout_ranks_per_host(layout) && g < members / spanned; g++) {
+        int first = layout_rank(layout, group->partitions[0], g * spanned);
         int last = layout_rank(layout, group->partitions[group->partition_count - 1],
-                               (g + 1) * replicas - 1);
+                               (g + 1) * spanned - run.stride);
         int stride = count > 1 ? (last - first) / (count - 1) : 1;
         struct placement own = place_ranks(machine, layout, first, stride, count);
         if (own.hosts > worst.hosts || (own.hosts == worst.hosts && own.tier > worst.tier))
@@ -167,6 +169,19 @@ static struct collective_work hops_work(const struct links *links,
     return total;
 }
 
+/* In each hop some rank of every host has its neighbour on another. */
+static struct collective_work halo_work(const struct links *links,
+                                        const struct algorithm *algorithm,
+                                        const struct placement *placement, double bytes)
+{
+    struct hop_traffic traffic = {
+        .leaving = placement->hosts > 1, .farthest = 1, .stays = placement->most > 1};
+    struct collective_work total = {0};
+    add_work(&total, hop_work(links, placement, traffic, bytes / HALO_SHARES),
+             algorithm->hop_count(placement->ranks));
+    return total;
+}
+
 /* One phase at the window, in which a rank writes and reads so many bytes of it. In each round it
  * also reads a pair of cache lines from every rank. */
 static struct collective_work window_work(const struct links *links,
@@ -232,6 +247,8 @@ static struct collective_work library_work(const struct links *links,
 static struct collective_work work_of(const struct links *links, const struct algorithm *algorithm,
                                       const struct placement *placement, double bytes)
 {
+    if (algorithm->kind == COLLECTIVE_HALO)
+        return halo_work(links, algorithm, placement, bytes);
     if (algorithm->method == METHOD_MPI)
         return library_work(links, placement, bytes);
     return algorithm->method == METHOD_NODE ? node_work(links, algorithm->kind, placement, bytes)
@@ -263,7 +280,7 @@ static double correction(const struct links *links, const struct algorithm *algo
 {
     const struct timed_group *timed = most_similar(links, placement);
     const struct curve *curve = timed ? &timed->seconds[algorithm_index(algorithm)] : NULL;
-    if (!curve || !curve->count)
+    if (!curve || !curve->count || algorithm->kind == COLLECTIVE_HALO)
         return 1;
     struct placement there =
         placement_even(links->machine, timed->hosts, timed->ranks / timed->hosts);
@@ -317,7 +334,7 @@ const struct algorithm *collective_fastest(const struct links *links, enum colle
     for (int a = 0; a < ALGORITHM_COUNT; a++) {
         const struct algorithm *algorithm = algorithm_at(kind, a);
         /* The profiler leaves out an algorithm that cannot run, as `node` without a window. */
-        bool runs = true;
+        bool runs = algorithm_takes(algorithm, placement->ranks, (size_t)bytes / sizeof(float));
         for (int i = 0; i < links->timed_count; i++)
             runs &= links->timed[i].seconds[a].count > 0;
         double seconds =

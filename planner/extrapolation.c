@@ -10,7 +10,7 @@ struct evidence {
     const struct plan *plan;
     struct usage usage;
     int timed_threads, timed_samples;
-    bool described, calibrated;
+    bool described, calibrated, scaled;
 };
 
 static bool is_scaled(const struct evidence *evidence)
@@ -46,6 +46,11 @@ static double thread_doublings(const struct evidence *evidence)
 static double sample_doublings(const struct evidence *evidence)
 {
     return fmax(log2((double)evidence->usage.samples / evidence->timed_samples), 0);
+}
+
+static double scaled_slabs(const struct evidence *evidence)
+{
+    return evidence->scaled;
 }
 
 /* The largest share of the step that a partition spends on messages and collectives. */
@@ -84,6 +89,7 @@ static const struct {
      shared_memory},
     {"threads", "a rank has more threads than were timed", 0.05, thread_doublings},
     {"samples", "a micro-batch has more samples than were timed", 0.025, sample_doublings},
+    {"splits", "the times of slabs are scaled from those of whole layers", 0.1, scaled_slabs},
     {"links", "messages and collectives are modelled, and were not timed on these ranks", 0.25,
      communication},
     {"nodes", "the slowest node follows from the spread of their speeds", 0.5, slowest_host},
@@ -101,6 +107,7 @@ double extrapolations_find(const struct predictor *predictor, struct plan *plan)
                                 .timed_threads = costs_timed_threads(&predictor->costs, threads),
                                 .timed_samples = costs_largest_size(&predictor->costs, threads),
                                 .described = *search->machine.name != '\0',
+                                .scaled = predictor->profile->is_scaled,
                                 .calibrated = search->calibration.runs > 0};
     struct text names = {0};
     double variance = 0;

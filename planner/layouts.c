@@ -39,13 +39,14 @@ static void visit_placements(struct visitor *visitor)
             search->hosts);
     int most = MIN(ranks, search->hosts);
     bool uneven = search->hosts > 1 || search->machine.cores_per_cache < search->machine.cores;
-    int orders = uneven && layout->partitions > 1 && layout->replicas > 1 ? 2 : 1;
+    int orders =
+        uneven && layout->partitions > 1 && layout->replicas > 1 && layout->splits == 1 ? 2 : 1;
     layout->hosts = 0;
     for (int hosts = packed; hosts <= most; hosts = next_rung(hosts, 1, most)) {
         int used = divide_up(ranks, divide_up(ranks, hosts));
         for (int order = used > layout->hosts ? 0 : orders; order < orders; order++) {
             layout->hosts = used;
-            layout->replicas_together = order;
+            layout->replicas_together = order || layout->splits > 1;
             visitor->visit(visitor->context, layout);
         }
     }
@@ -202,8 +203,10 @@ void layouts_visit_shapes(const struct space *space, int threads,
         int count = 0;
         int *replicas = replica_counts(space, slots / p, &count);
         while (count > 0)
-            visit(context, &(struct layout){
-                               .partitions = p, .replicas = replicas[--count], .threads = threads});
+            visit(context, &(struct layout){.partitions = p,
+                                            .replicas = replicas[--count],
+                                            .splits = space_splits(space),
+                                            .threads = threads});
         free(replicas);
     }
 }

@@ -112,7 +112,7 @@ static const struct tier_curves *curves_of(const struct links *links, enum tier 
 /* Placement repeats from host to host, so a host's worth of replicas shows every case. */
 static int replicas_to_try(const struct layout *layout)
 {
-    return MIN(layout->replicas, layout_ranks_per_host(layout) + 1);
+    return MIN(layout_members(layout), layout_ranks_per_host(layout) + 1);
 }
 
 /* Hosts fill one leaf after another, and only the flows that leave theirs are oversubscribed. Where
@@ -127,7 +127,7 @@ double links_crowding(const struct links *links, double flows, int hosts, int ap
 struct route links_between(const struct links *links, const struct layout *layout, int from, int to)
 {
     int per_host = layout_ranks_per_host(layout);
-    int flows = layout->replicas_together ? MIN(layout->replicas, per_host) : 1;
+    int flows = layout->replicas_together ? MIN(layout_members(layout), per_host) : 1;
     int apart = abs(layout_rank(layout, to, 0) - layout_rank(layout, from, 0));
     struct route route = {
         .crowding = links_crowding(links, flows, layout->hosts, divide_up(apart, per_host))};

@@ -66,8 +66,11 @@ struct collective_cost predict_sum(const struct predictor *predictor, const stru
                                    int replicas, double bytes)
 {
     const struct links *links = &predictor->links;
-    struct rank_group group = {
-        .partitions = (int[]){0}, .partition_count = 1, .all_replicas = true, .run = replicas};
+    struct rank_group group = {.partitions = (int[]){0},
+                               .partition_count = 1,
+                               .all_members = true,
+                               .run = replicas * layout_splits(layout),
+                               .stride = layout->splits};
     struct placement placement = placement_of(links->machine, layout, &group);
     const struct algorithm *algorithm = collective_fastest(
         links, COLLECTIVE_ALLREDUCE, predictor->search->allreduce, &placement, bytes);
@@ -150,7 +153,7 @@ static void time_update(struct plan_estimate *estimate, int partition, const str
         return;
     }
     double saving =
-        costs_shard_saving(&estimate->predictor->search->recipe.optimizer, layout->replicas);
+        costs_shard_saving(&estimate->predictor->search->recipe.optimizer, layout_members(layout));
     timings->update_s[partition] += slowdown * rates->move_s * (1 - saving);
     timings->finish_s[partition] += slowdown * (rates->update_s - rates->move_s);
 }
@@ -282,10 +285,11 @@ static void time_collectives(struct plan_estimate *estimate)
     free(joints);
 }
 
-/* Replicas that share norm groups meet at every batch norm, as a rank's threads do. */
+/* Ranks that share norm groups or samples meet at every other layer, as a rank's threads do. */
 static double lockstep(const struct layout *layout)
 {
-    return node_slowest_in_pass((double)layout->threads * MAX(layout->norm_replicas, 1)) /
+    return node_slowest_in_pass((double)layout->threads * layout_norm_replicas(layout) *
+                                layout_splits(layout)) /
            node_slowest_in_pass(layout->threads);
 }
 
@@ -369,8 +373,8 @@ double predict_adjusted(const struct predictor *predictor, const struct plan *pl
     double *slowest = NEW(double, layout->partitions);
     for (int p = 0; p < layout->partitions; p++) {
         double mean = 0;
-        for (int r = 0; r < layout->replicas; r++) {
-            mean += slowdowns[layout_rank(layout, p, r)] / layout->replicas;
+        for (int r = 0; r < layout_members(layout); r++) {
+            mean += slowdowns[layout_rank(layout, p, r)] / layout_members(layout);
             slowest[p] = fmax(slowest[p], slowdowns[layout_rank(layout, p, r)]);
         }
         /* The usual allowance for the slowest core stands, unless the probe saw worse. */

@@ -26,7 +26,13 @@ int space_slots_per_host(const struct space *space, int threads)
 int space_slots(const struct space *space, int threads)
 {
     return MIN(space->search->cores / threads,
-               space->search->hosts * space_slots_per_host(space, threads));
+               space->search->hosts * space_slots_per_host(space, threads)) /
+           space_splits(space);
+}
+
+int space_splits(const struct space *space)
+{
+    return MAX(space->pins.splits, 1);
 }
 
 int space_least_threads(const struct space *space)
@@ -141,8 +147,9 @@ static bool check_cores(const struct space *space, struct error *err)
     const int most_oversubscribed = 4096;
     int threads = space_least_threads(space);
     int64_t ranks = (int64_t)space_partitions(space).least * space_replicas(space).least;
+    ranks = MIN(ranks, INT_MAX) * space_splits(space);
     if (space->pins.oversubscribe)
-        return ranks * threads <= MAX(space->search->cores, most_oversubscribed) ||
+        return ranks <= MAX(space->search->cores, most_oversubscribed) / threads ||
                error_input(err, "even oversubscribing allows at most %d threads in all",
                            most_oversubscribed);
     if (space->search->extrapolated && threads > space->search->machine.cores)
@@ -158,7 +165,7 @@ static bool check_cores(const struct space *space, struct error *err)
                            "this needs %s, and fewer were launched; start hpf-tune without "
                            "mpirun or srun, and it launches its own",
                            text_count(ranks, "rank", "ranks").text);
-    if (ranks > space_slots(space, threads))
+    if (ranks / space_splits(space) > space_slots(space, threads))
         return error_input_coded(err, "pins_exceed_cores", "%s x %s do not fit on %s",
                                  text_count(ranks, "rank", "ranks").text,
                                  text_count(threads, "thread", "threads").text,
@@ -203,7 +210,7 @@ static int *main_threads(const struct space *space, int *count)
     numbers_insert(&threads, count, space_least_threads(space));
     if (space->pins.threads)
         return threads;
-    int ranks = space_partitions(space).least * space_replicas(space).least;
+    int ranks = space_partitions(space).least * space_replicas(space).least * space_splits(space);
     int most = MIN(host_threads(space), space->search->cores / ranks);
     /* Besides a ladder: a cache's worth, and what lets replicas share the groups evenly. */
     int replicas = MIN(groups_of(space), space->search->cores);
@@ -340,8 +347,11 @@ struct profile_point *space_points(const struct space *space, int *count)
     int all_count = 0;
     for (int t = 0; t < thread_count; t++)
         numbers_insert(&all, &all_count, threads[t]);
-    numbers_insert(&all, &all_count, 1);
-    numbers_insert(&all, &all_count, timed_host_threads(space));
+    bool has_baselines = !space->graph->splits;
+    if (has_baselines) {
+        numbers_insert(&all, &all_count, 1);
+        numbers_insert(&all, &all_count, timed_host_threads(space));
+    }
 
     struct space baseline = *space;
     baseline.pins = space_baseline(space, BASELINE_ONE_CORE);
@@ -353,7 +363,7 @@ struct profile_point *space_points(const struct space *space, int *count)
         /* Beside many cores, a fitted line tells well enough what one alone would take. */
         bool fitted = size_count > 1 && !space->search->extrapolated &&
                       timed_host_threads(space) > 4 * all[t];
-        if ((all[t] == 1 && !fitted) || all[t] == timed_host_threads(space))
+        if (has_baselines && ((all[t] == 1 && !fitted) || all[t] == timed_host_threads(space)))
             add_sizes(&baseline, all[t], &sizes, &size_count);
         for (int i = 0; i < size_count; i++)
             *APPEND(points, *count) = (struct profile_point){all[t], sizes[i]};

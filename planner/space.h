@@ -15,7 +15,7 @@ extern const char *const strategy_names[STRATEGY_COUNT];
 
 /* The user's choices. Zero or NULL leaves one to the search. */
 struct pins {
-    int partitions, replicas, micro_batches, threads;
+    int partitions, replicas, splits, micro_batches, threads;
     const char *schedule;
     const char *kernels; /* a family, such as "winograd" */
     enum strategy strategy;
@@ -32,6 +32,9 @@ struct space {
     struct pins pins;
     int most_threads;        /* that can be timed; it limits plans unless they are extrapolated */
     int most_ranks_per_host; /* when mpirun has fixed the world; otherwise 0 */
+    /* Unless NULL, the measured costs of the only split graph that is to be tried. */
+    const struct profile *split_profile;
+    struct split_spec split_spec;
 };
 
 /* Fails, naming the reason, if no layout meets the pins. */
@@ -54,8 +57,9 @@ struct count_range {
 struct count_range space_partitions(const struct space *space);
 struct count_range space_replicas(const struct space *space);
 int space_least_threads(const struct space *space);
+int space_splits(const struct space *space); /* the pin, or 1 */
 
-/* How many ranks of so many threads the cores hold, and those of one host. */
+/* How many ranks of so many threads the cores hold for each split, and how many one host holds. */
 int space_slots(const struct space *space, int threads);
 int space_slots_per_host(const struct space *space, int threads);
 

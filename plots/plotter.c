@@ -31,7 +31,7 @@ static void add_signatures(struct database *db, struct database *file, int64_t p
     struct error err;
     load_search(file, find_search_of(file, plan_id), &search);
     if (database_check(file, &err))
-        load_model(file, search.model_id, &search.recipe, &graph);
+        load_model(file, find_model_of(file, plan_id), &search.recipe, &graph);
     for (int kind = 0; kind < graph.kind_count; kind++)
         worksheet_insert(db, "INSERT INTO signature SELECT count(*), ? FROM signature",
                          (const char *[]){graph.kinds[kind].signature}, 1);

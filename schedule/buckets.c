@@ -13,13 +13,27 @@ struct bucket_cutter {
 static void cut(struct bucket_cutter *cutter, bool all)
 {
     struct collectives *collectives = cutter->collectives;
-    size_t most = algorithm_bucket_values(collectives->replicas);
+    int ranks =
+        rank_group_members(&collectives->groups[cutter->bucket.group], collectives->members, 0)
+            .count;
+    size_t most = algorithm_bucket_values(ranks);
+    if (ranks == 1)
+        cutter->pending = 0;
     while (cutter->pending >= (all ? 1 : most)) {
         cutter->bucket.count = MIN(cutter->pending, most);
         cutter->pending -= cutter->bucket.count;
         cutter->bucket.first = cutter->below + cutter->pending;
         *APPEND(collectives->items, collectives->count) = cutter->bucket;
     }
+}
+
+/* Of weights that splits divide, each slab is summed over its own replicas. */
+static void choose_group(struct bucket_cutter *cutter, struct rank_group group, int stride)
+{
+    group.stride = stride;
+    int index = collectives_add_group(cutter->collectives, group);
+    cut(cutter, index != cutter->bucket.group);
+    cutter->bucket.group = index;
 }
 
 void buckets_add(struct collectives *collectives, const struct graph *graph,
@@ -29,7 +43,7 @@ void buckets_add(struct collectives *collectives, const struct graph *graph,
     bool sharded = plan->layout.sharded;
     struct rank_group group = {.partitions = &plan->schedule.partition_of[chunk],
                                .partition_count = 1,
-                               .all_replicas = true};
+                               .all_members = true};
     struct bucket_cutter cutter = {
         .collectives = collectives,
         .bucket = {.purpose = PURPOSE_BUCKET,
@@ -37,6 +51,9 @@ void buckets_add(struct collectives *collectives, const struct graph *graph,
                        sharded ? COLLECTIVE_REDUCE_SCATTER : COLLECTIVE_ALLREDUCE, "ring"),
                    .group = collectives_add_group(collectives, group)}};
     for (int u = own->first_unit + own->unit_count - 1; u >= own->first_unit; u--) {
+        if (unit_trains(&graph->units[u]))
+            choose_group(&cutter, group,
+                         graph_divides_weights(graph, &graph->units[u]) ? plan->layout.splits : 0);
         cutter.bucket.source = u;
         cutter.below = graph_unit_gradient_floats(graph, u);
         for (int w = graph->units[u].first_weight + graph->units[u].weight_count - 1; cutter.below;

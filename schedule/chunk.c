@@ -19,7 +19,7 @@ bool chunk_keeps_inputs(const struct unit *unit)
 /* How far the passes have come through a chunk's units. */
 struct sequence {
     const struct compiler *compiler;
-    const struct waves *waves; /* NULL unless replicas share norm groups */
+    const struct waves *waves; /* NULL unless ranks share norm groups or samples */
     int *forward_sums;         /* each wave's buffer, from which a replay reads them again */
     bool *final;               /* whether each unit's gradients are */
     int unfinished;            /* all but so many of the chunk's first units are final */
@@ -61,7 +61,7 @@ static void add_sum(const struct sequence *sequence, const struct wave *wave, en
 static int add_cleared_sums(const struct sequence *sequence, const struct wave *wave,
                             enum pass pass)
 {
-    int sums = compiler_add_buffer(sequence->compiler, REGION_WORK, wave->sums * sizeof(double));
+    int sums = compiler_add_buffer(sequence->compiler, REGION_WORK, wave->bytes);
     add_sum(sequence, wave, pass, INSTRUCTION_CLEAR, sums);
     return sums;
 }

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/numbers.h"
 #include "graph/ops/end.h"
+#include "graph/rewrites/split.h"
 #include "schedule/buckets.h"
 
 #include <stdlib.h>
@@ -14,21 +15,21 @@ const char *const purpose_names[PURPOSE_COUNT] = {
     [PURPOSE_NORM] = "the norm of the gradients",
     [PURPOSE_GATHER] = "the replicas' new weights",
     [PURPOSE_BUCKET] = "the sum of the replicas' gradients",
-    [PURPOSE_STATISTICS] = "the sum of batch norm's statistics"};
+    [PURPOSE_STATISTICS] = "the sum of batch norm's statistics",
+    [PURPOSE_SLABS] = "the exchange of a sample's slabs"};
 
-struct collectives collectives_empty(int chunks, int replicas)
+struct collectives collectives_empty(int chunks, int members)
 {
-    return (struct collectives){.replicas = replicas,
-                                .chunk_count = chunks,
-                                .chunks = NEW(struct chunk_collectives, chunks)};
+    return (struct collectives){
+        .members = members, .chunk_count = chunks, .chunks = NEW(struct chunk_collectives, chunks)};
 }
 
 int collectives_add_group(struct collectives *collectives, struct rank_group group)
 {
     for (int g = 0; g < collectives->group_count; g++) {
         const struct rank_group *known = &collectives->groups[g];
-        if (known->all_replicas == group.all_replicas && known->run == group.run &&
-            known->partition_count == group.partition_count &&
+        if (known->all_members == group.all_members && known->run == group.run &&
+            known->stride == group.stride && known->partition_count == group.partition_count &&
             !memcmp(known->partitions, group.partitions,
                     (size_t)group.partition_count * sizeof(int)))
             return g;
@@ -40,11 +41,10 @@ int collectives_add_group(struct collectives *collectives, struct rank_group gro
 
 /* The ring would take two hops for each rank to sum these few values. */
 static void add_short_sum(struct collectives *collectives, enum purpose purpose, int partitions,
-                          bool all_replicas, size_t count)
+                          struct rank_group group, size_t count)
 {
-    struct rank_group group = {.partitions = NEW(int, partitions),
-                               .partition_count = partitions,
-                               .all_replicas = all_replicas};
+    group.partitions = NEW(int, partitions);
+    group.partition_count = partitions;
     for (int p = 0; p < partitions; p++)
         group.partitions[p] = p;
     *APPEND(collectives->items, collectives->count) =
@@ -71,35 +71,70 @@ static void add_tie(struct collectives *collectives, int t)
                                                 : shape_elements(&tie->weight->shape)};
 }
 
-static void add_statistics(struct collectives *collectives, const struct graph *graph,
-                           const struct recipe *recipe, const struct plan *plan, int c)
+static struct collective statistics_of(const struct wave *wave)
 {
+    return (struct collective){.purpose = PURPOSE_STATISTICS,
+                               .algorithm = algorithm_find(COLLECTIVE_ALLREDUCE, "node"),
+                               .count = wave->bytes / sizeof(double),
+                               .always = wave->always,
+                               .doubles = true};
+}
+
+static struct collective slabs_of(const struct wave *wave, bool backward)
+{
+    static const enum collective_kind kinds[][2] = {
+        [SLAB_SUMMED] = {COLLECTIVE_ALLREDUCE, COLLECTIVE_ALLREDUCE},
+        [SLAB_GATHERED] = {COLLECTIVE_ALLGATHER, COLLECTIVE_REDUCE_SCATTER},
+        [SLAB_NEIGHBOURS] = {COLLECTIVE_HALO, COLLECTIVE_HALO}};
+    return (struct collective){.purpose = PURPOSE_SLABS,
+                               .algorithm = algorithm_find(kinds[wave->motion][backward], "ring"),
+                               .count = wave->bytes / sizeof(float),
+                               .always = true};
+}
+
+static void add_waves(struct collectives *collectives, const struct graph *graph,
+                      const struct recipe *recipe, const struct plan *plan, int c)
+{
+    const struct layout *layout = &plan->layout;
     struct waves *waves = &collectives->chunks[c].waves;
-    struct span largest = layout_pool(&plan->layout, recipe->batch, graph_group_size(graph), 0, 0);
-    *waves =
-        waves_find(graph, plan->chunks[c].first_unit, plan->chunks[c].unit_count, largest.samples);
-    struct rank_group group = {.partitions = &plan->schedule.partition_of[c],
-                               .partition_count = 1,
-                               .all_replicas = true,
-                               .run = plan->layout.norm_replicas};
+    int group_size = graph_group_size(graph);
+    int splits = layout_splits(layout);
+    *waves = waves_find(&(struct waves_spec){
+        .graph = graph,
+        .first_unit = plan->chunks[c].first_unit,
+        .unit_count = plan->chunks[c].unit_count,
+        .pool_samples = layout_pool(layout, recipe->batch, group_size, 0, 0).samples,
+        .samples = layout_span(layout, recipe->batch, group_size, 0, 0).samples,
+        .shares_groups = layout->norm_replicas > 1});
     for (struct wave *wave = waves->items; wave < waves->items + waves->count; wave++) {
-        struct collective sum = {.purpose = PURPOSE_STATISTICS,
-                                 .algorithm = algorithm_find(COLLECTIVE_ALLREDUCE, "node"),
-                                 .group = collectives_add_group(collectives, group),
-                                 .count = wave->sums,
-                                 .repeats = true,
-                                 .always = wave->always,
-                                 .doubles = true};
+        struct rank_group group = {.partitions = &plan->schedule.partition_of[c],
+                                   .partition_count = 1,
+                                   .all_members = true,
+                                   .run =
+                                       splits * (wave->motion ? 1 : layout_norm_replicas(layout)),
+                                   .stride = wave->spans_splits || splits == 1 ? 0 : splits};
         wave->collective = collectives->count;
-        for (int i = 0; i <= wave->backward; i++)
+        for (int backward = 0; backward <= wave->backward; backward++) {
+            struct collective sum = wave->motion ? slabs_of(wave, backward) : statistics_of(wave);
+            sum.group = collectives_add_group(collectives, group);
+            sum.repeats = true;
             *APPEND(collectives->items, collectives->count) = sum;
+        }
     }
+}
+
+/* The ranks that hold different gradients of one replica, or of all if they are sharded. */
+static struct rank_group norm_members(const struct graph *graph, const struct layout *layout)
+{
+    if (layout->sharded || !graph_splits_weights(graph))
+        return (struct rank_group){.all_members = layout->sharded};
+    return (struct rank_group){.all_members = true, .run = layout->splits};
 }
 
 size_t collectives_norm_count(const struct graph *graph, const struct recipe *recipe,
                               const struct plan *plan)
 {
-    if (recipe->optimizer.clip_norm > 0 && plan->layout.sharded)
+    if (recipe->optimizer.clip_norm > 0 && (plan->layout.sharded || graph_splits_weights(graph)))
         return (size_t)graph->weight_count;
     return recipe->optimizer.global_clip_norm > 0;
 }
@@ -108,26 +143,28 @@ struct collectives collectives_find(const struct graph *graph, const struct reci
                                     const struct plan *plan)
 {
     const struct schedule *schedule = &plan->schedule;
-    struct collectives collectives = collectives_empty(schedule->chunks, plan->layout.replicas);
+    struct collectives collectives =
+        collectives_empty(schedule->chunks, layout_members(&plan->layout));
     collectives.ties = ties_find(graph, plan);
-    add_short_sum(&collectives, PURPOSE_TOTALS, schedule->partitions, true,
+    add_short_sum(&collectives, PURPOSE_TOTALS, schedule->partitions,
+                  (struct rank_group){.all_members = true},
                   TOTAL_COUNT + (size_t)graph_port_count(graph, true));
     for (int t = 0; t < collectives.ties.count; t++)
         add_tie(&collectives, t);
     size_t norms = collectives_norm_count(graph, recipe, plan);
     if (norms)
-        add_short_sum(&collectives, PURPOSE_NORM, schedule->partitions, plan->layout.sharded,
-                      norms);
+        add_short_sum(&collectives, PURPOSE_NORM, schedule->partitions,
+                      norm_members(graph, &plan->layout), norms);
     for (int c = 0; c < schedule->chunks; c++) {
         struct chunk_collectives *own = &collectives.chunks[c];
         own->first = collectives.count;
-        if (collectives.replicas > 1)
+        if (collectives.members > 1)
             buckets_add(&collectives, graph, plan, c);
         own->count = collectives.count - own->first;
         if (plan->layout.sharded)
             buckets_add_gathers(&collectives, c);
-        if (plan->layout.norm_replicas > 1)
-            add_statistics(&collectives, graph, recipe, plan, c);
+        if (plan->layout.norm_replicas > 1 || plan->layout.splits > 1)
+            add_waves(&collectives, graph, recipe, plan, c);
     }
     collectives_choose(&collectives, plan);
     return collectives;
@@ -152,7 +189,8 @@ void collectives_choose(struct collectives *collectives, const struct plan *plan
 {
     for (int c = 0; c < collectives->count; c++) {
         const struct algorithm *chosen = plan_algorithm(plan, collectives_choice(collectives, c));
-        if (chosen)
+        if (chosen &&
+            algorithm_takes(chosen, collectives_ranks(collectives, c), collectives->items[c].count))
             collectives->items[c].algorithm = chosen;
     }
 }
@@ -178,11 +216,11 @@ int rank_group_place(const struct rank_group *group, int partition)
     return -1;
 }
 
-int rank_group_replicas(const struct rank_group *group, int replicas)
+struct member_run rank_group_members(const struct rank_group *group, int members, int member)
 {
-    if (!group->all_replicas)
-        return 1;
-    return group->run ? group->run : replicas;
+    int run = !group->all_members ? 1 : group->run ? group->run : members;
+    int stride = MAX(group->stride, 1);
+    return (struct member_run){member - member % run + member % stride, stride, run / stride};
 }
 
 const struct rank_group *collectives_group(const struct collectives *collectives, int index)
@@ -193,7 +231,7 @@ const struct rank_group *collectives_group(const struct collectives *collectives
 int collectives_ranks(const struct collectives *collectives, int index)
 {
     const struct rank_group *group = collectives_group(collectives, index);
-    return group->partition_count * rank_group_replicas(group, collectives->replicas);
+    return group->partition_count * rank_group_members(group, collectives->members, 0).count;
 }
 
 size_t collective_value_bytes(const struct collective *collective)

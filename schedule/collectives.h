@@ -16,6 +16,7 @@ enum purpose {
     PURPOSE_BUCKET, /* a range of one chunk's gradients, over its replicas; programs start these */
     PURPOSE_STATISTICS, /* of a wave of batch norms, over the replicas that share their groups */
     PURPOSE_GATHER,     /* the new weights of a sharded bucket; the update starts these */
+    PURPOSE_SLABS,      /* what the ranks that share a sample hand each other */
     PURPOSE_COUNT
 };
 
@@ -35,11 +36,12 @@ enum total {
     TOTAL_COUNT
 };
 
-/* The ranks of some partitions: those of all replicas, or a separate group in each replica. */
+/* The ranks of some partitions: all their members, or a separate group for each member. */
 struct rank_group {
     int *partitions, partition_count; /* ascending */
-    bool all_replicas;
-    int run; /* unless 0, each run of so many of all the replicas is a separate group */
+    bool all_members;
+    int run;    /* unless 0, each run of so many of all the members is a separate group */
+    int stride; /* unless 0, so is each set of those that are so far apart */
 };
 
 struct collective {
@@ -59,13 +61,14 @@ struct collective {
 
 struct chunk_collectives {
     int first, count;   /* those that its program starts once a step */
-    struct waves waves; /* none unless replicas share norm groups */
+    struct waves waves; /* none unless its ranks share norm groups or samples */
 };
 
 struct collectives {
     struct collective *items;
     struct rank_group *groups; /* no two alike */
-    int count, group_count, chunk_count, replicas;
+    int count, group_count, chunk_count;
+    int members; /* of a partition */
     struct chunk_collectives *chunks;
     struct ties ties;
 };
@@ -82,14 +85,19 @@ void collectives_choose(struct collectives *collectives, const struct plan *plan
 struct algorithm_choice collectives_choice(const struct collectives *collectives, int index);
 
 /* Without a graph: none until they are appended. The second gives a group's number. */
-struct collectives collectives_empty(int chunks, int replicas);
+struct collectives collectives_empty(int chunks, int members);
 int collectives_add_group(struct collectives *collectives, struct rank_group group);
 
 /* A partition's place among a group's, or -1. */
 int rank_group_place(const struct rank_group *group, int partition);
 
-/* How many consecutive replicas a group has. Its first is a multiple of that. */
-int rank_group_replicas(const struct rank_group *group, int replicas);
+/* The members of a partition that are in a group: `count` of them, `stride` apart. */
+struct member_run {
+    int first, stride, count;
+};
+
+/* Those that are in the same group as `member`, of so many in all. */
+struct member_run rank_group_members(const struct rank_group *group, int members, int member);
 
 const struct rank_group *collectives_group(const struct collectives *collectives, int index);
 int collectives_ranks(const struct collectives *collectives, int index);
@@ -98,7 +106,7 @@ size_t collective_value_bytes(const struct collective *collective);
 bool collectives_is_gather_of(const struct collectives *collectives, int index, int partition);
 
 /* How many sums of squares the optimizer needs from other ranks: one if it clips by the global
- * norm, and one for each of the graph's weights if it clips each and they are sharded. */
+ * norm, and one for each of the graph's weights if it clips each and ranks have parts of them. */
 size_t collectives_norm_count(const struct graph *graph, const struct recipe *recipe,
                               const struct plan *plan);
 

@@ -2,7 +2,6 @@
 
 #include "base/numbers.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 void plan_free(struct plan *plan)
@@ -41,7 +40,8 @@ const char *plan_allreduce(const struct plan *plan)
 {
     const struct algorithm_choice *longest = plan->algorithms;
     for (int i = 1; i < plan->algorithm_count; i++)
-        if (plan->algorithms[i].most_bytes > longest->most_bytes)
+        if (plan->algorithms[i].most_bytes > longest->most_bytes &&
+            plan->algorithms[i].kind != COLLECTIVE_HALO)
             longest = &plan->algorithms[i];
     if (plan->algorithm_count)
         return longest->algorithm->name;
@@ -90,7 +90,17 @@ size_t breakdown_bytes(const struct breakdown *breakdown)
 
 int layout_ranks(const struct layout *layout)
 {
-    return layout->partitions * layout->replicas;
+    return layout->partitions * layout_members(layout);
+}
+
+int layout_splits(const struct layout *layout)
+{
+    return MAX(layout->splits, 1);
+}
+
+int layout_members(const struct layout *layout)
+{
+    return layout->replicas * layout_splits(layout);
 }
 
 int layout_norm_replicas(const struct layout *layout)
@@ -108,20 +118,30 @@ int layout_ranks_per_host(const struct layout *layout)
     return divide_up(layout_ranks(layout), layout->hosts);
 }
 
-int layout_rank(const struct layout *layout, int partition, int replica)
+int layout_rank(const struct layout *layout, int partition, int member)
 {
-    return layout->replicas_together ? partition * layout->replicas + replica
-                                     : replica * layout->partitions + partition;
+    return layout->replicas_together ? partition * layout_members(layout) + member
+                                     : member * layout->partitions + partition;
 }
 
 int layout_partition_of(const struct layout *layout, int rank)
 {
-    return layout->replicas_together ? rank / layout->replicas : rank % layout->partitions;
+    return layout->replicas_together ? rank / layout_members(layout) : rank % layout->partitions;
+}
+
+int layout_member_of(const struct layout *layout, int rank)
+{
+    return layout->replicas_together ? rank % layout_members(layout) : rank / layout->partitions;
 }
 
 int layout_replica_of(const struct layout *layout, int rank)
 {
-    return layout->replicas_together ? rank % layout->replicas : rank / layout->partitions;
+    return layout_member_of(layout, rank) / layout_splits(layout);
+}
+
+int layout_split_of(const struct layout *layout, int rank)
+{
+    return layout_member_of(layout, rank) % layout_splits(layout);
 }
 
 enum tier layout_tier(const struct layout *layout, const struct machine *machine, int rank_a,
@@ -137,20 +157,24 @@ enum tier layout_tier(const struct layout *layout, const struct machine *machine
 
 const char *layout_strategy(const struct layout *layout)
 {
-    if (layout->partitions == 1)
+    if (layout->partitions == 1 && layout_splits(layout) == 1)
         return layout->replicas == 1 ? "sequential" : "data";
     return layout->replicas == 1 ? "model" : "hybrid";
 }
 
 struct phrase layout_text(const struct layout *layout)
 {
+    struct text text = {0};
+    text_append(&text, "%s x %s", text_count(layout->partitions, "partition", "partitions").text,
+                text_count(layout->replicas, "replica", "replicas").text);
+    if (layout->splits > 1)
+        text_append(&text, " x %d splits", layout->splits);
+    text_append(&text, " x %s, %s, %s%s", text_count(layout->threads, "thread", "threads").text,
+                text_count(layout->micro_batches, "micro-batch", "micro-batches").text,
+                layout->schedule, layout->sharded ? ", sharded" : "");
     struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.15s x %.15s x %.12s, %.19s, %.15s%s",
-             text_count(layout->partitions, "partition", "partitions").text,
-             text_count(layout->replicas, "replica", "replicas").text,
-             text_count(layout->threads, "thread", "threads").text,
-             text_count(layout->micro_batches, "micro-batch", "micro-batches").text,
-             layout->schedule, layout->sharded ? ", sharded" : "");
+    TEXT_SET(phrase.text, text.chars);
+    free(text.chars);
     return phrase;
 }
 

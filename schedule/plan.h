@@ -10,6 +10,7 @@
 
 struct layout {
     int partitions, replicas, micro_batches, threads, hosts;
+    int splits; /* ranks that share each sample of a partition; 0 stands for 1 */
     char schedule[16];
     /* Which ranks are neighbours: the replicas of a partition, or else the stages of a pipeline. */
     bool replicas_together;
@@ -46,6 +47,7 @@ struct algorithm_choice {
 
 struct plan {
     int64_t id, search_id;
+    int64_t model_id; /* of its graph, once it is stored */
     struct layout layout;
     bool oversubscribed;
     double predicted_step_s, predicted_low_s, predicted_high_s;
@@ -87,16 +89,23 @@ int layout_ranks(const struct layout *layout);
 int layout_norm_replicas(const struct layout *layout); /* at least 1 */
 int layout_cores(const struct layout *layout);
 int layout_ranks_per_host(const struct layout *layout);
-int layout_rank(const struct layout *layout, int partition, int replica);
+int layout_splits(const struct layout *layout); /* at least 1 */
+
+/* A partition's ranks are its members: the first replica's splits, then the second's, and so on. */
+int layout_members(const struct layout *layout);
+int layout_rank(const struct layout *layout, int partition, int member);
 int layout_partition_of(const struct layout *layout, int rank);
+int layout_member_of(const struct layout *layout, int rank);
 int layout_replica_of(const struct layout *layout, int rank);
+int layout_split_of(const struct layout *layout, int rank);
 enum tier layout_tier(const struct layout *layout, const struct machine *machine, int rank_a,
                       int rank_b);
 
 /* "sequential" (one rank), "data", "model" or "hybrid" */
 const char *layout_strategy(const struct layout *layout);
 
-/* "2 partitions x 1 replica x 1 thread, 8 micro-batches, 1f1b" */
+/* "2 partitions x 1 replica x 1 thread, 8 micro-batches, 1f1b", with any splits after the replicas
+ */
 struct phrase layout_text(const struct layout *layout);
 
 /* Consecutive samples of a batch. */

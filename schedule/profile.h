@@ -57,6 +57,8 @@ struct profile {
      * keep such a profile. */
     int64_t spoiled_at;
 
+    bool is_scaled; /* its costs are derived from those of another graph, and are never stored */
+
     int haste; /* each level measures for a quarter as long, to suit a short training */
 
     size_t process_bytes; /* a rank's resident set without its arena and graph */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/recipe.h"
+#include "graph/rewrites/split.h"
 #include "machine/machine.h"
 #include "schedule/plan.h"
 #include "schedule/profile.h"
@@ -56,7 +57,13 @@ enum baseline { BASELINE_ONE_CORE, BASELINE_ONE_PROCESS, BASELINE_DATA_PARALLEL,
 
 extern const char *const baseline_names[BASELINE_COUNT];
 
+struct split_graph {
+    struct split_spec spec;
+    struct graph graph;
+};
+
 struct search_result {
+    struct split_graph split; /* of the plans that have splits, or empty */
     /* The chosen plan, the other candidates, fastest first, and baselines that are neither. */
     struct plan *plans;
     int plan_count, candidate_count;
@@ -65,5 +72,13 @@ struct search_result {
     struct link_fit *link_fits;
     int unit_fit_count, link_fit_count;
 };
+
+/* The graph that one of its plans runs. `whole` is the search's. */
+static inline const struct graph *search_result_graph(const struct search_result *result,
+                                                      const struct plan *plan,
+                                                      const struct graph *whole)
+{
+    return plan->layout.splits > 1 ? &result->split.graph : whole;
+}
 
 void search_result_free(struct search_result *result);

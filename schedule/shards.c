@@ -6,7 +6,7 @@
 
 static size_t share_floats(const struct collectives *collectives, int gather)
 {
-    return algorithm_share(collectives->items[gather].count, collectives->replicas, 0).count;
+    return algorithm_share(collectives->items[gather].count, collectives->members, 0).count;
 }
 
 /* The weight's `count` values begin at `at`, which counts from where the gather's source does. */
@@ -16,8 +16,8 @@ static void add_weight(struct shards *shards, const struct collectives *collecti
     const struct collective *gather = &collectives->items[shard.gather];
     size_t end = MIN(at + count, gather->first + gather->count);
     for (size_t next = MAX(at, gather->first); next < end; next += shard.count) {
-        shard.replica = (int)((next - gather->first) / share_floats(collectives, shard.gather));
-        struct share share = algorithm_share(gather->count, collectives->replicas, shard.replica);
+        shard.member = (int)((next - gather->first) / share_floats(collectives, shard.gather));
+        struct share share = algorithm_share(gather->count, collectives->members, shard.member);
         size_t within = next - gather->first - share.first;
         shard.first = next - at;
         shard.count = MIN(share.count - within, end - next);

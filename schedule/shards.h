@@ -12,8 +12,8 @@
 #include "schedule/collectives.h"
 
 struct shard {
-    int unit, index; /* the weight */
-    int replica;
+    int unit, index;     /* the weight */
+    int member;          /* of the partition: without splits, a replica */
     int gather;          /* the collective that hands its new values to the other replicas */
     size_t first, count; /* in the weight, as that lies in memory */
     size_t state;        /* where it begins in each of its replica's arrays of state */

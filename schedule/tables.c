@@ -36,10 +36,10 @@ struct plan_tables plan_tables_create(const struct graph *graph, const struct re
     return tables;
 }
 
-struct plan_tables plan_tables_empty(int chunks, int replicas)
+struct plan_tables plan_tables_empty(int chunks, int members)
 {
     return (struct plan_tables){.wiring = wiring_empty(chunks),
-                                .collectives = collectives_empty(chunks, replicas),
+                                .collectives = collectives_empty(chunks, members),
                                 .programs = NEW(struct program, chunks)};
 }
 

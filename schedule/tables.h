@@ -15,6 +15,6 @@ struct plan_tables plan_tables_create(const struct graph *graph, const struct re
                                       const struct plan *plan);
 
 /* Without a graph: no channels, collectives or instructions until they are added. */
-struct plan_tables plan_tables_empty(int chunks, int replicas);
+struct plan_tables plan_tables_empty(int chunks, int members);
 
 void plan_tables_free(struct plan_tables *tables);

@@ -1,5 +1,6 @@
 #include "schedule/waves.h"
 
+#include "base/algorithm.h"
 #include "base/numbers.h"
 
 #include <stdlib.h>
@@ -8,6 +9,12 @@ bool wave_sums_backward(const struct graph *graph, const struct unit *unit)
 {
     return !unit->op->is_loss && unit->needs_gradient &&
            graph->tensors[unit->inputs[0]]->needs_gradient;
+}
+
+static bool meets_others(const struct waves_spec *spec, const struct unit *unit)
+{
+    return unit_uses_groups(unit) ? spec->shares_groups || unit->statistics.slab_share > 0
+                                  : unit_slab_traffic(spec->graph, unit).motion != SLAB_STAYS;
 }
 
 /* A unit's depth is twice the most norms on a path to it, and one more if it is a norm itself. So
@@ -23,8 +30,11 @@ static int compare_depths(const void *a, const void *b)
     return x->depth != y->depth ? x->depth - y->depth : x->unit - y->unit;
 }
 
-static struct unit_depth *sort_by_depth(const struct graph *graph, int first_unit, int unit_count)
+static struct unit_depth *sort_by_depth(const struct waves_spec *spec)
 {
+    const struct graph *graph = spec->graph;
+    int first_unit = spec->first_unit;
+    int unit_count = spec->unit_count;
     struct unit_depth *depths = NEW(struct unit_depth, unit_count);
     for (int i = 0; i < unit_count; i++) {
         const struct unit *unit = &graph->units[first_unit + i];
@@ -34,33 +44,44 @@ static struct unit_depth *sort_by_depth(const struct graph *graph, int first_uni
             if (writer >= 0)
                 depth = MAX(depth, depths[writer].depth + depths[writer].depth % 2);
         }
-        depths[i] = (struct unit_depth){depth + unit_uses_groups(unit), first_unit + i};
+        depths[i] = (struct unit_depth){depth + meets_others(spec, unit), first_unit + i};
     }
     qsort(depths, (size_t)unit_count, sizeof *depths, compare_depths);
     return depths;
 }
 
-struct waves waves_find(const struct graph *graph, int first_unit, int unit_count, int samples)
+static size_t bytes_of(const struct waves_spec *spec, const struct unit *unit)
 {
-    struct waves waves = {.places = NEW(struct wave_place, unit_count)};
-    struct unit_depth *depths = sort_by_depth(graph, first_unit, unit_count);
+    struct slab_traffic traffic = unit_slab_traffic(spec->graph, unit);
+    size_t groups = (size_t)divide_up(spec->pool_samples, graph_unit_group(spec->graph, unit));
+    size_t share = round_up(traffic.floats * (size_t)spec->samples, SHARE_ALIGNMENT);
+    return unit->statistics.sums * groups * sizeof(double) +
+           share * (size_t)traffic.shares * sizeof(float);
+}
+
+struct waves waves_find(const struct waves_spec *spec)
+{
+    struct waves waves = {.places = NEW(struct wave_place, spec->unit_count)};
+    struct unit_depth *depths = sort_by_depth(spec);
     struct wave *wave = NULL;
-    for (int i = 0; i < unit_count; i++) {
-        const struct unit *unit = &graph->units[depths[i].unit];
+    for (int i = 0; i < spec->unit_count; i++) {
+        const struct unit *unit = &spec->graph->units[depths[i].unit];
         waves.places[i] = (struct wave_place){.unit = depths[i].unit, .wave = NO_WAVE};
-        if (!unit_uses_groups(unit))
+        if (!meets_others(spec, unit))
             continue;
-        if (!wave || depths[i - 1].depth != depths[i].depth) {
+        struct wave own = {.begin = i, .motion = unit_slab_traffic(spec->graph, unit).motion};
+        own.spans_splits = own.motion || unit->statistics.slab_share > 0;
+        if (!wave || depths[i - 1].depth != depths[i].depth || wave->motion || own.motion ||
+            wave->spans_splits != own.spans_splits) {
             wave = APPEND(waves.items, waves.count);
-            *wave = (struct wave){.begin = i};
+            *wave = own;
         }
         waves.places[i].wave = waves.count - 1;
-        waves.places[i].first_sum = wave->sums;
+        waves.places[i].first_sum = wave->bytes / sizeof(double);
         wave->end = i + 1;
-        wave->sums +=
-            unit->statistics.sums * (size_t)divide_up(samples, graph_unit_group(graph, unit));
+        wave->bytes += bytes_of(spec, unit);
         wave->always |= unit->statistics.always;
-        wave->backward |= wave_sums_backward(graph, unit);
+        wave->backward |= wave_sums_backward(spec->graph, unit);
     }
     free(depths);
     return waves;

@@ -179,10 +179,10 @@ bool job_run(const struct job *job, const struct comm *team, const struct topolo
     if (ok && comm_rank(team) == 0) {
         db = database_open_files(job->plans, err);
         if (db)
-            load_model_file(db, search.file_id, &graph, &stored);
+            load_model_file(db, search.file_id, graph_source(&graph), &stored);
         ok = db && database_check(db, err);
     }
-    struct weights_files files = model_files_for(&graph, &stored);
+    struct weights_files files = model_files_for(graph_source(&graph), &stored);
     struct reporting reporting = {.job = job};
     struct execution execution = {
         .graph = &graph,

@@ -37,6 +37,7 @@ static const struct axis {
     [AXIS_STRATEGY] = {"strategy", AT(strategy), tune_strategy_word},
     [AXIS_PARTITIONS] = {"partitions", AT(partitions)},
     [AXIS_REPLICAS] = {"replicas", AT(replicas)},
+    [AXIS_SPLITS] = {"splits", AT(splits)},
     [AXIS_THREADS] = {"threads", AT(threads)},
     [AXIS_SCHEDULE] = {"schedule", AT(schedule), tune_schedule_word},
     [AXIS_MICRO_BATCHES] = {"micro-batches", AT(micro_batches)},

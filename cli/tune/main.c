@@ -103,6 +103,8 @@ static const struct option_spec search_specs[] = {
      OPTION_TEXT, AT(lists[AXIS_STRATEGY]), .word = tune_strategy_word},
     {"partitions", "N,...", "pin the ranks in a pipeline", OPTION_TEXT, AT(lists[AXIS_PARTITIONS])},
     {"replicas", "N,...", "pin the number of pipelines", OPTION_TEXT, AT(lists[AXIS_REPLICAS])},
+    {"splits", "N,...", "pin the ranks that share each sample", OPTION_TEXT,
+     AT(lists[AXIS_SPLITS])},
     {"micro-batches", "N,...", "pin the pipeline depth", OPTION_TEXT,
      AT(lists[AXIS_MICRO_BATCHES])},
     {"threads", "N,...", "pin the threads of each rank", OPTION_TEXT, AT(lists[AXIS_THREADS])},

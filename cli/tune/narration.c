@@ -58,18 +58,20 @@ static void on_began(void *context, const struct tune_search *begun)
 static void report_stored(struct narration *narration, const struct tune_search *stored)
 {
     const struct tune_request *request = narration->request;
+    const struct graph *graph =
+        search_result_graph(stored->result, stored->result->plans, stored->graph);
     struct study_row *row = APPEND(narration->rows, narration->row_count);
     *row = answers_row(stored->search, stored->result->plans);
     for (int i = 0; i < narration->row_count && i < stored->answer_count; i++)
         narration->rows[i].answer = stored->answers[i];
     if (narration->json) {
-        row->object = report_search_json(stored->graph, stored->search, stored->result->plans);
+        row->object = report_search_json(graph, stored->search, stored->result->plans);
         json_object_set_new(row->object, "confirmed",
                             report_confirmation_json(stored->confirmation));
         if (!request->goal.samples)
             answers_print_json(row, &request->goal);
     } else if (request->case_count == 1) {
-        report_search(stored->graph, stored->search, stored->result);
+        report_search(graph, stored->search, stored->result);
         report_confirmation(stored->confirmation, stored->result->plans);
         answers_print_plan(row, &request->goal);
     }

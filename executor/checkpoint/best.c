@@ -84,7 +84,8 @@ bool weights_copy_take(struct weights_copy **copy, const struct execution *execu
                        struct weights_source unused, struct error *err)
 {
     bool leads = comm_rank(execution->world) == 0;
-    struct weights_copy *fresh = leads ? create_copy(execution->graph, stem, err) : NULL;
+    struct weights_copy *fresh =
+        leads ? create_copy(graph_source(execution->graph), stem, err) : NULL;
     struct weights_sink sink = {.write = write_weight, .context = fresh, .unused = unused};
     bool ok = comm_agree(execution->world, !leads || fresh, err) &&
               trainer_get_weights(trainer, &sink, err);

@@ -48,7 +48,7 @@ static bool find_start(struct checkpoints *checkpoints, struct checkpoint_file *
     struct phrase reached = {""};
     struct error ignored;
     if (ok && *start && !text_equal(start, given.text) &&
-        checkpoint_file_match(file, execution->graph, &ignored))
+        checkpoint_file_match(file, graph_source(execution->graph), &ignored))
         ok = weights_origin_digest(origin, &reached, err);
     TEXT_SET(checkpoints->identity.start,
              !*start || text_equal(given.text, reached.text) ? start : given.text);
@@ -69,9 +69,9 @@ static bool open_latest(struct checkpoints *checkpoints, struct trainer_state *a
         return error_input_coded(err, "other_run", "cannot resume from %s: %s",
                                  checkpoint_file_path(file), reason.message);
     }
-    if (!best_read(&checkpoints->best, file, execution->graph,
+    if (!best_read(&checkpoints->best, file, graph_source(execution->graph),
                    checkpoints->lock ? checkpoints->stem : NULL, err) ||
-        !checkpoint_file_match(file, execution->graph, err))
+        !checkpoint_file_match(file, graph_source(execution->graph), err))
         return false;
     checkpoints->metrics = json_incref(json_object_get(state, "metrics"));
     const char *version = checkpoint_state_doubt(state, &checkpoints->identity);
@@ -184,7 +184,7 @@ static struct checkpoint_file *begin_file(struct checkpoints *checkpoints,
         json_object_set_new(state, "class_names", json_string(names));
     free(names);
     struct checkpoint_file *file =
-        checkpoint_file_create(path, checkpoints->execution->graph, state, err);
+        checkpoint_file_create(path, graph_source(checkpoints->execution->graph), state, err);
     json_decref(state);
     free(path);
     return file;

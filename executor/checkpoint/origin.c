@@ -12,7 +12,7 @@
 
 static void warn_of_frozen_layers(const struct execution *execution)
 {
-    const struct graph *graph = execution->graph;
+    const struct graph *graph = graph_source(execution->graph);
     const char *first = NULL;
     int frozen = 0;
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++) {
@@ -37,12 +37,12 @@ static bool open_checkpoint(struct weights_origin *origin, const char *path, str
                              ? checkpoint_folder_open(path, origin->execution->progress, err)
                              : checkpoint_file_open(path, &damaged, err);
     return origin->checkpoint &&
-           checkpoint_file_match(origin->checkpoint, origin->execution->graph, err);
+           checkpoint_file_match(origin->checkpoint, graph_source(origin->execution->graph), err);
 }
 
 bool weights_origin_open(struct weights_origin *origin, const char *path, struct error *err)
 {
-    const struct graph *graph = origin->execution->graph;
+    const struct graph *graph = graph_source(origin->execution->graph);
     ACTIVITY("opening the weights");
     origin->sums = NEW(int64_t, graph->weight_count);
     for (int w = 0; w < graph->weight_count; w++)
@@ -121,12 +121,12 @@ static bool read_slice(const void *context, struct weight_slice slice, float *va
         *sum = (int64_t)crc32_z(slice.first ? (uLong)*sum : 0, (const Bytef *)values,
                                 slice.count * sizeof *values);
     }
-    return ok && weights_check_finite(origin->execution->graph, slice, values, err);
+    return ok && weights_check_finite(graph_source(origin->execution->graph), slice, values, err);
 }
 
 static bool take_sum(const struct weights_origin *origin, int weight, struct error *err)
 {
-    const struct graph *graph = origin->execution->graph;
+    const struct graph *graph = graph_source(origin->execution->graph);
     struct weight_slice slice = weight_slice_first(graph, weight, 0);
     float *values = NEW(float, slice.count);
     bool ok = true;
@@ -143,7 +143,7 @@ static bool take_sum(const struct weights_origin *origin, int weight, struct err
 bool weights_origin_digest(const struct weights_origin *origin, struct phrase *digest,
                            struct error *err)
 {
-    const struct graph *graph = origin->execution->graph;
+    const struct graph *graph = graph_source(origin->execution->graph);
     TEXT_SET(digest->text, "initializers");
     if (weights_origin_is_drawn(origin))
         return true;

@@ -65,7 +65,7 @@ static int *members_of(const struct script *script, int collective, int *place)
     for (int rank = 0, count = 0; rank < layout_ranks(layout); rank++) {
         *place = rank == script->rank ? count : *place;
         if (rank_group_place(group, layout_partition_of(layout, rank)) >= 0 &&
-            (group->all_replicas || layout_replica_of(layout, rank) == script->replica))
+            (group->all_members || layout_replica_of(layout, rank) == script->replica))
             members[count++] = rank;
     }
     return members;

@@ -1,5 +1,6 @@
 #include "graph/file/header.h"
 #include "graph/ops/norm_stages.h"
+#include "graph/ops/slab.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -143,6 +144,8 @@ static bool read_unit(struct graph *graph, json_t *item, struct error *err)
     struct unit *added = &graph->units[graph->unit_count - 1];
     if (unit_has_stage(added))
         return error_input(err, "%s: a file cannot hold a stage of a batch norm", op);
+    if (unit_is_split(added))
+        return error_input(err, "%s: a file cannot hold a unit of a split plan", op);
     added->layer = unit.layer;
     if (frozen)
         graph_freeze(graph, added);

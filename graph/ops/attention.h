@@ -27,6 +27,7 @@ struct attention_settings {
     int mask_axes[ATTENTION_MAX_MASKS];
     bool blind_averages; /* a query that sees no key weighs all alike, in place of none */
     bool drops_heads;    /* the scores of a single head lack that axis */
+    int slab_heads;      /* unless 0, its heads are one rank's share of so many */
 };
 
 /* The shape of the scores, with ones in place of the axes that a mask lacks. It is not valid if it

@@ -6,7 +6,7 @@
 // clang-format off
 #define OP_FILES(X)                                                                                \
     X(end) X(arithmetic) X(movement) X(noise) X(norm) X(conv) X(pool) X(image) X(mask)             \
-    X(attention) X(recurrent) X(index) X(batch) X(norm_stages)
+    X(attention) X(recurrent) X(index) X(batch) X(norm_stages) X(slab)
 // clang-format on
 
 #define DECLARATION(file) extern const struct op file##_ops[];

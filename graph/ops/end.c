@@ -1,15 +1,20 @@
 #include "graph/ops/end.h"
 
+#include "base/numbers.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #define INPUT(member) FIELD(struct input_settings, member)
 #define LOSS(member) FIELD(struct loss_settings, member)
 
-static const struct field input_fields[] = {
-    INPUT(port),     FIELD_LIST(struct input_settings, shape),
-    INPUT(unscaled), INPUT(vocabulary),
-    INPUT(channels), {0}};
+static const struct field input_fields[] = {INPUT(port),
+                                            FIELD_LIST(struct input_settings, shape),
+                                            INPUT(unscaled),
+                                            INPUT(vocabulary),
+                                            INPUT(channels),
+                                            INPUT(slab_count),
+                                            {0}};
 
 static const struct field target_fields[] = {
     FIELD(struct target_settings, port), FIELD_LIST(struct target_settings, shape), {0}};
@@ -38,6 +43,8 @@ static bool infer_input(struct op_shapes *shapes, struct error *err)
 {
     const struct input_settings *input = shapes->settings;
     shapes->out[0] = shape_of(input->shape);
+    if (input->slab_count > 0)
+        shapes->out->dims[0] = divide_up(input->shape[0], input->slab_count);
     if (*input->channels && !text_has_word("first last", input->channels))
         return error_input(err, "'channels' must be first or last");
     return input->vocabulary >= 0 || error_input(err, "'vocabulary' must not be negative");

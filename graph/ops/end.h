@@ -19,6 +19,7 @@ struct input_settings {
     bool unscaled;    /* the model rescales or embeds bytes itself */
     int vocabulary;   /* values are whole numbers below this, unless it is zero */
     char channels[8]; /* "first" or "last", where the model is known to take images so */
+    int slab_count;   /* unless 0, the output is one of so many slabs of the first axis */
 };
 
 struct target_settings {

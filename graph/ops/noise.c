@@ -3,11 +3,14 @@
 #include "graph/ops/arithmetic.h"
 
 #define NOISE(member) FIELD(struct noise_settings, member)
+#define SLAB                                                                                       \
+    FIELD_AS("slab_axis", struct noise_settings, slab.axis),                                       \
+        FIELD_AS("slab_length", struct noise_settings, slab.length)
 #define PENALTY(member) FIELD(struct penalty_settings, member)
 
 static const struct field noise_fields[] = {
-    NOISE(rate), NOISE(shared_axes), NOISE(shared_batch), {0}};
-static const struct field gaussian_fields[] = {NOISE(rate), {0}};
+    NOISE(rate), NOISE(shared_axes), NOISE(shared_batch), SLAB, {0}};
+static const struct field gaussian_fields[] = {NOISE(rate), SLAB, {0}};
 static const struct field random_fields[] = {
     FIELD_LIST(struct random_settings, shape), FIELD(struct random_settings, shared_batch), {0}};
 static const struct field penalty_fields[] = {PENALTY(l1), PENALTY(l2), PENALTY(sums), {0}};

@@ -8,6 +8,7 @@ struct noise_settings {
     double rate;       /* or the standard deviation of gaussian_noise */
     int shared_axes;   /* along which values have one draw */
     bool shared_batch; /* all samples have the same draws */
+    struct slab slab;  /* that its tensors are of the whole, whose draws they get */
 };
 
 /* "dropout", "alpha_dropout", "gaussian_dropout" or "gaussian_noise". */

@@ -7,7 +7,8 @@
 #define BATCH                                                                                      \
     FIELD(struct batch_norm_settings, momentum), FIELD(struct batch_norm_settings, synchronized)
 
-static const struct field batch_fields[] = {COMMON, BATCH, {0}};
+static const struct field batch_fields[] = {
+    COMMON, BATCH, FIELD(struct batch_norm_settings, slab_share), {0}};
 static const struct field sequence_fields[] = {NORM(axis), COMMON, BATCH, {0}};
 static const struct field group_fields[] = {
     NORM(axis), COMMON, FIELD(struct group_norm_settings, groups), {0}};
@@ -49,6 +50,7 @@ static bool infer_batch(struct op_shapes *shapes, struct error *err)
     shapes->statistics =
         (struct statistics){.momentum = pow(batch->momentum, (double)shape_elements(&steps)),
                             .synchronized = batch->synchronized,
+                            .slab_share = batch->slab_share,
                             .sums = 2 * (size_t)shape_channels(in)};
     return true;
 }

@@ -15,6 +15,7 @@ struct batch_norm_settings {
     struct norm_settings norm;
     double momentum; /* the moving statistics take one step for each place before `axis` */
     bool synchronized;
+    double slab_share; /* as in its statistics. The slab's spare rows must be zeros */
 };
 
 /* `mask` is shaped as `x` with one channel, or is NO_TENSOR. */

@@ -11,6 +11,7 @@ static const struct field coefficient_fields[] = {COEFFICIENT("scale", batch.nor
                                                   COEFFICIENT("epsilon", batch.norm.epsilon),
                                                   COEFFICIENT("momentum", batch.momentum),
                                                   COEFFICIENT("synchronized", batch.synchronized),
+                                                  COEFFICIENT("slab_share", batch.slab_share),
                                                   COEFFICIENT("channels", channels),
                                                   COEFFICIENT("pixels", pixels),
                                                   {0}};

@@ -2,6 +2,9 @@
 
 #include "graph/ops/builder.h"
 
+/* rewrite.c. A copy with those that `names` lists, and no source. */
+struct graph rewrite_copy(const struct graph *graph, const char *names);
+
 /* fuse.c */
 void rewrite_padding(struct graph *graph);
 void rewrite_epilogues(struct graph *graph);

@@ -16,7 +16,7 @@ static const struct rewrite {
 
 const char all_rewrites[] = REWRITES(NAME);
 
-static struct graph rewritten(const struct graph *graph, const char *names)
+struct graph rewrite_copy(const struct graph *graph, const char *names)
 {
     struct graph copy = graph_copy(graph);
     struct text applied = {0};
@@ -35,7 +35,7 @@ static void number_streams(struct graph *graph)
 {
     for (int u = 0; u < graph->unit_count; u++)
         graph->units[u].stream = u;
-    struct graph fused = rewritten(graph, "padding epilogues norm_activations");
+    struct graph fused = rewrite_copy(graph, "padding epilogues norm_activations");
     for (int u = 0; u < fused.unit_count; u++)
         graph->units[fused.units[u].stream].stream = u;
     graph_free(&fused);
@@ -45,7 +45,7 @@ void graph_rewrite(struct graph *graph, const char *names)
 {
     struct graph *source = COPY(graph, 1);
     number_streams(source);
-    *graph = rewritten(source, names);
+    *graph = rewrite_copy(source, names);
     graph->source = source;
 }
 

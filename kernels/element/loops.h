@@ -87,6 +87,7 @@ struct noise_call {
     enum noise_kind kind;
     int samples;
     size_t pixels, channels;
+    size_t first_index, whole_channels; /* of the sample that these values may be a slab of */
     bool blocked, relu;
     const uint64_t *keys;
     const float *x, *addend; /* NULL stands for ones, and for zeros */

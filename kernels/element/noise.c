@@ -16,6 +16,7 @@ static const struct noise_settings *settings_of(const struct unit *unit)
 struct noise {
     struct noise_call call; /* without its tensors */
     struct shape drawn;     /* the unit's, with 1 for the axes that share their draws */
+    size_t slab_indices;    /* from one rank's first draw to the next one's */
     size_t factors_at;      /* in the scratch, after the keys; zero unless some axes share */
 };
 
@@ -38,6 +39,18 @@ static struct noise_call noise_of(const struct unit *unit)
                                .shift = (float)(gain * selu_floor * (1 - rate))};
 }
 
+static void place_slab(struct noise *noise, const struct noise_settings *settings)
+{
+    struct slab slab = settings->slab;
+    bool is_last = slab.axis == noise->drawn.rank - 1;
+    noise->call.whole_channels = noise->call.channels;
+    if (!slab.length || settings->shared_axes >> slab.axis & 1)
+        return;
+    noise->slab_indices = is_last ? noise->call.channels : shape_elements(&noise->drawn);
+    if (is_last)
+        noise->call.whole_channels = (size_t)slab.length;
+}
+
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     const struct unit *unit = spec->unit;
@@ -49,6 +62,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     noise.call.pixels = shape_pixels(&noise.drawn);
     noise.call.channels = (size_t)shape_channels(&noise.drawn);
     noise.call.blocked = layout_differs_from_plain(&noise.drawn, spec->simd->lanes);
+    place_slab(&noise, settings_of(unit));
     if (spec->pass == PASS_BACKWARD)
         noise.call.pivot = noise.call.shift = 0;
 
@@ -101,6 +115,7 @@ static void apply(const struct noise *noise, const struct kernel_call *call, con
         keys[n] = kernel_random_key(call, shared ? -call->batch->first : n);
     struct noise_call wanted = noise->call;
     wanted.keys = keys;
+    wanted.first_index = noise->slab_indices * (size_t)call->batch->split;
     wanted.x = from;
     wanted.addend = addend;
     wanted.y = to;

@@ -280,6 +280,17 @@ static struct kernel_call call_for(const struct engine *engine, int u, enum pass
     return call;
 }
 
+/* A kernel divides the ranks' sums by its own slab's rows, so each term is scaled to that. */
+static void weigh_slab(const struct kernel_call *call)
+{
+    const struct statistics *statistics = &call->unit->statistics;
+    int groups =
+        divide_up(call->batch->before + call->samples, graph_unit_group(call->graph, call->unit));
+    double *sums = call->shared;
+    for (size_t i = 0; i < statistics->sums * (size_t)groups; i++)
+        sums[i] *= statistics->slab_share;
+}
+
 void engine_run(struct engine *engine, const struct program *program,
                 const struct instruction *instruction, char *const regions[REGION_COUNT],
                 const struct batch *batch)
@@ -310,15 +321,19 @@ void engine_run(struct engine *engine, const struct program *program,
     call.samples = batch->samples;
     call.replay = instruction->replay;
     call.part = instruction->part;
-    if (call.part != PART_WHOLE)
+    if (call.part != PART_WHOLE) {
         call.shared = (char *)program_address(program, instruction->shared, regions) +
                       instruction->shared_offset;
+        call.shared_bytes = program->buffers[instruction->shared].bytes;
+    }
     call.in = in;
     call.out = out;
     call.saved = program_address(program, instruction->saved, regions);
     if (unit->epilogue.residual != NO_TENSOR)
         call.residual = program_address(program, operand[unit->input_count].value, regions);
     instance_run(instance_for(engine, unit->kind, instruction->pass, batch->samples), &call);
+    if (call.part == PART_BEFORE && unit->statistics.slab_share > 0)
+        weigh_slab(&call);
 }
 
 void engine_accumulate(struct engine *engine, int unit, int samples)

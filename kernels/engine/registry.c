@@ -8,7 +8,8 @@
     X(activation) X(rows) X(batch_norm) X(pooled_norm) X(merge) X(reduce)                          \
     X(norm_stages) X(norm_coefficients)                                                            \
     X(matmul) X(movement) X(noise) X(index) X(random)                                              \
-    X(embedding) X(mask) X(attention) X(gate_inputs) X(recurrent) X(loss) X(whole_batch)
+    X(embedding) X(mask) X(attention) X(gate_inputs) X(recurrent) X(loss) X(whole_batch) \
+    X(slab)
 // clang-format on
 
 #define DECLARATION(file) extern const struct kernel file##_kernels[];

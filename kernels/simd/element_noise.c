@@ -21,19 +21,23 @@ INLINE void noise_at(const struct noise_call *call, enum noise_kind kind, uint64
 
 static size_t task_floats(const struct noise_call *call)
 {
-    return call->blocked ? call->pixels * LANES : TASK_FLOATS;
+    if (call->blocked)
+        return call->pixels * LANES;
+    return call->channels == call->whole_channels ? TASK_FLOATS : call->channels;
 }
 
-/* A block of channels, or a stretch of a plain sample. The call is a copy, which stores cannot
- * alias. */
+/* A block of channels, or a stretch of a plain sample whose indices have no gap. The call is a
+ * copy, which stores cannot alias. */
 static void run_task(struct noise_call call, size_t sample, size_t task)
 {
     size_t elements = call.pixels * call.channels;
     size_t first = task * task_floats(&call);
     size_t at = sample * elements + first;
     size_t end = at + MIN(task_floats(&call), elements - first);
-    vec_words index = (vec_words)vec_lanes() + (uint32_t)(call.blocked ? task * LANES : first);
-    uint32_t step = call.blocked ? (uint32_t)call.channels : LANES;
+    size_t plain = first / call.channels * call.whole_channels + first % call.channels;
+    vec_words index = (vec_words)vec_lanes() +
+                      (uint32_t)(call.first_index + (call.blocked ? task * LANES : plain));
+    uint32_t step = call.blocked ? (uint32_t)call.whole_channels : LANES;
     uint64_t key = call.keys[sample];
     for (; call.kind == NOISE_DROP && at + LANES <= end; at += LANES, index += step)
         noise_at(&call, NOISE_DROP, key, index, at, LANES);

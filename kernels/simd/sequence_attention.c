@@ -286,8 +286,12 @@ static void softmax_block(const struct attention_job *job, int block)
 static void drop_block(const struct attention_job *job, int block)
 {
     int sequences = job->plan->sequences;
+    const struct attention_settings *settings = job->settings;
+    int first_head = settings->slab_heads ? job->call->batch->split * settings->heads : 0;
     uint64_t stream = random_bits(kernel_random_key(job->call, job->sequence / sequences),
-                                  head_number(job, job->sequence % sequences));
+                                  (size_t)(job->sequence % sequences) *
+                                          (size_t)MAX(settings->slab_heads, settings->heads) +
+                                      (size_t)(first_head + job->head));
     float rate = (float)job->settings->rate;
     float gain = 1 / (1 - rate);
     vec_words queries = (vec_words)(vec_lanes() + (job->queries.first + block * LANES));

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "db/runs.h"
 #include "planner/predict.h"
+#include "planner/split_costs.h"
 #include "schedule/run_events.h"
 #include "study/results.h"
 
@@ -47,11 +48,28 @@ static void adjust(struct runner *runner, const struct plan *plan, struct run *r
     free(slowdowns);
 }
 
+/* Those that the plan was predicted from. */
+static void load_costs(struct runner *runner, const struct plan *plan)
+{
+    const struct search *search = &runner->search;
+    if (!text_has_word(plan->extrapolations, "splits")) {
+        load_profile(runner->db, search->profile_id, &runner->graph, &runner->profile);
+        return;
+    }
+    struct graph whole;
+    struct profile timed;
+    load_model(runner->db, search->model_id, &search->recipe, &whole);
+    load_profile(runner->db, search->profile_id, &whole, &timed);
+    runner->profile = split_costs_scale(&timed, &whole, &runner->graph);
+    profile_free(&timed);
+    graph_free(&whole);
+}
+
 bool benchmark_measure(struct runner *runner, const struct plan *plan, int steps, struct run *run,
                        struct error *err)
 {
-    if (!runner->profile.id)
-        load_profile(runner->db, runner->search.profile_id, &runner->graph, &runner->profile);
+    if (runner_select(runner, plan->id, err) && !runner->profile.id)
+        load_costs(runner, plan);
     struct training training = runner->request->training;
     training.steps = steps;
     if (!database_check(runner->db, err) ||

@@ -19,12 +19,13 @@ bool runner_select(struct runner *runner, int64_t plan_id, struct error *err)
 {
     struct search *search = &runner->search;
     int64_t search_id = find_search_of(runner->db, plan_id);
-    if (search_id && search_id == search->id)
+    int64_t model_id = find_model_of(runner->db, plan_id);
+    if (search_id && search_id == search->id && model_id == runner->model_id)
         return database_check(runner->db, err);
     struct search before = *search;
     load_search(runner->db, search_id, search);
     free(before.links);
-    bool same_graph = search->model_id == before.model_id &&
+    bool same_graph = model_id == runner->model_id &&
                       search->recipe.norm_group == before.recipe.norm_group &&
                       search->recipe.precision == before.recipe.precision;
     if (!same_graph || search->profile_id != before.profile_id) {
@@ -33,7 +34,8 @@ bool runner_select(struct runner *runner, int64_t plan_id, struct error *err)
     }
     if (!same_graph) {
         graph_free(&runner->graph);
-        load_model(runner->db, search->model_id, &search->recipe, &runner->graph);
+        runner->model_id = model_id;
+        load_model(runner->db, model_id, &search->recipe, &runner->graph);
     }
     return database_check(runner->db, err);
 }

@@ -11,7 +11,8 @@ struct runner {
     struct run_observer observer;
     struct database *db; /* as it was at the start */
     struct search search;
-    struct graph graph;
+    struct graph graph;     /* of the plan that was selected last */
+    int64_t model_id;       /* of that */
     struct profile profile; /* only once a benchmark has needed it */
     struct survey here;
     char tuned_with[PATH_MAX]; /* a host file, which outlasts the search that named it */

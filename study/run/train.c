@@ -12,10 +12,10 @@ static bool check_against_model(const struct runner *runner, const struct traini
                                 struct error *err)
 {
     struct stored_model stored = {0};
-    load_model_file(runner->db, runner->search.file_id, &runner->graph, &stored);
-    bool ok =
-        database_check(runner->db, err) &&
-        (!*training->save || model_files_check_name(training->save, &runner->graph, &stored, err));
+    load_model_file(runner->db, runner->search.file_id, graph_source(&runner->graph), &stored);
+    bool ok = database_check(runner->db, err) &&
+              (!*training->save ||
+               model_files_check_name(training->save, graph_source(&runner->graph), &stored, err));
     stored_model_free(&stored);
     if (ok && !run_request_trains(runner->request) && !*training->weights && !stored.read_weight &&
         runner->graph.weight_count)

@@ -67,13 +67,16 @@ static bool observe_row(const struct tuning *tuning, const struct series_row *ro
     struct space space = tuning->space;
     space.search = &search;
     space.pins.replicas = 0;
+    space.pins.splits = 1;
     if (row->micro_batches > 0)
         space.pins.micro_batches = (int)fmin(row->micro_batches, 1 << 30);
     struct observation observation = {.recipe = search.recipe,
                                       .step_s = row->batch / row->samples_per_s};
     bool ok = find_plan_on_all(&space, &tuning->profile, &observation.plan, err);
-    space.pins = (struct pins){
-        .partitions = 1, .replicas = search.hosts, .threads = search.cores / search.hosts};
+    space.pins = (struct pins){.partitions = 1,
+                               .replicas = search.hosts,
+                               .splits = 1,
+                               .threads = search.cores / search.hosts};
     ok = ok || find_plan_on_all(&space, &tuning->profile, &observation.plan, err);
     if (ok)
         *APPEND(observations->items, observations->count) = observation;
@@ -111,8 +114,8 @@ static void observe_run(const struct tuning *tuning, struct database *db, int64_
     load_run(db, id, &run);
     load_search(db, find_search_of(db, run.plan_id), &own);
     bool alike =
-        run.step_s > 0 && ran_on_target(tuning, &own, &run) &&
-        own.recipe.precision == search->recipe.precision &&
+        run.step_s > 0 && find_model_of(db, run.plan_id) == own.model_id &&
+        ran_on_target(tuning, &own, &run) && own.recipe.precision == search->recipe.precision &&
         (own.recipe.norm_group == search->recipe.norm_group || !graph_uses_groups(tuning->graph)) &&
         text_equal(profile_update_name(&own.recipe.optimizer).text,
                    profile_update_name(&search->recipe.optimizer).text);

@@ -43,7 +43,7 @@ static bool has_shape(const struct confirmation *confirmation, const struct plan
     for (int i = 0; i < confirmation->count; i++) {
         const struct layout *other = &plans[confirmation->finalists[i].index].layout;
         has |= other->partitions == layout->partitions && other->replicas == layout->replicas &&
-               other->threads == layout->threads;
+               other->splits == layout->splits && other->threads == layout->threads;
     }
     return has;
 }

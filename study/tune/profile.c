@@ -170,26 +170,31 @@ static bool measure_more_hosts(struct tuning *tuning, const struct job *first, s
     return measure(tuning, &job, err);
 }
 
-/* Refuses what no timing could make fit. Replicas on other hosts may share a unit's state. */
+/* Refuses what no timing could make fit. Other hosts may share a unit's state, and splits all of
+ * it.
+ */
 static bool check_shapes_fit(const struct tuning *tuning, struct error *err)
 {
     const struct graph *graph = tuning->graph;
     const struct search *search = &tuning->search;
     double limit = (double)search->machine.memory_bytes;
     double states = optimizer_state_count(&search->recipe.optimizer);
+    int splits = graph->splits ? 1 : tuning->space.pins.splits;
+    int sharers = splits ? MIN(splits, search->hosts) : search->hosts;
     double total = 0;
     for (int u = 0; u < graph->unit_count; u++) {
         double weights = (double)(graph_unit_weight_floats(graph, u) * sizeof(float));
         double gradients = (double)(graph_unit_gradient_floats(graph, u) * sizeof(float));
-        double own = weights + gradients * (1 + states / search->hosts);
+        double own = weights + gradients * (1 + states * sharers / search->hosts);
         if (unit_has_weight_pass(&graph->units[u]))
             own += (double)sample_tensor_bytes(graph, u, 1);
-        if (own > limit)
+        if (own / sharers > limit)
             return error_input_coded(err, "needs_memory",
                                      "no plan fits in %s of memory a host; layer '%s' alone takes "
-                                     "at least %s, and a layer lies on one host",
+                                     "at least %s on each of %s",
                                      text_bytes(limit).text, graph_unit_name(graph, u),
-                                     text_bytes(own).text);
+                                     text_bytes(own / sharers).text,
+                                     text_count(sharers, "host", "hosts").text);
         total += weights + gradients * (1 + states);
     }
     return total <= limit * search->hosts ||
@@ -286,6 +291,11 @@ static struct file_path start_from_cache(struct tuning *tuning, int haste)
         path = cache_load(tuning->graph, &tuning->profile);
     }
     return path;
+}
+
+bool tune_complete_profile(struct tuning *tuning, int64_t id, struct error *err)
+{
+    return load_from(tuning, tuning->session->database, id, err) && measure_missing(tuning, err);
 }
 
 bool tune_obtain_profile(struct tuning *tuning, struct error *err)

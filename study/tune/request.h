@@ -11,7 +11,7 @@
 struct tune_case {
     int nodes, cores, batch, batch_per_node, batch_per_core;
     int strategy, schedule; /* the schedule is its generator's index plus one */
-    int partitions, replicas, threads, micro_batches;
+    int partitions, replicas, splits, threads, micro_batches;
     char label[256]; /* tells it from the others, in messages */
 };
 

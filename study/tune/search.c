@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "db/store.h"
+#include "graph/size_limits.h"
 #include "launch/signals.h"
 #include "planner/planner.h"
 #include "schedule/generator.h"
@@ -81,6 +82,7 @@ bool tune_choose_space(struct tuning *tuning, int norm_group, struct error *err)
     *pins =
         (struct pins){.partitions = asked->partitions,
                       .replicas = asked->replicas,
+                      .splits = asked->splits,
                       .micro_batches = asked->micro_batches,
                       .threads = asked->threads,
                       .schedule = asked->schedule ? generator_at(asked->schedule - 1)->name : NULL,
@@ -93,13 +95,14 @@ bool tune_choose_space(struct tuning *tuning, int norm_group, struct error *err)
         !read_cuts(tuning->graph, request->cuts, &tuning->cuts, &pins->cut_count, err))
         return false;
     pins->cuts = tuning->cuts;
-    return space_check(&tuning->space, err);
+    bool may_split = pins->splits ? pins->splits > 1 : tuning->search.cores > 1;
+    return (may_split || graph_fits_rank(tuning->graph, err)) && space_check(&tuning->space, err);
 }
 
 static void warn_of_reference_kernels(const struct tuning *tuning, const struct plan *plan)
 {
     const struct graph *graph = tuning->graph;
-    for (int i = 0; i < tuning->profile.cost_count; i++) {
+    for (int i = 0; plan->layout.splits == 1 && i < tuning->profile.cost_count; i++) {
         const struct unit_cost *cost = &tuning->profile.costs[i];
         if (cost->phase == PHASE_UPDATE || !text_starts_with(cost->implementation, "ref") ||
             !text_equal(cost->kernel, plan->kernels[cost->kind].name[cost->phase]))
@@ -148,6 +151,8 @@ bool tune_find_plans(struct tuning *tuning, struct error *err)
     ok = ok && tune_calibrate(tuning, err) &&
          planner_search(&tuning->space, &tuning->profile, &tuning->result, err);
     tuning->search.search_s = process_now_s() - start_s - tuning->search.profile_s;
+    ok = ok && tune_measure_split(tuning, err);
+    tuning->search.profile_s = process_now_s() - start_s - tuning->search.search_s;
     if (!ok || !store(tuning, err))
         return false;
     signals_defer(deferred);

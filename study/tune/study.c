@@ -2,7 +2,6 @@
 #include "base/numbers.h"
 #include "base/stop.h"
 #include "graph/rewrites/rewrite.h"
-#include "graph/size_limits.h"
 #include "graph/slices.h"
 #include "kernels/bf16.h"
 #include "kernels/engine/registry.h"
@@ -84,7 +83,7 @@ static bool search_case(struct study *study, int index, struct tuning *tuning, s
     shown.bf16_is_unused = !tuning->request->precision && !tuning->search.extrapolated &&
                            tuning->graph->precision == PRECISION_FLOAT32 &&
                            bf16_is_native(simd_select(0));
-    if (!study->norm_group && !study->stored_count)
+    if (!study->norm_group && !study->stored_count && tuning->result.plans->layout.splits == 1)
         shown.group_speedup =
             tuning->result.plans->predicted_step_s /
             planner_step_with_groups(&tuning->space, &tuning->profile, TUNE_TRIAL_GROUP);
@@ -137,8 +136,6 @@ bool tune_study(struct session *session, const struct tune_request *request,
         model->graph.precision = (enum precision)(request->precision - 1);
     graph_rewrite(&model->graph, all_rewrites);
     slices_find(&model->graph, &model->optimizer);
-    if (!graph_fits_rank(&model->graph, err))
-        return false;
     struct study study = {
         .common = {.session = session, .request = request, .graph = &model->graph},
         .observer = observer};

@@ -1,5 +1,5 @@
 /* The parts of tuning, a file each: study.c takes each case through target.c, profile.c,
- * calibrate.c, search.c and confirm.c. */
+ * calibrate.c, search.c, split.c and confirm.c. */
 #pragma once
 
 #include "base/measurements.h"
@@ -50,6 +50,12 @@ void tune_free(struct tuning *tuning);
 /* Loads what has been measured, and measures what the space still needs. If it is stopped, it
  * stores the costs that were finished. */
 bool tune_obtain_profile(struct tuning *tuning, struct error *err);
+
+/* The same for a profile that the session's database has. */
+bool tune_complete_profile(struct tuning *tuning, int64_t id, struct error *err);
+
+/* After the search, which it repeats if the chosen plan has splits that can be timed here. */
+bool tune_measure_split(struct tuning *tuning, struct error *err);
 
 /* The caller frees the rows whatever the result. */
 bool tune_read_series(const struct tune_request *request, struct calibrator *calibrator,

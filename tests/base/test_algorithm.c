@@ -55,7 +55,7 @@ static int check_pattern(const struct algorithm *algorithm, int ranks)
 static void every_pattern_delivers_every_term_once(void **state)
 {
     (void)state;
-    for (enum collective_kind kind = 0; kind < COLLECTIVE_KIND_COUNT; kind++)
+    for (enum collective_kind kind = 0; kind < COLLECTIVE_HALO; kind++)
         for (int ranks = 2; ranks <= MOST_RANKS; ranks++) {
             int least = (kind == COLLECTIVE_ALLREDUCE ? 2 : 1) * (ranks - 1);
             assert_int_equal(check_pattern(algorithm_find(kind, "ring"), ranks), least);

@@ -128,12 +128,12 @@ static void check_lengths(struct comm *group, const struct algorithm *algorithm,
  * ordinary ones only when it has the urgent ones' results. */
 static void check_together(struct comm *group)
 {
-    enum { ORDINARY = 2 * ALGORITHM_COUNT * COLLECTIVE_KIND_COUNT };
+    enum { ORDINARY = 2 * ALGORITHM_COUNT * COLLECTIVE_HALO };
     enum { CALLS = ORDINARY + ALGORITHM_COUNT };
     struct collective_call calls[CALLS];
     for (int c = 0; c < CALLS; c++)
         calls[c] = filled((struct collective_call){
-            .algorithm = algorithm_at(c < ORDINARY ? c % COLLECTIVE_KIND_COUNT : 0,
+            .algorithm = algorithm_at(c < ORDINARY ? c % COLLECTIVE_HALO : 0,
                                       c < ORDINARY ? c / 6 : c - ORDINARY),
             .group = group,
             .count = c < ORDINARY && c % 2 ? 40000 : 100 + (size_t)c,
@@ -167,7 +167,7 @@ static struct comm *group_on(const struct comm *world, const char *hosts)
 static void check_hosts(const struct comm *world, const char *hosts, bool only_node, bool is_long)
 {
     struct comm *group = group_on(world, hosts);
-    for (enum collective_kind kind = 0; group && kind < COLLECTIVE_KIND_COUNT; kind++)
+    for (enum collective_kind kind = 0; group && kind < COLLECTIVE_HALO; kind++)
         for (int a = 0; a < ALGORITHM_COUNT; a++)
             if (!only_node || algorithm_at(kind, a)->method == METHOD_NODE)
                 check_lengths(group, algorithm_at(kind, a), is_long);

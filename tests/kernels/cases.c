@@ -121,7 +121,8 @@ struct graph case_draw(const struct op_case *op_case, struct dice *dice, int lan
 }
 
 /* Each table ends with a row of zeros. */
-#define CASE_FILES(X) X(spatial) X(adaptive_pool) X(element) X(index) X(sequence) X(loss) X(stage)
+#define CASE_FILES(X)                                                                              \
+    X(spatial) X(adaptive_pool) X(element) X(index) X(sequence) X(loss) X(stage) X(slab)
 
 #define DECLARATION(file) extern const struct op_case file##_cases[];
 #define ROW(file) file##_cases,

@@ -56,8 +56,7 @@ static void groups_and_their_ranks_share_the_network_card(void **state)
     (void)state;
     struct links links = links_create(&machine, costs, COUNT_OF(costs));
     struct layout layout = {.partitions = 4, .replicas = 2, .threads = 1, .hosts = 2};
-    struct rank_group group = {
-        .partitions = (int[]){1}, .partition_count = 1, .all_replicas = true};
+    struct rank_group group = {.partitions = (int[]){1}, .partition_count = 1, .all_members = true};
     assert_near(price_s(&links, "ring", placement_of(&machine, &layout, &group), 2e5),
                 2 * (1e-6 + 4 * 100e-6) + 1e5 * add_s_per_byte, 1e-12);
     /* Two hops stay within the hosts, and in the third all four ranks send everything across. */
@@ -111,7 +110,7 @@ static void a_placement_counts_the_ranks_on_each_host(void **state)
         struct placement placement =
             placement_of(&machine, &layout,
                          &(struct rank_group){
-                             .partitions = &partition, .partition_count = 1, .all_replicas = true});
+                             .partitions = &partition, .partition_count = 1, .all_members = true});
         int hosts = 0;
         for (int host = 0; host < layout.hosts; host++) {
             hosts += on_host[host] > 0;

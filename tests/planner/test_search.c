@@ -149,6 +149,7 @@ static void no_layout_beats_the_search(void **state)
     for (int seed = 1; seed <= TRIALS; seed++) {
         struct dice dice = {(uint64_t)seed, 0};
         struct scenario *scenario = random_scenario(&dice, dice_roll(&dice, 1, 4), MOST_THREADS);
+        scenario->space.pins.splits = 1;
         const struct plan *chosen = search(scenario);
         struct predictor predictor =
             predictor_create(&scenario->graph, &scenario->search, &scenario->profile);

@@ -86,7 +86,7 @@ static int start_totals_after_a_tie(struct random_plan *random)
 {
     const struct collectives *collectives = &random->tables.collectives;
     if (collectives->count < 2 || collectives->items[1].purpose != PURPOSE_TIE ||
-        collectives_group(collectives, 1)->partition_count == 1 || collectives->replicas > 1)
+        collectives_group(collectives, 1)->partition_count == 1 || collectives->members > 1)
         return 0;
     struct action_list *list =
         &random->plan.schedule.lists[*collectives_group(collectives, 1)->partitions];

@@ -35,7 +35,7 @@ static void check_state(const struct shards *shards, int replica)
 {
     size_t end = 0;
     for (const struct shard *shard = shards->items; shard < shards->items + shards->count; shard++)
-        if (shard->replica == replica) {
+        if (shard->member == replica) {
             assert_true(shard->state >= end);
             end = shard->state + shard->count;
         }
@@ -78,7 +78,7 @@ static char *describe_copy(const struct random_plan *random, const struct tied_c
     struct text text = {0};
     for (const struct shard *shard = shards.items; shard < shards.items + shards.count; shard++)
         if (shard->unit == copy->unit && shard->index == copy->index)
-            text_append(&text, " %d:%zu", shard->replica, shard->count);
+            text_append(&text, " %d:%zu", shard->member, shard->count);
     shards_free(&shards);
     return text.chars;
 }

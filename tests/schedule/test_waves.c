@@ -76,15 +76,19 @@ static void independent_norms_share_a_sum(void **state)
     graph_concatenate(&graph, (int[]){b, c}, 2, 0);
     graph_finish(&graph, 4);
 
-    struct waves waves = waves_find(&graph, 0, graph.unit_count, 10);
+    struct waves waves = waves_find(&(struct waves_spec){.graph = &graph,
+                                                         .unit_count = graph.unit_count,
+                                                         .pool_samples = 10,
+                                                         .samples = 5,
+                                                         .shares_groups = true});
     const int order[] = {0, 1, 5, 2, 6, 3, 4, 7};
     for (int i = 0; i < COUNT_OF(order); i++)
         assert_int_equal(waves.places[i].unit, order[i]);
     const size_t sums = 24; /* two for each of four channels, in each of three groups */
     assert_int_equal(waves.count, 2);
-    assert_int_equal(waves.items[0].sums, 2 * sums);
+    assert_int_equal(waves.items[0].bytes, 2 * sums * sizeof(double));
     assert_int_equal(waves.places[4].first_sum, sums);
-    assert_int_equal(waves.items[1].sums, sums);
+    assert_int_equal(waves.items[1].bytes, sums * sizeof(double));
     waves_free(&waves);
     graph_free(&graph);
 }

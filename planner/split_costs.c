@@ -1,0 +1,112 @@
+#include "planner/split_costs.h"
+
+#include "base/numbers.h"
+#include "planner/node.h"
+
+#include <stdlib.h>
+
+/* A call of a kernel takes about this long, however little it does. */
+static const double call_s = 1e-6;
+
+struct unit_size {
+    double tensor_floats, weight_floats, work;
+};
+
+static struct unit_size size_of(const struct graph *graph, int u)
+{
+    const struct unit *unit = &graph->units[u];
+    struct unit_size size = {.tensor_floats = (double)unit_output_elements(unit),
+                             .weight_floats = (double)graph_unit_weight_floats(graph, u)};
+    for (int i = 0; i < unit_operand_count(unit); i++)
+        size.tensor_floats += (double)shape_elements(graph_shape(graph, unit_operand(unit, i)));
+    bool multiplies = unit->op->has_weight_pass && !unit_is(unit, "embedding");
+    size.work = multiplies ? size.weight_floats * (double)shape_pixels(unit_shape(unit))
+                           : size.tensor_floats;
+    return size;
+}
+
+/* The unit of the whole graph that this one is a share of, or NO_UNIT. */
+static int find_whole(const struct graph *whole, const struct unit *unit)
+{
+    for (int u = 0; u < whole->unit_count; u++)
+        if (whole->units[u].stream == unit->stream && whole->units[u].op == unit->op)
+            return u;
+    return NO_UNIT;
+}
+
+static double scaled_s(double seconds, double scale)
+{
+    return fmax(seconds * scale, fmin(seconds, call_s));
+}
+
+static size_t scaled_bytes(size_t bytes, double scale)
+{
+    return (size_t)ceil((double)bytes * scale);
+}
+
+/* Of a scratch, a thread's buffers stay as they are, and copies of the weights shrink with them. */
+static struct unit_cost scale_cost(struct unit_cost cost, struct unit_size whole,
+                                   struct unit_size own)
+{
+    double tensors = own.tensor_floats / whole.tensor_floats;
+    double weights = whole.weight_floats > 0 ? own.weight_floats / whole.weight_floats : 1;
+    double pass = cost.phase == PHASE_UPDATE ? weights : own.work / whole.work;
+    cost.seconds = scaled_s(cost.seconds, pass);
+    cost.split_s = scaled_s(cost.split_s, pass);
+    cost.accumulate_s *= weights;
+    cost.each_step_s *= weights;
+    struct kernel_needs *needs = &cost.needs;
+    size_t fixed = MIN(needs->scratch_bytes, (size_t)cost.threads * MIB);
+    size_t copies = MIN(needs->scratch_bytes - fixed,
+                        (size_t)cost.threads * (size_t)whole.weight_floats * sizeof(float));
+    needs->scratch_bytes = fixed + scaled_bytes(copies, weights) +
+                           scaled_bytes(needs->scratch_bytes - fixed - copies, tensors);
+    needs->saved_bytes = scaled_bytes(needs->saved_bytes, fmin(tensors, 1));
+    needs->cache_bytes = scaled_bytes(needs->cache_bytes, weights);
+    return cost;
+}
+
+/* Units that only the split graph has do little but move their tensors. `point` is the cost of some
+ * update, which names the threads, the samples and the optimizer. */
+static void add_streaming(struct profile *scaled, struct unit_cost point, int kind,
+                          struct unit_size size)
+{
+    for (int phase = 0; phase < PHASE_COUNT; phase++) {
+        if (phase == PASS_WEIGHT)
+            continue;
+        double floats =
+            phase == PHASE_UPDATE ? 4 * size.weight_floats : point.samples * size.tensor_floats;
+        struct unit_cost *cost = APPEND(scaled->costs, scaled->cost_count);
+        *cost = (struct unit_cost){
+            .kind = kind, .phase = phase, .threads = point.threads, .samples = point.samples};
+        cost->seconds = cost->split_s =
+            call_s + floats * sizeof(float) / NODE_CORE_BYTES_PER_S / point.threads;
+        TEXT_SET(cost->kernel, phase == PHASE_UPDATE ? point.kernel : "hpf");
+    }
+}
+
+struct profile split_costs_scale(const struct profile *profile, const struct graph *whole,
+                                 const struct graph *split)
+{
+    struct profile scaled = *profile;
+    scaled.is_scaled = true;
+    scaled.costs = NULL;
+    scaled.cost_count = 0;
+    scaled.links = COPY(profile->links, profile->link_count);
+    scaled.allreduces = COPY(profile->allreduces, profile->allreduce_count);
+    for (int kind = 0; kind < split->kind_count; kind++) {
+        int u = split->kinds[kind].first_unit;
+        int like = find_whole(whole, &split->units[u]);
+        struct unit_size own = size_of(split, u);
+        struct unit_size all = like == NO_UNIT ? own : size_of(whole, like);
+        for (const struct unit_cost *cost = profile->costs;
+             cost < profile->costs + profile->cost_count; cost++)
+            if (like == NO_UNIT && cost->kind == 0 && cost->phase == PHASE_UPDATE) {
+                add_streaming(&scaled, *cost, kind, own);
+            } else if (like != NO_UNIT && cost->kind == whole->units[like].kind) {
+                *APPEND(scaled.costs, scaled.cost_count) = scale_cost(*cost, all, own);
+                scaled.costs[scaled.cost_count - 1].kind = kind;
+            }
+    }
+    return scaled;
+}
