@@ -185,6 +185,26 @@ static void when_nothing_fits_the_advice_works(void **state)
     scenario_free(scenario);
 }
 
+static void samples_are_split_once_they_run_out(void **state)
+{
+    (void)state;
+    struct scenario *scenario = scenario_create(4, 1, 1e9);
+    scenario->search.recipe.batch = 1;
+    const struct plan *plan = best_plan(scenario);
+    const struct plan *alone = &scenario->result.plans[scenario->result.baselines[BASELINE_ONE_CORE]];
+    assert_int_equal(plan->layout.splits, 4);
+    assert_true(3 * plan->predicted_step_s < alone->predicted_step_s);
+    assert_true(graph_splits_weights(&scenario->result.split.graph));
+    scenario->space.pins.splits = 1;
+    assert_int_equal(layout_cores(&best_plan(scenario)->layout), 1);
+    scenario_free(scenario);
+
+    scenario = scenario_create(4, 1, 1e3);
+    scenario->search.recipe.batch = 1;
+    assert_int_equal(best_plan(scenario)->layout.splits, 1);
+    scenario_free(scenario);
+}
+
 static void the_adjusted_time_follows_the_slowest_core(void **state)
 {
     (void)state;
@@ -207,6 +227,7 @@ int main(void)
         cmocka_unit_test(a_prime_number_of_cores_is_used_in_full),
         cmocka_unit_test(a_slow_network_is_pipelined_and_a_useless_one_left_alone),
         cmocka_unit_test(pins_hold),
+        cmocka_unit_test(samples_are_split_once_they_run_out),
         cmocka_unit_test(sharding_divides_the_state_and_most_of_the_update),
         cmocka_unit_test(sharding_that_is_slower_is_chosen_only_to_fit),
         cmocka_unit_test(impossible_pins_are_explained),

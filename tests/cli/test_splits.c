@@ -1,0 +1,98 @@
+/* Plans that split each sample, against Keras and against one rank. */
+#include "tests/cli/commands.h"
+#include "tests/cli/trained.h"
+
+/* With more ranks than any host has cores for them, all is split that can be. */
+#define CROWDED "--oversubscribe --cores 1 --threads 1 --samples 1 "
+#define TUNE                                                                                       \
+    "hpf-tune \"$F/shards.json\"" PINNED " -o %s.db " CROWDED "--batch 12 --norm-group 2 "         \
+    "--optimizer adam:epsilon=1e-3:amsgrad=true --clip-norm 0.3 --json "
+#define RUN "hpf-run %s.db --data \"$F/resnet.npz\" --scale --seed 3 --synchronous-sends "
+
+static void tune_as(const char *name, const char *options, int splits, int cores)
+{
+    command_ok("test ! -e one.db || cp one.db %s.db", name);
+    const json_t *plan = command_json(TUNE "%s", name, options);
+    assert_near(number_in(plan, "splits"), splits, 0);
+    assert_near(number_in(plan, "cores"), cores, 0);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    tune_as("one", "", 1, 1);
+    tune_as("three", "--splits 3", 3, 3);
+    tune_as("hybrid", "--splits 2 --partitions 2 --from one.db", 2, 4);
+    command_ok(RUN "--steps 3 --save one.weights.h5", "one");
+    return 0;
+}
+
+static void models_train_as_in_keras(void **state)
+{
+    (void)state;
+    assert_trains_as_keras("cnn", CROWDED "--splits 3");
+    assert_trains_as_keras("encoder", CROWDED "--splits 2 --replicas 2");
+    assert_trains_as_keras("tangled", CROWDED "--splits 2 --partitions 2");
+}
+
+static void a_checkpoint_resumes_under_any_split(void **state)
+{
+    (void)state;
+    static const char *const plans[] = {"three", "one", "hybrid"};
+    for (int i = 0; i < COUNT_OF(plans); i++) {
+        const json_t *run = command_json(
+            RUN "--steps %d --checkpoint relay --resume --save relay.weights.h5 --json", plans[i],
+            i + 1);
+        assert_near(number_in(run, "resumed_at"), i, 0);
+    }
+    assert_near(largest_difference("shards", scratch_path("relay.weights.h5"),
+                                   scratch_path("one.weights.h5")),
+                0, rounding);
+}
+
+static void each_sample_counts_once_in_the_metrics(void **state)
+{
+    (void)state;
+    static const char *const plans[] = {"one", "three"};
+    double totals[2];
+    for (int i = 0; i < COUNT_OF(plans); i++) {
+        command_ok(RUN "--weights one.weights.h5 --evaluate --metrics top_k_accuracy:k=2", plans[i]);
+        totals[i] = query_number(i ? "three.db" : "one.db",
+                                 "SELECT sum(value) FROM metrics "
+                                 "WHERE run_id = (SELECT max(run_id) FROM runs)");
+    }
+    assert_true(totals[0] > 0);
+    assert_near(totals[1], totals[0], rounding);
+}
+
+static void slabs_are_timed_unless_the_costs_are_given(void **state)
+{
+    (void)state;
+    static const char scaled[] =
+        "SELECT instr(extrapolations, 'splits') > 0 FROM plans WHERE splits > 1 AND is_default";
+    assert_near(query_number("three.db", scaled), 0, 0);
+    assert_near(query_number("hybrid.db", scaled), 1, 0);
+    assert_true(query_number("three.db", "SELECT count(*) FROM plan_units WHERE op = 'slab_halo'") >
+                0);
+    assert_true(number_in(command_json("hpf-run hybrid.db --steps 1 --no-baselines --json"),
+                          "images_per_s") > 0);
+}
+
+static void splits_count_among_the_ranks(void **state)
+{
+    (void)state;
+    assert_outcome(command_run("hpf-tune \"$F/shards.json\" -o none.db --cores 1 --splits 2"), 2,
+                   "2 ranks x 1 thread do not fit on 1 core");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(models_train_as_in_keras),
+        cmocka_unit_test(a_checkpoint_resumes_under_any_split),
+        cmocka_unit_test(each_sample_counts_once_in_the_metrics),
+        cmocka_unit_test(slabs_are_timed_unless_the_costs_are_given),
+        cmocka_unit_test(splits_count_among_the_ranks),
+    };
+    return cmocka_run_group_tests(tests, set_up, NULL);
+}
