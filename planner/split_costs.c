@@ -34,35 +34,16 @@ static int find_whole(const struct graph *whole, const struct unit *unit)
     return NO_UNIT;
 }
 
-static double scaled_s(double seconds, double scale)
-{
-    return fmax(seconds * scale, fmin(seconds, call_s));
-}
-
-static size_t scaled_bytes(size_t bytes, double scale)
-{
-    return (size_t)ceil((double)bytes * scale);
-}
-
-/* Of a scratch, a thread's buffers stay as they are, and copies of the weights shrink with them. */
 static struct unit_cost scale_cost(struct unit_cost cost, struct unit_size whole,
                                    struct unit_size own)
 {
-    double tensors = own.tensor_floats / whole.tensor_floats;
-    double weights = whole.weight_floats > 0 ? own.weight_floats / whole.weight_floats : 1;
-    double pass = cost.phase == PHASE_UPDATE ? weights : own.work / whole.work;
-    cost.seconds = scaled_s(cost.seconds, pass);
-    cost.split_s = scaled_s(cost.split_s, pass);
-    cost.accumulate_s *= weights;
-    cost.each_step_s *= weights;
-    struct kernel_needs *needs = &cost.needs;
-    size_t fixed = MIN(needs->scratch_bytes, (size_t)cost.threads * MIB);
-    size_t copies = MIN(needs->scratch_bytes - fixed,
-                        (size_t)cost.threads * (size_t)whole.weight_floats * sizeof(float));
-    needs->scratch_bytes = fixed + scaled_bytes(copies, weights) +
-                           scaled_bytes(needs->scratch_bytes - fixed - copies, tensors);
-    needs->saved_bytes = scaled_bytes(needs->saved_bytes, fmin(tensors, 1));
-    needs->cache_bytes = scaled_bytes(needs->cache_bytes, weights);
+    double least_s = fmin(cost.seconds, call_s);
+    struct cost_scale scale = {
+        .pass = own.work / whole.work,
+        .tensors = own.tensor_floats / whole.tensor_floats,
+        .weights = whole.weight_floats > 0 ? own.weight_floats / whole.weight_floats : 1};
+    profile_scale_cost(&cost, scale, (size_t)whole.weight_floats);
+    cost.seconds = fmax(cost.seconds, least_s);
     return cost;
 }
 

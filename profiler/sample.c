@@ -18,9 +18,16 @@ static struct neighbourhood surroundings(const struct graph *graph, int u)
     for (int i = 0; i < unit_operand_count(unit); i++)
         first = MIN(first, graph->tensors[unit_operand(unit, i)]->unit);
     int last = MAX(unit_last_reader(unit), u);
-    return (struct neighbourhood){
-        MAX(MAX(first - MARGIN, u - LONGEST_REACH), 0),
-        MIN(MIN(last + MARGIN, u + LONGEST_REACH), graph->unit_count - 1)};
+    first = MAX(MAX(first - MARGIN, u - LONGEST_REACH), 0);
+    last = MIN(MIN(last + MARGIN, u + LONGEST_REACH), graph->unit_count - 1);
+    struct neighbourhood stretch = {u, u};
+    if (sample_excess(graph, u) > 1)
+        return stretch;
+    while (stretch.first > first && sample_excess(graph, stretch.first - 1) <= 1)
+        stretch.first--;
+    while (stretch.last < last && sample_excess(graph, stretch.last + 1) <= 1)
+        stretch.last++;
+    return stretch;
 }
 
 static size_t activation_bytes(const struct graph *graph, int u, int samples)
@@ -47,6 +54,18 @@ size_t sample_tensor_bytes(const struct graph *graph, int u, int samples)
     for (int i = 0; i < unit_operand_count(&graph->units[u]); i++)
         bytes += tensor_bytes(graph->tensors[unit_operand(&graph->units[u], i)], samples);
     return bytes;
+}
+
+double sample_excess(const struct graph *graph, int u)
+{
+    const double enough_bytes = 64.0 * MIB;
+    const double enough_flops = 8e9;
+    const struct unit *unit = &graph->units[u];
+    bool multiplies = unit->op->has_weight_pass && !unit_is(unit, "embedding");
+    double flops =
+        2 * (double)graph_unit_weight_floats(graph, u) * (double)shape_pixels(unit_shape(unit));
+    return fmax((double)sample_tensor_bytes(graph, u, 1) / enough_bytes,
+                multiplies ? flops / enough_flops : 0);
 }
 
 size_t sample_alone_bytes(const struct graph *graph, int u, int samples)
@@ -93,7 +112,7 @@ struct sample sample_choose(const struct graph *graph, int first_kind, int sampl
         int u = chosen[sample.end_kind];
         struct neighbourhood stretch = surroundings(graph, u);
         used += added_bytes(graph, &sample, stretch, samples);
-        if (used > budget_bytes && sample.end_kind > first_kind)
+        if ((used > budget_bytes || sample_excess(graph, u) > 1) && sample.end_kind > first_kind)
             break;
         if (used > budget_bytes)
             stretch = (struct neighbourhood){u, u};

@@ -31,3 +31,7 @@ int *sample_representatives(const struct graph *graph);
 /* A unit's operands and outputs, and about all that it takes when it is sampled alone. */
 size_t sample_tensor_bytes(const struct graph *graph, int unit, int samples);
 size_t sample_alone_bytes(const struct graph *graph, int unit, int samples);
+
+/* How many times one sample of a unit is as large, or as much work, as a thread needs for a fair
+ * time. Above 1 it overflows every cache, and is timed without its neighbours. */
+double sample_excess(const struct graph *graph, int unit);

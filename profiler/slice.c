@@ -50,37 +50,55 @@ static bool cut_weights(const struct trial_slice *cut)
     return true;
 }
 
-/* For the ops whose settings spell out the length of their first axis, which has been halved. */
-static void follow_first_axis(const struct trial_slice *cut, int length)
+/* For the ops whose settings spell out the length of an axis that has been halved. */
+static void follow_axis(const struct trial_slice *cut, int axis, int length)
 {
     const struct unit *unit = cut->unit;
     int *shape = setting_of(cut, "shape");
     if (shape)
-        *shape = divide_up(*shape, 2);
-    int *side = setting_of(cut, "sides");
-    bool pools = text_has_word("max_pool average_pool", unit->op->name);
-    if ((!side && !pools) || window_axis_count(cut->settings) != cut->in->rank - 1)
+        shape[axis] = divide_up(shape[axis], 2);
+    int *sides = setting_of(cut, "sides");
+    if (!sides && !text_has_word("max_pool average_pool", unit->op->name))
         return;
-    struct window_axis *axis = ((struct window *)cut->settings)->axes;
-    if (side && unit_is(unit, "transposed_conv"))
-        *side -= (length - cut->in->dims[0]) * axis->stride;
-    else if (side)
-        *side = divide_up(*side, 2);
-    else if (axis->size == length)
-        axis->size = cut->in->dims[0];
+    int own = axis - (int)(window_sides(cut->settings, cut->in) - cut->in->dims);
+    if (own < 0)
+        return;
+    struct window_axis *window = &((struct window *)cut->settings)->axes[own];
+    if (sides && unit_is(unit, "transposed_conv"))
+        sides[own] -= (length - cut->in->dims[axis]) * window->stride;
+    else if (sides)
+        sides[own] = divide_up(sides[own], 2);
+    else if (window->size == length)
+        window->size = cut->in->dims[axis];
 }
 
-/* The work of attention and of a product of two tensors is not proportional to that axis. */
-static bool cut_first_axis(const struct trial_slice *cut)
+/* The work of attention and of a product of two tensors is not proportional to any axis. */
+static bool cut_axis(const struct trial_slice *cut, int axis)
 {
     if (text_has_word("attention attention_scores matmul", cut->unit->op->name))
         return false;
-    int length = cut->in->dims[0];
+    struct shape first = cut->in[0];
     for (int i = 0; i < cut->unit->input_count; i++)
-        if (cut->in[i].rank > 1 && cut->in[i].dims[0] == length)
-            cut->in[i].dims[0] = divide_up(length, 2);
-    follow_first_axis(cut, length);
+        if (first.rank > 1 && cut->in[i].rank == first.rank &&
+            cut->in[i].dims[axis] == first.dims[axis])
+            cut->in[i].dims[axis] = divide_up(first.dims[axis], 2);
+    follow_axis(cut, axis, first.dims[axis]);
     return true;
+}
+
+static bool cut_first_axis(const struct trial_slice *cut)
+{
+    return cut_axis(cut, 0);
+}
+
+/* A volume that has become a plane would be mostly padding. */
+static bool cut_longest_axis(const struct trial_slice *cut)
+{
+    const struct shape *shape = cut->unit->input_count ? cut->in : unit_shape(cut->unit);
+    int longest = 0;
+    for (int axis = 1; axis < shape->rank - 1; axis++)
+        longest = shape->dims[axis] > shape->dims[longest] ? axis : longest;
+    return cut_axis(cut, longest);
 }
 
 static bool follows_rule(const struct graph *graph, const struct trial_slice *cut,
@@ -133,9 +151,9 @@ static bool try_cut(struct slice *slice, bool (*change)(const struct trial_slice
 
     tensors /= (double)sample_tensor_bytes(graph, slice->unit, 1);
     weights = weights > 0 ? weights / (double)graph_unit_weight_floats(graph, slice->unit) : 1;
-    slice->tensor_scale *= tensors;
-    slice->weight_scale *= weights;
-    slice->pass_scale *= change == cut_weights && !unit_is(unit, "embedding") ? weights : tensors;
+    slice->scale.tensors *= tensors;
+    slice->scale.weights *= weights;
+    slice->scale.pass *= change == cut_weights && !unit_is(unit, "embedding") ? weights : tensors;
     return tensors > 1 || weights > 1;
 }
 
@@ -143,8 +161,8 @@ static bool halve_samples(struct slice *slice)
 {
     double ratio = (double)slice->samples / divide_up(slice->samples, 2);
     slice->samples = divide_up(slice->samples, 2);
-    slice->pass_scale *= ratio;
-    slice->tensor_scale *= ratio;
+    slice->scale.pass *= ratio;
+    slice->scale.tensors *= ratio;
     return ratio > 1;
 }
 
@@ -154,28 +172,38 @@ static bool halve(struct slice *slice)
     size_t weight_bytes = sample_alone_bytes(&slice->graph, slice->unit, 0);
     if (2 * weight_bytes > slice->bytes)
         return try_cut(slice, cut_weights);
-    return halve_samples(slice) || try_cut(slice, cut_first_axis) || try_cut(slice, cut_weights);
+    return halve_samples(slice) || try_cut(slice, cut_longest_axis) ||
+           try_cut(slice, cut_first_axis) || try_cut(slice, cut_weights);
 }
 
-static bool is_small_enough(const struct slice *slice, const struct graph *graph, size_t most_bytes)
+struct slice_limit {
+    size_t bytes;
+    double excess;
+};
+
+static bool is_small_enough(const struct slice *slice, const struct graph *graph,
+                            struct slice_limit limit)
 {
     struct error ignored;
-    return slice->bytes <= most_bytes && unit_fits_rank(graph, slice->unit, &ignored);
+    return slice->bytes <= limit.bytes && unit_fits_rank(graph, slice->unit, &ignored) &&
+           slice->samples * sample_excess(graph, slice->unit) <= limit.excess;
 }
 
-struct slice slice_create(const struct graph *graph, int unit, int samples, size_t most_bytes)
+struct slice slice_create(const struct graph *graph, int unit, struct profile_point point,
+                          size_t most_bytes)
 {
     struct slice slice = {.unit = unit,
-                          .samples = samples,
-                          .bytes = sample_alone_bytes(graph, unit, samples),
-                          .pass_scale = 1,
-                          .tensor_scale = 1,
-                          .weight_scale = 1};
-    if (is_small_enough(&slice, graph, most_bytes))
+                          .samples = point.samples,
+                          .whole_weight_floats = graph_unit_weight_floats(graph, unit),
+                          .bytes = sample_alone_bytes(graph, unit, point.samples),
+                          .scale = {.pass = 1, .tensors = 1, .weights = 1}};
+    struct slice_limit limit = {most_bytes,
+                                sample_excess(graph, unit) > 1 ? (double)point.threads : INFINITY};
+    if (is_small_enough(&slice, graph, limit))
         return slice;
     slice.graph = graph_copy(graph);
     graph_finish(&slice.graph, graph->norm_group);
-    while (!is_small_enough(&slice, &slice.graph, most_bytes) && halve(&slice))
+    while (!is_small_enough(&slice, &slice.graph, limit) && halve(&slice))
         slice.bytes = sample_alone_bytes(&slice.graph, unit, slice.samples);
     return slice;
 }
@@ -185,21 +213,8 @@ void slice_free(struct slice *slice)
     graph_free(&slice->graph);
 }
 
-static size_t scaled(size_t bytes, double scale)
-{
-    return (size_t)((double)bytes * scale);
-}
-
 void slice_scale(const struct slice *slice, struct unit_cost *cost)
 {
-    double scale = cost->phase == PHASE_UPDATE ? slice->weight_scale : slice->pass_scale;
-    cost->seconds *= scale;
-    cost->split_s *= scale;
-    cost->accumulate_s *= slice->weight_scale;
-    cost->each_step_s *= slice->weight_scale;
-    struct kernel_needs *needs = &cost->needs;
-    needs->saved_bytes = scaled(needs->saved_bytes, slice->tensor_scale);
-    needs->cache_bytes = scaled(needs->cache_bytes, slice->weight_scale);
-    needs->scratch_bytes =
-        scaled(needs->scratch_bytes, fmax(slice->tensor_scale, slice->weight_scale));
+    size_t weight_floats = (size_t)((double)slice->whole_weight_floats / slice->scale.weights);
+    profile_scale_cost(cost, slice->scale, weight_floats);
 }

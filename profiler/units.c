@@ -203,7 +203,7 @@ static bool time_sample(struct timer *timer, struct profile_point point, int *ki
 {
     const struct graph *graph = timer->profiling->graph;
     struct slice slice =
-        slice_create(graph, timer->representatives[*kind], point.samples, timer->slice_bytes);
+        slice_create(graph, timer->representatives[*kind], point, timer->slice_bytes);
     bool sliced = slice.graph.unit_count > 0;
     if (sliced)
         graph = &slice.graph;
@@ -312,7 +312,7 @@ static bool count_workers(struct timer *timer, struct profile_point largest, int
     timer->slice_bytes = slice_limit(profiling, most);
     for (int kind = 0; kind < graph->kind_count; kind++) {
         struct slice slice =
-            slice_create(graph, timer->representatives[kind], largest.samples, timer->slice_bytes);
+            slice_create(graph, timer->representatives[kind], largest, timer->slice_bytes);
         bool fits = unit_fits_rank(slice.graph.unit_count ? &slice.graph : graph, slice.unit, err);
         slice_free(&slice);
         if (!fits)

@@ -1,5 +1,7 @@
 #include "schedule/profile.h"
 
+#include "base/numbers.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -38,6 +40,29 @@ bool profile_covers(const struct profile *profile, const struct graph *graph,
                     const struct optimizer *optimizer, struct profile_point point)
 {
     return profile_first_untimed(profile, graph, optimizer, point) == graph->kind_count;
+}
+
+static size_t scaled(size_t bytes, double scale)
+{
+    return (size_t)ceil((double)bytes * scale);
+}
+
+/* Of a scratch, the threads' buffers stay as they are, and copies of the weights go with those. */
+void profile_scale_cost(struct unit_cost *cost, struct cost_scale scale, size_t weight_floats)
+{
+    double pass = cost->phase == PHASE_UPDATE ? scale.weights : scale.pass;
+    cost->seconds *= pass;
+    cost->split_s *= pass;
+    cost->accumulate_s *= scale.weights;
+    cost->each_step_s *= scale.weights;
+    struct kernel_needs *needs = &cost->needs;
+    size_t threads = (size_t)cost->threads;
+    size_t buffers = MIN(needs->scratch_bytes, threads * MIB);
+    size_t copies = MIN(needs->scratch_bytes - buffers, threads * weight_floats * sizeof(float));
+    needs->scratch_bytes = buffers + scaled(copies, scale.weights) +
+                           scaled(needs->scratch_bytes - buffers - copies, scale.tensors);
+    needs->saved_bytes = scaled(needs->saved_bytes, scale.tensors);
+    needs->cache_bytes = scaled(needs->cache_bytes, scale.weights);
 }
 
 void profile_scale_costs(struct profile *profile, int first, double factor)

@@ -86,6 +86,15 @@ static inline double profile_effort(int haste)
     return haste < 1 ? 1 : haste < PROFILE_MOST_HASTE ? 0.25 : 0.0625;
 }
 
+/* Of another unit to one that was timed: its passes' work, and the size of its tensors and weights.
+ */
+struct cost_scale {
+    double pass, tensors, weights;
+};
+
+/* Makes it the other unit's cost. The timed one had so many weights. */
+void profile_scale_cost(struct unit_cost *cost, struct cost_scale scale, size_t weight_floats);
+
 /* Multiplies the times of the costs from `first` on. */
 void profile_scale_costs(struct profile *profile, int first, double factor);
 

@@ -196,7 +196,7 @@ static void samples_are_split_once_they_run_out(void **state)
     assert_true(3 * plan->predicted_step_s < alone->predicted_step_s);
     assert_true(graph_splits_weights(&scenario->result.split.graph));
     scenario->space.pins.splits = 1;
-    assert_int_equal(layout_cores(&best_plan(scenario)->layout), 1);
+    assert_int_equal(best_plan(scenario)->layout.splits, 1);
     scenario_free(scenario);
 
     scenario = scenario_create(4, 1, 1e3);

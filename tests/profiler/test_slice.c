@@ -16,6 +16,9 @@
 #include <stdlib.h>
 
 /* Returns the bytes that it took. */
+/* So many that only the memory limits a slice. */
+enum { ANY_THREADS = 1 << 30 };
+
 static size_t run_every_kernel(const struct slice *slice)
 {
     const struct graph *graph = &slice->graph;
@@ -56,7 +59,8 @@ static struct slice slice_and_run(struct graph *graph, int samples)
                &(struct loss_settings){.function = "mean_squared_error", .weight = 1});
     assert_ok(graph_check(graph, &err), &err);
     graph_finish(graph, 0);
-    struct slice slice = slice_create(graph, unit, samples, most_bytes);
+    struct slice slice =
+        slice_create(graph, unit, (struct profile_point){ANY_THREADS, samples}, most_bytes);
     assert_between(slice.bytes, most_bytes / 4, most_bytes);
 
     assert_true(run_every_kernel(&slice) <= 2 * most_bytes);
@@ -73,7 +77,7 @@ static void a_dense_layer_loses_channels(void **state)
                 &(struct dense_settings){.units = 1 << 15});
     struct slice slice = slice_and_run(&graph, 4);
     assert_int_equal(slice.samples, 4);
-    assert_near(slice.weight_scale, 1 << 14, 0);
+    assert_near(slice.scale.weights, 1 << 14, 0);
     struct unit_cost cost = {.seconds = 1, .each_step_s = 2, .needs.cache_bytes = 4};
     slice_scale(&slice, &cost);
     assert_true(cost.seconds == 1 << 14 && cost.each_step_s == 1 << 15);
@@ -87,8 +91,8 @@ static void a_table_loses_rows_and_its_lookups_take_as_long(void **state)
     graph_embedding(&graph, graph_input(&graph, &(struct input_settings){.shape = {8}}),
                     &(struct embedding_settings){.vocabulary = 1 << 22, .width = 64});
     struct slice slice = slice_and_run(&graph, 4);
-    assert_near(slice.pass_scale, 1, 0);
-    assert_true(slice.weight_scale >= 1 << 11);
+    assert_near(slice.scale.pass, 1, 0);
+    assert_true(slice.scale.weights >= 1 << 11);
 }
 
 static void a_large_image_loses_samples_and_then_rows(void **state)
@@ -100,8 +104,8 @@ static void a_large_image_loses_samples_and_then_rows(void **state)
                &(struct conv_settings){.window.axes = {axis, axis}, .filters = 16});
     struct slice slice = slice_and_run(&graph, 4);
     assert_int_equal(slice.samples, 1);
-    assert_near(slice.pass_scale, 4 * 4096 / 16.0, 0);
-    assert_near(slice.weight_scale, 1, 0);
+    assert_near(slice.scale.pass, 4 * 4096 / 16.0, 0);
+    assert_near(slice.scale.weights, 1, 0);
 }
 
 static void units_that_fit_no_rank_are_cut_until_they_do(void **state)
@@ -129,11 +133,31 @@ static void units_that_fit_no_rank_are_cut_until_they_do(void **state)
     graph_finish(&graph, 0);
     for (int u = 0; u < graph.unit_count; u++) {
         assert_false(unit_fits_rank(&graph, u, &err));
-        struct slice slice = slice_create(&graph, u, 1, SIZE_MAX);
+        struct slice slice =
+            slice_create(&graph, u, (struct profile_point){ANY_THREADS, 1}, SIZE_MAX);
         assert_ok(unit_fits_rank(&slice.graph, u, &err), &err);
-        assert_near(slice.pass_scale, u == 2 ? 16 : u == 3 ? 32 : 4, 1e-3);
+        assert_near(slice.scale.pass, u == 2 ? 16 : u == 3 ? 32 : 4, 1e-3);
         slice_free(&slice);
     }
+    graph_free(&graph);
+}
+
+static void a_volume_is_timed_alone_and_stays_a_volume(void **state)
+{
+    (void)state;
+    struct graph graph = {0};
+    struct window_axis axis = {.size = 3, .stride = 1, .dilation = 1, .before = 1, .after = 1};
+    int x = graph_input(&graph, &(struct input_settings){.shape = {512, 512, 512, 4}});
+    graph_conv(&graph, x,
+               &(struct conv_settings){.window.axes = {axis, axis, axis}, .filters = 32});
+    graph_finish(&graph, 0);
+    struct slice slice = slice_create(&graph, 1, (struct profile_point){1, 4}, SIZE_MAX);
+    assert_string_equal(shape_text(unit_shape(&slice.graph.units[1])).text, "64x64x64x32");
+    assert_near(slice.scale.pass, 4 * 512, 0);
+    struct sample sample = sample_choose(&graph, 1, 1, SIZE_MAX);
+    assert_int_equal(sample.unit_count, 1);
+    sample_free(&sample);
+    slice_free(&slice);
     graph_free(&graph);
 }
 
@@ -149,9 +173,10 @@ static void every_op_runs_on_its_smallest_slice(void **state)
     int *units = sample_representatives(&model.graph);
     int cut = 0;
     for (int kind = 0; kind < model.graph.kind_count; kind++) {
-        struct slice slice = slice_create(&model.graph, units[kind], 2, 0);
+        struct slice slice =
+            slice_create(&model.graph, units[kind], (struct profile_point){ANY_THREADS, 2}, 0);
         run_every_kernel(&slice);
-        cut += slice.tensor_scale > 2;
+        cut += slice.scale.tensors > 2;
         slice_free(&slice);
     }
     assert_true(2 * cut > model.graph.kind_count);
@@ -166,6 +191,7 @@ int main(void)
         cmocka_unit_test(a_table_loses_rows_and_its_lookups_take_as_long),
         cmocka_unit_test(a_large_image_loses_samples_and_then_rows),
         cmocka_unit_test(units_that_fit_no_rank_are_cut_until_they_do),
+        cmocka_unit_test(a_volume_is_timed_alone_and_stays_a_volume),
         cmocka_unit_test(every_op_runs_on_its_smallest_slice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
