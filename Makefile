@@ -3,7 +3,7 @@
 # make test     runs the tests
 # make check-keras  compares training with the Keras of KERAS_PYTHON (python3)
 # make demo     tunes, trains and plots a small CNN on Fashion-MNIST
-# make bench    times hpf beside PyTorch and Horovod, with any options in BENCH
+# make bench    times hpf beside PyTorch on each family of model, with any options in BENCH
 # make lint     checks format, clang-tidy, the include rules, shell scripts and Python
 # make install, uninstall, dist, deb
 #

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from commands import BIN, print_table, query, tune
-from models import Network
+from network import Network
 
 ALGORITHMS = ("ring", "halving", "doubling", "node", "mpi")
 PICO_NAMES = {

@@ -3,9 +3,8 @@
 
     agree      hpf predicts what Keras does, and trains on two partitions without `ref` kernels
     fine-tune  a nested EfficientNetB0 on an image folder, frozen and then unfrozen
-    speed      training beside Keras, and the planner's error
 
-The status is 1 if one of the first two fails.
+The status is 1 if one of them fails.
 """
 
 import argparse
@@ -18,7 +17,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-import versus_keras
 from commands import BIN, Record, print_table, query, run_json, tune
 
 # With the side of the small images that `agree` uses.
@@ -31,7 +29,6 @@ MODELS = {
     "Xception": 71,
     "EfficientNetB0": 64,
 }
-TIMED_MODELS = ["ResNet50", "MobileNetV2"]
 CLASSES, SAMPLES, BATCH = 10, 16, 8
 TOLERANCE = 1e-3
 SMALL_PLAN = ("--batch", BATCH, "--norm-group", BATCH // 2, "--partitions", 2, "--replicas", 1)
@@ -156,26 +153,13 @@ def check_fine_tuning(_: argparse.Namespace, folder: Path) -> bool:
     return ok
 
 
-def time_training(args: argparse.Namespace, folder: Path) -> bool:
-    cases = []
-    for name in args.models or TIMED_MODELS:
-        path = folder / f"{name}.json"
-        path.write_text(compiled(application(name, args.side)).to_json())
-        cases.append((name, path, args.batch))
-    versus_keras.compare(cases, args.turns)
-    return True
-
-
 def main() -> None:
-    parts = {"agree": check_agreement, "fine-tune": check_fine_tuning, "speed": time_training}
+    parts = {"agree": check_agreement, "fine-tune": check_fine_tuning}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--models", nargs="+", choices=MODELS)
-    parser.add_argument("--side", type=int, default=224, help="of the timed images (224)")
-    parser.add_argument("--batch", type=int, default=32, help="of the timed steps (32)")
-    parser.add_argument("--turns", type=int, default=3)
     args = parser.parse_args()
     keras.utils.set_random_seed(0)
     with tempfile.TemporaryDirectory() as folder:

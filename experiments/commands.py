@@ -47,8 +47,12 @@ def layout(plan: Record) -> str:
     return f"{shape}, {plan['schedule']} of {plan['micro_batches']}{recompute}"
 
 
+def print_row(row: Sequence[object]) -> None:
+    print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """In Markdown."""
     for row in (heading, ["---"] * len(heading), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
+        print_row(row)
     print()

@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from commands import benchmark, layout, print_table, query, tune
-from models import Network
+from network import Network
 
 COMPUTATION = "SELECT sum(compute_s + update_s) FROM plan_partition WHERE plan_id = ?"
 

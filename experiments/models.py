@@ -4,62 +4,12 @@
 The ResNets and VGG-16 are the CIFAR-sized networks of the HyPar-Flow paper.
 """
 
-import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-
-@dataclass
-class Network:
-    """Layers in order. A tensor is the name of the layer that gives it."""
-
-    name: str
-    layers: list[dict[str, Any]] = field(default_factory=list)
-
-    def add(self, kind: str, *inputs: str, **config: Any) -> str:
-        name = f"{kind.lower()}_{len(self.layers)}"
-        tensors = [
-            {"class_name": "__keras_tensor__", "config": {"keras_history": [source, 0, 0]}}
-            for source in inputs
-        ]
-        calls = [{"args": [tensors[0] if len(tensors) == 1 else tensors]}] if inputs else []
-        self.layers.append(
-            {"class_name": kind, "name": name, "config": config, "inbound_nodes": calls}
-        )
-        return name
-
-    def input(self, *shape: int) -> str:
-        return self.add("InputLayer", batch_shape=[None, *shape])
-
-    def conv(self, x: str, filters: int, size: int = 3, stride: int = 1, **more: Any) -> str:
-        window = {"kernel_size": size, "strides": stride, "padding": "same"}
-        return self.add(
-            "Conv2D", x, filters=filters, kernel_initializer="HeNormal", **window, **more
-        )
-
-    def norm_relu(self, x: str) -> str:
-        return self.add("ReLU", self.add("BatchNormalization", x))
-
-    def dense(self, x: str, *widths: int) -> str:
-        for width in widths:
-            x = self.add("Dense", x, units=width, activation="relu")
-        return x
-
-    def classify(self, x: str) -> "Network":
-        self.add("Dense", x, units=10, activation="softmax")
-        return self
-
-    def to_json(self) -> str:
-        config = {
-            "name": self.name,
-            "layers": self.layers,
-            "input_layers": [self.layers[0]["name"], 0, 0],
-            "output_layers": [self.layers[-1]["name"], 0, 0],
-        }
-        return json.dumps({"class_name": "Functional", "config": config})
+from network import Network
 
 
 def resnet_v1(depth: int, *shape: int) -> Network:
@@ -71,7 +21,7 @@ def resnet_v1(depth: int, *shape: int) -> Network:
         stride = 2 if i and i % blocks == 0 else 1
         y = net.conv(net.norm_relu(net.conv(x, width, stride=stride)), width)
         shortcut = net.conv(x, width, 1, stride) if stride > 1 else x
-        x = net.add("ReLU", net.add("Add", shortcut, net.add("BatchNormalization", y)))
+        x = net.add("ReLU", net.add("Add", shortcut, net.norm(y)))
     return net.classify(net.add("GlobalAveragePooling2D", x))
 
 
@@ -118,8 +68,110 @@ def wide_cnn() -> Network:
     return net.classify(net.add("Dropout", net.dense(net.add("Flatten", x), 512), rate=0.4))
 
 
+def resnet50() -> Network:
+    net = Network("resnet50")
+    conv = partial(net.conv, use_bias=False)
+    x = net.norm_relu(conv(net.input(224, 224, 3), 64, 7, 2))
+    x = net.add("MaxPooling2D", x, pool_size=3, strides=2, padding="same")
+    for stage, blocks in enumerate([3, 4, 6, 3]):
+        narrow, wide = 64 << stage, 256 << stage
+        for stride in [2 if stage else 1] + [1] * (blocks - 1):
+            y = net.norm_relu(conv(x, narrow, 1, stride))
+            y = net.norm(conv(net.norm_relu(conv(y, narrow)), wide, 1))
+            if net.shapes[x] != net.shapes[y]:
+                x = net.norm(conv(x, wide, 1, stride))
+            x = net.add("ReLU", net.add("Add", y, x))
+    return net.classify(net.add("GlobalAveragePooling2D", x)).compile("SGD")
+
+
+def mobilenet_v2() -> Network:
+    net = Network("mobilenet_v2")
+    conv = partial(net.conv, use_bias=False)
+    norm_relu6 = partial(net.norm_relu, max_value=6)
+    x = norm_relu6(conv(net.input(224, 224, 3), 32, 3, 2))
+    for width in [16] + [24] * 2 + [32] * 3 + [64] * 4 + [96] * 3 + [160] * 3 + [320]:
+        before = net.shapes[x][-1]
+        stride = 2 if width != before and width in (24, 32, 64, 160) else 1
+        y = norm_relu6(conv(x, 6 * before, 1)) if width > 16 else x
+        window = {"kernel_size": 3, "strides": stride, "padding": "same"}
+        y = norm_relu6(net.add("DepthwiseConv2D", y, use_bias=False, **window))
+        y = net.norm(conv(y, width, 1))
+        x = net.add("Add", x, y) if width == before else y
+    x = norm_relu6(conv(x, 1280, 1))
+    return net.classify(net.add("GlobalAveragePooling2D", x)).compile("SGD")
+
+
+def unet() -> Network:
+    net = Network("unet")
+    conv = partial(net.conv, activation="relu")
+
+    def level(x: str, width: int) -> str:
+        x = conv(conv(x, width), width)
+        if width == 256:
+            return x
+        below = level(net.add("MaxPooling2D", x, pool_size=2), 2 * width)
+        y = net.add("Conv2DTranspose", below, filters=width, kernel_size=2, strides=2)
+        return conv(conv(net.add("Concatenate", y, x), width), width)
+
+    x = level(net.input(256, 256, 3), 32)
+    return net.classify(net.add("GlobalAveragePooling2D", x)).compile("Adam")
+
+
+def embed(net: Network, tokens: int) -> str:
+    return net.add("Embedding", net.input(tokens, dtype="int32"), input_dim=8000, output_dim=256)
+
+
+def transformer() -> Network:
+    net = Network("transformer")
+    x = embed(net, 128)
+    for _ in range(4):
+        y = net.add("MultiHeadAttention", x, x, num_heads=4, key_dim=64)
+        x = net.add("LayerNormalization", net.add("Add", x, y))
+        y = net.add("Dense", net.add("Dense", x, units=1024, activation="gelu"), units=256)
+        x = net.add("LayerNormalization", net.add("Add", x, y))
+    return net.classify(net.add("GlobalAveragePooling1D", x)).compile("Adam")
+
+
+def lstm() -> Network:
+    net = Network("lstm")
+    x = net.add("LSTM", embed(net, 64), units=256, return_sequences=True)
+    return net.classify(net.add("LSTM", x, units=256, return_sequences=False)).compile("Adam")
+
+
 def mlp() -> Network:
     net = Network("mlp")
+    return net.classify(net.dense(net.input(1024), 2048, 2048, 2048)).compile("Adam")
+
+
+def shrink_cube(net: Network, widths: list[int], size: int, padding: str) -> str:
+    x = net.input(128, 128, 128, 4)
+    for width in widths:
+        x = net.add("LeakyReLU", net.conv(x, width, size, padding=padding))
+        x = net.add("MaxPooling3D", x, pool_size=2)
+    return x
+
+
+def estimate_parameters(net: Network, x: str) -> Network:
+    for width in (128, 64):
+        x = net.add("LeakyReLU", net.add("Dense", x, units=width))
+    net.add("Rescaling", net.add("Dense", x, units=4, activation="tanh"), scale=1.2)
+    return net.compile("SGD", "mse")
+
+
+def cosmoflow() -> Network:
+    net = Network("cosmoflow")
+    return estimate_parameters(net, net.add("Flatten", shrink_cube(net, [16] * 5, 2, "valid")))
+
+
+def volume() -> Network:
+    """CosmoFlow's wider kin."""
+    net = Network("volume")
+    x = shrink_cube(net, [32, 64, 128, 256, 256], 3, "same")
+    return estimate_parameters(net, net.add("GlobalAveragePooling3D", x))
+
+
+def deep_mlp() -> Network:
+    net = Network("deep_mlp")
     return net.classify(net.dense(net.input(784), *[1024] * 8))
 
 
@@ -132,7 +184,15 @@ MODELS: dict[str, Callable[[], Network]] = {
     "vgg16": vgg16,
     "densenet": densenet,
     "wide_cnn": wide_cnn,
+    "resnet50": resnet50,
+    "mobilenet_v2": mobilenet_v2,
+    "unet": unet,
+    "transformer": transformer,
+    "lstm": lstm,
     "mlp": mlp,
+    "cosmoflow": cosmoflow,
+    "volume": volume,
+    "deep_mlp": deep_mlp,
 }
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure what reading data adds to a step, and whether memory grows over a long run.
+"""Measure what reading data adds to a step.
 
 The data is random bytes in .npy files, too large for a rank to hold. Steps on it take turns with
 steps on synthetic data, which lies in memory.
@@ -43,21 +43,15 @@ def compare_steps(database: Path, plan: Record, folder: Path, rounds: int, steps
     print_table(["synthetic step, s", "step on data, s", "ratio"], rows)
 
 
-def compare_peaks(database: Path, folder: Path, steps: int) -> None:
-    rows = [[n, f"{train(database, folder, n)['peak_bytes'] / 2**20:.2f}"] for n in (100, steps)]
-    print_table(["steps", "peak of the largest rank, MiB"], rows)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["time", "memory"])
     parser.add_argument("model", type=Path, help="a classifier of images")
     parser.add_argument("--shape", default="32,32,3", help="of the model's input")
     parser.add_argument("--samples", type=int, default=50000)
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--replicas", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, help="in a run (6 for time, 10000 for memory)")
+    parser.add_argument("--steps", type=int, default=6, help="in a run")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -65,10 +59,7 @@ def main() -> None:
         database = folder / "plan.db"
         layout = ["--partitions", 1, "--replicas", args.replicas, "--threads", 1]
         plan = tune(args.model, database, "--batch", args.batch, "--norm-group", 16, *layout)
-        if args.measure == "time":
-            compare_steps(database, plan, folder, args.rounds, args.steps or 6)
-        else:
-            compare_peaks(database, folder, args.steps or 10000)
+        compare_steps(database, plan, folder, args.rounds, args.steps)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from commands import BIN, Record, layout, print_table, tune
-from models import Network
+from network import Network
 
 ROOT = Path(__file__).resolve().parent.parent
 SCRIPT = BIN.parent / "experiments/script"

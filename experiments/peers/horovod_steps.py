@@ -1,28 +1,13 @@
 """Time SGD steps of a model from models.py under Horovod: horovod_steps.py MODEL.json BATCH"""
 
-import json
-import os
 import sys
-import time
-from pathlib import Path
-from typing import Any
 
 import horovod.tensorflow as hvd
 import tensorflow as tf
+from description import Description
 from timing import report, time_steps
 
 GROUPS = 16  # of gradients, each summed as soon as it is complete
-
-
-def build(layers: list[dict[str, Any]]) -> tf.keras.Model:
-    values = {layers[0]["name"]: tf.keras.Input(layers[0]["config"]["batch_shape"][1:])}
-    for layer in layers[1:]:
-        tensors = layer["inbound_nodes"][0]["args"][0]
-        many = tensors if isinstance(tensors, list) else [tensors]
-        inputs = [values[tensor["config"]["keras_history"][0]] for tensor in many]
-        call = getattr(tf.keras.layers, layer["class_name"])(**layer["config"])
-        values[layer["name"]] = call(inputs if len(inputs) > 1 else inputs[0])
-    return tf.keras.Model(values[layers[0]["name"]], values[layers[-1]["name"]])
 
 
 def main(path: str, batch: int) -> None:
@@ -30,7 +15,7 @@ def main(path: str, batch: int) -> None:
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     hvd.init()
-    model = build(json.loads(Path(path).read_text())["config"]["layers"])
+    model = Description(path).build_in(tf.keras)
     # The graph must stay small: with the newer optimizer, state that is created while tracing and
     # a condition around each allreduce, a rank of ResNet-1001 needs over 10 GB.
     optimizer = tf.keras.optimizers.legacy.SGD(1e-4, momentum=0.9)
@@ -48,7 +33,7 @@ def main(path: str, batch: int) -> None:
         optimizer.apply_gradients(zip(gradients, weights))  # noqa: B905 (Python 3.9)
         return loss
 
-    times = time_steps(lambda: step().numpy(), float(os.environ.get("LAUNCHED_AT", time.time())))
+    times = time_steps(lambda: step().numpy())
     if hvd.rank() == 0:
         report(times, batch, hvd.size())
 

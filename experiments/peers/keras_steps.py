@@ -1,64 +1,29 @@
-"""Train a model with Keras on TensorFlow, on synthetic data, when asked.
+"""Time a model from models.py with Keras on TensorFlow: keras_steps.py MODEL BATCH PRECISION"""
 
-    keras_steps.py MODEL BATCH
-
-After a first step, which traces the graph, it prints a line. Each line that it then reads is a
-number of steps, and it answers with their median time.
-"""
-
-import json
-import statistics
 import sys
-import time
-from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
+from description import Description
+from timing import report, time_steps
 
 
-def load(path: Path) -> Any:
-    if path.suffix == ".json":
-        return keras.models.model_from_json(path.read_text())
-    return keras.models.load_model(path)
-
-
-def vocabulary(model: Any) -> int:
-    """The fewest rows that any embedding has."""
-    layers = model._flatten_layers()
-    return min(int(x.input_dim) for x in layers if isinstance(x, keras.layers.Embedding))
-
-
-def draw_batch(model: Any, batch: int) -> tuple[Any, Any]:
-    rng = np.random.default_rng(0)
-    inputs = [
-        rng.integers(0, vocabulary(model), (batch, *x.shape[1:]), dtype=np.int32)
-        if "int" in str(x.dtype)
-        else rng.random((batch, *x.shape[1:]), dtype=np.float32)
-        for x in model.inputs
-    ]
-    shape = (batch, *model.outputs[0].shape[1:])
-    sparse = getattr(model.loss, "name", model.loss).startswith("sparse")
-    targets = rng.integers(0, shape[-1], shape[:-1]) if sparse else rng.random(shape, np.float32)
-    return inputs if len(inputs) > 1 else inputs[0], targets
-
-
-def main() -> None:
-    model = load(Path(sys.argv[1]))
-    if not model.compiled:
-        sys.exit(f"{sys.argv[1]} has no compile settings")
-    x, y = draw_batch(model, int(sys.argv[2]))
-
-    def time_step() -> float:
-        start = time.perf_counter()
-        model.train_on_batch(x, y)
-        return time.perf_counter() - start
-
-    print(json.dumps({"step_s": time_step()}), flush=True)
-    for line in sys.stdin:
-        step_s = statistics.median(time_step() for _ in range(int(line)))
-        print(json.dumps({"step_s": step_s}), flush=True)
+def main(description: Description, batch: int, precision: str) -> None:
+    sys.setrecursionlimit(100_000)
+    keras.config.set_dtype_policy("mixed_bfloat16" if precision == "bf16" else "float32")
+    model = description.build_in(keras)
+    rules = keras.optimizers
+    optimizer = rules.Adam(1e-4) if description.uses_adam else rules.SGD(1e-4, momentum=0.9)
+    model.compile(optimizer, "mse" if description.regresses else "sparse_categorical_crossentropy")
+    dice = np.random.default_rng(0)
+    x = dice.random((batch, *description.input_shape), np.float32)
+    if description.vocabulary:
+        x = dice.integers(description.vocabulary, size=x.shape, dtype=np.int32)
+    y = dice.integers(description.outputs, size=batch)
+    if description.regresses:
+        y = dice.random((batch, description.outputs), np.float32)
+    report(time_steps(lambda: model.train_on_batch(x, y)), batch, 1)
 
 
 if __name__ == "__main__":
-    main()
+    main(Description(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
