@@ -6,6 +6,14 @@
 #include "kernels/simd/spatial.h"
 #include "kernels/simd/spatial_patch.h"
 
+/* The next band, which is fetched in steps during this one. A tile has too little work to pay for a
+ * `struct prefetch`. */
+struct lookahead {
+    const float *in;
+    ptrdiff_t step;
+    ptrdiff_t y, out; /* from dy to y, and from a pixel of `out` to that of the next band */
+};
+
 struct depthwise_task {
     const struct depthwise_plan *plan;
     const struct linear *linear;
@@ -13,7 +21,7 @@ struct depthwise_task {
     int thread;
     float *packed;
     vec_unaligned *vectors; /* what follows that in the thread's scratch */
-    struct prefetch prefetch;
+    struct lookahead ahead;
 
     int sample, block, step;
     size_t width;
@@ -85,30 +93,44 @@ INLINE struct range band_pixels(const struct depthwise_task *task)
                           (top + end) * plan->out[1]};
 }
 
-/* In a blocked tensor, what comes next is what lies next. `last` is the band's end in `in`. */
-static void prefetch_next_band(struct depthwise_task *task, int last, size_t rounds)
+/* In a blocked tensor, what comes next is what lies next. `last` is the band's end in `in`, and
+ * the caller will make so many steps. */
+static struct lookahead look_ahead(const struct depthwise_task *task, int last, int steps)
 {
     const struct depthwise_plan *plan = task->plan;
     const struct linear *linear = task->linear;
     if (!linear->in.blocked)
-        return;
+        return (struct lookahead){0};
     bool is_last = task->band.end == plan->positions[0];
     int rows = plan->band * plan->in_stride[0] + (is_last ? plan->reach[0] - 1 : 0);
-    size_t floats = (size_t)MIN(rows, plan->in[0]) * (size_t)plan->in[1] * LANES;
-    ptrdiff_t at = images_offset(&linear->in, task->sample, task->block) + (ptrdiff_t)last * LANES;
-    const float *y =
-        linear->filter.mirrored && linear->measurer ? linear->measurer->y.values : NULL;
-    prefetch_set(&task->prefetch, 0, (struct area){linear->in.values + at, floats, 0, 1}, rounds);
-    if (y)
-        prefetch_set(&task->prefetch, 1, (struct area){y + at, floats, 0, 1}, rounds);
-
+    int pixels = MIN(rows, plan->in[0]) * plan->in[1];
     rows = MIN(plan->band * plan->out_stride[0], plan->out[0]);
-    floats = (size_t)rows * (size_t)plan->out[1] * LANES;
-    at = images_offset(&linear->out, task->sample, task->block) +
-         (ptrdiff_t)band_pixels(task).end * LANES;
-    if (task->x)
-        prefetch_set(&task->prefetch, 2, (struct area){task->x + at, floats, 0, 1}, rounds);
-    prefetch_set(&task->prefetch, 3, (struct area){linear->out.values + at, floats, 0, 1}, rounds);
+    struct lookahead ahead = {.in = linear->in.values +
+                                    images_offset(&linear->in, task->sample, task->block) +
+                                    (ptrdiff_t)last * LANES,
+                              .step = (ptrdiff_t)divide_up(pixels, MAX(steps, 1)) * LANES,
+                              .out = (ptrdiff_t)rows * plan->out[1] * LANES};
+    if (linear->filter.mirrored && linear->measurer)
+        ahead.y = linear->measurer->y.values - linear->in.values;
+    return ahead;
+}
+
+INLINE void lookahead_step(struct lookahead *ahead, bool with_y)
+{
+    for (ptrdiff_t at = 0; at < ahead->step; at += LINE_FLOATS) {
+        prefetch_line(ahead->in + at);
+        if (with_y)
+            prefetch_line(ahead->in + ahead->y + at);
+    }
+    ahead->in += ahead->step;
+}
+
+/* Under so many pixels from `at`, which are `step` apart. Phases that share lines take turns. */
+INLINE void prefetch_pixels(const float *at, int count, ptrdiff_t step)
+{
+    UNROLLED
+    for (int i = 0; i < count; i += LINE_FLOATS / LANES)
+        prefetch_line(at + i * step);
 }
 
 static void pack_rows(const struct linear *linear, const struct patch *patch)
@@ -121,10 +143,9 @@ static void pack_rows(const struct linear *linear, const struct patch *patch)
         patch_load(&linear->in, patch);
 }
 
-/* `rounds` are the prefetches that the caller will make before the next band. */
-static void pack_band(struct depthwise_task *task, size_t rounds)
+/* `steps` are those of the lookahead that the caller will make before the next band. */
+static void pack_band(struct depthwise_task *task, int steps)
 {
-    enum { ROUND_PIXELS = 32 };
     const struct depthwise_plan *plan = task->plan;
     int top = task->band.first * plan->in_stride[0] - plan->before[0];
     int height = (range_length(task->band) - 1) * plan->in_stride[0] + plan->reach[0];
@@ -137,22 +158,18 @@ static void pack_band(struct depthwise_task *task, size_t rounds)
                (size_t)(height - end) * row_bytes);
     }
     top += task->step * plan->in[0];
-    int rows = plan->in[1] < ROUND_PIXELS ? end - first : 1;
-    prefetch_next_band(task, (top + end) * plan->in[1],
-                       rounds + (size_t)(rows > 1 ? 1 : end - first));
-    for (int row = first; row < end; row += rows) {
-        prefetch_round(&task->prefetch);
+    task->ahead = look_ahead(task, (top + end) * plan->in[1], steps);
+    if (first < end)
         pack_rows(task->linear,
                   &(struct patch){.sample = task->sample,
                                   .block = task->block,
-                                  .first = (top + row) * plan->in[1],
+                                  .first = (top + first) * plan->in[1],
                                   .length = plan->in[1],
-                                  .rows = rows,
-                                  .values = task->packed + (size_t)row * plan->row_floats +
+                                  .rows = end - first,
+                                  .values = task->packed + (size_t)first * plan->row_floats +
                                             plan->before[1] * LANES,
                                   .step = LANES,
                                   .pitch = (ptrdiff_t)plan->row_floats});
-    }
 }
 
 /* In the order of the phases' taps. */

@@ -14,6 +14,8 @@ struct phase_row {
     int taps;
     vec bias;
     bool stores_plainly;
+    struct lookahead ahead;
+    ptrdiff_t to_ahead;
 };
 
 static void finish_tile(const struct depthwise_task *task, const vec *sums, int count, float *to,
@@ -28,14 +30,15 @@ static void finish_tile(const struct depthwise_task *task, const vec *sums, int 
     }
 }
 
-INLINE void run_tile(struct depthwise_task *task, const struct phase_row *run, int first, int count,
+INLINE void run_tile(struct depthwise_task *task, struct phase_row *run, int first, int count,
                      ptrdiff_t step)
 {
     vec sums[TILE];
     UNROLLED
     for (int i = 0; i < count; i++)
         sums[i] = run->bias;
-    prefetch_round(&task->prefetch);
+    lookahead_step(&run->ahead, false);
+    prefetch_pixels(run->to + first * run->to_step + run->to_ahead, count, run->to_step);
     for (int tap = 0; tap < run->taps; tap++) {
         const float *from = run->from + first * step + run->offsets[tap];
         vec weight = run->weights[tap];
@@ -58,8 +61,7 @@ INLINE void run_tile(struct depthwise_task *task, const struct phase_row *run, i
 }
 
 /* The last tile is as long as it can be, as short ones wait for their own sums. */
-INLINE void run_row(struct depthwise_task *task, const struct phase_row *run, int count,
-                    ptrdiff_t step)
+INLINE void run_row(struct depthwise_task *task, struct phase_row *run, int count, ptrdiff_t step)
 {
     int first = 0;
     for (; first + TILE <= count; first += TILE)
@@ -89,8 +91,10 @@ static void run_phase(struct depthwise_task *task, const struct depthwise_phase 
         .taps = phase->tap_count,
         .bias = finish->bias ? vec_load(finish->bias + task->block * LANES, task->width) : (vec){0},
         .stores_plainly = task->width == LANES && !finish->addend && !finish->relu,
+        .ahead = task->ahead,
     };
-    int count = divide_up(plan->out[1] - phase->first[1], plan->out_stride[1]);
+    run.to_ahead = run.ahead.out + phase->first[1] * run.to_step;
+    int count = phase->positions[1];
     for (int i = 0; i < range_length(task->band); i++) {
         ptrdiff_t row = (ptrdiff_t)(task->band.first + i) * plan->out_stride[0] + phase->first[0];
         if (row >= plan->out[0])
@@ -99,9 +103,12 @@ static void run_phase(struct depthwise_task *task, const struct depthwise_phase 
         run.to = task->out + (row * plan->out[1] + phase->first[1]) * pixel_step;
         if (plan->in_stride[1] == 1)
             run_row(task, &run, count, LANES);
+        else if (plan->in_stride[1] == 2)
+            run_row(task, &run, count, 2 * LANES);
         else
             run_row(task, &run, count, (ptrdiff_t)plan->in_stride[1] * LANES);
     }
+    task->ahead = run.ahead;
 }
 
 static void convolve_band(struct depthwise_task *task)
@@ -109,8 +116,8 @@ static void convolve_band(struct depthwise_task *task)
     const struct depthwise_plan *plan = task->plan;
     const struct linear *linear = task->linear;
     load_weights(task);
-    pack_band(task, (size_t)plan->band * (size_t)plan->phase_count *
-                        (size_t)divide_up(plan->positions[1], TILE));
+    pack_band(task,
+              range_length(task->band) * plan->phase_count * divide_up(plan->positions[1], TILE));
     for (int p = 0; p < plan->phase_count; p++)
         run_phase(task, &plan->phases[p]);
     if (!linear->measurer)
@@ -139,7 +146,7 @@ INLINE void gather_group(struct depthwise_task *task, struct range rows, struct 
                   plan->offsets[MIN(first + i, plan->tap_count - 1)];
     for (size_t row = (size_t)rows.first; row < (size_t)rows.end; row++) {
         size_t at = row * (size_t)plan->in_stride[0] * plan->row_floats;
-        prefetch_round(&task->prefetch);
+        lookahead_step(&task->ahead, false);
         for (size_t end = at + (size_t)range_length(columns) * step; at < end;
              at += step, dy += dy_step) {
             vec gradient = vec_load(dy, width);
@@ -178,7 +185,8 @@ static void gather_band(struct depthwise_task *task)
     struct range rows = {0, range_length(task->band)};
     struct range columns = {0, plan->out[1]};
     int run_rows = divide_up(SUM_RUN, columns.end);
-    pack_band(task, (size_t)plan->band * (size_t)divide_up(MAX(plan->tap_count, 1), GROUP));
+    pack_band(task, rows.end * divide_up(columns.end, SUM_RUN) *
+                        divide_up(MAX(plan->tap_count, 1), GROUP));
     for (int top = 0; top < rows.end; top += run_rows)
         for (int left = 0; left < columns.end; left += SUM_RUN)
             gather_run(task, subrange(rows, top, run_rows), subrange(columns, left, SUM_RUN));

@@ -4,12 +4,14 @@
 #include "kernels/simd/element.h"
 #include "kernels/simd/spatial_bands.h"
 
-enum { TILE = 4 };
+enum { TILE = 4, USUAL_TAPS = 9 };
 
 /* What is constant in the usual copies of the loops. */
 struct joint_variant {
     enum curve_name curve;
     size_t width;
+    bool is_bare; /* its tensors are blocked, and it does not add */
+    int taps;     /* of its only phase, or 0 */
 };
 
 /* Some positions of a band, after which the sums go on as doubles. */
@@ -19,95 +21,114 @@ struct joint_run {
     struct activation activation;
     bool adds;
     vec plain, weighted; /* the normalizer's sums */
+    struct lookahead ahead;
 };
 
 /* One phase of a row of positions, from its next tile on. */
 struct joint_row {
-    const float *dy, *x;
+    const float *dy;
     float *dx;
-    ptrdiff_t step;
+    ptrdiff_t x, ahead; /* from dx to x, and to what it prefetches */
+    ptrdiff_t step, pitch;
     const size_t *offsets;
-    const vec_unaligned *weights;
-    vec_unaligned *gradients;
+    vec_unaligned *weights, *gradients;
     int taps;
 };
+
+INLINE void joint_tap(const struct joint_row *row, int tap, const float *from, int count,
+                      const vec *z, vec *dz)
+{
+    vec weight = row->weights[tap];
+    vec gradient = row->gradients[tap];
+    UNROLLED
+    for (int i = 0; i < count; i++) {
+        vec dy = vec_load(from + i * LANES, LANES);
+        dz[i] += weight * dy;
+        gradient += z[i] * dy;
+    }
+    row->gradients[tap] = gradient;
+}
 
 INLINE void joint_tile(struct joint_run *run, struct joint_row *row, int count,
                        struct joint_variant variant)
 {
+    ptrdiff_t step = variant.taps ? LANES : row->step;
+    const float *x = row->dx + row->x;
     vec z[TILE];
     vec dz[TILE] = {0};
+    lookahead_step(&run->ahead, true);
+    prefetch_pixels(x + row->ahead, count, step);
+    prefetch_pixels(row->dx + row->ahead, count, step);
     UNROLLED
     for (int i = 0; i < count; i++)
         z[i] = stage_activate(variant.curve, &run->activation,
-                              line_at(&run->line, vec_load(row->x + i * row->step, variant.width)));
-    for (int tap = 0; tap < row->taps; tap++) {
-        const float *from = row->dy + row->offsets[tap];
-        vec weight = row->weights[tap];
-        vec gradient = row->gradients[tap];
+                              line_at(&run->line, vec_load(x + i * step, variant.width)));
+    for (int tap = 0; !variant.taps && tap < row->taps; tap++)
+        joint_tap(row, tap, row->dy + row->offsets[tap], count, z, dz);
+    const float *from = row->dy + 2 * (row->pitch + LANES);
+#pragma GCC unroll 1
+    for (int tap = 0; tap < variant.taps; tap += 3, from -= row->pitch) {
         UNROLLED
-        for (int i = 0; i < count; i++) {
-            vec dy = vec_load(from + i * LANES, LANES);
-            dz[i] += weight * dy;
-            gradient += z[i] * dy;
-        }
-        row->gradients[tap] = gradient;
+        for (int j = 0; j < 3; j++)
+            joint_tap(row, tap + j, from - j * LANES, count, z, dz);
     }
     /* Where these curves have a slope, they are the identity. */
     bool is_clip = variant.curve == CURVE_RELU || variant.curve == CURVE_RELU6;
     vec plain = {0};
     vec weighted = {0};
     UNROLLED
-    for (int i = 0; i < count; i++, row->x += row->step, row->dx += row->step) {
-        vec centred = vec_load(row->x, variant.width) - run->line.mean;
+    for (int i = 0; i < count; i++) {
+        vec centred = vec_load(x + i * step, variant.width) - run->line.mean;
         vec normal = is_clip ? z[i] : centred * run->line.scale + run->line.shift;
         vec gradient = stage_gradient(variant.curve, &run->activation, normal, dz[i]);
         plain = i ? plain + gradient : gradient;
         weighted += gradient * centred;
-        vec_store_or_add(row->dx, gradient * run->line.scale, run->adds, variant.width);
+        vec_store_or_add(row->dx + i * step, gradient * run->line.scale,
+                         !variant.is_bare && run->adds, variant.width);
     }
     run->plain += plain;
     run->weighted += weighted;
     row->dy += count * LANES;
+    row->dx += count * step;
 }
 
-INLINE void joint_phase(struct depthwise_task *task, struct joint_run *run,
+INLINE void joint_tiles(struct joint_run *run, struct joint_row row, int left,
+                        struct joint_variant variant)
+{
+    for (; variant.width == LANES && left >= TILE; left -= TILE)
+        joint_tile(run, &row, TILE, variant);
+    if (variant.is_bare && left == 3)
+        joint_tile(run, &row, 3, variant);
+    else if (variant.is_bare && left == 2)
+        joint_tile(run, &row, 2, variant);
+    else
+        for (; left > 0; left--)
+            joint_tile(run, &row, 1, variant);
+}
+
+INLINE void joint_phase(const struct depthwise_task *task, struct joint_run *run,
                         const struct depthwise_phase *phase, struct joint_variant variant)
 {
     const struct depthwise_plan *plan = task->plan;
     ptrdiff_t pixel_step = images_step(&task->linear->out);
-    int count =
-        MIN(divide_up(plan->out[1] - phase->first[1], plan->out_stride[1]), run->columns.end) -
-        run->columns.first;
-    const float *x = task->x + (task->out - task->linear->out.values);
-    struct joint_row row = {.step = pixel_step * plan->out_stride[1],
+    int count = MIN(phase->positions[1], run->columns.end) - run->columns.first;
+    int rows = MIN(phase->positions[0] - task->band.first, run->rows.end) - run->rows.first;
+    struct joint_row row = {.x = task->x - task->linear->out.values,
+                            .step = pixel_step * plan->out_stride[1],
+                            .pitch = (ptrdiff_t)plan->row_floats,
                             .offsets = plan->offsets + phase->first_tap,
                             .weights = task->vectors + phase->first_tap,
                             .gradients = task->vectors + plan->tap_count + phase->first_tap,
                             .taps = phase->tap_count};
-    for (int i = run->rows.first; i < run->rows.end; i++) {
-        ptrdiff_t top = (ptrdiff_t)(task->band.first + i) * plan->out_stride[0] + phase->first[0];
-        if (top >= plan->out[0])
-            break;
-        ptrdiff_t at =
-            (top * plan->out[1] + phase->first[1]) * pixel_step + run->columns.first * row.step;
-        row.dy = task->packed + (size_t)i * plan->row_floats + run->columns.first * LANES;
-        row.x = x + at;
-        row.dx = task->out + at;
-        int left = count;
-        for (; variant.width == LANES && left >= TILE; left -= TILE) {
-            if (left / TILE % 2)
-                prefetch_round(&task->prefetch);
-            joint_tile(run, &row, TILE, variant);
-        }
-        if (variant.width == LANES && left == 3)
-            joint_tile(run, &row, 3, variant);
-        else if (variant.width == LANES && left == 2)
-            joint_tile(run, &row, 2, variant);
-        else
-            for (; left > 0; left--)
-                joint_tile(run, &row, 1, variant);
-    }
+    ptrdiff_t top =
+        (ptrdiff_t)(task->band.first + run->rows.first) * plan->out_stride[0] + phase->first[0];
+    ptrdiff_t down = (ptrdiff_t)plan->out_stride[0] * plan->out[1] * pixel_step;
+    row.ahead = run->ahead.out + phase->first[1] * row.step;
+    row.dy = task->packed + run->rows.first * row.pitch + run->columns.first * LANES;
+    row.dx = task->out + (top * plan->out[1] + phase->first[1]) * pixel_step +
+             run->columns.first * row.step;
+    for (; rows > 0; rows--, row.dy += row.pitch, row.dx += down)
+        joint_tiles(run, row, count, variant);
 }
 
 INLINE void joint_run_as(struct depthwise_task *task, struct joint_run run,
@@ -115,8 +136,10 @@ INLINE void joint_run_as(struct depthwise_task *task, struct joint_run run,
 {
     const struct depthwise_plan *plan = task->plan;
     const struct normalizer *normalizer = task->linear->normalizer;
+    run.ahead = task->ahead;
     for (int p = 0; p < plan->phase_count; p++)
         joint_phase(task, &run, &plan->phases[p], variant);
+    task->ahead = run.ahead;
     vec_double *totals = totals_of(plan, task->packed, task->block);
     vec_unaligned *gradients = task->vectors + plan->tap_count;
     for (int tap = 0; tap < plan->tap_count; tap++) {
@@ -131,15 +154,25 @@ INLINE void joint_run_as(struct depthwise_task *task, struct joint_run run,
     total_add(&totals[1], run.weighted);
 }
 
+INLINE void joint_run_bare(struct depthwise_task *task, const struct joint_run *run,
+                           enum curve_name curve)
+{
+    if (task->plan->is_usual)
+        joint_run_as(task, *run, (struct joint_variant){curve, LANES, true, USUAL_TAPS});
+    else
+        joint_run_as(task, *run, (struct joint_variant){curve, LANES, true});
+}
+
 static void joint_run(struct depthwise_task *task, const struct joint_run *run)
 {
     enum curve_name curve = run->activation.curve;
+    bool is_bare = task->linear->out.blocked && !run->adds;
     if (task->width < LANES)
         joint_run_as(task, *run, (struct joint_variant){curve, task->width});
-    else if (curve == CURVE_RELU)
-        joint_run_as(task, *run, (struct joint_variant){CURVE_RELU, LANES});
-    else if (curve == CURVE_RELU6)
-        joint_run_as(task, *run, (struct joint_variant){CURVE_RELU6, LANES});
+    else if (is_bare && curve == CURVE_RELU)
+        joint_run_bare(task, run, CURVE_RELU);
+    else if (is_bare && curve == CURVE_RELU6)
+        joint_run_bare(task, run, CURVE_RELU6);
     else
         joint_run_as(task, *run, (struct joint_variant){curve, LANES});
 }
@@ -174,8 +207,8 @@ static void joint_band(struct depthwise_task *task)
                                .activation = normalizer->activation,
                                .adds = normalizer->adds};
     load_weights(task);
-    pack_band(task, (size_t)plan->band * (size_t)plan->phase_count *
-                        (size_t)divide_up(MAX(plan->positions[1] / TILE, 1), 2));
+    pack_band(task,
+              range_length(task->band) * plan->phase_count * divide_up(plan->positions[1], TILE));
     if (task->linear->bias_gradient)
         gather_bias(task);
     struct range rows = {0, range_length(task->band)};

@@ -373,7 +373,7 @@ void OF_VARIANT(spatial_gemm_weight_gradient)(const struct gemm_plan *plan,
                                               const struct linear *linear)
 {
     size_t weights = (size_t)plan->groups * group_weights(plan);
-    size_t outs = (size_t)(plan->groups * plan->out_blocks);
+    size_t outs = (size_t)plan->groups * (size_t)plan->out_blocks;
     size_t floats = weights + outs * LANES;
     float *sums = linear->scratch + plan->weight_floats;
     float *bias = linear->bias_gradient;

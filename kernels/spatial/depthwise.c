@@ -51,11 +51,15 @@ static void add_phase(struct depthwise_plan *plan, const struct window_axis wind
                 (size_t)down * plan->row_floats + (size_t)across * lanes;
         }
     }
-    *APPEND(plan->phases, plan->phase_count) =
-        (struct depthwise_phase){{row, column}, first, plan->tap_count - first};
+    *APPEND(plan->phases, plan->phase_count) = (struct depthwise_phase){
+        .first = {row, column},
+        .first_tap = first,
+        .tap_count = plan->tap_count - first,
+        .positions = {divide_up(plan->out[0] - row, plan->out_stride[0]),
+                      divide_up(plan->out[1] - column, plan->out_stride[1])}};
 }
 
-/* Bands are equal, and stay in L2 with the next one and with their results. Few planes have
+/* Bands are equal, and are small enough that the next one's tensors wait in L2. Few planes have
  * enough for all threads. */
 static void plan_bands(struct depthwise_plan *plan, size_t lanes, int64_t planes)
 {
@@ -64,7 +68,7 @@ static void plan_bands(struct depthwise_plan *plan, size_t lanes, int64_t planes
     size_t columns = (size_t)(plan->positions[1] - 1) * (size_t)plan->in_stride[1];
     plan->row_floats =
         MAX(columns + (size_t)plan->reach[1], (size_t)(plan->before[1] + plan->in[1])) * lanes;
-    size_t rows = MAX(caches_l2_floats() / 16 / plan->row_floats, 2 * reach);
+    size_t rows = MAX(caches_l2_floats() / 32 / plan->row_floats, 2 * reach);
     int most = (int)MIN((rows - reach) / stride + 1, (size_t)plan->positions[0]);
     int wanted = planes < plan->threads ? divide_up(2 * plan->threads, (int)planes) : 1;
     plan->band = divide_up(plan->positions[0], MAX(divide_up(plan->positions[0], most), wanted));
@@ -99,8 +103,12 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     plan->steps = geometry.steps;
     plan->threads = spec->threads;
     plan->filter_taps = geometry_taps(&geometry);
-    for (int i = 0; i < 2; i++)
+    plan->is_usual = true;
+    for (int i = 0; i < 2; i++) {
+        const struct window_axis *axis = &geometry.window[i + 1];
+        plan->is_usual &= axis->size == 3 && axis->stride == 1 && axis->dilation == 1;
         plan_axis(plan, &geometry, i, backward);
+    }
     int blocks = divide_up(shape_channels(unit_shape(spec->unit)), (int)lanes);
     plan_bands(plan, lanes, (int64_t)spec->samples * plan->steps * blocks);
     plan->weights = NEW(int, plan->filter_taps);

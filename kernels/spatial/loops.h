@@ -19,6 +19,7 @@ struct pool_call {
 struct depthwise_phase {
     int first[2]; /* the pixel that it writes at the first position */
     int first_tap, tap_count;
+    int positions[2]; /* at which it has a pixel to write */
 };
 
 struct depthwise_plan {
@@ -35,7 +36,8 @@ struct depthwise_plan {
     /* Each thread's scratch: the copy; a block's weights, and a run of their gradients; and the
      * gradients of all blocks as doubles. */
     size_t packed_floats, totals_offset, thread_floats;
-    bool joint; /* the backward pass gathers the weight gradient too */
+    bool is_usual; /* a window of 3x3, with no stride or dilation */
+    bool joint;    /* the backward pass gathers the weight gradient too */
 };
 
 /* Along one axis, result i is the sum of the terms from starts[i] up to starts[i + 1]. */

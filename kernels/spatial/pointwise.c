@@ -90,7 +90,7 @@ static void cut_rows(struct pointwise_plan *plan, const struct kernel_spec *spec
     plan->pieces = divide_up(pixels, plan->pixels);
     plan->row_shares = (int)MIN(plan->row_shares, (int64_t)spec->samples * plan->pieces);
     int samples = divide_up(spec->samples, plan->row_shares);
-    int fitting = plan->pieces == 1 ? most / pixels : 1;
+    int fitting = plan->pieces == 1 ? MAX(most / pixels, 1) : 1;
     plan->together = divide_up(samples, divide_up(samples, fitting));
 }
 
