@@ -50,12 +50,12 @@ struct tile_sides {
 
 struct tiled_plan;
 struct dense_plan;
+struct dense_product;
 
-/* The products of sequence/dense_rows.c, in one precision. */
+/* The product of sequence/dense_plan.h, in one precision. */
 struct dense_loops {
-    void (*prepare)(const struct dense_plan *plan, const struct linear *linear);
-    void (*run)(const struct dense_plan *plan, const struct linear *linear);
-    void (*weight_gradient)(const struct dense_plan *plan, const struct linear *linear);
+    void (*prepare)(const struct dense_plan *plan, const struct dense_product *product);
+    void (*run)(const struct dense_plan *plan, const struct dense_product *product);
 };
 
 struct simd {

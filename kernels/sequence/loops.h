@@ -70,19 +70,6 @@ struct recurrent_arrays {
     double *sums;    /* [thread][plane][block][lane]: of the planes' gradients */
 };
 
-/* A dense product's right matrix is packed in panels. So is the left one of the weight gradient, in
- * strips that hold a whole number of tiles. Threads share that gradient's columns two vectors at a
- * time. */
-enum { STRIP_VECTORS = 3, SHARE_VECTORS = 2 };
-
-struct dense_plan {
-    const struct dense_loops *loops;
-    int threads, panels;
-    int slice, block; /* the terms of the sum, and the panels, that are taken at a time */
-    size_t panel_floats, thread_floats;
-    struct rounds rounds; /* of the weight gradient, whose parts are slices */
-};
-
 struct sequence_loops {
     size_t (*attention_thread_floats)(const struct attention_plan *plan);
     void (*attention_forward)(const struct attention_plan *plan, const struct kernel_call *call);

@@ -170,7 +170,7 @@ const struct bf16_loops OF_VARIANT(bf16_loops) = {
     .over_channels = over_channels,
     .over_items = over_items,
     .pair_weights = pair_weights,
-    .dense = {.prepare = dense_prepare, .run = dense_run, .weight_gradient = dense_weight_gradient},
     .narrow = narrow,
     .widen = widen,
+    .dense = {.prepare = dense_prepare, .run = dense_run},
 };

@@ -1,324 +1,256 @@
-/* c = a b on plain matrices. A strip of rows of a stays in L1 while packed panels of b stream past
- * it from L2. A panel is [step of the sum][a tile's columns].
- *
- * In bfloat16 the terms of a sum come in groups of two vectors' length, and a step has one from
- * each half of its group. The last group is filled with zeros. */
+/* The product of sequence/dense_plan.h: its tasks, their blocks, and what each prefetches. */
 #pragma once
 
-#include "kernels/simd/functions.h"
-#include "kernels/simd/register_tile.h"
-#include "kernels/simd/sequence.h"
+#include "kernels/simd/dense_tiles.h"
 #include "kernels/simd/sums.h"
 
-enum { PANEL = PLAIN_COLUMNS * LANES, STRIP = STRIP_VECTORS * LANES };
+/* The rows of a transposed a that are prefetched together: whole groups, and whole lines. */
+enum { STRIP_ROWS = 3 * LINE_FLOATS };
 
-/* The steps of a sum of so many terms. */
-INLINE int steps_of(int terms)
-{
-    return terms / (TERMS * LANES) * LANES + MIN(terms % (TERMS * LANES), LANES);
-}
-
-INLINE int first_term_of(int step)
-{
-    return step / LANES * TERMS * LANES + step % LANES;
-}
-
-/* A vector of steps, from `left` terms that lie side by side. */
-INLINE vec words_along(const float *terms, int left)
-{
-    vec low = vec_load(terms, (size_t)MIN(left, LANES));
-    if (TERMS == 1)
-        return low;
-    return pairs_of(low, left > LANES ? vec_load(terms + LANES, (size_t)MIN(left - LANES, LANES))
-                                      : (vec){0});
-}
-
-/* One step of `width` columns, from a matrix that has a row for each term. */
-INLINE vec words_across(struct strided_rows rows, int step, size_t column, size_t width)
-{
-    int row = first_term_of(step);
-    const float *terms = rows.values + (size_t)row * rows.stride + column;
-    if (TERMS == 1)
-        return vec_load(terms, width);
-    return pairs_of(vec_load(terms, width), row + LANES < rows.count
-                                                ? vec_load(terms + LANES * rows.stride, width)
-                                                : (vec){0});
-}
-
-struct row_strip {
-    const float *a;
-    size_t a_stride; /* from row to row, unless a is packed as [step][STRIP rows] */
-    float *words;    /* room for a tile's rows of a in bfloat16, unless it is packed */
-    const float *b;
-    size_t panel_floats;
-    float *c;
-    size_t c_stride;
-    int depth; /* in terms */
-    int columns;
-    struct finish finish;
-    struct prefetch *prefetch;
+struct dense_task {
+    struct dense_product product; /* of one part of the sum */
+    struct range rows, band;
 };
 
-INLINE size_t words_stride(const struct row_strip *s)
+struct dense_worker {
+    const struct dense_plan *plan;
+    float *packed_rows, *block;
+    struct dense_task task, likely_next;
+};
+
+/* How often the tiles of so many rows prefetch, and at least 1. */
+static int rounds_in(const struct dense_worker *worker, const struct tile_row *r, int rows)
 {
-    return caches_odd_lines((size_t)steps_of(s->depth));
+    int each = worker->task.product.a.transposed ? (r->steps - 1) / SUM_ROUND : 1;
+    return MAX(rows / PLAIN_ROWS * (r->columns / PANEL) * each, 1);
 }
 
-static void pair_rows(const struct row_strip *s, int rows)
+/* Moves `slice` on to the next one, and returns its task. */
+static const struct dense_task *next_slice(const struct dense_worker *worker, struct range *slice)
 {
-    for (size_t row = 0; row < (size_t)rows; row++)
-        for (int term = 0; term < s->depth; term += 2 * LANES)
-            vec_store(s->words + row * words_stride(s) + term / 2,
-                      words_along(s->a + row * s->a_stride + term, s->depth - term), LANES);
+    bool is_last = slice->end == worker->task.product.depth;
+    const struct dense_task *task = is_last ? &worker->likely_next : &worker->task;
+    *slice = subrange((struct range){0, task->product.depth}, is_last ? 0 : slice->end,
+                      worker->plan->slice);
+    return task;
 }
 
-INLINE void multiply_tile(const struct row_strip *s, bool packed, int rows, int column, int vectors)
+/* So many rows of a: those after `rows`, or else those that the next slice starts with. */
+static struct dense_part left_after(const struct dense_worker *worker, struct range rows,
+                                    struct range slice, int length)
 {
-    vec sums[TILE_MOST_ROWS][TILE_MOST_COLUMNS] = {0};
-    struct register_tile tile = {rows, vectors, sums};
-    bool in_words = TERMS == 2 && !packed;
-    const float *a = in_words ? s->words : s->a;
-    size_t a_stride = in_words ? words_stride(s) : s->a_stride;
-    const float *b = s->b + (size_t)(column / PANEL) * s->panel_floats + column % PANEL;
-    int steps = TERMS == 1 ? s->depth : steps_of(s->depth);
-    for (int first = 0; first < steps; first += ROUND_STEPS) {
-        product_prefetch(s->prefetch, TERMS);
-#pragma GCC unroll 2
-        for (int left = MIN(steps - first, ROUND_STEPS); left > 0;
-             left--, a += packed ? STRIP : 1, b += PANEL)
-            register_tile_step(tile, a, packed ? 1 : a_stride, b, LANES);
+    if (rows.end < worker->task.rows.end)
+        return dense_part_of(worker->task.product.a, subrange(worker->task.rows, rows.end, length),
+                             slice);
+    const struct dense_task *task = next_slice(worker, &slice);
+    return dense_part_of(task->product.a, subrange(task->rows, task->rows.first, length), slice);
+}
+
+/* Of a tile's rows, or of a group's if a is transposed. */
+static void multiply_part(const struct dense_worker *worker, struct tile_row *r, struct range rows,
+                          struct range slice)
+{
+    struct dense_part a = dense_part_of(worker->task.product.a, rows, slice);
+    bool transposed = worker->task.product.a.transposed;
+    if (!transposed && TERMS == 1) {
+        r->a = (struct tile_words){a.values, a.stride, 1};
+    } else if (!transposed) {
+        r->a = (struct tile_words){worker->packed_rows, caches_odd_lines((size_t)r->steps), 1};
+        pack_rows(a, worker->packed_rows, r->a.row_stride);
+    } else if (TERMS == 1 && a.width == GROUP_ROWS && r->columns >= PANEL) {
+        r->a = (struct tile_words){a.values, 1, a.stride};
+        r->group = worker->packed_rows;
+    } else {
+        r->a = (struct tile_words){worker->packed_rows, 1, GROUP_ROWS};
+        pack_group(a, worker->packed_rows);
     }
-    if (s->finish.bias)
-        register_tile_add(tile, s->finish.bias + column, 0, LANES);
-    if (s->finish.addend)
-        register_tile_add(tile, s->finish.addend + column, s->c_stride, LANES);
-    vec least = vec_all(s->finish.relu ? 0 : -INFINITY);
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        UNROLLED
-        for (int j = 0; j < vectors; j++)
-            vec_store(s->c + (size_t)i * s->c_stride + column + j * LANES,
-                      vec_max(least, sums[i][j]), LANES);
-    }
+    tile_row_multiply(r, range_length(rows));
 }
 
-INLINE void multiply_rows(struct row_strip *s, bool packed, int rows)
+static void multiply_rows(const struct dense_worker *worker, struct tile_row *r, struct range slice)
 {
-    if (TERMS == 2 && !packed)
-        pair_rows(s, rows);
-    int column = 0;
-    for (; column + PANEL <= s->columns; column += PANEL)
-        multiply_tile(s, packed, rows, column, PLAIN_COLUMNS);
-    for (; PLAIN_COLUMNS > 2 && column + 2 * LANES <= s->columns; column += 2 * LANES)
-        multiply_tile(s, packed, rows, column, 2);
-    if (column < s->columns)
-        multiply_tile(s, packed, rows, column, 1);
-    s->a += (size_t)rows * (packed ? 1 : s->a_stride);
-    s->c += (size_t)rows * s->c_stride;
-    if (s->finish.addend)
-        s->finish.addend += (size_t)rows * s->c_stride;
-}
-
-static size_t rounds_of(const struct row_strip *s)
-{
-    return (size_t)divide_up(s->depth, ROUND_STEPS) * (size_t)divide_up(s->columns, PANEL);
-}
-
-/* The `rows` after the strip's own. */
-static void prefetch_strip(const struct row_strip *s, bool packed, size_t rows)
-{
-    size_t c_at = PLAIN_ROWS * s->c_stride;
-    struct area c = {s->c + c_at, (size_t)s->columns, s->c_stride, rows};
-    prefetch_set(s->prefetch, 0, c, rounds_of(s));
-    if (packed)
-        return;
-    c.start = s->finish.addend && s->finish.addend != s->c ? s->finish.addend + c_at : NULL;
-    prefetch_set(
-        s->prefetch, 1,
-        (struct area){s->a + PLAIN_ROWS * s->a_stride, (size_t)s->depth, s->a_stride, rows},
-        rounds_of(s));
-    prefetch_set(s->prefetch, 2, c, rounds_of(s));
-}
-
-INLINE void multiply(struct row_strip s, bool packed, int rows)
-{
-    /* Two tiles of four rows keep more sums in flight than one of six and one of two. */
-    for (; rows >= PLAIN_ROWS && rows != 8; rows -= PLAIN_ROWS) {
-        prefetch_strip(&s, packed, (size_t)MIN(rows - PLAIN_ROWS, PLAIN_ROWS));
-        multiply_rows(&s, packed, PLAIN_ROWS);
-    }
-    for (; rows >= 4; rows -= 4)
-        multiply_rows(&s, packed, 4);
-    for (; rows > 0; rows--)
-        multiply_rows(&s, packed, 1);
-}
-
-INLINE float *panel_column(float *panels, size_t panel_floats, size_t column)
-{
-    return panels + column / PANEL * panel_floats + column % PANEL;
-}
-
-/* Rows of whole vectors. */
-static void pack_panels(struct strided_rows rows, float *panels, size_t panel_floats)
-{
-    for (int step = 0; step < steps_of(rows.count); step++, panels += PANEL)
-        for (size_t column = 0; column < (size_t)rows.width; column += LANES)
-            vec_store(panel_column(panels, panel_floats, column),
-                      words_across(rows, step, column, LANES), LANES);
-}
-
-/* One panel, from a matrix that has a row for each of its columns. */
-static void pack_transposed(struct strided_rows rows, float *panel)
-{
-    for (int term = 0; term < rows.width; term += TERMS * LANES, panel += LANES * PANEL)
-        for (int column = 0; column < rows.count; column += LANES) {
-            vec square[LANES];
-            UNROLLED
-            for (int i = 0; i < LANES; i++)
-                square[i] = words_along(rows.values + (size_t)(column + i) * rows.stride + term,
-                                        rows.width - term);
-            vec_transpose(square);
-            for (int i = 0; i < MIN(rows.width - term, LANES); i++)
-                vec_store(panel + i * PANEL + column, square[i], LANES);
-        }
-}
-
-static struct range columns_of(struct range panels, int total)
-{
-    return (struct range){panels.first * PANEL, MIN(panels.end * PANEL, total)};
-}
-
-static void dense_prepare(const struct dense_plan *plan, const struct linear *linear)
-{
-    const struct filter *filter = &linear->filter;
-    size_t outs = (size_t)filter->outs;
-#pragma omp parallel for if (threads_pay_off((size_t)filter->ins * outs))
-    for (int p = 0; p < plan->panels; p++) {
-        struct range columns = columns_of((struct range){p, p + 1}, linear->out.channels);
-        float *panel = linear->cache + (size_t)p * plan->panel_floats;
-        if (filter->mirrored)
-            pack_transposed((struct strided_rows){filter->values + (size_t)columns.first * outs,
-                                                  outs, range_length(columns), filter->outs},
-                            panel);
-        else
-            pack_panels((struct strided_rows){filter->values + columns.first, outs, filter->ins,
-                                              range_length(columns)},
-                        panel, 0);
+    int length = worker->task.product.a.transposed ? STRIP_ROWS : PLAIN_ROWS;
+    for (int first = worker->task.rows.first; first < worker->task.rows.end; first += length) {
+        struct range strip = subrange(worker->task.rows, first, length);
+        r->ahead[0] = lookahead_of(left_after(worker, strip, slice, length),
+                                   rounds_in(worker, r, range_length(strip)));
+        for (int row = strip.first; row < strip.end; row += GROUP_ROWS)
+            multiply_part(worker, r, subrange(strip, row, GROUP_ROWS), slice);
     }
 }
 
-static void run_rows(const struct dense_plan *plan, const struct linear *linear, int thread)
+/* The panels are quicker to read, but only in float32 do they hold what b does. */
+static void add_column_sums(const struct dense_worker *worker, struct range slice,
+                            struct range columns)
 {
-    struct range rows = range_share(linear->samples * linear->in.width, plan->threads, thread);
-    float *words = TERMS == 2 ? linear->scratch + (size_t)thread * plan->thread_floats : NULL;
-    size_t ins = (size_t)linear->in.channels;
-    size_t outs = (size_t)linear->out.channels;
-    struct prefetch prefetch = {0};
-    for (int first = 0; first < plan->panels; first += plan->block)
-        for (int step = 0; step < (int)ins; step += plan->slice) {
-            struct range columns =
-                columns_of((struct range){first, first + plan->block}, (int)outs);
-            size_t at = (size_t)rows.first * outs + (size_t)columns.first;
-            struct row_strip s = {.a = linear->in.values + (size_t)rows.first * ins + step,
-                                  .a_stride = ins,
-                                  .words = words,
-                                  .b = linear->cache + (size_t)first * plan->panel_floats +
-                                       (size_t)(step / TERMS) * PANEL,
-                                  .panel_floats = plan->panel_floats,
-                                  .c = linear->out.values + at,
-                                  .c_stride = outs,
-                                  .depth = MIN(plan->slice, (int)ins - step),
-                                  .columns = range_length(columns),
-                                  .prefetch = &prefetch};
-            const float *addend = step ? linear->out.values : linear->finish.addend;
-            s.finish.addend = addend ? addend + at : NULL;
-            s.finish.bias =
-                !step && linear->finish.bias ? linear->finish.bias + columns.first : NULL;
-            s.finish.relu = linear->finish.relu && step + s.depth == (int)ins;
-            multiply(s, false, range_length(rows));
-        }
+    struct dense_part b = dense_part_of(worker->task.product.b, slice, columns);
+    float *sums = worker->task.product.column_sums + columns.first;
+    for (int column = 0; column < b.width; column += LANES) {
+        size_t width = block_width(b.width, column / LANES);
+        const float *packed =
+            worker->block + (size_t)(column / PANEL) * worker->plan->panel_floats + column % PANEL;
+        vec sum = TERMS == 1 ? run_sum(packed, b.count, PANEL, LANES)
+                             : run_sum(b.values + column, b.count, (ptrdiff_t)b.stride, width);
+        vec_store(sums + column, vec_load(sums + column, width) + sum, width);
+    }
 }
 
-static void dense_run(const struct dense_plan *plan, const struct linear *linear)
+static float *cached_block(const struct dense_plan *plan, float *cache, struct range slice,
+                           struct range columns)
 {
+    return cache + (size_t)(columns.first / PANEL) * plan->panel_floats +
+           (size_t)(slice.first / TERMS) * PANEL;
+}
+
+static void pack_own_block(const struct dense_worker *worker, struct tile_row *r,
+                           struct range slice, struct range columns)
+{
+    const struct dense_product *p = &worker->task.product;
+    pack_block(p->b, slice, columns, worker->block, r->panel_floats);
+    if (p->column_sums && worker->task.rows.first == 0)
+        add_column_sums(worker, slice, columns);
+    const struct dense_task *next = next_slice(worker, &slice);
+    r->ahead[1] = lookahead_of(dense_part_of(next->product.b, slice, next->band),
+                               rounds_in(worker, r, MAX(range_length(worker->task.rows), STRIP_ROWS)));
+}
+
+/* The first slice of a sum takes the bias and the addend, and the last the ReLU. */
+static void multiply_block(const struct dense_worker *worker, struct range slice,
+                           struct range columns)
+{
+    const struct dense_plan *plan = worker->plan;
+    const struct dense_product *p = &worker->task.product;
+    size_t at = (size_t)worker->task.rows.first * p->c_stride + (size_t)columns.first;
+    struct tile_row r = {
+        .panels = plan->cached ? cached_block(plan, p->cache, slice, columns) : worker->block,
+        .panel_floats = plan->panel_floats,
+        .c = p->c + at,
+        .c_stride = p->c_stride,
+        .steps = steps_of(range_length(slice)),
+        .columns = range_length(columns),
+        .finish = {.addend = p->c + at, .relu = p->finish.relu && slice.end == p->depth}};
+    if (slice.first == 0) {
+        r.finish.bias = p->finish.bias ? p->finish.bias + columns.first : NULL;
+        r.finish.addend = p->finish.addend ? p->finish.addend + at : NULL;
+    }
+    if (!plan->cached)
+        pack_own_block(worker, &r, slice, columns);
+    multiply_rows(worker, &r, slice);
+}
+
+static void run_dense_task(const struct dense_worker *worker)
+{
+    const struct dense_plan *plan = worker->plan;
+    struct range terms = {0, worker->task.product.depth};
+    for (int column = worker->task.band.first; column < worker->task.band.end; column += plan->block * PANEL)
+        for (int term = 0; term < terms.end; term += plan->slice)
+            multiply_block(worker, subrange(terms, term, plan->slice),
+                           subrange(worker->task.band, column, plan->block * PANEL));
+}
+
+/* Has a row for each of the result's, and then one for the column sums. */
+static float *partial_sum(const struct dense_plan *plan, const struct dense_product *product,
+                          int part)
+{
+    return product->scratch + (size_t)plan->threads * plan->thread_floats +
+           (size_t)(part - 1) * plan->part_floats;
+}
+
+/* The first part of the sum goes to the result. */
+static struct dense_product part_of_sum(const struct dense_plan *plan,
+                                        const struct dense_product *whole, int part)
+{
+    struct range slices = range_share(divide_up(whole->depth, plan->slice), plan->parts, part);
+    struct range terms = {slices.first * plan->slice, MIN(slices.end * plan->slice, whole->depth)};
+    struct dense_product product = *whole;
+    product.depth = range_length(terms);
+    product.a.values = dense_part_of(whole->a, (struct range){0}, terms).values;
+    product.b.values = dense_part_of(whole->b, terms, (struct range){0}).values;
+    if (part > 0) {
+        product.c = partial_sum(plan, whole, part);
+        product.c_stride = (size_t)whole->columns;
+        product.finish = (struct finish){0};
+        if (whole->column_sums)
+            product.column_sums = product.c + (size_t)whole->rows * product.c_stride;
+    }
+    return product;
+}
+
+static void add_partial_sums(const struct dense_plan *plan, const struct dense_product *p,
+                             int parts)
+{
+    int rows = p->rows + (p->column_sums != NULL);
 #pragma omp parallel for
+    for (int row = 0; row < rows; row++) {
+        float *to = row < p->rows ? p->c + (size_t)row * p->c_stride : p->column_sums;
+        const float *from = partial_sum(plan, p, 1) + (size_t)row * (size_t)p->columns;
+        for (int at = 0; at < p->columns; at += LANES) {
+            size_t width = block_width(p->columns, at / LANES);
+            vec sum = run_sum(from + at, parts - 1, (ptrdiff_t)plan->part_floats, width);
+            vec_store(to + at, vec_load(to + at, width) + sum, width);
+        }
+    }
+}
+
+/* The items of the tasks are the groups of rows in each band of each part. */
+static struct dense_task task_of(const struct dense_plan *plan, const struct dense_product *whole,
+                                 int item, int count)
+{
+    int groups = plan->task_groups.period;
+    int width = plan->band * PANEL;
+    int bands = divide_up(whole->columns, width);
+    return (struct dense_task){
+        part_of_sum(plan, whole, item / groups / bands),
+        subrange((struct range){0, whole->rows}, item % groups * GROUP_ROWS, count * GROUP_ROWS),
+        subrange((struct range){0, whole->columns}, item / groups % bands * width, width)};
+}
+
+static void run_dense_thread(const struct dense_plan *plan, const struct dense_product *whole,
+                             struct tasks tasks)
+{
+    int items = tasks.shares[tasks.threads - 1].end;
+    struct dense_worker worker = {.plan = plan};
+    const struct dense_task *task = &worker.task;
+    worker.packed_rows = whole->scratch + (size_t)tasks.thread * plan->thread_floats;
+    worker.block = worker.packed_rows + plan->rows_floats;
+    while (tasks_next(&tasks)) {
+        worker.task = task_of(plan, whole, tasks.first, tasks.end - tasks.first);
+        worker.likely_next = task_of(plan, whole, MIN(tasks.end, items - 1), tasks.sizes.least);
+        if (task->product.column_sums != whole->column_sums && task->rows.first == 0)
+            memset(task->product.column_sums + task->band.first, 0,
+                   (size_t)range_length(task->band) * sizeof(float));
+        run_dense_task(&worker);
+    }
+}
+
+static void dense_run(const struct dense_plan *plan, const struct dense_product *product)
+{
+    int parts = MIN(plan->parts, divide_up(product->depth, plan->slice));
+    int bands = divide_up(product->columns, plan->band * PANEL);
+    struct task_share shares[plan->threads];
+    tasks_deal(shares, plan->threads, parts * bands * plan->task_groups.period);
+#pragma omp parallel for if (plan->threads > 1)
     for (int thread = 0; thread < plan->threads; thread++)
-        run_rows(plan, linear, thread);
+        run_dense_thread(plan, product,
+                         (struct tasks){shares, plan->threads, thread, plan->task_groups});
+    if (parts > 1)
+        add_partial_sums(plan, product, parts);
 }
 
-/* The panels are quicker to read, but only in float32 do they hold what dy does. */
-static void add_bias_gradient(const struct dense_plan *plan, struct strided_rows dy, float *panels,
-                              float *gradient)
+/* Each piece reads runs of several lines, whichever way b lies. */
+static void dense_prepare(const struct dense_plan *plan, const struct dense_product *product)
 {
-    for (size_t column = 0; column < (size_t)dy.width; column += LANES)
-        vec_add_to(gradient + column,
-                   TERMS == 1 ? run_sum(panel_column(panels, plan->panel_floats, column), dy.count,
-                                        PANEL, LANES)
-                              : run_sum(dy.values + column, dy.count, (ptrdiff_t)dy.stride, LANES));
-}
-
-static void pack_strip(struct strided_rows x, float *packed)
-{
-    for (int step = 0; step < steps_of(x.count); step++, packed += STRIP)
-        for (size_t at = 0; at < (size_t)x.width; at += LANES)
-            vec_store(packed + at, words_across(x, step, at, MIN((size_t)x.width - at, LANES)),
-                      LANES);
-}
-
-/* The gradient's rows are the input's channels, and its sum runs over some `rows` of x and dy. */
-static void add_gradient(const struct dense_plan *plan, const struct linear *linear, float *scratch,
-                         struct range rows, struct range columns)
-{
-    size_t ins = (size_t)linear->in.channels;
-    size_t outs = (size_t)linear->out.channels;
-    float *packed = scratch + (size_t)plan->block * plan->panel_floats;
-    float *x = linear->in.values + (size_t)rows.first * ins;
-    struct strided_rows dy = {linear->out.values + (size_t)rows.first * outs + columns.first, outs,
-                              range_length(rows), range_length(columns)};
-    pack_panels(dy, scratch, plan->panel_floats);
-    if (linear->bias_gradient)
-        add_bias_gradient(plan, dy, scratch, linear->bias_gradient + columns.first);
-    struct prefetch prefetch = {0};
-    struct row_strip s = {.a = packed,
-                          .a_stride = STRIP,
-                          .b = scratch,
-                          .panel_floats = plan->panel_floats,
-                          .c = NULL,
-                          .c_stride = outs,
-                          .depth = dy.count,
-                          .columns = dy.width,
-                          .prefetch = &prefetch};
-    size_t ahead = (size_t)MIN(linear->samples * linear->in.width - rows.end, dy.count);
-    prefetch_set(&prefetch, 2,
-                 (struct area){dy.values + (size_t)dy.count * outs, (size_t)dy.width, outs, ahead},
-                 rounds_of(&s) * (size_t)divide_up((int)ins, PLAIN_ROWS));
-    for (size_t first = 0; first < ins; first += STRIP) {
-        size_t width = MIN(ins - first, STRIP);
-        pack_strip((struct strided_rows){x + first, ins, dy.count, (int)width}, packed);
-        struct area next = {x + first + width, STRIP + LINE_FLOATS - 1, ins, (size_t)dy.count};
-        if (first + width == ins)
-            next = (struct area){x + (size_t)dy.count * ins, next.length, ins, ahead};
-        prefetch_set(&prefetch, 1, next, rounds_of(&s) * (size_t)divide_up((int)width, PLAIN_ROWS));
-        s.finish.addend = s.c = linear->filter.values + first * outs + columns.first;
-        multiply(s, true, (int)width);
-    }
-}
-
-/* Threads own separate columns, so they need no sums of their own. */
-static void dense_weight_gradient(const struct dense_plan *plan, const struct linear *linear)
-{
-    enum { SHARE = SHARE_VECTORS * LANES };
-    int outs = linear->out.channels;
-    struct range rows =
-        range_of_call(linear, (struct range){0, linear->samples * linear->in.width}, plan->slice);
-#pragma omp parallel for
-    for (int thread = 0; thread < plan->threads; thread++) {
-        struct range share = range_share(divide_up(outs, SHARE), plan->threads, thread);
-        struct range columns = {share.first * SHARE, MIN(share.end * SHARE, outs)};
-        for (int first = columns.first; first < columns.end; first += plan->block * PANEL)
-            for (int row = rows.first; row < rows.end; row += plan->slice)
-                add_gradient(plan, linear, linear->scratch + (size_t)thread * plan->thread_floats,
-                             subrange(rows, row, plan->slice),
-                             subrange(columns, first, plan->block * PANEL));
-    }
+    enum { LONG_SIDE = 256 };
+    int depth = product->b.transposed ? LONG_SIDE : 2 * LANES;
+    int width = product->b.transposed ? PANEL : LONG_SIDE;
+    struct range terms = {0, product->depth};
+    struct range all = {0, product->columns};
+#pragma omp parallel for collapse(2) if (threads_pay_off((size_t)terms.end * (size_t)all.end))
+    for (int column = 0; column < all.end; column += width)
+        for (int term = 0; term < terms.end; term += depth) {
+            struct range slice = subrange(terms, term, depth);
+            struct range columns = subrange(all, column, width);
+            pack_block(product->b, slice, columns,
+                       cached_block(plan, product->cache, slice, columns), plan->panel_floats);
+        }
 }

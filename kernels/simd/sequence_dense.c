@@ -1,4 +1,3 @@
 #include "kernels/simd/dense_rows.h"
 
-const struct dense_loops OF_VARIANT(dense_loops) = {
-    .prepare = dense_prepare, .run = dense_run, .weight_gradient = dense_weight_gradient};
+const struct dense_loops OF_VARIANT(dense_loops) = {.prepare = dense_prepare, .run = dense_run};

@@ -52,6 +52,11 @@ static void draw_dense(const struct draft *d)
     int rows = kind == 0 ? roll(d, 100, 150) : roll(d, 1, 9);
     int ins = kind == 1 ? 2 * 1024 : draw_channels(d);
     int outs = kind == 2 ? 2 * 1024 + d->lanes : draw_channels(d);
+    if (kind == 3) { /* several bands and strips, and a weight gradient in parts */
+        rows = one_in(d, 3) ? roll(d, 200, 260) : rows;
+        ins = roll(d, 25, 60);
+        outs = roll(d, 4 * d->lanes, 5 * d->lanes);
+    }
     struct dense_settings settings = {.units = outs, .bias = !one_in(d, 4)};
     add_unit(d, (struct shape){2, {rows, ins}}, (struct shape){2, {rows, outs}}, &settings);
     assert_weight_shape(d, (struct shape){2, {ins, outs}});
