@@ -8,6 +8,21 @@
  * that a causal mask lets tiles skip most of what it hides. */
 enum { TILE_QUERIES = 32 };
 
+/* Returns the areas of scratch. Tiles shrink to a vector of queries before a thread goes idle. */
+static int share_heads(struct attention_plan *plan, const struct kernel_spec *spec)
+{
+    const struct attention_settings *settings = spec->unit->settings;
+    int key_heads = spec->samples * plan->sequences * settings->key_heads;
+    int sharers = settings->heads / settings->key_heads;
+    int wanted = divide_up(plan->threads, key_heads);
+    if (key_heads < plan->threads && 2 * plan->threads % key_heads == 0 && plan->threads % key_heads)
+        wanted = 2 * plan->threads / key_heads;
+    while (plan->tile > spec->simd->lanes && sharers * divide_up(plan->queries, plan->tile) < wanted)
+        plan->tile /= 2;
+    plan->shares = MIN(wanted, sharers * divide_up(plan->queries, plan->tile));
+    return plan->shares > 1 && spec->pass == PASS_BACKWARD ? key_heads * plan->shares : plan->threads;
+}
+
 static struct attention_mask describe_mask(const struct attention_plan *plan, int heads, int axes,
                                            int input)
 {
@@ -41,9 +56,10 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
             describe_mask(&plan, settings->heads, settings->mask_axes[m], first_mask + m);
     bool may_be_blind = plan.mask_count || (settings->reach && plan.queries > plan.keys);
     plan.sees_all = !plan.has_values || (may_be_blind && settings->blind_averages);
+    int areas = share_heads(&plan, spec);
     plan.thread_floats = spec->simd->sequence->attention_thread_floats(&plan);
     traits->plain = true;
-    traits->needs.scratch_bytes = (size_t)plan.threads * plan.thread_floats * sizeof(float);
+    traits->needs.scratch_bytes = (size_t)areas * plan.thread_floats * sizeof(float);
     *state = COPY(&plan, 1);
     return true;
 }

@@ -5,8 +5,8 @@
 #include "graph/activation.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/recurrent.h"
-#include "kernels/bf16.h"
 #include "kernels/rounds.h"
+#include "kernels/sequence/dense_plan.h"
 
 /* A mask's strides are zero along the axes that it lacks. */
 struct attention_mask {
@@ -14,12 +14,14 @@ struct attention_mask {
     size_t sequence_stride, head_stride, query_stride, key_stride;
 };
 
-/* A task is one key head of one sequence. It takes its queries a tile at a time, so that scores
- * never leave the cache, and the backward pass computes them again. */
+/* A task is one key head of one sequence, or a share of its queries if there are few such. It takes
+ * them a tile at a time, so that scores never leave the cache, and the backward pass computes them
+ * again. Tasks that share a key head each have a scratch of their own, with their part of its
+ * gradients. */
 struct attention_plan {
     int sequences; /* in a sample */
     int queries, keys, key_width, value_width;
-    int tile, threads;
+    int tile, threads, shares;
     bool has_values; /* else the output is the scores */
     bool sees_all;   /* no key can be skipped, since a query may come to average them all */
     struct attention_mask masks[ATTENTION_MAX_MASKS];
@@ -40,8 +42,9 @@ struct recurrent_part {
     int first_plane; /* where the product goes */
 };
 
-/* A task is a bundle of sequences, which one thread takes through all steps. Each step saves a
- * record of `planes` sums and then `states` states, each for the whole bundle. */
+/* A task is a bundle of sequences, which one crew of threads takes through all steps. The threads
+ * of a crew divide the units, and wait for each other in every step. Each step saves a record of
+ * `planes` sums and then `states` states, each for the whole bundle. */
 struct recurrent_plan {
     enum cell cell;
     struct activation activation, gate_activation;
@@ -50,12 +53,17 @@ struct recurrent_plan {
     int output_rows;
     struct recurrent_part parts[MAX_GATES];
     int part_count;
-    int bundle, threads;
+    int bundle, threads, crew;
+    bool streams_weights; /* from beyond L2, in each step */
     const struct bf16_loops *bf16; /* or NULL */
     size_t thread_floats;
 
+    /* Of the recurrent kernel's gradient, for each part. */
+    struct dense_plan products[MAX_GATES];
+    struct rounds rounds;
+
     /* In floats: the first within what is saved, the others within the scratch. */
-    size_t fates_at, factors_at, sums_at, operands_at, inner_at, gradient_at;
+    size_t fates_at, factors_at, sums_at, operands_at, inner_at, gradient_at, products_at;
 };
 
 /* Arrays of the rows of all sequences. */
@@ -67,7 +75,7 @@ struct recurrent_arrays {
     float *gradient; /* of the projected inputs */
     float *inner;    /* the gradient of a GRU's last product, if it resets after it */
     float *operands; /* [part][sequence][step][unit]: what each product read. NULL if frozen */
-    double *sums;    /* [thread][plane][block][lane]: of the planes' gradients */
+    double *sums;    /* [crew][plane][block][lane]: of the planes' gradients */
 };
 
 struct sequence_loops {
@@ -83,7 +91,7 @@ struct sequence_loops {
 };
 
 /* Planes in a thread's scratch: a spare, the gates' dropout factors, the gradient of a record, and
- * the states' gradients that wait out a hidden step. */
+ * the states' gradients that wait out a hidden step. A crew uses its first thread's gradient. */
 enum {
     SPARE_PLANE,
     FACTOR_PLANES,

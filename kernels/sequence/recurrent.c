@@ -1,10 +1,11 @@
-/* Recurrence. Threads take separate sequences through all steps, and so never wait for each other.
+/* Recurrence. Threads take separate sequences through all steps, if there are enough of those.
  * The recurrent kernel's gradient is then one large product over all steps. */
 #include "base/numbers.h"
 #include "kernels/caches.h"
 #include "kernels/sequence/steps.h"
-#include "kernels/sgemm.h"
+#include "kernels/threads.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +16,27 @@ static const struct recurrent_settings *settings_of(const struct unit *unit)
 
 /* The sequences in a bundle share each reading of the weights. More would push them out of L2. */
 enum { BUNDLE_SEQUENCES = 48 };
+
+/* With fewer sequences a product waits for its own sums, or for weights that L2 cannot hold. With
+ * fewer weights a thread's part of a step is shorter than its wait for the others. */
+enum { LEAST_SEQUENCES = 4, LEAST_SEQUENCES_PAST_L2 = 12, LEAST_THREAD_WEIGHTS = 8192 };
+
+static size_t weight_count(const struct recurrent_plan *plan)
+{
+    return (size_t)plan->gates * (size_t)plan->units * (size_t)plan->units;
+}
+
+static int crew_for(const struct recurrent_plan *plan)
+{
+    size_t weights = weight_count(plan);
+    int least = weights > caches_l2_floats() ? LEAST_SEQUENCES_PAST_L2 : LEAST_SEQUENCES;
+    int most = (int)MIN(weights / LEAST_THREAD_WEIGHTS, (size_t)MIN(plan->blocks, plan->threads));
+    int crew = 1;
+    for (int more = 2; more <= most && plan->sequences < least * (plan->threads / crew); more++)
+        if (plan->threads % more == 0 || plan->sequences <= plan->threads / more)
+            crew = more;
+    return crew;
+}
 
 static void plan_parts(struct recurrent_plan *plan, const struct recurrent_settings *settings)
 {
@@ -33,10 +55,31 @@ static size_t place(size_t *end, size_t floats)
     return arena_reserve(end, floats * sizeof(float)) / sizeof(float);
 }
 
-/* One thread's sums for the bias. */
+/* One crew's sums for the bias. */
 static size_t sum_count(const struct recurrent_plan *plan, const struct simd *simd)
 {
     return (size_t)plan->planes * (size_t)plan->blocks * (size_t)simd->lanes;
+}
+
+/* The products of one part follow each other, with a result for each gate if those are transposed. */
+static int gates_at_once(const struct unit *unit, const struct recurrent_part *part)
+{
+    return settings_of(unit)->cudnn ? 1 : part->gates;
+}
+
+/* Returns the floats of their scratch. */
+static size_t plan_products(struct recurrent_plan *plan, const struct kernel_spec *spec)
+{
+    struct dense_product sizes = {
+        .rows = plan->units, .depth = plan->sequences * plan->steps, .a.transposed = true};
+    size_t bytes = 0;
+    for (int i = 0; i < plan->part_count; i++) {
+        sizes.columns = gates_at_once(spec->unit, &plan->parts[i]) * plan->units;
+        plan->products[i] = dense_plan_for(spec, plan->bf16, &sizes, false);
+        bytes = MAX(bytes, plan->products[i].scratch_bytes);
+    }
+    plan->rounds = rounds_of_unit(spec, divide_up(sizes.depth, plan->products->slice));
+    return (rounds_scratch_bytes(&plan->rounds) + bytes) / sizeof(float);
 }
 
 static void plan_memory(struct recurrent_plan *plan, const struct kernel_spec *spec,
@@ -67,6 +110,7 @@ static void plan_memory(struct recurrent_plan *plan, const struct kernel_spec *s
                                        sizeof(double) / sizeof(float));
     plan->operands_at = place(scratch, (size_t)plan->part_count * rows * units);
     plan->inner_at = place(scratch, settings->resets_after ? rows * units : 0);
+    plan->products_at = place(scratch, plan_products(plan, spec));
 }
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -90,8 +134,12 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     plan.states = plan.cell == CELL_LSTM ? 2 : 1;
     plan.output_rows =
         (settings->returns_steps ? plan.steps : 1) + (settings->returns_states ? plan.states : 0);
-    int share = divide_up(plan.sequences, plan.threads);
+    plan.crew = crew_for(&plan);
+    plan.threads -= plan.threads % plan.crew;
+    int share = divide_up(plan.sequences, plan.threads / plan.crew);
     plan.bundle = divide_up(share, divide_up(share, BUNDLE_SEQUENCES));
+    plan.streams_weights = !plan.bf16 && plan.bundle >= LEAST_SEQUENCES_PAST_L2 &&
+                           weight_count(&plan) / (size_t)plan.crew > caches_l2_floats() / 2;
     plan_parts(&plan, settings);
     plan_memory(&plan, spec, &traits->needs);
     traits->plain = true;
@@ -104,13 +152,14 @@ static void decide_fates(const struct recurrent_plan *plan, const struct kernel_
 {
     const struct recurrent_settings *settings = call->unit->settings;
     uint8_t *fates = (uint8_t *)((float *)call->saved + plan->fates_at);
+#pragma omp parallel for if (threads_pay_off((size_t)plan->sequences * (size_t)plan->steps))
     for (size_t s = 0; s < (size_t)plan->sequences; s++) {
         const float *mask = call->in[1].x + s * (size_t)plan->steps;
         bool shown = false;
         for (int step = 0; step < plan->steps; step++) {
             bool live = mask[settings->backwards ? plan->steps - 1 - step : step] != 0;
             shown = live || (shown && !settings->zeroes_masked);
-            *fates++ = (uint8_t)((live ? STEP_LIVE : 0) | (shown ? STEP_SHOWN : 0));
+            fates[s * (size_t)plan->steps + (size_t)step] = (uint8_t)((live ? STEP_LIVE : 0) | (shown ? STEP_SHOWN : 0));
         }
     }
 }
@@ -139,26 +188,52 @@ static void forward(void *state, const struct kernel_call *call)
     call->simd->sequence->recurrent_run(state, call, &arrays, PASS_FORWARD);
 }
 
-static void add_kernel_gradient(const struct recurrent_plan *plan, const struct kernel_call *call,
-                                const struct recurrent_arrays *arrays, int index)
+struct kernel_gradient {
+    const struct recurrent_plan *plan;
+    const struct unit *unit;
+    const struct recurrent_arrays *arrays;
+};
+
+static void add_part_gradient(const struct kernel_gradient *of, const struct linear *round, int index)
 {
+    const struct recurrent_plan *plan = of->plan;
     const struct recurrent_part *part = &plan->parts[index];
-    dnnl_dim_t rows = (dnnl_dim_t)plan->sequences * plan->steps;
-    dnnl_dim_t units = plan->units;
-    dnnl_dim_t columns = plan->gates * units;
-    bool inner = part->first_plane != part->first_gate;
-    const float *dz = inner ? arrays->inner : arrays->gradient + part->first_gate * units;
-    dnnl_dim_t dz_stride = inner ? units : columns;
-    const float *operand = arrays->operands + index * rows * units;
-    float *gradient = call->gradients[0] + part->first_gate * units;
-    if (!settings_of(call->unit)->cudnn) {
-        sgemm_run('T', 'N', units, part->gates * units, rows, operand, units, dz, dz_stride, true,
-                  gradient, columns);
-        return;
+    const struct dense_plan *product = &plan->products[index];
+    size_t rows = (size_t)plan->sequences * (size_t)plan->steps;
+    size_t first = (size_t)round->first_part * (size_t)product->slice;
+    size_t end = MIN((size_t)round->end_part * (size_t)product->slice, rows);
+    size_t units = (size_t)plan->units;
+    size_t columns = (size_t)plan->gates * units;
+    struct dense_operand state = {of->arrays->operands + ((size_t)index * rows + first) * units,
+                                  units};
+    bool cudnn = settings_of(of->unit)->cudnn;
+    int gates = gates_at_once(of->unit, part);
+    for (int gate = part->first_gate; gate < part->first_gate + part->gates; gate += gates) {
+        struct dense_operand dz = {of->arrays->gradient + first * columns + (size_t)gate * units,
+                                   columns};
+        if (part->first_plane != part->first_gate)
+            dz = (struct dense_operand){of->arrays->inner + first * units, units};
+        struct dense_operand left = cudnn ? dz : state;
+        float *gradient = round->filter.values + (size_t)gate * units;
+        product->loops->run(product, &(struct dense_product){.rows = plan->units,
+                                                             .depth = (int)(end - first),
+                                                             .columns = gates * plan->units,
+                                                             .a = {left.values, left.stride, true},
+                                                             .b = cudnn ? state : dz,
+                                                             .c = gradient,
+                                                             .c_stride = columns,
+                                                             .finish.addend = gradient,
+                                                             .scratch = round->scratch});
     }
-    for (dnnl_dim_t at = 0; at < part->gates * units; at += units)
-        sgemm_run('T', 'N', units, units, rows, dz + at, dz_stride, operand, units, true,
-                  gradient + at, columns);
+}
+
+static void add_kernel_gradient(const struct simd *simd, const void *context,
+                                const struct linear *round)
+{
+    (void)simd;
+    const struct kernel_gradient *of = context;
+    for (int part = 0; part < of->plan->part_count; part++)
+        add_part_gradient(of, round, part);
 }
 
 static void add_planes(const struct recurrent_plan *plan, const double *sums, int lanes, int planes,
@@ -169,16 +244,16 @@ static void add_planes(const struct recurrent_plan *plan, const double *sums, in
             *gradient++ += (float)sums[unit];
 }
 
-/* The first thread's sums take in those of the others. */
+/* The first crew's sums take in those of the others. */
 static void add_bias_gradient(const struct recurrent_plan *plan, const struct kernel_call *call,
                               double *sums)
 {
     int lanes = call->simd->lanes;
     size_t count = sum_count(plan, call->simd);
-    for (size_t thread = 1; thread < (size_t)plan->threads; thread++)
+    for (size_t crew = 1; crew < (size_t)(plan->threads / plan->crew); crew++)
 #pragma omp simd
         for (size_t i = 0; i < count; i++)
-            sums[i] += sums[thread * count + i];
+            sums[i] += sums[crew * count + i];
     add_planes(plan, sums, lanes, plan->gates, call->gradients[1]);
     for (int i = 0; settings_of(call->unit)->two_biases && i < plan->part_count; i++) {
         const struct recurrent_part *part = &plan->parts[i];
@@ -201,9 +276,14 @@ static void backward(void *state, const struct kernel_call *call)
                              (size_t)plan->threads * sum_count(plan, call->simd) * sizeof(double));
     }
     call->simd->sequence->recurrent_run(plan, call, &arrays, PASS_BACKWARD);
-    for (int part = 0; trains && part < plan->part_count; part++)
-        add_kernel_gradient(plan, call, &arrays, part);
-    if (trains && settings_of(call->unit)->bias)
+    if (!trains)
+        return;
+    rounds_run(&plan->rounds, call->simd, add_kernel_gradient,
+               &(struct kernel_gradient){plan, call->unit, &arrays},
+               &(struct linear){.filter.values = call->gradients[0],
+                                .scratch = scratch + plan->products_at,
+                                .end_part = INT_MAX});
+    if (settings_of(call->unit)->bias)
         add_bias_gradient(plan, call, arrays.sums);
 }
 

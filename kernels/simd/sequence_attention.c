@@ -1,384 +1,10 @@
-/* Attention. A tile's scores lie as [query block][key][query lane], so a softmax runs down a column
- * of vectors and never across lanes, and every product is one of the two in product.h. */
-#include "base/random.h"
-#include "kernels/simd/functions.h"
-#include "kernels/simd/sequence.h"
-#include "kernels/sums.h"
-
-#include <float.h>
-
-enum { QUERIES, KEYS, VALUES };
-
-/* A thread's scratch. Rows are items of `keys`, `queries` and so on, and of `columns` the columns.
- */
-struct attention_scratch {
-    struct matrix keys, values, key_gradient, value_gradient;
-    struct matrix queries, result, columns; /* of a tile; the result is also its gradient */
-    struct matrix weights, kept, gradient;  /* of scores: after softmax, after dropout, backward */
-    struct matrix factors, factor_gradient, gains;
-    size_t floats;
-};
-
-struct attention_job {
-    const struct attention_plan *plan;
-    const struct kernel_call *call;
-    const struct attention_settings *settings;
-    struct attention_scratch space;
-    struct prefetch prefetch;
-    bool drops;
-
-    int sequence, key_head, head;
-    struct range queries, keys; /* of the tile */
-};
-
-static struct matrix take(struct attention_scratch *space, float *scratch, int width, int items)
-{
-    struct matrix matrix = {scratch ? scratch + space->floats : NULL,
-                            caches_odd_lines((size_t)items * LANES), divide_up(width, LANES)};
-    space->floats += matrix.stride * (size_t)matrix.blocks;
-    return matrix;
-}
-
-static struct attention_scratch lay_out(const struct attention_plan *plan, float *scratch)
-{
-    int widest = divide_up(MAX(plan->key_width, plan->value_width), LANES) * LANES;
-    struct attention_scratch space = {0};
-    space.keys = take(&space, scratch, plan->key_width, plan->keys);
-    space.values = take(&space, scratch, plan->value_width, plan->keys);
-    space.key_gradient = take(&space, scratch, plan->key_width, plan->keys);
-    space.value_gradient = take(&space, scratch, plan->value_width, plan->keys);
-    space.queries = take(&space, scratch, plan->key_width, plan->tile);
-    space.result = take(&space, scratch, widest, plan->tile);
-    space.columns = take(&space, scratch, plan->tile, widest);
-    int keys = divide_up(plan->keys, LANES) * LANES;
-    space.weights = take(&space, scratch, plan->tile, keys);
-    space.kept = take(&space, scratch, plan->tile, keys);
-    space.gradient = take(&space, scratch, plan->tile, keys);
-    space.factors = take(&space, scratch, plan->key_width, 1);
-    space.factor_gradient = take(&space, scratch, plan->key_width, 1);
-    space.gains = take(&space, scratch, plan->tile, 1);
-    return space;
-}
+/* Attention's tasks: their tiles, what they prefetch, and the gradients that they deliver. */
+#include "kernels/simd/sequence_attention.h"
+#include "kernels/simd/sums.h"
 
 size_t OF_VARIANT(attention_thread_floats)(const struct attention_plan *plan)
 {
     return lay_out(plan, NULL).floats;
-}
-
-/* One head's part of a tensor that lies as [sequence][row][head][width], which may be NULL. */
-static struct strided_rows head_rows(float *tensor, size_t first, int count, int heads, int head,
-                                     int width)
-{
-    size_t stride = (size_t)heads * (size_t)width;
-    return (struct strided_rows){tensor ? tensor + first * stride + (size_t)head * (size_t)width
-                                        : NULL,
-                                 stride, count, width};
-}
-
-static struct strided_rows key_rows(const struct attention_job *job, float *tensor, int width)
-{
-    return head_rows(tensor, (size_t)job->sequence * (size_t)job->plan->keys, job->plan->keys,
-                     job->settings->key_heads, job->key_head, width);
-}
-
-static struct strided_rows tile_rows(const struct attention_job *job, float *tensor, int width)
-{
-    size_t first = (size_t)job->sequence * (size_t)job->plan->queries + (size_t)job->queries.first;
-    return head_rows(tensor, first, range_length(job->queries), job->settings->heads, job->head,
-                     width);
-}
-
-static size_t head_number(const struct attention_job *job, int sequence)
-{
-    return (size_t)sequence * (size_t)job->settings->heads + (size_t)job->head;
-}
-
-static struct strided_rows score_rows(const struct attention_job *job, float *tensor)
-{
-    size_t first =
-        head_number(job, job->sequence) * (size_t)job->plan->queries + (size_t)job->queries.first;
-    return head_rows(tensor, first, range_length(job->queries), 1, 0, job->plan->keys);
-}
-
-static struct strided_rows factor_row(const struct attention_job *job, bool gradient)
-{
-    const struct kernel_input *in = &job->call->in[2 + job->plan->has_values];
-    return head_rows(gradient ? in->dx : in->x, (size_t)job->sequence, 1, 1, 0,
-                     job->plan->key_width);
-}
-
-static int tile_blocks(const struct attention_job *job)
-{
-    return divide_up(range_length(job->queries), LANES);
-}
-
-/* The part of a matrix of scores that the tile uses. */
-static struct matrix in_tile(const struct attention_job *job, struct matrix scores)
-{
-    scores.blocks = tile_blocks(job);
-    return matrix_from(scores, job->keys.first);
-}
-
-/* scores[query][key] = the query's row . the key's */
-static void multiply_pairs(struct attention_job *job, struct strided_rows by_query,
-                           struct matrix by_key, struct matrix scores)
-{
-    rows_gather_columns(by_query, job->space.columns);
-    product_over_channels(&(struct product){
-        matrix_from(by_key, job->keys.first), job->space.columns, in_tile(job, scores),
-        range_length(job->keys), .prefetch = &job->prefetch, .bf16 = job->plan->bf16});
-}
-
-/* to[query] = the sum over keys of scores[query][key] * by_key[key] */
-static void sum_over_keys(struct attention_job *job, struct matrix scores, struct matrix by_key,
-                          struct strided_rows to)
-{
-    struct matrix result = job->space.result;
-    result.blocks = by_key.blocks;
-    struct product product = {in_tile(job, scores), matrix_from(by_key, job->keys.first), result,
-                              .prefetch = &job->prefetch, .bf16 = job->plan->bf16};
-    int left = range_length(job->keys);
-    do {
-        product.items = MIN(left, SUM_RUN);
-        product_over_items(&product);
-        product.a = matrix_from(product.a, product.items);
-        product.b = matrix_from(product.b, product.items);
-        product.finish.addend = result.values;
-        left -= product.items;
-    } while (left > 0);
-    rows_scatter(result, to);
-}
-
-/* by_key[key] += the sum over queries of scores[query][key] * the query's row */
-static void sum_over_queries(struct attention_job *job, struct matrix scores,
-                             struct strided_rows by_query, struct matrix by_key)
-{
-    struct matrix sums = matrix_from(by_key, job->keys.first);
-    rows_gather(by_query, job->space.result, tile_blocks(job) * LANES);
-    product_over_channels(&(struct product){.a = in_tile(job, scores),
-                                            .b = job->space.result,
-                                            .c = sums,
-                                            .items = range_length(job->keys),
-                                            .finish.addend = sums.values,
-                                            .prefetch = &job->prefetch,
-                                            .bf16 = job->plan->bf16});
-}
-
-static void add_pairs(struct attention_job *job, struct strided_rows queries)
-{
-    const struct attention_scratch *space = &job->space;
-    rows_gather_columns(queries, space->columns);
-    for (int block = 0; block < tile_blocks(job); block++)
-        for (int key = job->keys.first; key < job->keys.end; key++) {
-            vec sum = {0};
-            for (int c = 0; c < queries.width; c++)
-                sum += matrix_at(space->factors, c / LANES, 0)[c % LANES] *
-                       vec_tanh(vec_load(matrix_at(space->columns, block, c), LANES) +
-                                matrix_at(space->keys, c / LANES, key)[c % LANES]);
-            vec_store(matrix_at(space->weights, block, key), sum, LANES);
-        }
-}
-
-/* For one block of a query's channels, and a run of keys. */
-static void add_run_backward(const struct attention_scratch *space, int block, int query,
-                             struct range keys)
-{
-    vec factors = vec_load(matrix_at(space->factors, block, 0), LANES);
-    vec own = vec_load(matrix_at(space->queries, block, query), LANES);
-    vec by_query = {0};
-    vec by_factors = {0};
-    for (int key = keys.first; key < keys.end; key++) {
-        float gradient = matrix_at(space->gradient, query / LANES, key)[query % LANES];
-        vec value = vec_tanh(own + vec_load(matrix_at(space->keys, block, key), LANES));
-        vec term = gradient * factors * (1 - value * value);
-        vec_add_to(matrix_at(space->key_gradient, block, key), term);
-        by_query += term;
-        by_factors += gradient * value;
-    }
-    vec_add_to(matrix_at(space->result, block, query), by_query);
-    vec_add_to(matrix_at(space->factor_gradient, block, 0), by_factors);
-}
-
-static void add_pairs_backward(struct attention_job *job, struct strided_rows queries,
-                               struct strided_rows query_gradient)
-{
-    const struct attention_scratch *space = &job->space;
-    rows_gather(queries, space->queries, queries.count);
-    for (int block = 0; block < space->keys.blocks; block++)
-        for (int query = 0; query < queries.count; query++) {
-            vec_store(matrix_at(space->result, block, query), (vec){0}, LANES);
-            for (int key = job->keys.first; key < job->keys.end; key += SUM_RUN)
-                add_run_backward(space, block, query, subrange(job->keys, key, SUM_RUN));
-        }
-    rows_scatter(space->result, query_gradient);
-}
-
-INLINE void hide(float *score, vec_bits where)
-{
-    vec_store(score, vec_select(where, vec_all(-INFINITY), vec_load(score, LANES)), LANES);
-}
-
-static void apply_mask(const struct attention_job *job, const struct attention_mask *mask,
-                       int block)
-{
-    float *scores = matrix_at(job->space.weights, block, 0);
-    size_t width = block_width(range_length(job->queries), block);
-    const float *values = job->call->in[mask->input].x +
-                          (size_t)job->sequence * mask->sequence_stride +
-                          (size_t)job->head * mask->head_stride +
-                          (size_t)(job->queries.first + block * LANES) * mask->query_stride;
-    vec shown = {0};
-    for (int key = job->keys.first; key < job->keys.end; key++) {
-        const float *of_key = values + (size_t)key * mask->key_stride;
-        if (!mask->query_stride)
-            shown = vec_all(*of_key);
-        else if (mask->key_stride || key == job->keys.first)
-            for (size_t lane = 0; lane < width; lane++)
-                shown[lane] = of_key[lane * mask->query_stride];
-        hide(scores + key * LANES, shown == 0);
-    }
-}
-
-static void apply_masks(const struct attention_job *job, int block)
-{
-    for (int m = 0; m < job->plan->mask_count; m++)
-        apply_mask(job, &job->plan->masks[m], block);
-    int reach = job->settings->reach ? job->settings->reach : INT32_MAX;
-    int ahead = job->settings->causal ? 1 : reach;
-    int first = job->queries.first + block * LANES;
-    float *scores = matrix_at(job->space.weights, block, 0);
-    for (int key = job->keys.first; key < job->keys.end; key++)
-        if (key - first >= ahead || first + LANES - 1 - key >= reach) {
-            vec_bits behind = vec_lanes() + (first - key);
-            hide(scores + key * LANES, (behind <= -ahead) | (behind >= reach));
-        }
-}
-
-/* Also notes the slope of the softmax's argument by the score, which is zero for a blind query. */
-static void softmax_block(const struct attention_job *job, int block)
-{
-    float *first = matrix_at(job->space.weights, block, job->keys.first);
-    float *end = matrix_at(job->space.weights, block, job->keys.end);
-    float gain = (float)job->settings->gain;
-    vec top = vec_all(-FLT_MAX);
-    for (float *at = first; at < end; at += LANES)
-        top = vec_max(top, vec_load(at, LANES));
-    vec sum = {0};
-    for (float *at = first; at < end;) {
-        vec run = {0};
-        for (float *run_end = at + MIN(end - at, SUM_RUN * LANES); at < run_end; at += LANES) {
-            vec value = vec_exp((vec_load(at, LANES) - top) * gain);
-            vec_store(at, value, LANES);
-            run += value;
-        }
-        sum += run;
-    }
-    vec_bits blind = sum == 0;
-    float even = job->settings->blind_averages ? 1 / (float)job->plan->keys : 0;
-    vec factor = vec_select(blind, (vec){0}, 1 / sum);
-    vec floor = vec_select(blind, vec_all(even), (vec){0});
-    for (float *at = first; at < end; at += LANES)
-        vec_store(at, vec_load(at, LANES) * factor + floor, LANES);
-    vec_store(matrix_at(job->space.gains, block, 0), vec_select(blind, (vec){0}, vec_all(gain)),
-              LANES);
-}
-
-static void drop_block(const struct attention_job *job, int block)
-{
-    int sequences = job->plan->sequences;
-    const struct attention_settings *settings = job->settings;
-    int first_head = settings->slab_heads ? job->call->batch->split * settings->heads : 0;
-    uint64_t stream = random_bits(kernel_random_key(job->call, job->sequence / sequences),
-                                  (size_t)(job->sequence % sequences) *
-                                          (size_t)MAX(settings->slab_heads, settings->heads) +
-                                      (size_t)(first_head + job->head));
-    float rate = (float)job->settings->rate;
-    float gain = 1 / (1 - rate);
-    vec_words queries = (vec_words)(vec_lanes() + (job->queries.first + block * LANES));
-    for (int key = job->keys.first; key < job->keys.end; key++) {
-        vec weights = vec_load(matrix_at(job->space.weights, block, key), LANES);
-        vec draws =
-            vec_random_fraction(stream, queries + (uint32_t)key * (uint32_t)job->plan->queries);
-        vec_store(matrix_at(job->space.kept, block, key), vec_if(draws >= rate, weights * gain),
-                  LANES);
-    }
-}
-
-static void weigh_tile(struct attention_job *job)
-{
-    struct strided_rows queries = tile_rows(job, job->call->in[QUERIES].x, job->plan->key_width);
-    if (job->settings->additive)
-        add_pairs(job, queries);
-    else
-        multiply_pairs(job, queries, job->space.keys, job->space.weights);
-    for (int block = 0; block < tile_blocks(job); block++) {
-        apply_masks(job, block);
-        softmax_block(job, block);
-        if (job->drops)
-            drop_block(job, block);
-    }
-}
-
-static void forward_tile(struct attention_job *job)
-{
-    const struct attention_scratch *space = &job->space;
-    if (job->plan->has_values) {
-        sum_over_keys(job, space->kept, space->values,
-                      tile_rows(job, job->call->y, job->plan->value_width));
-        return;
-    }
-    struct strided_rows scores = score_rows(job, job->call->y);
-    for (int query = 0; scores.values && query < scores.count;
-         query++, scores.values += scores.stride)
-        for (int key = 0; key < scores.width; key++)
-            scores.values[key] = matrix_at(space->kept, query / LANES, key)[query % LANES];
-}
-
-/* From the gradient of the kept weights to that of the scores. */
-static void softmax_backward(const struct attention_job *job, int block)
-{
-    const float *weights = matrix_at(job->space.weights, block, job->keys.first);
-    const float *kept = matrix_at(job->space.kept, block, job->keys.first);
-    float *gradient = matrix_at(job->space.gradient, block, job->keys.first);
-    int floats = range_length(job->keys) * LANES;
-    vec mean = {0};
-    for (int at = 0; at < floats;) {
-        vec run = {0};
-        for (int end = MIN(at + SUM_RUN * LANES, floats); at < end; at += LANES)
-            run += vec_load(kept + at, LANES) * vec_load(gradient + at, LANES);
-        mean += run;
-    }
-    vec gain = vec_load(matrix_at(job->space.gains, block, 0), LANES);
-    for (int at = 0; at < floats; at += LANES) {
-        vec own = vec_load(kept + at, LANES) * vec_load(gradient + at, LANES);
-        vec_store(gradient + at, gain * (own - mean * vec_load(weights + at, LANES)), LANES);
-    }
-}
-
-static void backward_tile(struct attention_job *job)
-{
-    const struct kernel_call *call = job->call;
-    const struct attention_scratch *space = &job->space;
-    if (job->plan->has_values) {
-        struct strided_rows dy = tile_rows(job, call->dy, job->plan->value_width);
-        multiply_pairs(job, dy, space->values, space->gradient);
-        if (call->in[VALUES].dx)
-            sum_over_queries(job, space->kept, dy, space->value_gradient);
-    } else {
-        rows_gather_columns(score_rows(job, call->dy), space->gradient);
-    }
-    for (int block = 0; block < tile_blocks(job); block++)
-        softmax_backward(job, block);
-    struct strided_rows queries = tile_rows(job, call->in[QUERIES].x, job->plan->key_width);
-    struct strided_rows query_gradient = tile_rows(job, call->in[QUERIES].dx, job->plan->key_width);
-    if (job->settings->additive) {
-        add_pairs_backward(job, queries, query_gradient);
-        return;
-    }
-    if (call->in[KEYS].dx)
-        sum_over_queries(job, space->gradient, queries, space->key_gradient);
-    if (query_gradient.values)
-        sum_over_keys(job, space->gradient, space->keys, query_gradient);
 }
 
 static struct range keys_in_sight(const struct attention_job *job)
@@ -420,55 +46,150 @@ static void begin_task(const struct attention_job *job, bool backward)
     }
 }
 
+static struct strided_rows some_rows(struct strided_rows rows, struct range range)
+{
+    rows.values = rows.values ? rows.values + (size_t)range.first * rows.stride : NULL;
+    rows.count = range_length(range);
+    return rows;
+}
+
+/* Some items of the first share's matrix take in those of the others, and go to `to`. */
+static void deliver(const struct attention_plan *plan, struct matrix sums, struct range items,
+                    struct strided_rows to)
+{
+    for (int block = 0; plan->shares > 1 && block < sums.blocks; block++)
+        for (int item = items.first; item < items.end; item++) {
+            float *at = matrix_at(sums, block, item);
+            vec_store(at, run_sum(at, plan->shares, (ptrdiff_t)plan->thread_floats, LANES), LANES);
+        }
+    rows_scatter(matrix_from(sums, items.first), some_rows(to, items));
+}
+
+/* Each task of a key head delivers a share of its keys. */
 static void deliver_gradients(const struct attention_job *job)
 {
     const struct attention_plan *plan = job->plan;
     const struct kernel_input *in = job->call->in;
     const struct attention_scratch *space = &job->space;
-    rows_scatter(space->key_gradient, key_rows(job, in[KEYS].dx, plan->key_width));
+    int share = job->task % plan->shares;
+    struct range keys = range_share(plan->keys, plan->shares, share);
+    deliver(plan, space->key_gradient, keys, key_rows(job, in[KEYS].dx, plan->key_width));
     if (plan->has_values)
-        rows_scatter(space->value_gradient, key_rows(job, in[VALUES].dx, plan->value_width));
-    if (job->settings->has_factors)
-        rows_scatter(space->factor_gradient, factor_row(job, true));
+        deliver(plan, space->value_gradient, keys, key_rows(job, in[VALUES].dx, plan->value_width));
+    if (job->settings->has_factors && share == 0)
+        deliver(plan, space->factor_gradient, (struct range){0, 1}, factor_row(job, true));
 }
 
-static void run_task(struct attention_job *job, int task, bool backward)
+static int task_count(const struct attention_job *job)
 {
-    int key_heads = job->settings->key_heads;
-    int sharers = job->settings->heads / key_heads;
-    struct range queries = {0, job->plan->queries};
-    job->sequence = task / key_heads;
-    job->key_head = task % key_heads;
+    return job->call->samples * job->plan->sequences * job->settings->key_heads * job->plan->shares;
+}
+
+static void go_to_task(struct attention_job *job, int task)
+{
+    job->task = task;
+    job->sequence = task / job->plan->shares / job->settings->key_heads;
+    job->key_head = task / job->plan->shares % job->settings->key_heads;
+}
+
+/* Shares take a key head's tiles in turns, back and forth, since under a causal mask the later ones
+ * are longer. False if the task has no such tile. */
+static bool go_to_tile(struct attention_job *job, int turn)
+{
+    const struct attention_plan *plan = job->plan;
+    int share = job->task % plan->shares;
+    int tile = turn * plan->shares + (turn % 2 ? plan->shares - 1 - share : share);
+    int tiles = divide_up(plan->queries, plan->tile);
+    int sharers = job->settings->heads / job->settings->key_heads;
+    job->head = job->key_head * sharers + tile / tiles;
+    job->queries = subrange((struct range){0, plan->queries}, tile % tiles * plan->tile, plan->tile);
+    job->keys = keys_in_sight(job);
+    return tile < sharers * tiles;
+}
+
+/* Prefetch slots, the most urgent first. */
+enum { FOR_RESULT, FOR_QUERIES, FOR_KEYS };
+
+static void prefetch_rows(struct attention_job *job, int slot, struct strided_rows rows)
+{
+    int blocks = job->space.keys.blocks;
+    size_t rounds = product_rounds(false, range_length(job->keys), blocks, tile_blocks(job)) +
+                    product_rounds(true, range_length(job->keys), tile_blocks(job), blocks);
+    prefetch_set(&job->prefetch, slot,
+                 (struct area){rows.values, (size_t)rows.width, rows.stride, (size_t)rows.count},
+                 job->call->dy ? 2 * rounds : rounds);
+}
+
+/* During a tile's products: what it writes, what the next reads, and a part of the next task's keys
+ * and values. */
+static void prefetch_tile(struct attention_job *job, int turn)
+{
+    const struct attention_plan *plan = job->plan;
+    const struct kernel_call *call = job->call;
+    if (!plan->has_values || plan->shares > 1 || job->task + 1 == task_count(job))
+        return;
+    struct attention_job next = {plan, call, job->settings};
+    go_to_task(&next, job->task + 1);
+    struct range keys = range_share(plan->keys, divide_up(plan->queries, plan->tile),
+                                    job->queries.first / plan->tile);
+    for (int i = KEYS; i <= VALUES; i++)
+        prefetch_rows(job, FOR_KEYS + i - KEYS,
+                      some_rows(key_rows(&next, call->in[i].x,
+                                         i == KEYS ? plan->key_width : plan->value_width),
+                                keys));
+    go_to_task(&next, job->task);
+    if (!go_to_tile(&next, turn + 1)) {
+        go_to_task(&next, job->task + 1);
+        go_to_tile(&next, 0);
+    }
+    prefetch_rows(job, FOR_QUERIES, tile_rows(&next, call->in[QUERIES].x, plan->key_width));
+    prefetch_rows(job, FOR_RESULT,
+                  call->dy ? tile_rows(&next, call->dy, plan->value_width)
+                           : tile_rows(job, call->y, plan->value_width));
+}
+
+static void use_scratch(struct attention_job *job, int area)
+{
+    job->space =
+        lay_out(job->plan, (float *)job->call->scratch + (size_t)area * job->plan->thread_floats);
+    if (!job->drops)
+        job->space.kept = job->space.weights;
+}
+
+static void run_task(struct attention_job *job, bool backward)
+{
     begin_task(job, backward);
-    for (job->head = job->key_head * sharers; job->head < (job->key_head + 1) * sharers;
-         job->head++)
-        for (int first = 0; first < queries.end; first += job->plan->tile) {
-            job->queries = subrange(queries, first, job->plan->tile);
-            job->keys = keys_in_sight(job);
-            weigh_tile(job);
-            if (backward)
-                backward_tile(job);
-            else
-                forward_tile(job);
-        }
-    if (backward)
-        deliver_gradients(job);
+    for (int turn = 0; go_to_tile(job, turn); turn++) {
+        prefetch_tile(job, turn);
+        OF_VARIANT(attention_run_tile)(job, backward);
+    }
 }
 
 static void run(const struct attention_plan *plan, const struct kernel_call *call, bool backward)
 {
     const struct attention_settings *settings = call->unit->settings;
-    int total = call->samples * plan->sequences * settings->key_heads;
-#pragma omp parallel for
-    for (int thread = 0; thread < plan->threads; thread++) {
-        float *scratch = (float *)call->scratch + (size_t)thread * plan->thread_floats;
-        struct attention_job job = {plan, call, settings, lay_out(plan, scratch),
-                                    .drops = settings->rate > 0 && call->batch->training};
-        if (!job.drops)
-            job.space.kept = job.space.weights;
-        struct range tasks = range_share(total, plan->threads, thread);
-        for (int task = tasks.first; task < tasks.end; task++)
-            run_task(&job, task, backward);
+    struct attention_job job = {plan, call, settings,
+                                .drops = settings->rate > 0 && call->batch->training};
+    bool sums_shares = backward && plan->shares > 1;
+    int total = task_count(&job);
+    struct task_share shares[plan->threads];
+    tasks_deal(shares, plan->threads, total);
+#pragma omp parallel for firstprivate(job)
+    for (int thread = 0; thread < plan->threads; thread++)
+        for (struct tasks tasks = {shares, plan->threads, thread, {1, 1, 1}}; tasks_next(&tasks);) {
+            go_to_task(&job, tasks.first);
+            use_scratch(&job, sums_shares ? job.task : thread);
+            run_task(&job, backward);
+            if (backward && !sums_shares)
+                deliver_gradients(&job);
+        }
+    if (!sums_shares)
+        return;
+#pragma omp parallel for firstprivate(job)
+    for (int task = 0; task < total; task++) {
+        go_to_task(&job, task);
+        use_scratch(&job, task - task % plan->shares);
+        deliver_gradients(&job);
     }
 }
 

@@ -55,23 +55,68 @@ INLINE void lstm_forward(const struct cell_step *s, struct cell_place p)
     set(s->now, LSTM_H, p, gate(s, get(s->now, LSTM_OUTPUT, p)).value * activate(s, c).value);
 }
 
+struct lstm_curves {
+    struct tangent input, forget, candidate, output, shown;
+};
+
+INLINE void lstm_backward_by(const struct cell_step *s, struct cell_place p, struct lstm_curves at)
+{
+    vec dh = get(s->gradient, LSTM_H, p);
+    vec dc = get(s->gradient, LSTM_C, p) + dh * at.output.value * at.shown.slope;
+    set(s->gradient, LSTM_OUTPUT, p, dh * at.shown.value * at.output.slope);
+    set(s->gradient, LSTM_H, p, (vec){0});
+    set(s->gradient, LSTM_FORGET, p, dc * get(s->before, LSTM_C, p) * at.forget.slope);
+    set(s->gradient, LSTM_C, p, dc * at.forget.value);
+    set(s->gradient, LSTM_INPUT, p, dc * at.candidate.value * at.input.slope);
+    set(s->gradient, LSTM_CANDIDATE, p, dc * at.input.value * at.candidate.slope);
+}
+
 INLINE void lstm_backward(const struct cell_step *s, struct cell_place p)
 {
-    struct tangent output = gate(s, get(s->now, LSTM_OUTPUT, p));
-    struct tangent shown = activate(s, get(s->now, LSTM_C, p));
-    vec dh = get(s->gradient, LSTM_H, p);
-    vec dc = get(s->gradient, LSTM_C, p) + dh * output.value * shown.slope;
-    set(s->gradient, LSTM_OUTPUT, p, dh * shown.value * output.slope);
-    set(s->gradient, LSTM_H, p, (vec){0});
+    lstm_backward_by(s, p,
+                     (struct lstm_curves){.input = gate(s, get(s->now, LSTM_INPUT, p)),
+                                          .forget = gate(s, get(s->now, LSTM_FORGET, p)),
+                                          .candidate = activate(s, get(s->now, LSTM_CANDIDATE, p)),
+                                          .output = gate(s, get(s->now, LSTM_OUTPUT, p)),
+                                          .shown = activate(s, get(s->now, LSTM_C, p))});
+}
 
-    struct tangent forget = gate(s, get(s->now, LSTM_FORGET, p));
-    set(s->gradient, LSTM_FORGET, p, dc * get(s->before, LSTM_C, p) * forget.slope);
-    set(s->gradient, LSTM_C, p, dc * forget.value);
+/* The forward pass of the usual LSTM is two walks, since their chains of operations are shorter. */
+INLINE void usual_lstm_gates(const struct cell_step *s, struct cell_place p)
+{
+    set(s->now, LSTM_INPUT, p, vec_quick_sigmoid(get(s->now, LSTM_INPUT, p)));
+    set(s->now, LSTM_FORGET, p, vec_quick_sigmoid(get(s->now, LSTM_FORGET, p)));
+    set(s->now, LSTM_CANDIDATE, p, vec_tanh(get(s->now, LSTM_CANDIDATE, p)));
+}
 
-    struct tangent input = gate(s, get(s->now, LSTM_INPUT, p));
-    struct tangent candidate = activate(s, get(s->now, LSTM_CANDIDATE, p));
-    set(s->gradient, LSTM_INPUT, p, dc * candidate.value * input.slope);
-    set(s->gradient, LSTM_CANDIDATE, p, dc * input.value * candidate.slope);
+INLINE void usual_lstm_states(const struct cell_step *s, struct cell_place p)
+{
+    vec c = get(s->now, LSTM_FORGET, p) * get(s->before, LSTM_C, p) +
+            get(s->now, LSTM_INPUT, p) * get(s->now, LSTM_CANDIDATE, p);
+    vec output = vec_quick_sigmoid(get(s->now, LSTM_OUTPUT, p));
+    set(s->now, LSTM_OUTPUT, p, output);
+    set(s->now, LSTM_C, p, c);
+    set(s->now, LSTM_H, p, output * vec_tanh(c));
+}
+
+INLINE struct tangent sigmoid_with(vec value)
+{
+    return (struct tangent){value, value * (1 - value)};
+}
+
+INLINE struct tangent tanh_with(vec value)
+{
+    return (struct tangent){value, 1 - value * value};
+}
+
+INLINE void usual_lstm_backward(const struct cell_step *s, struct cell_place p)
+{
+    lstm_backward_by(s, p,
+                     (struct lstm_curves){.input = sigmoid_with(get(s->now, LSTM_INPUT, p)),
+                                          .forget = sigmoid_with(get(s->now, LSTM_FORGET, p)),
+                                          .candidate = tanh_with(get(s->now, LSTM_CANDIDATE, p)),
+                                          .output = sigmoid_with(get(s->now, LSTM_OUTPUT, p)),
+                                          .shown = tanh_with(vec_tanh(get(s->now, LSTM_C, p)))});
 }
 
 INLINE void gru_forward(const struct cell_step *s, struct cell_place p)
@@ -122,23 +167,35 @@ INLINE void walk(const struct cell_step *step,
                  void (*visit)(const struct cell_step *, struct cell_place))
 {
     const struct cell_step copy = *step; /* which the stores cannot alias */
-    for (size_t at = 0; at < copy.plane; at += LANES)
+    for (size_t at = copy.first; at < copy.end; at += LANES)
         visit(&copy, (struct cell_place){at, copy.plane});
+}
+
+static bool is_usual_lstm(const struct recurrent_plan *plan)
+{
+    return plan->cell == CELL_LSTM && plan->activation.curve == CURVE_TANH &&
+           plan->gate_activation.curve == CURVE_SIGMOID;
 }
 
 void OF_VARIANT(cell_forward)(const struct cell_step *step)
 {
-    if (step->plan->cell == CELL_LSTM)
+    if (is_usual_lstm(step->plan)) {
+        walk(step, usual_lstm_gates);
+        walk(step, usual_lstm_states);
+    } else if (step->plan->cell == CELL_LSTM) {
         walk(step, lstm_forward);
-    else if (step->plan->cell == CELL_GRU)
+    } else if (step->plan->cell == CELL_GRU) {
         walk(step, gru_forward);
-    else
+    } else {
         walk(step, simple_forward);
+    }
 }
 
 void OF_VARIANT(cell_backward)(const struct cell_step *step)
 {
-    if (step->plan->cell == CELL_LSTM)
+    if (is_usual_lstm(step->plan))
+        walk(step, usual_lstm_backward);
+    else if (step->plan->cell == CELL_LSTM)
         walk(step, lstm_backward);
     else if (step->plan->cell == CELL_GRU)
         walk(step, gru_backward);

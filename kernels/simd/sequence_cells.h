@@ -5,7 +5,8 @@
  *     GRU      update, reset, candidate, inner, h
  *     LSTM     input, forget, candidate, output, h, c
  *
- * Gates are kept as they are before their activation. A GRU's inner plane is the product that its
+ * Gates are kept as they are before their activation, but in an LSTM with the usual curves, whose
+ * slopes follow from their values, after it. A GRU's inner plane is the product that its
  * reset gate scales, or else the scaled state that goes into that product. */
 #pragma once
 
@@ -17,7 +18,7 @@ enum { LSTM_INPUT, LSTM_FORGET, LSTM_CANDIDATE, LSTM_OUTPUT, LSTM_H, LSTM_C };
 struct cell_step {
     const struct recurrent_plan *plan;
     bool resets_after;
-    size_t plane; /* in floats */
+    size_t plane, first, end; /* in floats: a plane, and what the step takes of each */
     float *now;
     const float *before;
     /* Laid out as a record. The states' gradients come in as this step's, and go out as those of

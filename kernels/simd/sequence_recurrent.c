@@ -1,120 +1,5 @@
-/* A bundle's way through its steps. A plane holds one number for each of its sequences and units,
- * as [block][sequence][lane], so that products read and write planes as they lie. */
-#include "kernels/simd/sequence.h"
-#include "kernels/simd/sums.h"
-
-#include "kernels/simd/sequence_cells.h"
-
-struct bundle {
-    const struct recurrent_plan *plan;
-    const struct kernel_call *call;
-    const struct recurrent_settings *settings;
-    const struct recurrent_arrays *arrays;
-    size_t first;
-    int items;
-    size_t plane;   /* in floats */
-    float *records; /* the first holds only the initial states */
-    float *scratch;
-    vec_double *sums;
-    struct prefetch prefetch;
-};
-
-static struct matrix planes_at(const struct bundle *b, const float *planes, int first, int count)
-{
-    return (struct matrix){(float *)planes + (size_t)first * b->plane, (size_t)b->items * LANES,
-                           count * b->plan->blocks};
-}
-
-static struct matrix plane_at(const struct bundle *b, const float *planes, int index)
-{
-    return planes_at(b, planes, index, 1);
-}
-
-static size_t record_floats(const struct bundle *b)
-{
-    return (size_t)(b->plan->planes + b->plan->states) * b->plane;
-}
-
-static struct cell_step cell_step_at(const struct bundle *b, int step)
-{
-    float *before = b->records + (size_t)step * record_floats(b);
-    return (struct cell_step){.plan = b->plan,
-                              .resets_after = b->settings->resets_after,
-                              .plane = b->plane,
-                              .now = before + record_floats(b),
-                              .before = before,
-                              .gradient = plane_at(b, b->scratch, GRADIENT_PLANES).values};
-}
-
-/* The bundle's part of a tensor that lies as [sequence][length][width][unit]. */
-static struct strided_rows rows_at(const struct bundle *b, const float *tensor, int length, int row,
-                                   int width, int column)
-{
-    size_t units = (size_t)b->plan->units;
-    size_t stride = (size_t)length * (size_t)width * units;
-    size_t at = b->first * stride + ((size_t)row * (size_t)width + (size_t)column) * units;
-    return (struct strided_rows){tensor ? (float *)tensor + at : NULL, stride, b->items,
-                                 b->plan->units};
-}
-
-/* The same for a tensor with a row for each step, in the order of the input. */
-static struct strided_rows step_rows(const struct bundle *b, const float *tensor, int step,
-                                     int width, int column)
-{
-    int steps = b->plan->steps;
-    return rows_at(b, tensor, steps, b->settings->backwards ? steps - 1 - step : step, width,
-                   column);
-}
-
-/* Rows without values if the step has no output. */
-static struct strided_rows output_rows(const struct bundle *b, const float *tensor, int step)
-{
-    int last = b->plan->steps - 1;
-    if (!b->settings->returns_steps)
-        return rows_at(b, step == last ? tensor : NULL, b->plan->output_rows, 0, 1, 0);
-    return rows_at(b, tensor, b->plan->output_rows, b->settings->flips ? last - step : step, 1, 0);
-}
-
-static struct strided_rows final_state_rows(const struct bundle *b, const float *tensor, int state)
-{
-    int rows = b->plan->output_rows;
-    return rows_at(b, tensor, rows, rows - b->plan->states + state, 1, 0);
-}
-
-/* NULL if the states start at zero. */
-static const struct kernel_input *initial_state(const struct bundle *b, int state)
-{
-    int input = 1 + b->settings->masked + state;
-    return input < b->call->unit->input_count ? &b->call->in[input] : NULL;
-}
-
-static bool has_fate(const struct bundle *b, int item, int step, int fate)
-{
-    const uint8_t *fates = b->arrays->fates;
-    return !fates ||
-           fates[(b->first + (size_t)item) * (size_t)b->plan->steps + (size_t)step] & fate;
-}
-
-static bool resets_first(const struct bundle *b)
-{
-    return b->plan->cell == CELL_GRU && !b->settings->resets_after;
-}
-
-static size_t weight_stride_of(const struct recurrent_plan *plan)
-{
-    return caches_odd_lines((size_t)plan->blocks * LANES * LANES);
-}
-
-/* The cached weights from one gate on. Backward, the gates follow each other within each block. */
-static struct matrix cached_weights(const struct recurrent_plan *plan, float *cache, enum pass pass,
-                                    int gate)
-{
-    size_t stride = weight_stride_of(plan);
-    size_t blocks = (size_t)gate * (size_t)plan->blocks;
-    if (pass == PASS_FORWARD)
-        return (struct matrix){cache + blocks * stride, stride};
-    return (struct matrix){cache + blocks * LANES * LANES, (size_t)plan->gates * stride};
-}
+/* A bundle's way through its steps. */
+#include "kernels/simd/sequence_bundle.h"
 
 /* In place, for one part's product. */
 static void pair_weights(const struct recurrent_plan *plan, float *cache, enum pass pass,
@@ -133,58 +18,90 @@ void OF_VARIANT(recurrent_prepare)(const struct recurrent_plan *plan,
                                    const struct kernel_call *call, enum pass pass)
 {
     size_t units = (size_t)plan->units;
-#pragma omp parallel for if (threads_pay_off(units * units))
-    for (int gate = 0; gate < plan->gates; gate++) {
-        struct strided_rows rows = {call->weights[0] + (size_t)gate * units,
-                                    (size_t)plan->gates * units, plan->units, plan->units};
-        struct matrix to = cached_weights(plan, call->cache, pass, gate);
-        const struct recurrent_settings *settings = call->unit->settings;
-        if ((pass == PASS_FORWARD) == settings->cudnn)
-            rows_gather_columns(rows, to);
-        else
-            rows_gather(rows, to, plan->blocks * LANES);
-    }
+    size_t stride = (size_t)plan->gates * units;
+    const struct recurrent_settings *settings = call->unit->settings;
+#pragma omp parallel for collapse(2) if (threads_pay_off(units * stride))
+    for (int gate = 0; gate < plan->gates; gate++)
+        for (int block = 0; block < plan->blocks; block++) {
+            struct strided_rows rows = {
+                call->weights[0] + (size_t)block * LANES * stride + (size_t)gate * units, stride,
+                (int)block_width(plan->units, block), plan->units};
+            struct matrix to = cached_weights(plan, call->cache, pass, gate);
+            if ((pass == PASS_FORWARD) == settings->cudnn)
+                rows_gather_columns(rows, (struct matrix){matrix_at(to, block, 0), to.stride});
+            else
+                rows_gather(rows, matrix_from(to, block * LANES), LANES);
+        }
     for (int part = 0; plan->bf16 && part < plan->part_count; part++)
         pair_weights(plan, call->cache, pass, &plan->parts[part]);
 }
 
-/* to = from * a gate's dropout factors, or to += that */
-static void drop(const struct bundle *b, int gate, const float *from, float *to, bool adds)
+/* to = from * factors, or to += that */
+static void drop(struct matrix from, struct matrix factors, struct matrix to, bool adds)
 {
-    const float *factors = plane_at(b, b->scratch, FACTOR_PLANES + gate).values;
-    for (size_t at = 0; at < b->plane; at += LANES) {
-        vec kept = vec_load(from + at, LANES) * vec_load(factors + at, LANES);
-        vec_store(to + at, adds ? kept + vec_load(to + at, LANES) : kept, LANES);
+    for (size_t at = 0; at < floats_in(to); at += LANES) {
+        vec kept = vec_load(from.values + at, LANES) * vec_load(factors.values + at, LANES);
+        vec_store(to.values + at, adds ? kept + vec_load(to.values + at, LANES) : kept, LANES);
     }
 }
 
-/* What a part's product reads, after dropout. */
-static struct matrix operand_of(const struct bundle *b, const struct cell_step *cell,
-                                const struct recurrent_part *part)
+/* The plane that a part's product reads, after dropout. */
+static const float *operand_of(const struct bundle *b, const struct cell_step *cell,
+                               const struct recurrent_part *part)
 {
     struct matrix operand = resets_first(b) && part->first_gate == GRU_CANDIDATE
-                                ? plane_at(b, cell->now, GRU_INNER)
-                                : plane_at(b, cell->before, b->plan->planes);
+                                ? planes_at(b, cell->now, GRU_INNER, 1)
+                                : planes_at(b, cell->before, b->plan->planes, 1);
     if (!b->arrays->factors)
-        return operand;
-    struct matrix dropped = plane_at(b, b->scratch, SPARE_PLANE);
-    drop(b, part->first_gate, operand.values, dropped.values, false);
-    return dropped;
+        return operand.values;
+    struct matrix dropped = planes_at(b, b->scratch, SPARE_PLANE, 1);
+    drop(operand, planes_at(b, b->scratch, FACTOR_PLANES + part->first_gate, 1), dropped, false);
+    return dropped.values;
+}
+
+/* Prefetch slots, the most urgent first. */
+enum { FOR_WEIGHTS, FOR_ROWS, FOR_RECORD };
+
+/* c = a times the thread's columns of the weights, or c += that. If the weights do not stay in L2,
+ * the tiles of each few columns prefetch the next. */
+static void multiply_weights(struct bundle *b, struct matrix a, struct matrix weights,
+                             struct matrix c, bool adds)
+{
+    struct product product = {.a = a,
+                              .items = b->items,
+                              .prefetch = &b->prefetch,
+                              .bf16 = b->plan->bf16,
+                              .b_is_paired = b->plan->bf16 != NULL};
+    int columns = b->plan->streams_weights ? CHANNELS_COLUMNS : c.blocks;
+    size_t rounds = product_rounds(false, b->items, a.blocks, columns);
+    for (int first = 0; first < c.blocks; first += columns) {
+        product.b = (struct matrix){matrix_at(weights, b->blocks.first + first, 0), weights.stride};
+        product.c = (struct matrix){matrix_at(c, first, 0), c.stride, MIN(columns, c.blocks - first)};
+        product.finish.addend = adds ? product.c.values : NULL;
+        if (b->plan->streams_weights)
+            prefetch_set(&b->prefetch, FOR_WEIGHTS,
+                         (struct area){matrix_at(product.b, columns, 0),
+                                       (size_t)a.blocks * LANES * LANES, weights.stride,
+                                       (size_t)columns},
+                         rounds);
+        product_over_channels(&product);
+    }
+}
+
+/* The first step's products are zero, unless it is given states. */
+static bool has_products(const struct bundle *b, int step)
+{
+    return step > 0 || initial_state(b, 0);
 }
 
 static void multiply(struct bundle *b, const struct cell_step *cell,
                      const struct recurrent_part *part)
 {
-    struct matrix sums = planes_at(b, cell->now, part->first_plane, part->gates);
-    product_over_channels(&(struct product){
-        .a = operand_of(b, cell, part),
-        .b = cached_weights(b->plan, b->call->cache, PASS_FORWARD, part->first_gate),
-        .c = sums,
-        .items = b->items,
-        .finish.addend = sums.values,
-        .prefetch = &b->prefetch,
-        .bf16 = b->plan->bf16,
-        .b_is_paired = b->plan->bf16 != NULL});
+    struct matrix operand = planes_at(b, operand_of(b, cell, part), 0, 1);
+    for (int i = 0; i < part->gates; i++)
+        multiply_weights(
+            b, operand, cached_weights(b->plan, b->call->cache, PASS_FORWARD, part->first_gate + i),
+            plane_at(b, cell->now, part->first_plane + i), true);
 }
 
 /* Adds to `to` the gradient of the part's operand. */
@@ -193,17 +110,11 @@ static void multiply_back(struct bundle *b, const struct cell_step *cell,
 {
     bool drops = b->arrays->factors != NULL;
     struct matrix result = drops ? plane_at(b, b->scratch, SPARE_PLANE) : to;
-    product_over_channels(&(struct product){
-        .a = planes_at(b, cell->gradient, part->first_plane, part->gates),
-        .b = cached_weights(b->plan, b->call->cache, PASS_BACKWARD, part->first_gate),
-        .c = result,
-        .items = b->items,
-        .finish.addend = drops ? NULL : to.values,
-        .prefetch = &b->prefetch,
-        .bf16 = b->plan->bf16,
-        .b_is_paired = b->plan->bf16 != NULL});
+    multiply_weights(b, planes_at(b, cell->gradient, part->first_plane, part->gates),
+                     cached_weights(b->plan, b->call->cache, PASS_BACKWARD, part->first_gate),
+                     result, !drops);
     if (drops)
-        drop(b, part->first_gate, result.values, to.values, true);
+        drop(result, plane_at(b, b->scratch, FACTOR_PLANES + part->first_gate), to, true);
 }
 
 /* The products of one step hide the wait for what another touches: its record, and its rows of the
@@ -211,15 +122,16 @@ static void multiply_back(struct bundle *b, const struct cell_step *cell,
 static void prefetch_step(struct bundle *b, int step, const float *by_gates)
 {
     const struct recurrent_plan *plan = b->plan;
-    if (step < 0 || step >= plan->steps)
+    if (step < 0 || step >= plan->steps || plan->crew > 1)
         return;
     size_t rounds = product_rounds(false, b->items, plan->blocks, plan->gates * plan->blocks);
     struct strided_rows rows = step_rows(b, by_gates, step, plan->gates, 0);
     size_t length = (size_t)plan->gates * (size_t)plan->units;
-    prefetch_set(&b->prefetch, 0, (struct area){rows.values, length, rows.stride, (size_t)b->items},
-                 rounds);
-    prefetch_set(&b->prefetch, 1, (struct area){cell_step_at(b, step).now, record_floats(b), 0, 1},
-                 rounds);
+    prefetch_set(&b->prefetch, FOR_ROWS,
+                 (struct area){rows.values, length, rows.stride, (size_t)b->items}, rounds);
+    size_t run = (size_t)b->items * LANES; /* short, so that the weights need not wait for it */
+    prefetch_set(&b->prefetch, FOR_RECORD,
+                 (struct area){cell_step_at(b, step).now, run, run, record_floats(b) / run}, rounds);
 }
 
 static void add_bias(const struct bundle *b, struct matrix plane, int row, int gate)
@@ -227,10 +139,10 @@ static void add_bias(const struct bundle *b, struct matrix plane, int row, int g
     const struct recurrent_plan *plan = b->plan;
     const float *bias =
         b->call->weights[1] + (size_t)(row * plan->gates + gate) * (size_t)plan->units;
-    for (int block = 0; block < plan->blocks; block++) {
+    for (int block = b->blocks.first; block < b->blocks.end; block++) {
         vec terms = vec_load(bias + block * LANES, block_width(plan->units, block));
         for (int item = 0; item < b->items; item++)
-            vec_add_to(matrix_at(plane, block, item), terms);
+            vec_add_to(matrix_at(plane, block - b->blocks.first, item), terms);
     }
 }
 
@@ -238,7 +150,7 @@ static void begin_sums(const struct bundle *b, float *record, int step)
 {
     const struct recurrent_plan *plan = b->plan;
     if (b->settings->resets_after)
-        memset(plane_at(b, record, GRU_INNER).values, 0, b->plane * sizeof(float));
+        clear(plane_at(b, record, GRU_INNER));
     for (int gate = 0; gate < plan->gates; gate++) {
         struct matrix plane = plane_at(b, record, gate);
         rows_gather(step_rows(b, b->call->in[0].x, step, plan->gates, gate), plane, 0);
@@ -251,33 +163,58 @@ static void begin_sums(const struct bundle *b, float *record, int step)
     }
 }
 
-/* For the sequences whose step is hidden. `from` is cleared if `moves`. */
+/* For the sequences whose step is hidden. Both are the first of the states' planes, and `from` is
+ * cleared if `moves`. */
 static void copy_hidden(const struct bundle *b, int step, struct matrix from, struct matrix to,
                         bool moves)
 {
-    for (int item = 0; b->arrays->fates && item < b->items; item++)
-        for (int block = 0; !has_fate(b, item, step, STEP_LIVE) && block < from.blocks; block++) {
-            vec_store(matrix_at(to, block, item), vec_load(matrix_at(from, block, item), LANES),
-                      LANES);
-            if (moves)
-                vec_store(matrix_at(from, block, item), (vec){0}, LANES);
-        }
+    for (int state = 0; b->arrays->fates && state < b->plan->states; state++) {
+        for (int item = 0; item < b->items; item++)
+            for (int block = 0; !has_fate(b, item, step, STEP_LIVE) && block < from.blocks; block++) {
+                vec_store(matrix_at(to, block, item), vec_load(matrix_at(from, block, item), LANES),
+                          LANES);
+                if (moves)
+                    vec_store(matrix_at(from, block, item), (vec){0}, LANES);
+            }
+        from.values += b->plane;
+        to.values += b->plane;
+    }
 }
 
-static void forward_step(struct bundle *b, int step)
+static void forward_begin(struct bundle *b)
+{
+    for (int state = 0; state < b->plan->states; state++) {
+        struct matrix plane = plane_at(b, b->records, b->plan->planes + state);
+        const struct kernel_input *given = initial_state(b, state);
+        if (given)
+            rows_gather(rows_at(b, given->x, 1, 0, 1, 0), plane, 0);
+        else
+            clear(plane);
+    }
+}
+
+/* All products but that of a GRU's reset state. */
+static void forward_gates(struct bundle *b, int step)
 {
     const struct recurrent_plan *plan = b->plan;
     struct cell_step cell = cell_step_at(b, step);
     begin_sums(b, cell.now, step);
     prefetch_step(b, step + 1, b->call->in[0].x);
-    for (int part = 0; part < plan->part_count; part++) {
-        if (resets_first(b) && part == plan->part_count - 1)
-            OF_VARIANT(cell_reset)(&cell);
+    for (int part = 0; has_products(b, step) && part < plan->part_count - resets_first(b); part++)
         multiply(b, &cell, &plan->parts[part]);
-    }
+    if (resets_first(b))
+        OF_VARIANT(cell_reset)(&cell);
+}
+
+static void forward_states(struct bundle *b, int step)
+{
+    const struct recurrent_plan *plan = b->plan;
+    struct cell_step cell = cell_step_at(b, step);
+    if (resets_first(b) && has_products(b, step))
+        multiply(b, &cell, &plan->parts[plan->part_count - 1]);
     OF_VARIANT(cell_forward)(&cell);
-    struct matrix states = planes_at(b, cell.now, plan->planes, plan->states);
-    copy_hidden(b, step, planes_at(b, cell.before, plan->planes, plan->states), states, false);
+    struct matrix states = plane_at(b, cell.now, plan->planes);
+    copy_hidden(b, step, plane_at(b, cell.before, plan->planes), states, false);
 
     struct strided_rows y = output_rows(b, b->call->y, step);
     for (int item = 0; y.values && item < b->items; item++, y.values += y.stride)
@@ -287,22 +224,17 @@ static void forward_step(struct bundle *b, int step)
             memset(y.values, 0, (size_t)y.width * sizeof(float));
 }
 
-static void forward(struct bundle *b)
+static void forward_step(struct bundle *b, int step)
 {
-    const struct recurrent_plan *plan = b->plan;
-    for (int state = 0; state < plan->states; state++) {
-        struct matrix plane = plane_at(b, b->records, plan->planes + state);
-        const struct kernel_input *given = initial_state(b, state);
-        if (given)
-            rows_gather(rows_at(b, given->x, 1, 0, 1, 0), plane, 0);
-        else
-            memset(plane.values, 0, b->plane * sizeof(float));
-    }
-    for (int step = 0; step < plan->steps; step++)
-        forward_step(b, step);
-    const float *last = cell_step_at(b, plan->steps - 1).now;
-    for (int state = 0; b->settings->returns_states && state < plan->states; state++)
-        rows_scatter(plane_at(b, last, plan->planes + state),
+    forward_gates(b, step);
+    forward_states(b, step);
+}
+
+static void forward_end(struct bundle *b)
+{
+    const float *last = cell_step_at(b, b->plan->steps - 1).now;
+    for (int state = 0; b->settings->returns_states && state < b->plan->states; state++)
+        rows_scatter(plane_at(b, last, b->plan->planes + state),
                      final_state_rows(b, b->call->y, state));
 }
 
@@ -310,7 +242,7 @@ static void add_to_sums(const struct bundle *b, const float *gradient, int index
 {
     struct matrix plane = plane_at(b, gradient, index);
     for (int block = 0; block < plane.blocks; block++)
-        total_add(&b->sums[index * plane.blocks + block],
+        total_add(&b->sums[index * b->plan->blocks + b->blocks.first + block],
                   run_sum(matrix_at(plane, block, 0), b->items, LANES, LANES));
 }
 
@@ -326,85 +258,168 @@ static void deliver_step(const struct bundle *b, const struct cell_step *cell, i
     rows_scatter(plane_at(b, cell->gradient, GRU_INNER), step_rows(b, arrays->inner, step, 1, 0));
     size_t floats = (size_t)plan->sequences * (size_t)plan->steps * (size_t)plan->units;
     for (int part = 0; part < plan->part_count; part++)
-        rows_scatter(operand_of(b, cell, &plan->parts[part]),
+        rows_scatter(plane_at(b, operand_of(b, cell, &plan->parts[part]), 0),
                      step_rows(b, arrays->operands + (size_t)part * floats, step, 1, 0));
     for (int plane = 0; plane < plan->planes; plane++)
         add_to_sums(b, cell->gradient, plane);
 }
 
-/* The gradients of a hidden step's states wait aside, and so its own are all zero. */
-static void backward_step(struct bundle *b, int step)
+static void backward_begin(struct bundle *b)
 {
-    const struct recurrent_plan *plan = b->plan;
+    for (int state = 0; state < b->plan->states; state++) {
+        struct matrix plane = plane_at(b, cell_step_at(b, 0).gradient, b->plan->planes + state);
+        if (b->settings->returns_states)
+            rows_gather(final_state_rows(b, b->call->dy, state), plane, 0);
+        else
+            clear(plane);
+    }
+}
+
+/* The gradients of a hidden step's states wait aside, and so its own are all zero. */
+static void backward_gates(struct bundle *b, int step)
+{
     struct cell_step cell = cell_step_at(b, step);
-    struct matrix states = planes_at(b, cell.gradient, plan->planes, plan->states);
-    struct matrix waiting = planes_at(b, b->scratch, WAITING_PLANES, plan->states);
+    struct matrix states = plane_at(b, cell.gradient, b->plan->planes);
     struct strided_rows dy = output_rows(b, b->call->dy, step);
     for (int item = 0; dy.values && item < b->items; item++, dy.values += dy.stride)
         if (has_fate(b, item, step, STEP_SHOWN))
             matrix_put(states, item, dy.values, dy.width, true);
-    copy_hidden(b, step, states, waiting, true);
+    copy_hidden(b, step, states, plane_at(b, b->scratch, WAITING_PLANES), true);
     OF_VARIANT(cell_backward)(&cell);
     prefetch_step(b, step - 1, b->arrays->gradient);
-    int part = plan->part_count - 1;
-    if (resets_first(b)) {
-        multiply_back(b, &cell, &plan->parts[part--], plane_at(b, cell.gradient, GRU_INNER));
-        OF_VARIANT(cell_reset_backward)(&cell);
-    }
-    for (; part >= 0; part--)
-        multiply_back(b, &cell, &plan->parts[part], plane_at(b, cell.gradient, plan->planes));
-    copy_hidden(b, step, waiting, states, false);
+}
+
+static void backward_reset(struct bundle *b, int step)
+{
+    struct cell_step cell = cell_step_at(b, step);
+    if (has_products(b, step))
+        multiply_back(b, &cell, &b->plan->parts[b->plan->part_count - 1],
+                      plane_at(b, cell.gradient, GRU_INNER));
+    OF_VARIANT(cell_reset_backward)(&cell);
+}
+
+static void backward_states(struct bundle *b, int step)
+{
+    const struct recurrent_plan *plan = b->plan;
+    struct cell_step cell = cell_step_at(b, step);
+    struct matrix states = plane_at(b, cell.gradient, plan->planes);
+    for (int part = 0; has_products(b, step) && part < plan->part_count - resets_first(b); part++)
+        multiply_back(b, &cell, &plan->parts[part], states);
+    copy_hidden(b, step, plane_at(b, b->scratch, WAITING_PLANES), states, false);
     deliver_step(b, &cell, step);
 }
 
-static void backward(struct bundle *b)
+static void backward_end(struct bundle *b)
 {
-    const struct recurrent_plan *plan = b->plan;
-    const float *gradient = cell_step_at(b, 0).gradient;
-    for (int state = 0; state < plan->states; state++) {
-        struct matrix plane = plane_at(b, gradient, plan->planes + state);
-        if (b->settings->returns_states)
-            rows_gather(final_state_rows(b, b->call->dy, state), plane, 0);
-        else
-            memset(plane.values, 0, b->plane * sizeof(float));
-    }
-    for (int step = plan->steps - 1; step >= 0; step--)
-        backward_step(b, step);
-    for (int state = 0; state < plan->states && initial_state(b, state); state++)
-        rows_scatter(plane_at(b, gradient, plan->planes + state),
+    for (int state = 0; state < b->plan->states && initial_state(b, state); state++)
+        rows_scatter(plane_at(b, cell_step_at(b, 0).gradient, b->plan->planes + state),
                      rows_at(b, initial_state(b, state)->dx, 1, 0, 1, 0));
 }
 
-static void run_bundle(struct bundle *b, struct range sequences, enum pass pass)
+/* A pass is `begin`, the stages of each step, and `end`. Each may read what the whole crew has
+ * written in those before it. */
+struct recurrent_pass {
+    void (*begin)(struct bundle *b), (*end)(struct bundle *b);
+    void (*stages[4])(struct bundle *b, int step); /* up to NULL */
+    bool reversed;
+};
+
+/* By pass, and whether a GRU resets first. */
+static const struct recurrent_pass passes[][2] = {
+    [PASS_FORWARD] = {{forward_begin, forward_end, {forward_step}},
+                      {forward_begin, forward_end, {forward_gates, forward_states}}},
+    [PASS_BACKWARD] = {
+        {backward_begin, backward_end, {backward_gates, backward_states}, true},
+        {backward_begin, backward_end, {backward_gates, backward_reset, backward_states}, true}}};
+
+/* Makes it the bundle that starts so far into the crew's sequences. False if there is none. */
+static bool take_bundle(struct bundle *b, int offset)
 {
     const struct recurrent_plan *plan = b->plan;
     size_t width = (size_t)plan->blocks * LANES;
+    struct range sequences = subrange(b->sequences, b->sequences.first + offset, plan->bundle);
+    b->items = MAX(range_length(sequences), 0);
+    if (!b->items)
+        return false;
     b->first = (size_t)sequences.first;
-    b->items = range_length(sequences);
     b->plane = (size_t)b->items * width;
     b->records = (float *)b->call->saved + b->first * ((size_t)plan->steps + 1) *
                                                (size_t)(plan->planes + plan->states) * width;
+    struct bundle whole = *b;
+    whole.blocks = (struct range){0, plan->blocks};
     for (int gate = 0; b->arrays->factors && gate < plan->gates; gate++)
-        rows_gather(rows_at(b, b->arrays->factors, 1, 0, plan->gates, gate),
-                    plane_at(b, b->scratch, FACTOR_PLANES + gate), 0);
-    if (pass == PASS_FORWARD)
-        forward(b);
-    else
-        backward(b);
+        rows_gather(rows_at(&whole, b->arrays->factors, 1, 0, plan->gates, gate),
+                    plane_at(&whole, b->scratch, FACTOR_PLANES + gate), 0);
+    return true;
+}
+
+static int step_in_turn(const struct recurrent_plan *plan, const struct recurrent_pass *pass,
+                        int turn)
+{
+    return pass->reversed ? plan->steps - 1 - turn : turn;
+}
+
+static void run_alone(struct bundle *b, const struct recurrent_pass *pass)
+{
+    for (int offset = 0; take_bundle(b, offset); offset += b->plan->bundle) {
+        pass->begin(b);
+        for (int turn = 0; turn < b->plan->steps; turn++)
+            for (int stage = 0; pass->stages[stage]; stage++)
+                pass->stages[stage](b, step_in_turn(b->plan, pass, turn));
+        pass->end(b);
+    }
+}
+
+/* All crews keep in step, since the end of each loop over the threads is the team's barrier. */
+static void run_in_crews(struct bundle *bundles, const struct recurrent_pass *pass)
+{
+    const struct recurrent_plan *plan = bundles->plan;
+    int threads = plan->threads;
+#pragma omp parallel
+    for (int offset = 0; offset < range_length(bundles->sequences); offset += plan->bundle) {
+#pragma omp for schedule(static)
+        for (int t = 0; t < threads; t++)
+            if (take_bundle(&bundles[t], offset))
+                pass->begin(&bundles[t]);
+        for (int turn = 0; turn < plan->steps; turn++)
+            for (int stage = 0; pass->stages[stage]; stage++) {
+#pragma omp for schedule(static)
+                for (int t = 0; t < threads; t++)
+                    if (bundles[t].items)
+                        pass->stages[stage](&bundles[t], step_in_turn(plan, pass, turn));
+            }
+#pragma omp for schedule(static)
+        for (int t = 0; t < threads; t++)
+            if (bundles[t].items)
+                pass->end(&bundles[t]);
+    }
 }
 
 void OF_VARIANT(recurrent_run)(const struct recurrent_plan *plan, const struct kernel_call *call,
                                const struct recurrent_arrays *arrays, enum pass pass)
 {
-#pragma omp parallel for
+    struct bundle bundles[plan->threads];
     for (int thread = 0; thread < plan->threads; thread++) {
-        struct bundle b = {plan, call, call->unit->settings, arrays};
-        b.scratch = (float *)call->scratch + (size_t)thread * plan->thread_floats;
-        if (arrays->sums)
-            b.sums =
-                (vec_double *)arrays->sums + (size_t)(thread * plan->planes) * (size_t)plan->blocks;
-        struct range share = range_share(plan->sequences, plan->threads, thread);
-        for (int first = share.first; first < share.end; first += plan->bundle)
-            run_bundle(&b, subrange(share, first, plan->bundle), pass);
+        int crew = thread / plan->crew;
+        float *scratch = call->scratch;
+        bundles[thread] = (struct bundle){
+            .plan = plan,
+            .call = call,
+            .settings = call->unit->settings,
+            .arrays = arrays,
+            .sequences = range_share(plan->sequences, plan->threads / plan->crew, crew),
+            .blocks = range_share(plan->blocks, plan->crew, thread % plan->crew),
+            .scratch = scratch + (size_t)thread * plan->thread_floats,
+            .crew_scratch = scratch + (size_t)(crew * plan->crew) * plan->thread_floats,
+            .sums = arrays->sums ? (vec_double *)arrays->sums + crew * plan->planes * plan->blocks
+                                 : NULL};
     }
+    const struct recurrent_pass *stages = &passes[pass][resets_first(bundles)];
+    if (plan->crew > 1) {
+        run_in_crews(bundles, stages);
+        return;
+    }
+#pragma omp parallel for
+    for (int thread = 0; thread < plan->threads; thread++)
+        run_alone(&bundles[thread], stages);
 }

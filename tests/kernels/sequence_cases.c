@@ -159,6 +159,10 @@ static void draw_recurrent(const struct draft *d)
     struct recurrent_settings settings = draw_cell(d);
     int units = several_bundles ? 2 : draw_width(d);
     int steps = roll(d, 1, 4);
+    if (!leading.rank && one_in(d, 5)) { /* enough weights for threads to share a sequence */
+        units = (int)ceil(sqrt(16384.0 / settings.gates)) + roll(d, 0, 1);
+        steps = 2;
+    }
     int states = settings.gates == 4 ? 2 : 1;
     settings.axis = leading.rank;
     add_source(d, with(leading, steps, settings.gates * units));

@@ -52,7 +52,7 @@ void reference_gate_inputs(struct problem *p)
         }
 }
 
-enum { MAX_UNITS = 64 };
+enum { MAX_UNITS = 130 };
 
 struct recurrence_problem {
     struct problem *p;
