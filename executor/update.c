@@ -4,6 +4,7 @@
 #include "base/stop.h"
 #include "executor/sharded_state.h"
 #include "graph/rewrites/split.h"
+#include "kernels/threads.h"
 
 #include <math.h>
 #include <string.h>
@@ -230,18 +231,56 @@ static void move_by_squares(const struct stage *stage, int u, const struct updat
     }
 }
 
+static bool gradients_are_local(const struct stage *stage)
+{
+    const struct collectives *collectives = &stage->tables.collectives;
+    for (int c = 0; c < collectives->count; c++) {
+        int purpose = (int)collectives->items[c].purpose;
+        if (purpose != PURPOSE_TOTALS && purpose != PURPOSE_NORM && purpose != PURPOSE_STATISTICS)
+            return false;
+    }
+    return true;
+}
+
+/* Whether the unit trains, and one thread updates all its weights. */
+static bool is_small(const struct stage *stage, int u)
+{
+    const struct unit *unit = &stage->execution.graph->units[u];
+    bool small = unit_trains(unit);
+    for (int i = 0; small && i < unit->weight_count; i++) {
+        struct trained trained = engine_trained(stage->engine, u, i);
+        small = optimizer_is_serial(&trained);
+    }
+    return small;
+}
+
+/* All threads share each large weight, and then each takes some of the small ones. */
 void update_units(const struct stage *stage, const struct step_spec *spec,
                   const struct step_sums *sums, const struct update *update)
 {
+    struct update own = *update;
+    own.is_local = gradients_are_local(stage);
+    size_t small_floats = 0;
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++) {
         if (!sums_squares(stage))
             engine_complete(stage->engine, *u, row_scale(stage, spec, sums));
+        if (is_small(stage, *u)) {
+            small_floats += graph_unit_weight_floats(stage->execution.graph, *u);
+            continue;
+        }
         if (sums_squares(stage))
-            move_by_squares(stage, *u, update);
+            move_by_squares(stage, *u, &own);
         else
-            engine_update(stage->engine, *u, update);
+            engine_update(stage->engine, *u, &own);
         refresh(stage, *u);
     }
+#pragma omp parallel for schedule(dynamic) if (threads_pay_off(small_floats))
+    for (int i = 0; i < stage->unit_count; i++)
+        if (is_small(stage, stage->units[i]))
+            engine_update(stage->engine, stage->units[i], &own);
+    for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
+        if (is_small(stage, *u))
+            refresh(stage, *u);
 }
 
 struct step_result sums_result(const struct stage *stage, const struct step_spec *spec,

@@ -1,5 +1,6 @@
 /* The loss of one output, row by row. The forward pass saves the gradient. A second input, if there
  * is one, masks rows. */
+#include "base/numbers.h"
 #include "graph/ops/end.h"
 #include "kernels/element/loops.h"
 #include "kernels/kernel.h"
@@ -7,7 +8,22 @@
 #include "kernels/threads.h"
 
 #include <math.h>
+#include <omp.h>
 #include <string.h>
+
+/* The usual loss over a large vocabulary, for which the softmax writes nearly all the gradient. */
+static bool joins_softmax(const struct loss_settings *settings)
+{
+    return settings->takes_classes && loss_function_needs_softmax(settings);
+}
+
+/* The scratch has the targets, then the sample weights, and then any softmax_row for each row. */
+static size_t softmax_rows_offset(const struct unit *unit, size_t samples)
+{
+    return round_up(samples * (shape_elements(unit_shape(unit)) + unit_loss_rows(unit)) *
+                        sizeof(float),
+                    sizeof(struct softmax_row));
+}
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
@@ -16,17 +32,23 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     size_t bytes = samples * shape_elements(unit_shape(spec->unit)) * sizeof(float);
     bool is_none = spec->unit->stops_gradient;
     traits->plain = true;
-    /* The scratch has the targets, and after them the sample weights. */
-    traits->needs = (struct kernel_needs){
-        .saved_bytes = is_none ? 0 : bytes,
-        .scratch_bytes = bytes + samples * unit_loss_rows(spec->unit) * sizeof(float)};
+    size_t joined = joins_softmax(unit_loss(spec->unit)) ? samples * unit_loss_rows(spec->unit) : 0;
+    traits->needs =
+        (struct kernel_needs){.saved_bytes = is_none ? 0 : bytes,
+                              .scratch_bytes = softmax_rows_offset(spec->unit, samples) +
+                                               joined * sizeof(struct softmax_row)};
     return is_none || loss_function_find(unit_loss(spec->unit)->function);
 }
 
-static void softmax(const struct kernel_call *call, size_t rows, size_t count, float *y)
+static void softmax(const struct kernel_call *call, size_t rows, size_t count, float *y,
+                    struct softmax_row *each)
 {
-    call->simd->element->softmax(
-        &(struct softmax_call){SOFTMAX_PLAIN, {rows, count, 1}, .x = call->in[0].x, .y = y});
+    call->simd->element->softmax(&(struct softmax_call){SOFTMAX_PLAIN,
+                                                        {rows, count, 1},
+                                                        .x = call->in[0].x,
+                                                        .y = y,
+                                                        .threads = omp_get_max_threads(),
+                                                        .each = each});
 }
 
 static float sigmoid(float x)
@@ -43,17 +65,17 @@ static const float *activated(const struct kernel_call *call)
     const float *x = call->in[0].x;
     float *y = call->scratch;
     if (text_equal(activation, "softmax"))
-        softmax(call, floats / count, count, y);
+        softmax(call, floats / count, count, y, NULL);
     else if (*activation)
+#pragma omp parallel for if (threads_pay_off(floats))
         for (size_t i = 0; i < floats; i++)
             y[i] = sigmoid(x[i]);
     return *activation ? y : x;
 }
 
 /* Sigmoids that round to the same are a tie, which the first wins. */
-static size_t guess_of(const struct loss_row *row)
+static size_t guess_of(const struct loss_row *row, size_t guess)
 {
-    size_t guess = loss_largest_at(row->outputs, row->count);
     if (!text_equal(row->settings->activation, "sigmoid"))
         return guess;
     float largest = sigmoid(row->outputs[guess]);
@@ -65,7 +87,7 @@ static size_t guess_of(const struct loss_row *row)
 
 /* Keras's "accuracy" goes by the model's output, whatever the loss. A single value, even a logit,
  * stands for 1 above a half, and a soft target matches neither answer. */
-static bool is_right(const struct loss_row *row)
+static bool is_right(const struct loss_row *row, size_t largest_at)
 {
     const char *activation = row->settings->activation;
     if (row->count == 1) {
@@ -73,8 +95,8 @@ static bool is_right(const struct loss_row *row)
         return row->targets[0] == (float)(y > 0.5F || text_equal(activation, "softmax"));
     }
     if (row->settings->takes_classes)
-        return row->targets[0] == (float)guess_of(row);
-    return loss_largest_at(row->targets, row->count) == guess_of(row);
+        return row->targets[0] == (float)guess_of(row, largest_at);
+    return loss_largest_at(row->targets, row->count) == guess_of(row, largest_at);
 }
 
 static void smooth(float *targets, size_t count, double smoothing, size_t classes)
@@ -143,41 +165,82 @@ static double count_rows(const struct loss_rows *rows)
     return weighs && !spread ? count / (double)rows->weights.run : count;
 }
 
-/* Sums over rows. */
+/* Sums over rows, as does the next function. */
+static struct totals run_with_softmax(const struct kernel_call *call, const struct loss_rows *rows,
+                                      float scale)
+{
+    struct softmax_row *each =
+        (void *)((char *)call->scratch + softmax_rows_offset(call->unit, (size_t)call->samples));
+    for (size_t r = 0; r < rows->count; r++)
+        each[r].factor = scale * factor_at(rows->weights, r);
+    softmax(call, rows->count, rows->width, call->saved, each);
+    bool judges = rows->settings->classifies || rows->settings->judged;
+    double loss = 0;
+    double correct = 0;
+    double judged = 0;
+#pragma omp parallel for reduction(+ : loss, correct, judged) if (threads_pay_off(kernel_floats(call)))
+    for (size_t r = 0; r < rows->count; r++) {
+        struct loss_row row = {rows->settings, call->in[0].x + r * rows->width, rows->targets + r,
+                               (float *)call->saved + r * rows->width, rows->width};
+        if (judges && factor_at(rows->mask, r) != 0) {
+            judged++;
+            correct += is_right(&row, each[r].largest_at);
+        }
+        if (is_left_out(rows, r)) {
+            memset(row.gradient, 0, row.count * sizeof(float));
+            continue;
+        }
+        size_t label = (size_t)*row.targets;
+        row.gradient[label] -= each[r].factor;
+        loss += factor_at(rows->weights, r) * ((double)row.outputs[each[r].largest_at] -
+                                               row.outputs[label] + log((double)each[r].sum));
+    }
+    return (struct totals){.loss = loss, .correct = correct, .judged = judged};
+}
+
+/* Long rows of a loss that is a mean of terms are cut into pieces, if there are few of them. */
 static struct totals run_rows(const struct kernel_call *call, const struct loss_rows *rows,
                               float scale)
 {
     const struct loss_settings *settings = rows->settings;
     const struct loss_function *function = loss_function_find(settings->function);
-    size_t count = rows->width;
+    size_t width = rows->width;
     bool binary = text_starts_with(settings->function, "binary");
     bool judges = settings->classifies || settings->judged;
     if (loss_function_needs_softmax(settings))
-        softmax(call, rows->count, count, call->saved);
+        softmax(call, rows->count, width, call->saved, NULL);
+    int pieces = loss_function_is_mean(function) && !(judges && settings->smoothing > 0)
+                     ? rows_pieces(&(struct rows){rows->count, width}, omp_get_max_threads())
+                     : 1;
     double loss = 0;
     double correct = 0;
     double judged = 0;
-#pragma omp parallel for reduction(+ : loss, correct, judged) if (threads_pay_off(rows->count * count))
-    for (size_t r = 0; r < rows->count; r++) {
-        float *targets = rows->targets + r * (settings->takes_classes ? 1 : count);
-        struct loss_row row = {settings, call->in[0].x + r * count, targets,
-                               (float *)call->saved + r * count, count};
-        /* The accuracy knows nothing of weights, or of a class that the loss ignores. */
-        if (judges && factor_at(rows->mask, r) != 0) {
-            judged++;
-            correct += is_right(&row);
+#pragma omp parallel for collapse(2) reduction(+ : loss, correct, judged) if (threads_pay_off(rows->count * width))
+    for (size_t r = 0; r < rows->count; r++)
+        for (int piece = 0; piece < pieces; piece++) {
+            size_t first = (size_t)share_begin((int64_t)width, pieces, piece);
+            size_t count = (size_t)share_begin((int64_t)width, pieces, piece + 1) - first;
+            float *targets = rows->targets + (settings->takes_classes ? r : r * width + first);
+            struct loss_row row = {settings, call->in[0].x + r * width + first, targets,
+                                   (float *)call->saved + r * width + first, width};
+            /* The accuracy knows nothing of weights, or of a class that the loss ignores. */
+            if (judges && piece == 0 && factor_at(rows->mask, r) != 0) {
+                judged++;
+                correct += is_right(&row, loss_largest_at(row.outputs, width));
+            }
+            row.count = count;
+            if (is_left_out(rows, r)) {
+                memset(row.gradient, 0, count * sizeof(float));
+                continue;
+            }
+            if (settings->smoothing > 0)
+                smooth(targets, count, settings->smoothing, binary ? 2 : width);
+            double weight = factor_at(rows->weights, r) * (double)count / (double)width;
+            loss += weight * loss_function_run(function, &row);
+#pragma omp simd
+            for (size_t i = 0; i < count; i++)
+                row.gradient[i] *= scale * (float)weight;
         }
-        if (is_left_out(rows, r)) {
-            memset(row.gradient, 0, count * sizeof(float));
-            continue;
-        }
-        if (settings->smoothing > 0)
-            smooth(targets, count, settings->smoothing, binary ? 2 : count);
-        float weight = factor_at(rows->weights, r);
-        loss += weight * loss_function_run(function, &row);
-        for (size_t i = 0; i < count; i++)
-            row.gradient[i] *= scale * weight;
-    }
     return (struct totals){.loss = loss, .correct = correct, .judged = judged};
 }
 
@@ -201,7 +264,8 @@ static void add_loss(const struct kernel_call *call, const struct loss_rows *row
     double share = 1 / (double)unit_loss_rows(call->unit);
     if (call->unit->statistics.counts_rows)
         batch->totals->counted += share * count_rows(rows);
-    struct totals sums = run_rows(call, rows, (float)(settings->weight * scale));
+    struct totals sums = (joins_softmax(settings) ? run_with_softmax : run_rows)(
+        call, rows, (float)(settings->weight * scale));
     /* Totals are later divided by the batch's samples. */
     double loss = sums.loss * scale * batch->global_samples;
     batch->totals->loss += settings->weight * loss;

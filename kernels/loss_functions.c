@@ -170,14 +170,10 @@ static double log_sum_of(const struct loss_row *row)
     return row->outputs[best] - log((double)row->gradient[best]);
 }
 
+/* Of probabilities. loss.c joins that of logits to their softmax. */
 static double sparse_crossentropy(const struct loss_row *row)
 {
     size_t label = (size_t)row->targets[0];
-    if (row->settings->from_logits) {
-        double log_sum = log_sum_of(row);
-        row->gradient[label] -= 1;
-        return log_sum - row->outputs[label];
-    }
     double sum = 0;
     for (size_t i = 0; i < row->count; i++)
         sum += clipped(row->outputs[i], most).value;
@@ -309,6 +305,11 @@ const struct loss_function *loss_function_find(const char *name)
         if (text_equal(functions[i].name, name))
             return &functions[i];
     return NULL;
+}
+
+bool loss_function_is_mean(const struct loss_function *function)
+{
+    return function->term != NULL;
 }
 
 double loss_function_run(const struct loss_function *function, const struct loss_row *row)

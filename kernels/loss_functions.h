@@ -20,6 +20,9 @@ struct loss_function;
 /* NULL for an unknown name. */
 const struct loss_function *loss_function_find(const char *name);
 
+/* Whether it is a mean of terms, one for each output. */
+bool loss_function_is_mean(const struct loss_function *function);
+
 bool loss_function_needs_softmax(const struct loss_settings *settings);
 
 /* Returns the row's loss, and writes its gradient by the outputs. */

@@ -1,6 +1,7 @@
 #include "kernels/optimizer.h"
 
 #include "base/numbers.h"
+#include "graph/ops/mask.h"
 #include "kernels/constraint.h"
 #include "kernels/threads.h"
 
@@ -167,6 +168,33 @@ static void clear_arrays(const struct trained *trained, int first)
     }
 }
 
+/* Whether a value and its state stay as they are in a step in which it has no gradient. */
+static bool rests_unless_used(const struct update *update)
+{
+    bool rests = (update->rule == UPDATE_SGD && update->momentum == 0) ||
+                 update->rule == UPDATE_ADAGRAD || update->keeps_their_state;
+    return rests && update->shrink == 0 && isfinite(update->scale);
+}
+
+static void move_used_rows(const struct trained *trained, const struct update *update)
+{
+    enum { SEARCHED_FLOATS = 64 };
+    const struct weight *weight = trained->weight;
+    struct parameter parameter = trained->parameter;
+    const struct embedding_settings *table = trained->unit->settings;
+    bool knows_rows = update->is_local && !is_regularized(weight);
+    trained->simd->update->step_rows(
+        update, &(struct table_rows){.values = parameter.values,
+                                     .gradient = parameter.gradient,
+                                     .state = parameter.state,
+                                     .stride = parameter.stride,
+                                     .count = parameter.count,
+                                     .width = knows_rows ? (size_t)table->width : SEARCHED_FLOATS,
+                                     .arrays = weight->slices.arrays,
+                                     .gap = weight_array_floats(weight),
+                                     .used = knows_rows ? trained->used_rows : NULL});
+}
+
 void optimizer_move(const struct trained *trained, struct update update, double squares)
 {
     struct parameter parameter = trained->parameter;
@@ -177,6 +205,10 @@ void optimizer_move(const struct trained *trained, struct update update, double 
     if (trained->weight->no_decay)
         update.shrink = 0;
     follow_slices(trained, &update);
+    if (trained->used_rows && !trained->weight->frozen && rests_unless_used(&update)) {
+        move_used_rows(trained, &update);
+        return;
+    }
     if (trained->weight->frozen)
         optimizer_clear(trained);
     else if (trained->weight->is_statistic)
@@ -207,4 +239,12 @@ void optimizer_update(const struct trained *trained, struct update update)
     optimizer_move(trained, update,
                    trained->optimizer->clip_norm > 0 ? optimizer_squares(trained) : 0);
     optimizer_constrain(trained);
+}
+
+bool optimizer_is_serial(const struct trained *trained)
+{
+    const struct weight *weight = trained->weight;
+    return !threads_pay_off(trained->parameter.count) && !weight->frozen && !trained->used_rows &&
+           !weight->slices.arrays && !*weight->rules.constraint &&
+           trained->optimizer->clip_norm == 0;
 }

@@ -22,6 +22,8 @@ struct trained {
     const struct weight *weight;
     struct parameter parameter;
     bool is_copy; /* of a shared weight, whose original stands for it in sums over weights */
+    /* Only of an embedding's table: for each row, whether this rank has added to its gradient. */
+    uint8_t *used_rows;
 };
 
 /* What its regularizer adds to the loss. */
@@ -36,6 +38,9 @@ struct update optimizer_prepare(const struct optimizer *optimizer, int64_t step,
 
 /* Of a whole weight. It leaves the gradient zero for the next step. */
 void optimizer_update(const struct trained *trained, struct update update);
+
+/* Whether that starts no threads, so that several threads may each update other weights. */
+bool optimizer_is_serial(const struct trained *trained);
 
 /* The same in parts, for a weight whose runs move on different ranks. If the optimizer clips each
  * weight, a run moves by `squares`, the sum of optimizer_squares over all the weight's runs. One

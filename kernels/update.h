@@ -27,6 +27,8 @@ struct update {
     float outer_epsilon; /* which RMSprop and Adagrad add to the root */
     bool nesterov, amsgrad, centered;
     int64_t step; /* counted from 0 */
+    /* The gradients are what this rank's kernels left, and no sum over ranks or over copies. */
+    bool is_local;
 
     /* Of a table whose gradient is made of slices, as in `struct slices`. */
     size_t slices_gap; /* from the gradient to the next of its arrays; 0 if the rule needs none */
@@ -34,10 +36,21 @@ struct update {
     bool keeps_unused_rows, keeps_their_state;
 };
 
+/* A table, or a run of its values, in rows of `width`. */
+struct table_rows {
+    float *values, *gradient, *state;
+    size_t stride, count, width;
+    int arrays; /* of slices, which follow the gradient `gap` floats apart */
+    size_t gap;
+    uint8_t *used; /* for each row, whether it may have a gradient. NULL: look at the gradient */
+};
+
 struct update_loops {
     /* Clears the gradient. `state` is the optimizer's arrays, `stride` floats apart. */
     void (*step)(const struct update *update, float *values, float *gradient, float *state,
                  size_t stride, size_t count);
+    /* The same for the rows that have a gradient. It clears the slices and `used` too. */
+    void (*step_rows)(const struct update *update, const struct table_rows *table);
     /* gradient = scale * gradient + l1 * sign(values) + 2 * l2 * values */
     void (*regularize)(const float *values, float *gradient, float scale, float l1, float l2,
                        size_t count);

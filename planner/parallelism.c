@@ -11,6 +11,10 @@
  * tile, and the rows of a product's. */
 enum { TEAM_FLOATS = 16384, TASK_FLOATS = 4096, TILE_PIXELS = 16, TILE_ROWS = 6 };
 
+/* Likewise: the rows of a dense product's task, and the weights that a thread of a recurrent layer
+ * needs to share a sequence with others. */
+enum { GROUP_ROWS = 2 * TILE_ROWS, RECURRENT_WEIGHTS = 8192 };
+
 struct kernel_use {
     const struct graph *graph;
     const struct unit *unit;
@@ -61,10 +65,15 @@ static struct parallelism of_dense(const struct kernel_use *use)
     bool by_rows = text_starts_with(use->cost->kernel, "gemm-rows");
     if (use->cost->phase == PASS_WEIGHT && text_starts_with(use->cost->kernel, "onednn"))
         return over_weights(blocks_of(use, use->in) * blocks_of(use, use->out));
+    double panels = ceil(written_blocks(use) / (use->lanes > 8 ? 4 : 2));
+    if (use->cost->phase == PASS_WEIGHT && by_rows)
+        return over_weights(panels * ceil(shape_channels(use->in) / (double)GROUP_ROWS));
     if (use->cost->phase == PASS_WEIGHT)
-        return over_weights(ceil(written_blocks(use) / (by_rows ? 2 : 1)));
+        return over_weights(written_blocks(use));
     if (by_rows)
-        return in_each_sample(ceil(rows / TILE_ROWS));
+        return (struct parallelism){.tasks = panels * ceil(rows / GROUP_ROWS),
+                                    .samples = (int)ceil(GROUP_ROWS / rows),
+                                    .divides_weights = true};
     return (struct parallelism){.tasks = written_blocks(use) * ceil(rows / TILE_ROWS),
                                 .samples = (int)ceil(TILE_ROWS / rows),
                                 .divides_weights = true};
@@ -96,18 +105,25 @@ static struct parallelism of_batch_norm(const struct kernel_use *use)
 static struct parallelism of_attention(const struct kernel_use *use)
 {
     const struct attention_settings *settings = use->unit->settings;
-    return in_each_sample(leading(use->in, settings->axis) * settings->key_heads);
+    double sequences = leading(use->in, settings->axis);
+    double tiles = ceil((double)shape_pixels(use->in) / sequences / use->lanes);
+    return in_each_sample(sequences * settings->heads * tiles);
 }
 
 static struct parallelism of_recurrence(const struct kernel_use *use)
 {
     const struct recurrent_settings *settings = use->unit->settings;
-    return in_each_sample(leading(use->in, settings->axis));
+    double units = (double)shape_channels(use->in) / settings->gates;
+    double crew =
+        fmin(floor(settings->gates * units * units / RECURRENT_WEIGHTS), ceil(units / use->lanes));
+    return in_each_sample(leading(use->in, settings->axis) * fmax(crew, 1));
 }
 
+/* Long rows are cut into pieces. */
 static struct parallelism of_rows(const struct kernel_use *use)
 {
-    return if_large(use, (double)shape_pixels(use->in));
+    bool cuts = shape_channels(use->in) >= TEAM_FLOATS && !unit_is(use->unit, "sparsemax");
+    return if_large(use, (double)shape_pixels(use->in) * (cuts ? blocks_of(use, use->in) : 1));
 }
 
 /* A cumulative sum takes neighbouring lines together. */

@@ -161,20 +161,44 @@ void rewrite_epilogues(struct graph *graph)
     fuse_each(graph, fuse_epilogue);
 }
 
-static void fuse_norm_activation(const struct fusion *fusion, struct unit *unit)
+/* To the unit before it, if that has this op. */
+static void give_activation(const struct fusion *fusion, struct unit *unit, const char *op)
 {
-    if (!unit_is(unit, "activation") || !activation_fuses(unit->settings))
-        return;
     int input = follow(fusion, unit->inputs[0]);
-    struct unit *norm = graph_writer(fusion->graph, input);
-    if (!unit_is(norm, "batch_norm") || norm->epilogue.residual != NO_TENSOR ||
+    struct unit *host = graph_writer(fusion->graph, input);
+    if (!unit_is(host, op) || host->epilogue.residual != NO_TENSOR ||
         !can_absorb(fusion, input, &unit->epilogue))
         return;
-    norm->epilogue.activation = *(const struct activation_settings *)unit->settings;
+    host->epilogue.activation = *(const struct activation_settings *)unit->settings;
     bypass(fusion, unit, input);
+}
+
+static void fuse_norm_activation(const struct fusion *fusion, struct unit *unit)
+{
+    if (unit_is(unit, "activation") && activation_fuses(unit->settings))
+        give_activation(fusion, unit, "batch_norm");
 }
 
 void rewrite_norm_activations(struct graph *graph)
 {
     fuse_each(graph, fuse_norm_activation);
+}
+
+/* Their slopes cost as much as their values, and little beside them. */
+static bool is_smooth(const struct activation_settings *settings)
+{
+    return text_has_word("gelu gelu_tanh silu swish mish tanh sigmoid softplus",
+                         settings->function);
+}
+
+/* The dense unit then saves the slopes, in place of the activation's input. */
+static void fuse_dense_activation(const struct fusion *fusion, struct unit *unit)
+{
+    if (unit_is(unit, "activation") && is_smooth(unit->settings))
+        give_activation(fusion, unit, "dense");
+}
+
+void rewrite_dense_activations(struct graph *graph)
+{
+    fuse_each(graph, fuse_dense_activation);
 }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define REWRITES(X) X(padding) X(epilogues) X(norm_activations) X(norm_stages)
+#define REWRITES(X) X(padding) X(epilogues) X(norm_activations) X(dense_activations) X(norm_stages)
 #define ROW(name) {#name, rewrite_##name},
 #define NAME(name) #name " "
 

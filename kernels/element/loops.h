@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/activation.h"
+#include "kernels/threads.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -14,6 +15,8 @@ struct activation_call {
     float *result;
     bool adds;
     size_t count;
+    /* Unless NULL, the forward pass leaves f'(x) here, and the backward pass needs no x. */
+    float *slopes;
 };
 
 /* A tensor as batch norm walks it, in floats. */
@@ -48,7 +51,20 @@ struct rows {
     size_t pixels; /* in a sample if it is blocked, else 1 */
 };
 
+/* Fewer rows than threads are cut into a piece for each thread, if those are long enough. */
+static inline int rows_pieces(const struct rows *rows, int threads)
+{
+    return rows->count < (size_t)threads && threads_pay_off(rows->length) ? threads : 1;
+}
+
 enum softmax_kind { SOFTMAX_PLAIN, SOFTMAX_LOG, SOFTMAX_SPARSE };
+
+/* For a row of a plain softmax's forward pass that a loss goes on from. */
+struct softmax_row {
+    float factor;      /* given: y is so many times the softmax */
+    float sum;         /* of exp(x - the largest x) */
+    size_t largest_at; /* the first of them */
+};
 
 struct softmax_call {
     enum softmax_kind kind;
@@ -56,6 +72,8 @@ struct softmax_call {
     const float *x, *dy;
     float *y, *dx;
     bool adds;
+    int threads;
+    struct softmax_row *each; /* or NULL */
 };
 
 /* What a row is divided by: its standard deviation, with or without the mean taken off first; the
@@ -72,6 +90,7 @@ struct layer_norm_call {
     float epsilon;
     float *moments; /* for each row, the mean and the scale */
     int shares;     /* of the rows, one for each thread */
+    int pieces;     /* of each row, where there is only one share */
     /* Backward, if it trains. The gradients of gamma and beta are NULL where it has no such. */
     float *gradients[2];
     float *sums;    /* for each share, `length` gradients of gamma and then of beta */

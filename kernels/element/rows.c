@@ -5,6 +5,7 @@
 #include "kernels/sums.h"
 #include "kernels/threads.h"
 
+#include <omp.h>
 #include <stdlib.h>
 
 static const struct layer_norm_settings *settings_of(const struct unit *unit)
@@ -33,7 +34,8 @@ static void run_softmax(enum softmax_kind kind, const struct kernel_call *call)
         .dy = call->dy,
         .y = call->y,
         .dx = call->in->dx,
-        .adds = call->in->adds});
+        .adds = call->in->adds,
+        .threads = omp_get_max_threads()});
 }
 
 static void softmax_run(void *state, const struct kernel_call *call)
@@ -78,7 +80,9 @@ static bool layer_norm_create(const struct kernel_spec *spec, struct kernel_trai
     for (int i = 0; i < COUNT_OF(kinds); i++)
         if (text_equal(kinds[i], settings_of(unit)->function))
             norm.kind = (enum row_norm)i;
-    norm.shares = threads_pay_off(norm.rows.count * norm.rows.length) ? spec->threads : 1;
+    norm.pieces = rows_pieces(&norm.rows, spec->threads);
+    norm.shares =
+        norm.pieces == 1 && threads_pay_off(norm.rows.count * norm.rows.length) ? spec->threads : 1;
     traits->plain = settings_of(unit)->norm.axis < unit_shape(unit)->rank - 1;
     traits->accumulates = true;
     traits->needs.saved_bytes = 2 * norm.rows.count * sizeof(float);

@@ -204,6 +204,15 @@ struct parameter engine_parameter(const struct engine *engine, int unit, int ind
     return parameter;
 }
 
+static void *cache_of(const struct engine *engine, int u, enum pass pass)
+{
+    int kind = engine->setup.graph->units[u].kind;
+    size_t cache = engine->memory.caches + engine->placements[u].cache_offset;
+    for (enum pass earlier = 0; earlier < pass; earlier++)
+        arena_reserve(&cache, engine_traits(engine, kind, earlier)->needs.cache_bytes);
+    return engine->base + cache;
+}
+
 struct trained engine_trained(const struct engine *engine, int unit, int index)
 {
     const struct graph *graph = engine->setup.graph;
@@ -213,7 +222,10 @@ struct trained engine_trained(const struct engine *engine, int unit, int index)
                             .unit = &graph->units[unit],
                             .weight = &graph->weights[w],
                             .parameter = engine_parameter(engine, unit, index),
-                            .is_copy = graph->weights[w].original != w};
+                            .is_copy = graph->weights[w].original != w,
+                            .used_rows = unit_is(&graph->units[unit], "embedding")
+                                             ? cache_of(engine, unit, PASS_WEIGHT)
+                                             : NULL};
 }
 
 float *engine_gradients(const struct engine *engine, int unit)
@@ -272,10 +284,7 @@ static struct kernel_call call_for(const struct engine *engine, int u, enum pass
         call.weights[w] = parameter.values;
         call.gradients[w] = parameter.gradient;
     }
-    size_t cache = engine->memory.caches + engine->placements[u].cache_offset;
-    for (enum pass earlier = 0; earlier < pass; earlier++)
-        arena_reserve(&cache, engine_traits(engine, call.unit->kind, earlier)->needs.cache_bytes);
-    call.cache = engine->base + cache;
+    call.cache = cache_of(engine, u, pass);
     call.scratch = engine->base + engine->memory.scratch;
     return call;
 }

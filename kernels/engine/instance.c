@@ -1,6 +1,7 @@
 #include "kernels/engine/instance.h"
 
 #include "base/arena.h"
+#include "kernels/element/loops.h"
 #include "kernels/layout.h"
 
 #include <string.h>
@@ -51,10 +52,31 @@ static void reserve_staging(struct instance *instance, const struct kernel_spec 
     *scratch = total;
 }
 
+/* No dense kernel applies one, or saves anything. */
+static bool has_activation(const struct unit *unit)
+{
+    return *unit->epilogue.activation.function && unit_is(unit, "dense");
+}
+
+/* In place on y, or on dy. */
+static void activate(const struct instance *instance, const struct kernel_call *call)
+{
+    bool forward = instance->pass == PASS_FORWARD;
+    call->simd->element->activation(
+        &(struct activation_call){.activation = instance->activation,
+                                  .x = call->out->y,
+                                  .dy = forward ? NULL : call->out->dy,
+                                  .result = forward ? call->out->y : call->out->dy,
+                                  .count = kernel_floats(call),
+                                  .slopes = call->unit->needs_gradient ? call->saved : NULL});
+}
+
 bool instance_create(struct instance *instance, const struct kernel *kernel,
                      const struct kernel_spec *spec)
 {
-    *instance = (struct instance){.kernel = kernel, .pass = spec->pass};
+    *instance = (struct instance){.kernel = kernel,
+                                  .pass = spec->pass,
+                                  .activation = activation_of(&spec->unit->epilogue.activation)};
     if (!kernel) {
         instance->stages = staged_plan_make(spec, &(struct kernel_traits){0});
         return true;
@@ -67,6 +89,8 @@ bool instance_create(struct instance *instance, const struct kernel *kernel,
         return false;
     }
     instance->stages = staged_plan_make(spec, &instance->traits);
+    if (has_activation(spec->unit) && spec->unit->needs_gradient)
+        instance->traits.needs.saved_bytes = tensor_bytes(spec->unit->outputs, spec->samples);
     reserve_staging(instance, spec);
     return true;
 }
@@ -187,6 +211,8 @@ void instance_run(const struct instance *instance, const struct kernel_call *cal
     size_t floats = kernel_floats(call);
     if (instance->pass == PASS_BACKWARD && relu && left_to_engine)
         call->simd->mask(out->dy, out->y, floats);
+    if (instance->pass == PASS_BACKWARD && has_activation(unit) && unit->needs_gradient)
+        activate(instance, call);
 
     struct staged_pass staged;
     if (instance->stages.present)
@@ -196,6 +222,8 @@ void instance_run(const struct instance *instance, const struct kernel_call *cal
 
     if (instance->pass == PASS_FORWARD && (relu || has_residual) && left_to_engine)
         call->simd->epilogue(out->y, out->y, call->residual, relu, floats);
+    if (instance->pass == PASS_FORWARD && has_activation(unit))
+        activate(instance, call);
     if (instance->stages.present)
         staged_end(&instance->stages, &staged);
     if (instance->pass == PASS_BACKWARD && has_residual) {

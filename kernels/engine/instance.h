@@ -10,6 +10,7 @@ struct instance {
     enum pass pass;
     struct kernel_traits traits; /* the scratch includes the staging area */
     size_t staging_offset;
+    struct activation activation; /* of the epilogue */
     struct staged_plan stages;
 };
 

@@ -15,12 +15,15 @@ static int share_heads(struct attention_plan *plan, const struct kernel_spec *sp
     int key_heads = spec->samples * plan->sequences * settings->key_heads;
     int sharers = settings->heads / settings->key_heads;
     int wanted = divide_up(plan->threads, key_heads);
-    if (key_heads < plan->threads && 2 * plan->threads % key_heads == 0 && plan->threads % key_heads)
+    if (key_heads < plan->threads && 2 * plan->threads % key_heads == 0 &&
+        plan->threads % key_heads)
         wanted = 2 * plan->threads / key_heads;
-    while (plan->tile > spec->simd->lanes && sharers * divide_up(plan->queries, plan->tile) < wanted)
+    while (plan->tile > spec->simd->lanes &&
+           sharers * divide_up(plan->queries, plan->tile) < wanted)
         plan->tile /= 2;
     plan->shares = MIN(wanted, sharers * divide_up(plan->queries, plan->tile));
-    return plan->shares > 1 && spec->pass == PASS_BACKWARD ? key_heads * plan->shares : plan->threads;
+    return plan->shares > 1 && spec->pass == PASS_BACKWARD ? key_heads * plan->shares
+                                                           : plan->threads;
 }
 
 static struct attention_mask describe_mask(const struct attention_plan *plan, int heads, int axes,

@@ -22,7 +22,8 @@ static int parts_for(const struct dense_product *product, int threads, int slice
 {
     if (!product->a.transposed || threads == 1)
         return 1;
-    double wanted = (double)threads * THREAD_TASKS * TASK_RESULTS / product->rows / product->columns;
+    double wanted =
+        (double)threads * THREAD_TASKS * TASK_RESULTS / product->rows / product->columns;
     int most = MIN(product->depth / (LEAST_PART_SLICES * slice), threads * THREAD_TASKS);
     return (int)MAX(MIN(wanted, most), 1);
 }

@@ -11,13 +11,14 @@
 enum { NOWHERE = -1 };
 
 /* The weight gradient links the places of each row's id. The scratch holds the next place for each
- * place, and then the first for each row. */
+ * place, and then the first for each row. The cache has the table's `used_rows` (optimizer.h). */
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     size_t ids = (size_t)spec->samples * shape_elements(kernel_input_shape(spec, 0));
     size_t rows = (size_t)((const struct embedding_settings *)spec->unit->settings)->vocabulary;
     if (spec->pass == PASS_WEIGHT)
-        traits->needs.scratch_bytes = (ids + rows) * sizeof(int32_t);
+        traits->needs = (struct kernel_needs){.cache_bytes = rows,
+                                              .scratch_bytes = (ids + rows) * sizeof(int32_t)};
     return ids <= INT32_MAX && kernel_create_plain(spec, traits, state);
 }
 
@@ -142,6 +143,7 @@ static void add_to_rows(void *state, const struct kernel_call *call)
         ptrdiff_t row = row_of(call->in[0].x[i], table->vocabulary);
         if (row < 0 || first[row] != i)
             continue;
+        ((uint8_t *)call->cache)[row] = true;
         float *gradient = call->gradients[0] + (size_t)row * width;
         if (slices->arrays || slices->limit > 0) {
             add_slices(call, next, i, gradient, width);

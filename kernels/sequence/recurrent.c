@@ -61,7 +61,8 @@ static size_t sum_count(const struct recurrent_plan *plan, const struct simd *si
     return (size_t)plan->planes * (size_t)plan->blocks * (size_t)simd->lanes;
 }
 
-/* The products of one part follow each other, with a result for each gate if those are transposed. */
+/* The products of one part follow each other, with a result for each gate if those are transposed.
+ */
 static int gates_at_once(const struct unit *unit, const struct recurrent_part *part)
 {
     return settings_of(unit)->cudnn ? 1 : part->gates;
@@ -159,7 +160,8 @@ static void decide_fates(const struct recurrent_plan *plan, const struct kernel_
         for (int step = 0; step < plan->steps; step++) {
             bool live = mask[settings->backwards ? plan->steps - 1 - step : step] != 0;
             shown = live || (shown && !settings->zeroes_masked);
-            fates[s * (size_t)plan->steps + (size_t)step] = (uint8_t)((live ? STEP_LIVE : 0) | (shown ? STEP_SHOWN : 0));
+            fates[s * (size_t)plan->steps + (size_t)step] =
+                (uint8_t)((live ? STEP_LIVE : 0) | (shown ? STEP_SHOWN : 0));
         }
     }
 }
@@ -194,7 +196,8 @@ struct kernel_gradient {
     const struct recurrent_arrays *arrays;
 };
 
-static void add_part_gradient(const struct kernel_gradient *of, const struct linear *round, int index)
+static void add_part_gradient(const struct kernel_gradient *of, const struct linear *round,
+                              int index)
 {
     const struct recurrent_plan *plan = of->plan;
     const struct recurrent_part *part = &plan->parts[index];

@@ -110,8 +110,9 @@ static void pack_own_block(const struct dense_worker *worker, struct tile_row *r
     if (p->column_sums && worker->task.rows.first == 0)
         add_column_sums(worker, slice, columns);
     const struct dense_task *next = next_slice(worker, &slice);
-    r->ahead[1] = lookahead_of(dense_part_of(next->product.b, slice, next->band),
-                               rounds_in(worker, r, MAX(range_length(worker->task.rows), STRIP_ROWS)));
+    r->ahead[1] =
+        lookahead_of(dense_part_of(next->product.b, slice, next->band),
+                     rounds_in(worker, r, MAX(range_length(worker->task.rows), STRIP_ROWS)));
 }
 
 /* The first slice of a sum takes the bias and the addend, and the last the ReLU. */
@@ -142,7 +143,8 @@ static void run_dense_task(const struct dense_worker *worker)
 {
     const struct dense_plan *plan = worker->plan;
     struct range terms = {0, worker->task.product.depth};
-    for (int column = worker->task.band.first; column < worker->task.band.end; column += plan->block * PANEL)
+    for (int column = worker->task.band.first; column < worker->task.band.end;
+         column += plan->block * PANEL)
         for (int term = 0; term < terms.end; term += plan->slice)
             multiply_block(worker, subrange(terms, term, plan->slice),
                            subrange(worker->task.band, column, plan->block * PANEL));

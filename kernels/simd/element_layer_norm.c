@@ -9,20 +9,26 @@ INLINE bool has_mean(const struct layer_norm_call *call)
     return call->kind == ROW_NORM_LAYER || call->kind == ROW_NORM_UNCENTRED;
 }
 
-INLINE float scale_of(const struct layer_norm_call *call, struct row row, float mean)
+INLINE float sum_squares(const struct layer_norm_call *call, struct row row, float mean)
 {
     SUM_OVER_SPOTS(squares, row, {
         vec centred = spot_fill(spot, spot_load(call->x, spot) - mean, 0);
         squares.first += centred * centred;
     });
-    if (call->kind == ROW_NORM_UNIT)
-        return 1 / MAX(sqrtf(vec_sum(squares.first)), call->epsilon);
-    return 1 / sqrtf(vec_sum(squares.first) / (float)row.length + call->epsilon);
+    return vec_sum(squares.first);
 }
 
-INLINE vec times_gamma(const struct layer_norm_call *call, struct spot spot, vec value)
+INLINE float scale_of(const struct layer_norm_call *call, float squares)
 {
-    return call->gamma ? value * vec_load(call->gamma + spot.along, spot.width) : value;
+    if (call->kind == ROW_NORM_UNIT)
+        return 1 / MAX(sqrtf(squares), call->epsilon);
+    return 1 / sqrtf(squares / (float)call->rows.length + call->epsilon);
+}
+
+INLINE vec times_gamma(const struct layer_norm_call *call, struct row row, struct spot spot,
+                       vec value)
+{
+    return call->gamma ? value * vec_load(call->gamma + row.start + spot.along, spot.width) : value;
 }
 
 INLINE void write_output(const struct layer_norm_call *call, struct row row, const float *moments)
@@ -30,9 +36,9 @@ INLINE void write_output(const struct layer_norm_call *call, struct row row, con
     float centre = call->kind == ROW_NORM_LAYER ? moments[0] : 0;
     float scale = moments[1];
     FOR_EACH_SPOT(row, {
-        vec y = times_gamma(call, spot, (spot_load(call->x, spot) - centre) * scale);
+        vec y = times_gamma(call, row, spot, (spot_load(call->x, spot) - centre) * scale);
         if (call->beta)
-            y += vec_load(call->beta + spot.along, spot.width);
+            y += vec_load(call->beta + row.start + spot.along, spot.width);
         vec_store(call->y + spot.at, y, spot.width);
     });
 }
@@ -43,7 +49,7 @@ INLINE void forward_rows(const struct layer_norm_call *call, const struct row *r
     for (size_t r = 0; r < count; r++)
         moments[2 * r] = has_mean(call) ? row_sum(rows[r], call->x) / (float)rows[r].length : 0;
     for (size_t r = 0; r < count; r++)
-        moments[2 * r + 1] = scale_of(call, rows[r], moments[2 * r]);
+        moments[2 * r + 1] = scale_of(call, sum_squares(call, rows[r], moments[2 * r]));
     for (size_t r = 0; r < count; r++)
         write_output(call, rows[r], moments + 2 * r);
 }
@@ -53,6 +59,7 @@ struct correction {
     float offset, slope;
 };
 
+/* Returns the sums that the correction follows from. */
 INLINE struct correction sum_gradients(const struct layer_norm_call *call, struct row row,
                                        const float *moments, float *sums)
 {
@@ -61,19 +68,33 @@ INLINE struct correction sum_gradients(const struct layer_norm_call *call, struc
     SUM_OVER_SPOTS(along, row, {
         vec dy = spot_load(call->dy, spot);
         vec normal = (spot_load(call->x, spot) - centre) * scale;
-        vec scaled = times_gamma(call, spot, dy);
+        vec scaled = times_gamma(call, row, spot, dy);
         along.first += scaled;
         along.second += scaled * normal;
         if (sums) {
-            vec_store_or_add(sums + spot.along, dy * normal, true, spot.width);
-            vec_store_or_add(sums + row.length + spot.along, dy, true, spot.width);
+            vec_store_or_add(sums + row.start + spot.along, dy * normal, true, spot.width);
+            vec_store_or_add(sums + call->rows.length + row.start + spot.along, dy, true,
+                             spot.width);
         }
     });
-    float share = 1 / (float)row.length;
+    return (struct correction){vec_sum(along.first), vec_sum(along.second)};
+}
+
+INLINE void write_gradient(const struct layer_norm_call *call, struct row row, const float *moments,
+                           struct correction sums)
+{
+    float mean = moments[0];
+    float scale = moments[1];
+    float share = 1 / (float)call->rows.length;
     if (call->kind == ROW_NORM_UNIT)
         share = scale < 1 / call->epsilon ? 1 : 0;
-    return (struct correction){call->kind == ROW_NORM_LAYER ? vec_sum(along.first) * share : 0,
-                               vec_sum(along.second) * share * scale};
+    struct correction by = {call->kind == ROW_NORM_LAYER ? sums.offset * share : 0,
+                            sums.slope * share * scale};
+    FOR_EACH_SPOT(row, {
+        vec dx = times_gamma(call, row, spot, spot_load(call->dy, spot)) - by.offset -
+                 (spot_load(call->x, spot) - mean) * by.slope;
+        vec_store_or_add(call->dx + spot.at, dx * scale, call->adds, spot.width);
+    });
 }
 
 INLINE void backward_rows(const struct layer_norm_call *call, const struct row *rows, size_t count,
@@ -82,17 +103,8 @@ INLINE void backward_rows(const struct layer_norm_call *call, const struct row *
     struct correction corrections[ROWS_AT_ONCE];
     for (size_t r = 0; r < count; r++)
         corrections[r] = sum_gradients(call, rows[r], moments + 2 * r, sums);
-    for (size_t r = 0; call->dx && r < count; r++) {
-        struct row row = rows[r];
-        struct correction by = corrections[r];
-        float mean = moments[2 * r];
-        float scale = moments[2 * r + 1];
-        FOR_EACH_SPOT(row, {
-            vec dx = times_gamma(call, spot, spot_load(call->dy, spot)) - by.offset -
-                     (spot_load(call->x, spot) - mean) * by.slope;
-            vec_store_or_add(call->dx + spot.at, dx * scale, call->adds, spot.width);
-        });
-    }
+    for (size_t r = 0; call->dx && r < count; r++)
+        write_gradient(call, rows[r], moments + 2 * r, corrections[r]);
 }
 
 /* The call is a copy, which stores cannot alias. */
@@ -133,11 +145,52 @@ static void run_share(const struct layer_norm_call *call, int share)
         sums[i] = (float)totals[i];
 }
 
+/* Every thread of the team calls these two, which leave each piece's sums in `first` and `second`.
+ */
+static void forward_pieces(struct layer_norm_call call, size_t r, float *first, float *second)
+{
+    struct row row = row_at(&call.rows, r);
+    FOR_EACH_PIECE(row, call.pieces, first[p] = has_mean(&call) ? row_sum(piece, call.x) : 0)
+    float moments[2] = {sum_of_pieces(first, call.pieces) / (float)row.length};
+    FOR_EACH_PIECE(row, call.pieces, second[p] = sum_squares(&call, piece, moments[0]))
+    moments[1] = scale_of(&call, sum_of_pieces(second, call.pieces));
+    FOR_EACH_PIECE(row, call.pieces, {
+        write_output(&call, piece, moments);
+        if (p == 0)
+            memcpy(call.moments + 2 * r, moments, sizeof moments);
+    })
+}
+
+static void backward_pieces(struct layer_norm_call call, size_t r, float *first, float *second)
+{
+    struct row row = row_at(&call.rows, r);
+    FOR_EACH_PIECE(row, call.pieces, {
+        for (size_t i = 0; call.sums && r == 0 && i < 2; i++)
+            memset(call.sums + i * row.length + piece.start, 0, piece.length * sizeof(float));
+        struct correction own = sum_gradients(&call, piece, call.moments + 2 * r, call.sums);
+        first[p] = own.offset;
+        second[p] = own.slope;
+    })
+    struct correction sums = {sum_of_pieces(first, call.pieces),
+                              sum_of_pieces(second, call.pieces)};
+    FOR_EACH_PIECE(row, call.pieces, {
+        if (call.dx)
+            write_gradient(&call, piece, call.moments + 2 * r, sums);
+    })
+}
+
 void OF_VARIANT(layer_norm)(const struct layer_norm_call *call)
 {
+    if (call->pieces > 1) {
+        float sums[2][call->pieces];
+#pragma omp parallel
+        for (size_t r = 0; r < call->rows.count; r++)
+            (call->dy ? backward_pieces : forward_pieces)(*call, r, sums[0], sums[1]);
+    } else {
 #pragma omp parallel for if (call->shares > 1)
-    for (int share = 0; share < call->shares; share++)
-        run_share(call, share);
+        for (int share = 0; share < call->shares; share++)
+            run_share(call, share);
+    }
     size_t length = call->rows.length;
     for (size_t i = 0; call->sums && i < 2; i++)
         if (call->gradients[i])

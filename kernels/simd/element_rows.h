@@ -6,6 +6,7 @@
 
 struct row {
     size_t offset, step, length; /* the step goes from vector to vector */
+    size_t start;                /* of a piece, along its whole row */
 };
 
 INLINE struct row row_at(const struct rows *rows, size_t index)
@@ -16,6 +17,32 @@ INLINE struct row row_at(const struct rows *rows, size_t index)
     return (struct row){(index - pixel) * rows->length + pixel * LANES, rows->pixels * LANES,
                         rows->length};
 }
+
+INLINE struct row row_piece(struct row row, int pieces, int piece)
+{
+    int64_t vectors = (int64_t)((row.length + LANES - 1) / LANES);
+    size_t first = (size_t)share_begin(vectors, pieces, piece);
+    size_t end = MIN((size_t)share_begin(vectors, pieces, piece + 1) * LANES, row.length);
+    return (struct row){row.offset + first * row.step, row.step, end - MIN(first * LANES, end),
+                        first * LANES};
+}
+
+INLINE float sum_of_pieces(const float *sums, int pieces)
+{
+    double total = 0;
+    for (int piece = 0; piece < pieces; piece++)
+        total += sums[piece];
+    return (float)total;
+}
+
+/* Runs the statement for each `piece` of a row, number `p`, on the threads of the enclosing
+ * parallel region, which then wait for each other. */
+#define FOR_EACH_PIECE(row, pieces, ...)                                                           \
+    _Pragma("omp for schedule(static)") for (int p = 0; p < (pieces); p++)                         \
+    {                                                                                              \
+        struct row piece = row_piece(row, pieces, p);                                              \
+        __VA_ARGS__;                                                                               \
+    }
 
 /* One vector of a row: where it lies in the tensor and along the row. */
 struct spot {

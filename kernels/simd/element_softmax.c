@@ -8,33 +8,100 @@ static float row_largest(struct row row, const float *x)
     return vec_largest(top);
 }
 
-static void softmax_forward(struct softmax_call call, struct row row)
+/* Along the whole row, or SIZE_MAX if this piece has no such value. */
+static size_t row_find(struct row row, const float *x, float value)
 {
-    float top = row_largest(row, call.x);
+    FOR_EACH_SPOT(row, {
+        vec equal = vec_if(spot_fill(spot, spot_load(x, spot), NAN) == value, vec_all(1));
+        for (size_t lane = 0; !vec_is_zero(equal); lane++)
+            if (equal[lane] != 0)
+                return row.start + spot.along + lane;
+    });
+    return SIZE_MAX;
+}
+
+/* Leaves them in y, and returns their sum. */
+static float store_powers(struct softmax_call call, struct row row, float top)
+{
     SUM_OVER_SPOTS(sums, row, {
         vec power = spot_fill(spot, vec_exp(spot_load(call.x, spot) - top), 0);
         vec_store(call.y + spot.at, power, spot.width);
         sums.first += power;
     });
+    return vec_sum(sums.first);
+}
+
+static void write_output(struct softmax_call call, struct row row, float top, float sum)
+{
     if (call.kind == SOFTMAX_LOG) {
-        float log_sum = logf(vec_sum(sums.first));
+        float log_sum = logf(sum);
         FOR_EACH_SPOT(
             row, vec_store(call.y + spot.at, spot_load(call.x, spot) - top - log_sum, spot.width));
     } else {
-        float scale = 1 / vec_sum(sums.first);
+        float scale = (call.each ? call.each->factor : 1) / sum;
         FOR_EACH_SPOT(row,
                       vec_store(call.y + spot.at, spot_load(call.y, spot) * scale, spot.width));
     }
 }
 
-static void softmax_backward(struct softmax_call call, struct row row)
+static void summarize(struct softmax_row *each, float sum, size_t largest_at)
 {
+    each->sum = sum;
+    each->largest_at = largest_at == SIZE_MAX ? 0 : largest_at;
+}
+
+static void softmax_forward(struct softmax_call call, struct row row)
+{
+    float top = row_largest(row, call.x);
+    float sum = store_powers(call, row, top);
+    write_output(call, row, top, sum);
+    if (call.each)
+        summarize(call.each, sum, row_find(row, call.x, top));
+}
+
+static float sum_gradients(struct softmax_call call, struct row row)
+{
+    if (call.kind == SOFTMAX_LOG)
+        return row_sum(row, call.dy);
     SUM_OVER_SPOTS(sums, row, sums.first += spot_load(call.y, spot) * spot_load(call.dy, spot));
-    float mean = vec_sum(sums.first);
+    return vec_sum(sums.first);
+}
+
+static void write_gradient(struct softmax_call call, struct row row, float sum)
+{
     FOR_EACH_SPOT(row, {
-        vec dx = spot_load(call.y, spot) * (spot_load(call.dy, spot) - mean);
+        vec y = spot_load(call.y, spot);
+        vec dy = spot_load(call.dy, spot);
+        vec dx = call.kind == SOFTMAX_LOG ? dy - vec_exp(y) * sum : y * (dy - sum);
         vec_store_or_add(call.dx + spot.at, dx, call.adds, spot.width);
     });
+}
+
+static void softmax_backward(struct softmax_call call, struct row row)
+{
+    write_gradient(call, row, sum_gradients(call, row));
+}
+
+/* Every thread of the team calls this. It leaves each piece's results in `tops` and `sums`. */
+static void softmax_in_pieces(struct softmax_call call, struct row row, float *tops, float *sums)
+{
+    int pieces = call.threads;
+    if (call.dy) {
+        FOR_EACH_PIECE(row, pieces, sums[p] = sum_gradients(call, piece))
+        FOR_EACH_PIECE(row, pieces, write_gradient(call, piece, sum_of_pieces(sums, pieces)))
+        return;
+    }
+    FOR_EACH_PIECE(row, pieces, tops[p] = row_largest(piece, call.x))
+    int best = 0;
+    for (int p = 1; p < pieces; p++)
+        best = tops[p] > tops[best] ? p : best;
+    FOR_EACH_PIECE(row, pieces, sums[p] = store_powers(call, piece, tops[best]))
+    float sum = sum_of_pieces(sums, pieces);
+    FOR_EACH_PIECE(row, pieces, {
+        write_output(call, piece, tops[best], sum);
+        if (call.each && p == best)
+            summarize(call.each, sum, row_find(piece, call.x, tops[best]));
+    })
 }
 
 /* The largest values of a row: those that stand above a level by one in all. */
@@ -104,23 +171,28 @@ static void sparsemax_backward(struct softmax_call call, struct row row)
     });
 }
 
-static void log_softmax_backward(struct softmax_call call, struct row row)
+static struct softmax_call call_for_row(struct softmax_call call, size_t r)
 {
-    float sum = row_sum(row, call.dy);
-    FOR_EACH_SPOT(row, {
-        vec dx = spot_load(call.dy, spot) - vec_exp(spot_load(call.y, spot)) * sum;
-        vec_store_or_add(call.dx + spot.at, dx, call.adds, spot.width);
-    });
+    call.each = call.each ? call.each + r : NULL;
+    return call;
 }
 
 void OF_VARIANT(softmax)(const struct softmax_call *call)
 {
     static void (*const passes[][2])(struct softmax_call, struct row) = {
         [SOFTMAX_PLAIN] = {softmax_forward, softmax_backward},
-        [SOFTMAX_LOG] = {softmax_forward, log_softmax_backward},
+        [SOFTMAX_LOG] = {softmax_forward, softmax_backward},
         [SOFTMAX_SPARSE] = {sparsemax_forward, sparsemax_backward},
     };
+    if (call->kind != SOFTMAX_SPARSE && rows_pieces(&call->rows, call->threads) > 1) {
+        float results[2][call->threads];
+#pragma omp parallel
+        for (size_t r = 0; r < call->rows.count; r++)
+            softmax_in_pieces(call_for_row(*call, r), row_at(&call->rows, r), results[0],
+                              results[1]);
+        return;
+    }
 #pragma omp parallel for if (threads_pay_off(call->rows.count * call->rows.length))
     for (size_t r = 0; r < call->rows.count; r++)
-        passes[call->kind][call->dy != NULL](*call, row_at(&call->rows, r));
+        passes[call->kind][call->dy != NULL](call_for_row(*call, r), row_at(&call->rows, r));
 }

@@ -102,7 +102,8 @@ static bool go_to_tile(struct attention_job *job, int turn)
     int tiles = divide_up(plan->queries, plan->tile);
     int sharers = job->settings->heads / job->settings->key_heads;
     job->head = job->key_head * sharers + tile / tiles;
-    job->queries = subrange((struct range){0, plan->queries}, tile % tiles * plan->tile, plan->tile);
+    job->queries =
+        subrange((struct range){0, plan->queries}, tile % tiles * plan->tile, plan->tile);
     job->keys = keys_in_sight(job);
     return tile < sharers * tiles;
 }

@@ -29,7 +29,8 @@ struct attention_job {
     struct range queries, keys; /* of the tile */
 };
 
-static inline struct matrix take(struct attention_scratch *space, float *scratch, int width, int items)
+static inline struct matrix take(struct attention_scratch *space, float *scratch, int width,
+                                 int items)
 {
     struct matrix matrix = {scratch ? scratch + space->floats : NULL,
                             caches_odd_lines((size_t)items * LANES), divide_up(width, LANES)};
@@ -59,8 +60,8 @@ static inline struct attention_scratch lay_out(const struct attention_plan *plan
 }
 
 /* One head's part of a tensor that lies as [sequence][row][head][width], which may be NULL. */
-static inline struct strided_rows head_rows(float *tensor, size_t first, int count, int heads, int head,
-                                     int width)
+static inline struct strided_rows head_rows(float *tensor, size_t first, int count, int heads,
+                                            int head, int width)
 {
     size_t stride = (size_t)heads * (size_t)width;
     return (struct strided_rows){tensor ? tensor + first * stride + (size_t)head * (size_t)width
@@ -68,13 +69,15 @@ static inline struct strided_rows head_rows(float *tensor, size_t first, int cou
                                  stride, count, width};
 }
 
-static inline struct strided_rows key_rows(const struct attention_job *job, float *tensor, int width)
+static inline struct strided_rows key_rows(const struct attention_job *job, float *tensor,
+                                           int width)
 {
     return head_rows(tensor, (size_t)job->sequence * (size_t)job->plan->keys, job->plan->keys,
                      job->settings->key_heads, job->key_head, width);
 }
 
-static inline struct strided_rows tile_rows(const struct attention_job *job, float *tensor, int width)
+static inline struct strided_rows tile_rows(const struct attention_job *job, float *tensor,
+                                            int width)
 {
     size_t first = (size_t)job->sequence * (size_t)job->plan->queries + (size_t)job->queries.first;
     return head_rows(tensor, first, range_length(job->queries), job->settings->heads, job->head,

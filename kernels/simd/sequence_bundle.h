@@ -23,7 +23,8 @@ struct bundle {
 };
 
 /* With the blocks of the whole crew. */
-static inline struct matrix planes_at(const struct bundle *b, const float *planes, int first, int count)
+static inline struct matrix planes_at(const struct bundle *b, const float *planes, int first,
+                                      int count)
 {
     return (struct matrix){(float *)planes + (size_t)first * b->plane, (size_t)b->items * LANES,
                            count * b->plan->blocks};
@@ -65,8 +66,8 @@ static inline struct cell_step cell_step_at(const struct bundle *b, int step)
 }
 
 /* The thread's part of a tensor that lies as [sequence][length][width][unit]. */
-static inline struct strided_rows rows_at(const struct bundle *b, const float *tensor, int length, int row,
-                                   int width, int column)
+static inline struct strided_rows rows_at(const struct bundle *b, const float *tensor, int length,
+                                          int row, int width, int column)
 {
     size_t units = (size_t)b->plan->units;
     size_t stride = (size_t)length * (size_t)width * units;
@@ -78,7 +79,7 @@ static inline struct strided_rows rows_at(const struct bundle *b, const float *t
 
 /* The same for a tensor with a row for each step, in the order of the input. */
 static inline struct strided_rows step_rows(const struct bundle *b, const float *tensor, int step,
-                                     int width, int column)
+                                            int width, int column)
 {
     int steps = b->plan->steps;
     return rows_at(b, tensor, steps, b->settings->backwards ? steps - 1 - step : step, width,
@@ -94,7 +95,8 @@ static inline struct strided_rows output_rows(const struct bundle *b, const floa
     return rows_at(b, tensor, b->plan->output_rows, b->settings->flips ? last - step : step, 1, 0);
 }
 
-static inline struct strided_rows final_state_rows(const struct bundle *b, const float *tensor, int state)
+static inline struct strided_rows final_state_rows(const struct bundle *b, const float *tensor,
+                                                   int state)
 {
     int rows = b->plan->output_rows;
     return rows_at(b, tensor, rows, rows - b->plan->states + state, 1, 0);
@@ -125,8 +127,8 @@ static inline size_t weight_stride_of(const struct recurrent_plan *plan)
 }
 
 /* The cached weights from one gate on. Backward, the gates follow each other within each block. */
-static inline struct matrix cached_weights(const struct recurrent_plan *plan, float *cache, enum pass pass,
-                                    int gate)
+static inline struct matrix cached_weights(const struct recurrent_plan *plan, float *cache,
+                                           enum pass pass, int gate)
 {
     size_t stride = weight_stride_of(plan);
     size_t blocks = (size_t)gate * (size_t)plan->blocks;

@@ -23,9 +23,9 @@ void OF_VARIANT(recurrent_prepare)(const struct recurrent_plan *plan,
 #pragma omp parallel for collapse(2) if (threads_pay_off(units * stride))
     for (int gate = 0; gate < plan->gates; gate++)
         for (int block = 0; block < plan->blocks; block++) {
-            struct strided_rows rows = {
-                call->weights[0] + (size_t)block * LANES * stride + (size_t)gate * units, stride,
-                (int)block_width(plan->units, block), plan->units};
+            struct strided_rows rows = {call->weights[0] + (size_t)block * LANES * stride +
+                                            (size_t)gate * units,
+                                        stride, (int)block_width(plan->units, block), plan->units};
             struct matrix to = cached_weights(plan, call->cache, pass, gate);
             if ((pass == PASS_FORWARD) == settings->cudnn)
                 rows_gather_columns(rows, (struct matrix){matrix_at(to, block, 0), to.stride});
@@ -76,7 +76,8 @@ static void multiply_weights(struct bundle *b, struct matrix a, struct matrix we
     size_t rounds = product_rounds(false, b->items, a.blocks, columns);
     for (int first = 0; first < c.blocks; first += columns) {
         product.b = (struct matrix){matrix_at(weights, b->blocks.first + first, 0), weights.stride};
-        product.c = (struct matrix){matrix_at(c, first, 0), c.stride, MIN(columns, c.blocks - first)};
+        product.c =
+            (struct matrix){matrix_at(c, first, 0), c.stride, MIN(columns, c.blocks - first)};
         product.finish.addend = adds ? product.c.values : NULL;
         if (b->plan->streams_weights)
             prefetch_set(&b->prefetch, FOR_WEIGHTS,
@@ -131,7 +132,8 @@ static void prefetch_step(struct bundle *b, int step, const float *by_gates)
                  (struct area){rows.values, length, rows.stride, (size_t)b->items}, rounds);
     size_t run = (size_t)b->items * LANES; /* short, so that the weights need not wait for it */
     prefetch_set(&b->prefetch, FOR_RECORD,
-                 (struct area){cell_step_at(b, step).now, run, run, record_floats(b) / run}, rounds);
+                 (struct area){cell_step_at(b, step).now, run, run, record_floats(b) / run},
+                 rounds);
 }
 
 static void add_bias(const struct bundle *b, struct matrix plane, int row, int gate)
@@ -170,7 +172,8 @@ static void copy_hidden(const struct bundle *b, int step, struct matrix from, st
 {
     for (int state = 0; b->arrays->fates && state < b->plan->states; state++) {
         for (int item = 0; item < b->items; item++)
-            for (int block = 0; !has_fate(b, item, step, STEP_LIVE) && block < from.blocks; block++) {
+            for (int block = 0; !has_fate(b, item, step, STEP_LIVE) && block < from.blocks;
+                 block++) {
                 vec_store(matrix_at(to, block, item), vec_load(matrix_at(from, block, item), LANES),
                           LANES);
                 if (moves)

@@ -138,17 +138,74 @@ INLINE void step_at(const struct update *u, float *values, float *gradient, stru
     vec_store(gradient, (vec){0}, slots.width);
 }
 
+/* The update is a copy, which stores cannot alias. */
+static void step_run(struct update u, float *values, float *gradient, struct slots slots,
+                     size_t count)
+{
+    size_t whole = count - count % LANES;
+    for (size_t i = 0; i < whole; i += LANES)
+        step_at(&u, values + i, gradient + i, (struct slots){slots.next + i, slots.stride, LANES});
+    if (whole < count)
+        step_at(&u, values + whole, gradient + whole,
+                (struct slots){slots.next + whole, slots.stride, count - whole});
+}
+
+/* A small weight starts no team, as it may be one thread's part of many. */
 static void step(const struct update *update, float *values, float *gradient, float *state,
                  size_t stride, size_t count)
 {
-    struct update u = *update;
-    size_t whole = count - count % LANES;
-#pragma omp parallel for firstprivate(u) if (threads_pay_off(count))
-    for (size_t i = 0; i < whole; i += LANES)
-        step_at(&u, values + i, gradient + i, (struct slots){state + i, stride, LANES});
-    if (whole < count)
-        step_at(update, values + whole, gradient + whole,
-                (struct slots){state + whole, stride, count - whole});
+    enum { RUN = 1024 };
+    if (!threads_pay_off(count)) {
+        step_run(*update, values, gradient, (struct slots){state, stride}, count);
+        return;
+    }
+#pragma omp parallel for
+    for (size_t at = 0; at < count; at += RUN)
+        step_run(*update, values + at, gradient + at, (struct slots){state + at, stride},
+                 MIN(RUN, count - at));
+}
+
+static bool has_gradient(const struct table_rows *table, size_t at, size_t count)
+{
+    vec_bits any = {0};
+    for (int array = 0; array <= table->arrays; array++, at += table->gap) {
+        size_t i = 0;
+        for (; i + LANES <= count; i += LANES)
+            any |= vec_load(table->gradient + at + i, LANES) != 0;
+        if (i < count)
+            any |= vec_load(table->gradient + at + i, count - i) != 0;
+    }
+    return !vec_is_zero(vec_if(any, vec_all(1)));
+}
+
+static void step_row(const struct update *update, const struct table_rows *table, size_t row)
+{
+    size_t at = row * table->width;
+    size_t count = MIN(table->width, table->count - at);
+    if (table->used)
+        table->used[row] = false;
+    else if (!has_gradient(table, at, count))
+        return;
+    step_run(*update, table->values + at, table->gradient + at,
+             (struct slots){table->state + at, table->stride}, count);
+    for (size_t array = 1; array <= (size_t)table->arrays; array++)
+        memset(table->gradient + array * table->gap + at, 0, count * sizeof(float));
+}
+
+/* Threads take turns, since the rows in frequent use often lie together. */
+static void step_rows(const struct update *update, const struct table_rows *table)
+{
+    static const uint8_t unused[64];
+    size_t rows = (table->count + table->width - 1) / table->width;
+#pragma omp parallel for schedule(static, 1) if (threads_pay_off(table->count))
+    for (size_t first = 0; first < rows; first += sizeof unused) {
+        size_t end = MIN(first + sizeof unused, rows);
+        if (table->used && memcmp(table->used + first, unused, end - first) == 0)
+            continue;
+        for (size_t row = first; row < end; row++)
+            if (!table->used || table->used[row])
+                step_row(update, table, row);
+    }
 }
 
 INLINE void regularize_at(const float *values, float *gradient, float scale, float l1, float l2,
@@ -204,4 +261,4 @@ static double measure(const float *values, double l1, double l2, size_t count)
     return total;
 }
 
-const struct update_loops OF_VARIANT(update_loops) = {step, regularize, measure};
+const struct update_loops OF_VARIANT(update_loops) = {step, step_rows, regularize, measure};

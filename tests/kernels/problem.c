@@ -2,6 +2,7 @@
 
 #include "graph/ops/end.h"
 #include "graph/ops/norm_stages.h"
+#include "tests/kernels/element_reference.h"
 #include "tests/kernels/stage_reference.h"
 
 #include <math.h>
@@ -170,11 +171,27 @@ static void run_relu(struct problem *p, reference_op *op)
         p->out.values[i] = fmax(p->out.values[i], 0);
 }
 
+static void run_activation(struct problem *p, reference_op *op)
+{
+    const struct activation_settings *settings = &p->unit->epilogue.activation;
+    double *dy = p->out.gradient;
+    p->out.gradient = NEW(double, p->out.count);
+    for (size_t i = 0; i < p->out.count; i++)
+        p->out.gradient[i] = dy[i] * reference_slope(settings, p->out.values[i]);
+    run_linear_part(p, op);
+    free(p->out.gradient);
+    p->out.gradient = dy;
+    for (size_t i = 0; i < p->out.count; i++)
+        p->out.values[i] = reference_function(settings, p->out.values[i]);
+}
+
 static void run_with_epilogue(struct problem *p, reference_op *op)
 {
     run_linear_part(p, op);
     if (p->unit->epilogue.relu)
         run_relu(p, op);
+    if (unit_is(p->unit, "dense") && *p->unit->epilogue.activation.function)
+        run_activation(p, op);
 }
 
 double problem_solve(struct problem *p, reference_op *op)

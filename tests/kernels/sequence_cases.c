@@ -62,6 +62,17 @@ static void draw_dense(const struct draft *d)
     assert_weight_shape(d, (struct shape){2, {ins, outs}});
 }
 
+static void draw_activated_dense(const struct draft *d)
+{
+    static const char *const names[] = {"gelu", "silu", "tanh"};
+    struct shape shape = draw_tensor(d);
+    add_source(d, shape);
+    struct dense_settings settings = {.units = draw_channels(d), .bias = !one_in(d, 4)};
+    shape.dims[shape.rank - 1] = settings.units;
+    add_reader(d, shape, &settings)->epilogue.activation =
+        activation_named(names[roll(d, 0, COUNT_OF(names) - 1)]);
+}
+
 static void draw_mask(const struct draft *d)
 {
     struct shape shape = draw_tensor(d);
@@ -162,6 +173,7 @@ static void draw_recurrent(const struct draft *d)
     if (!leading.rank && one_in(d, 5)) { /* enough weights for threads to share a sequence */
         units = (int)ceil(sqrt(16384.0 / settings.gates)) + roll(d, 0, 1);
         steps = 2;
+        TEXT_SET(settings.gate_activation, "sigmoid"); /* so many sums would meet a kink */
     }
     int states = settings.gates == 4 ? 2 : 1;
     settings.axis = leading.rank;
@@ -180,6 +192,7 @@ static void draw_recurrent(const struct draft *d)
 const struct op_case sequence_cases[] = {
     {"sequence embedding", "embedding", draw_embedding, reference_embedding, 8},
     {"sequence dense", "dense", draw_dense, reference_dense, 16, {"gemm-rows"}},
+    {"sequence dense with an activation", "dense", draw_activated_dense, reference_dense, 8},
     {"sequence mask", "mask", draw_mask, reference_mask, 4},
     {"sequence masked average", "masked_average", draw_masked_average, reference_masked_average, 8},
     {"sequence attention", "attention", draw_attention, reference_attention, 30},

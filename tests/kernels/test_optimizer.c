@@ -1,5 +1,5 @@
 /* Each rule against its published formula in double precision. */
-#include "graph/ops/builder.h"
+#include "graph/ops/mask.h"
 #include "kernels/engine/registry.h"
 #include "kernels/layout.h"
 #include "kernels/optimizer.h"
@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { COUNT = 21, STRIDE = 32, STEPS = 5 };
 
@@ -235,12 +236,72 @@ static void test_constraints_in_either_layout(void **state)
     check_constraint("conv", (struct weight_rules){.constraint = "non_neg"});
 }
 
+enum { TABLE_ROWS = 150, TABLE_WIDTH = 11, TABLE_FLOATS = TABLE_ROWS * TABLE_WIDTH };
+
+struct table {
+    float values[TABLE_FLOATS], gradient[TABLE_FLOATS], state[3 * TABLE_FLOATS];
+    uint8_t used_rows[TABLE_ROWS];
+};
+
+/* Each step uses a few rows. Without `marks`, they count as another rank's. */
+static void train_table(struct table *table, const struct optimizer *optimizer, bool by_rows,
+                        bool marks)
+{
+    struct dice dice = {1};
+    struct weight weight = {.shape = {2, {TABLE_ROWS, TABLE_WIDTH}}};
+    struct embedding_settings settings = {.vocabulary = TABLE_ROWS, .width = TABLE_WIDTH};
+    struct trained trained = {
+        .optimizer = optimizer,
+        .simd = simd_select(0),
+        .unit = &(struct unit){.settings = &settings},
+        .weight = &weight,
+        .parameter = {table->values, table->gradient, table->state, TABLE_FLOATS, TABLE_FLOATS},
+        .used_rows = by_rows ? table->used_rows : NULL};
+    for (int i = 0; i < TABLE_FLOATS; i++)
+        table->values[i] = (float)dice_real(&dice);
+    for (int step = 0; step < STEPS; step++) {
+        for (int use = 0; use < 3; use++) {
+            int row = use ? dice_roll(&dice, 0, TABLE_ROWS - 1) : TABLE_ROWS - 1 - step;
+            table->used_rows[row] = marks;
+            for (int i = 0; i < TABLE_WIDTH; i++)
+                table->gradient[row * TABLE_WIDTH + i] += (float)dice_real(&dice);
+        }
+        struct update update = optimizer_prepare(optimizer, step, 0);
+        update.is_local = marks;
+        optimizer_update(&trained, update);
+    }
+}
+
+static void test_tables_move_alike_by_rows(void **state)
+{
+    (void)state;
+    static const struct optimizer optimizers[] = {
+        {"sgd", 0.1},           {"adagrad", 0.1, .epsilon = 1e-2, .initial_accumulator = 0.1},
+        {"sgd", 0.1, 0.9},      {"sgd", 0.1, .weight_decay = 0.3},
+        {"adam", 0.1, MOMENTS},
+    };
+    for (int i = 0; i < 2 * COUNT_OF(optimizers); i++) {
+        struct table *tables = NEW(struct table, 2);
+        train_table(&tables[0], &optimizers[i / 2], false, false);
+        train_table(&tables[1], &optimizers[i / 2], true, i % 2);
+        for (int at = 0; at < TABLE_FLOATS; at++) {
+            assert_near(tables[1].values[at], tables[0].values[at], 1e-6);
+            assert_near(tables[1].state[at], tables[0].state[at], 1e-6);
+            assert_near(tables[1].gradient[at], 0, 0);
+        }
+        /* Only the first two take the rows' marks, and so clear them. */
+        assert_int_equal(memchr(tables[1].used_rows, true, TABLE_ROWS) != NULL, i % 2 && i / 2 > 1);
+        free(tables);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_rules),
         cmocka_unit_test(test_statistics_move_towards_the_batch),
         cmocka_unit_test(test_schedules),
+        cmocka_unit_test(test_tables_move_alike_by_rows),
         cmocka_unit_test(test_constraints_in_either_layout),
     };
     return cmocka_run_group_tests_name("optimizer", tests, NULL, NULL);

@@ -124,6 +124,8 @@ static const struct sum_case cases[] = {
      SHAPE(20000, 5), SETTINGS(layer_norm, NORM, .norm.axis = 1, .function = "layer")},
     {"layer norm along a row", "layer_norm", reference_layer_norm, 1, {SHAPE(200003)},
      SHAPE(200003), SETTINGS(layer_norm, .norm.epsilon = 1e-3, .function = "layer")},
+    {"layer norm along two rows", "layer_norm", reference_layer_norm, 1, {SHAPE(2, 17001)},
+     SHAPE(2, 17001), SETTINGS(layer_norm, NORM, .norm.axis = 1, .function = "layer")},
     {"softmax", "softmax", reference_softmax, 1, {SHAPE(200003)}, SHAPE(200003),
      .adjust = raise_gradients},
     {"log softmax", "log_softmax", reference_softmax, 1, {SHAPE(200003)}, SHAPE(200003)},
