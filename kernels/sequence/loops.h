@@ -54,7 +54,6 @@ struct recurrent_plan {
     struct recurrent_part parts[MAX_GATES];
     int part_count;
     int bundle, threads, crew;
-    bool streams_weights;          /* from beyond L2, in each step */
     const struct bf16_loops *bf16; /* or NULL */
     size_t thread_floats;
 

@@ -21,14 +21,9 @@ enum { BUNDLE_SEQUENCES = 48 };
  * fewer weights a thread's part of a step is shorter than its wait for the others. */
 enum { LEAST_SEQUENCES = 4, LEAST_SEQUENCES_PAST_L2 = 12, LEAST_THREAD_WEIGHTS = 8192 };
 
-static size_t weight_count(const struct recurrent_plan *plan)
-{
-    return (size_t)plan->gates * (size_t)plan->units * (size_t)plan->units;
-}
-
 static int crew_for(const struct recurrent_plan *plan)
 {
-    size_t weights = weight_count(plan);
+    size_t weights = (size_t)plan->gates * (size_t)plan->units * (size_t)plan->units;
     int least = weights > caches_l2_floats() ? LEAST_SEQUENCES_PAST_L2 : LEAST_SEQUENCES;
     int most = (int)MIN(weights / LEAST_THREAD_WEIGHTS, (size_t)MIN(plan->blocks, plan->threads));
     int crew = 1;
@@ -139,8 +134,6 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     plan.threads -= plan.threads % plan.crew;
     int share = divide_up(plan.sequences, plan.threads / plan.crew);
     plan.bundle = divide_up(share, divide_up(share, BUNDLE_SEQUENCES));
-    plan.streams_weights = !plan.bf16 && plan.bundle >= LEAST_SEQUENCES_PAST_L2 &&
-                           weight_count(&plan) / (size_t)plan.crew > caches_l2_floats() / 2;
     plan_parts(&plan, settings);
     plan_memory(&plan, spec, &traits->needs);
     traits->plain = true;

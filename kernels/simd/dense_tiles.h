@@ -83,7 +83,7 @@ INLINE void sum_round(struct register_tile tile, enum tile_reading reading, stru
             for (int row = 0; row < GROUP_ROWS; row += 4, group += 4)
                 memcpy(group, a.values + row, 4 * sizeof(float));
         }
-    } else if (reading == READ_ANY) {
+    } else if (reading == READ_ANY) { // NOLINT(bugprone-branch-clone): the next is unrolled
         for (; b != end; a.values += a.step_stride, b += PANEL)
             register_tile_step(tile, a.values, a.row_stride, b, LANES);
     } else {

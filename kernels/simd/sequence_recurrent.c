@@ -59,34 +59,19 @@ static const float *operand_of(const struct bundle *b, const struct cell_step *c
     return dropped.values;
 }
 
-/* Prefetch slots, the most urgent first. */
-enum { FOR_WEIGHTS, FOR_ROWS, FOR_RECORD };
-
-/* c = a times the thread's columns of the weights, or c += that. If the weights do not stay in L2,
- * the tiles of each few columns prefetch the next. */
+/* c = a times the thread's columns of the weights, or c += that */
 static void multiply_weights(struct bundle *b, struct matrix a, struct matrix weights,
                              struct matrix c, bool adds)
 {
-    struct product product = {.a = a,
-                              .items = b->items,
-                              .prefetch = &b->prefetch,
-                              .bf16 = b->plan->bf16,
-                              .b_is_paired = b->plan->bf16 != NULL};
-    int columns = b->plan->streams_weights ? CHANNELS_COLUMNS : c.blocks;
-    size_t rounds = product_rounds(false, b->items, a.blocks, columns);
-    for (int first = 0; first < c.blocks; first += columns) {
-        product.b = (struct matrix){matrix_at(weights, b->blocks.first + first, 0), weights.stride};
-        product.c =
-            (struct matrix){matrix_at(c, first, 0), c.stride, MIN(columns, c.blocks - first)};
-        product.finish.addend = adds ? product.c.values : NULL;
-        if (b->plan->streams_weights)
-            prefetch_set(&b->prefetch, FOR_WEIGHTS,
-                         (struct area){matrix_at(product.b, columns, 0),
-                                       (size_t)a.blocks * LANES * LANES, weights.stride,
-                                       (size_t)columns},
-                         rounds);
-        product_over_channels(&product);
-    }
+    weights.values = matrix_at(weights, b->blocks.first, 0);
+    product_over_channels(&(struct product){.a = a,
+                                            .b = weights,
+                                            .c = c,
+                                            .items = b->items,
+                                            .finish.addend = adds ? c.values : NULL,
+                                            .prefetch = &b->prefetch,
+                                            .bf16 = b->plan->bf16,
+                                            .b_is_paired = b->plan->bf16 != NULL});
 }
 
 /* The first step's products are zero, unless it is given states. */
@@ -128,11 +113,9 @@ static void prefetch_step(struct bundle *b, int step, const float *by_gates)
     size_t rounds = product_rounds(false, b->items, plan->blocks, plan->gates * plan->blocks);
     struct strided_rows rows = step_rows(b, by_gates, step, plan->gates, 0);
     size_t length = (size_t)plan->gates * (size_t)plan->units;
-    prefetch_set(&b->prefetch, FOR_ROWS,
-                 (struct area){rows.values, length, rows.stride, (size_t)b->items}, rounds);
-    size_t run = (size_t)b->items * LANES; /* short, so that the weights need not wait for it */
-    prefetch_set(&b->prefetch, FOR_RECORD,
-                 (struct area){cell_step_at(b, step).now, run, run, record_floats(b) / run},
+    prefetch_set(&b->prefetch, 0, (struct area){rows.values, length, rows.stride, (size_t)b->items},
+                 rounds);
+    prefetch_set(&b->prefetch, 1, (struct area){cell_step_at(b, step).now, record_floats(b), 0, 1},
                  rounds);
 }
 

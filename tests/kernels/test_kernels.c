@@ -18,7 +18,10 @@ static int check_kernel(const struct trial *trial, struct problem *const problem
     /* So does a convolution with a stage of a batch norm. That could move a result across the
      * kink of its own ReLU, which the float32 kernels are left to show. */
     bool rounds_stage = kernel->precision == PRECISION_BF16 && unit_has_stage(problems[0]->unit);
-    if (rounds_stage)
+    /* A dense unit with an activation multiplies dy by the slopes before it is rounded. */
+    bool rounds_slopes =
+        kernel->precision == PRECISION_BF16 && *problems[0]->unit->epilogue.activation.function;
+    if (rounds_stage || rounds_slopes)
         harness_rules(harness)->tolerance = 0x1p-6;
     if (passes && !(rounds_stage && problems[0]->unit->epilogue.relu)) {
         uint64_t bits = harness_check_step(harness, problems, 2, trial->adds);
