@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "executor/first_touch.h"
 #include "graph/ops/end.h"
+#include "graph/size_limits.h"
 #include "schedule/verify.h"
 
 #include <limits.h>
@@ -170,7 +171,7 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     for (int g = 0; g < collectives->group_count; g++)
         stage->groups[g] = join_group(stage, &collectives->groups[g]);
 
-    bool ok = prepare_collectives(stage, err) && take_actions(stage, err) &&
+    bool ok = prepare_collectives(stage, err) && graph_fits_rank(execution->graph, err) && take_actions(stage, err) &&
               create_engine(stage, other_batches, count, err) && create_arena(stage, err) &&
               create_transfers(stage, err);
     return comm_agree(world, ok, err);

@@ -35,11 +35,15 @@ int split_rows_of(const struct graph *source, const struct unit *unit, int split
     return divide_up(out->dims[0], splits);
 }
 
-/* Of a slab of the output, as a multiple of `factor`. Zero if the unit is not to be split. */
+/* Of a slab of the output, as a multiple of `factor`. Zero if the unit is not to be split. Pooling
+ * leaves less to gather, so splitting never ends just before it. */
 static int rows_of(const struct splitter *splitter, int factor)
 {
-    int rows = split_rows_of(splitter->source, splitter->unit, splitter->spec.splits);
-    return rows < splitter->spec.least_rows ? 0 : divide_up(rows, factor) * factor;
+    const struct unit *unit = splitter->unit;
+    int rows = split_rows_of(splitter->source, unit, splitter->spec.splits);
+    bool goes_on = text_has_word("max_pool average_pool", unit->op->name) &&
+                   splitter_has_only_slab(splitter, unit->inputs[0], 0);
+    return rows < splitter->spec.least_rows && !goes_on ? 0 : divide_up(rows, factor) * factor;
 }
 
 bool split_input(const struct splitter *splitter)
