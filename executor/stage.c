@@ -171,9 +171,9 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     for (int g = 0; g < collectives->group_count; g++)
         stage->groups[g] = join_group(stage, &collectives->groups[g]);
 
-    bool ok = prepare_collectives(stage, err) && graph_fits_rank(execution->graph, err) && take_actions(stage, err) &&
-              create_engine(stage, other_batches, count, err) && create_arena(stage, err) &&
-              create_transfers(stage, err);
+    bool ok = prepare_collectives(stage, err) && graph_fits_rank(execution->graph, err) &&
+              take_actions(stage, err) && create_engine(stage, other_batches, count, err) &&
+              create_arena(stage, err) && create_transfers(stage, err);
     return comm_agree(world, ok, err);
 }
 
