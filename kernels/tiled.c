@@ -12,16 +12,32 @@ enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = TILED_MAX_CHUNK };
  * In bfloat16 twice as many make a sum of as many steps. */
 enum { DENSE_ROWS = 32 };
 
+/* The grid whose busiest thread has the least to do, by its products and the blocks that it
+ * spreads. Spreading a vector takes about as long as multiplying it by so many channels. */
+static void share_gradients(struct tiled_plan *plan, int lanes, int threads)
+{
+    enum { SPREAD_CHANNELS = 16 };
+    int64_t least = INT64_MAX;
+    plan->tile_shares = 1;
+    for (int shares = 1; shares <= MIN(threads, plan->tap_blocks); shares++) {
+        int block_shares = MIN(threads / shares, plan->out_blocks);
+        int64_t ins = (int64_t)plan->depth_taps * divide_up(plan->tap_blocks, shares);
+        int64_t outs = divide_up(plan->out_blocks, block_shares);
+        int64_t cost = ins * outs * lanes + (ins + outs) * SPREAD_CHANNELS;
+        if (cost < least) {
+            least = cost;
+            plan->input_shares = shares;
+            plan->block_shares = block_shares;
+        }
+    }
+}
+
 /* Threads that share output blocks each spread the same inputs, and threads that share tiles each
  * read all weights, or keep their own sums of the gradients. */
 static void share_work(struct tiled_plan *plan, int lanes, int threads)
 {
     int most = MIN(threads, plan->out_blocks);
-    if (plan->weight_gradient && !plan->cached) {
-        plan->tile_shares = 1;
-        plan->block_shares = most;
-        return;
-    }
+    plan->input_shares = 1;
     int wanted = plan->weight_gradient ? plan->out_blocks * lanes / ENOUGH_USES_UNCACHED
                                        : divide_up(threads * ENOUGH_USES / 2, plan->tiles);
     plan->block_shares = MAX(MIN(most, wanted), 1);
@@ -36,10 +52,23 @@ static int part_length(int total, size_t most)
     return divide_up(total, divide_up(total, (int)MAX(MIN(most, (size_t)total), 1)));
 }
 
-/* Equal chunks, of whole images or else whole rows of tiles where that is possible. */
-static int chunk_for(const struct tiled_plan *plan)
+/* With cached weights, half as many tiles do, if that keeps their planes in L2. The products of a
+ * forward pass lose nothing by it, but the weight gradient's sums get shorter. */
+static int most_tiles(const struct tiled_plan *plan, int lanes)
 {
-    int most = plan->cached ? ENOUGH_USES : ENOUGH_USES_UNCACHED;
+    if (!plan->cached)
+        return ENOUGH_USES_UNCACHED;
+    int outs = divide_up(plan->out_blocks, plan->block_shares);
+    int blocks = plan->weight_gradient ? plan->in_blocks + outs : MAX(plan->in_blocks, outs);
+    size_t floats = (size_t)blocks * (size_t)(ENOUGH_USES * plan->positions * lanes);
+    bool halves = floats > caches_l2_floats() / 2 &&
+                  (!plan->weight_gradient || floats / 2 <= caches_l2_floats());
+    return halves && plan->tile_grid[2] <= ENOUGH_USES / 2 ? ENOUGH_USES / 2 : ENOUGH_USES;
+}
+
+/* Equal chunks, of whole images or else whole rows of tiles where that is possible. */
+static int chunk_for(const struct tiled_plan *plan, int most)
+{
     int granularity = plan->tile_grid[1] * plan->tile_grid[2];
     if (granularity > most)
         granularity = plan->tile_grid[2] > most ? 1 : plan->tile_grid[2];
@@ -62,7 +91,8 @@ static void cut_weights(struct tiled_plan *plan, size_t lanes)
 
     size_t slice = MIN(caches_l2_floats() / 2 / (item_floats * (size_t)plan->panel * lanes),
                        caches_l1_floats() / 2 / (2 * lanes * lanes));
-    plan->slice = part_length(plan->in_blocks, plan->mirrored ? slice : MIN(slice, most_rows));
+    plan->slice = part_length(divide_up(plan->tap_blocks, plan->input_shares),
+                              plan->mirrored ? slice : MIN(slice, most_rows));
 }
 
 /* Places planes at `*end`. */
@@ -100,8 +130,11 @@ static void lay_out(struct tiled_plan *plan, int lanes)
 
 void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)
 {
-    share_work(plan, lanes, threads);
-    plan->chunk = chunk_for(plan);
+    if (plan->weight_gradient && !plan->cached)
+        share_gradients(plan, lanes, threads);
+    else
+        share_work(plan, lanes, threads);
+    plan->chunk = chunk_for(plan, most_tiles(plan, lanes));
     plan->panel = divide_up(plan->out_blocks, plan->block_shares);
     plan->slice = plan->in_blocks;
     if (!plan->cached)

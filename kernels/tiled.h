@@ -36,8 +36,9 @@ struct tiled_plan {
     /* The product's inputs are the tensor's `tap_blocks`, once for each tap in depth. */
     int depth_taps, tap_blocks, in_blocks, out_blocks;
 
-    /* The threads form a grid. Each takes a share of the tiles and a share of the output blocks. */
-    int tile_shares, block_shares;
+    /* The threads form a grid. Each takes a share of the tiles and a share of the output blocks,
+     * or in an uncached weight gradient shares of the output blocks and of `tap_blocks`. */
+    int tile_shares, block_shares, input_shares;
     /* What a thread works on at a time: tiles, output blocks and input blocks. */
     int chunk, panel, slice;
 
@@ -80,6 +81,11 @@ static inline void tiled_advance(const struct tiled_plan *plan, struct tiled_pla
         return;
     place->layer = 0;
     place->sample++;
+}
+
+static inline int tiled_threads(const struct tiled_plan *plan)
+{
+    return plan->tile_shares * plan->block_shares * plan->input_shares;
 }
 
 /* Whether each sample's inputs have one reader, which may then change them as it goes. */

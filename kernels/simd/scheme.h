@@ -18,6 +18,7 @@ typedef void transform_function(const struct tiled_plan *plan, const struct line
                                 const struct part *part);
 
 struct scheme {
+    /* The part's blocks are the tensor's. Each tap in depth has planes for them. */
     void (*spread_inputs)(const struct tiled_plan *plan, const struct linear *linear,
                           struct part *part);
     transform_function *gather_outputs;

@@ -46,7 +46,7 @@ static void spread_inputs(const struct tiled_plan *plan, const struct linear *li
 {
     struct bands bands;
     bands_cut(plan, true, part->items, &bands);
-    for (int block = 0; block < plan->tap_blocks; block++)
+    for (int block = part->blocks.first; block < part->blocks.end; block++)
         for (int tap = plan->depth_taps - 1; tap >= 0; tap--)
             if (!spread_input_block(plan, linear, &bands, part, block, tap))
                 part->blanks = NULL;

@@ -18,7 +18,7 @@ struct tiled_worker {
     const struct linear *linear;
     const struct scheme *scheme;
     float *scratch, *cache;
-    struct range tiles, blocks; /* its share */
+    struct range tiles, blocks, tap_blocks; /* its share */
     int tile_share;
     struct prefetch prefetch;
 };
@@ -51,7 +51,7 @@ static void multiply(struct tiled_worker *worker, const struct part *inputs, str
                               range_length(inputs->items),
                               .prefetch = &worker->prefetch,
                               .bf16 = worker->plan->bf16};
-    product.a.values += (size_t)slice.first * inputs->block_stride;
+    product.a.values += (size_t)(slice.first - inputs->blocks.first) * inputs->block_stride;
     product.a.blocks = range_length(slice);
     for (int position = 0; position < worker->plan->positions; position++) {
         product.finish.addend = adds ? product.c.values : NULL;
@@ -151,7 +151,8 @@ static void prefetch_tensors(struct tiled_worker *worker, struct range chunk)
     const struct tiled_plan *plan = worker->plan;
     const struct linear *linear = worker->linear;
     struct range next = subrange(worker->tiles, chunk.end, plan->chunk);
-    size_t rounds = rounds_in(plan, chunk, plan->in_blocks, range_length(worker->blocks));
+    size_t rounds = rounds_in(plan, chunk, plan->depth_taps * range_length(worker->tap_blocks),
+                              range_length(worker->blocks));
     struct area out =
         area_under(plan, &linear->out, plan->out, plan->weight_gradient ? next : chunk, 0);
     struct area in = area_under(plan, &linear->in, plan->in, next, lead_of_inputs(plan));
@@ -200,12 +201,12 @@ static void prefetch_filter(struct tiled_worker *worker, const struct part *outp
                  area_of_filter(&worker->linear->filter, panel, slice), rounds);
 }
 
-static void multiply_uncached(struct tiled_worker *worker, const struct part *inputs,
-                              const struct part *outputs)
+static void multiply_slices(struct tiled_worker *worker, const struct part *inputs,
+                            struct range blocks, const struct part *outputs)
 {
     const struct tiled_plan *plan = worker->plan;
-    for (int first = 0; first < plan->in_blocks; first += plan->slice) {
-        struct range slice = subrange(inputs->blocks, first, plan->slice);
+    for (int first = blocks.first; first < blocks.end; first += plan->slice) {
+        struct range slice = subrange(blocks, first, plan->slice);
         struct part weights = part_in(worker->scratch, &plan->weights, outputs->blocks, slice);
         prefetch_filter(worker, outputs, slice);
         if (plan->weight_gradient) {
@@ -218,21 +219,30 @@ static void multiply_uncached(struct tiled_worker *worker, const struct part *in
     }
 }
 
+static void multiply_uncached(struct tiled_worker *worker, const struct part *inputs,
+                              const struct part *outputs)
+{
+    const struct tiled_plan *plan = worker->plan;
+    for (int first = 0; first < plan->in_blocks; first += plan->tap_blocks)
+        multiply_slices(worker, inputs,
+                        (struct range){first + inputs->blocks.first, first + inputs->blocks.end},
+                        outputs);
+}
+
 static void multiply_cached(struct tiled_worker *worker, const struct part *inputs,
                             const struct part *outputs)
 {
     struct part weights = cached_weights(worker->plan, worker->cache, outputs->blocks);
     if (worker->plan->weight_gradient)
-        multiply(worker, inputs, inputs->blocks, outputs, &weights, true);
+        multiply(worker, inputs, weights.items, outputs, &weights, true);
     else
-        multiply(worker, inputs, inputs->blocks, &weights, outputs, false);
+        multiply(worker, inputs, weights.items, &weights, outputs, false);
 }
 
 static void run_chunk(struct tiled_worker *worker, struct range chunk)
 {
     const struct tiled_plan *plan = worker->plan;
-    struct part inputs =
-        part_in(worker->scratch, &plan->inputs, (struct range){0, plan->in_blocks}, chunk);
+    struct part inputs = part_in(worker->scratch, &plan->inputs, worker->tap_blocks, chunk);
     /* In the other schemes every window covers its whole patch, so zeros stay exact. */
     uint16_t blanks[TILED_MAX_CHUNK];
     if (plan->scheme == TILED_4X4 && !plan->weight_gradient)
@@ -258,7 +268,8 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
 
 static void run_thread(const struct tiled_plan *plan, const struct linear *linear, int thread)
 {
-    int tile_share = thread / plan->block_shares;
+    int input_share = thread / plan->block_shares % plan->input_shares;
+    int tile_share = thread / plan->block_shares / plan->input_shares;
     struct tiled_worker worker = {
         .plan = plan,
         .linear = linear,
@@ -270,6 +281,7 @@ static void run_thread(const struct tiled_plan *plan, const struct linear *linea
         .tiles = range_of_call(linear, range_share(plan->tiles, plan->tile_shares, tile_share),
                                plan->chunk),
         .blocks = range_share(plan->out_blocks, plan->block_shares, thread % plan->block_shares),
+        .tap_blocks = range_share(plan->tap_blocks, plan->input_shares, input_share),
     };
     memset(worker.scratch + plan->bias_offset, 0, (size_t)plan->out_blocks * sizeof(vec));
     for (int first = worker.tiles.first; first < worker.tiles.end; first += plan->chunk)
@@ -278,13 +290,15 @@ static void run_thread(const struct tiled_plan *plan, const struct linear *linea
 
 void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *linear)
 {
-    int threads = plan->tile_shares * plan->block_shares;
+    int threads = tiled_threads(plan);
 #pragma omp parallel for if (threads > 1)
     for (int thread = 0; thread < threads; thread++)
         run_thread(plan, linear, thread);
+    /* Each share of the inputs has summed the same gradients. The first one's threads come first.
+     */
     if (linear->bias_gradient)
-        add_arrays(linear->bias_gradient, linear->scratch + plan->bias_offset, threads,
-                   plan->thread_floats, (size_t)linear->out.channels);
+        add_arrays(linear->bias_gradient, linear->scratch + plan->bias_offset,
+                   threads / plan->input_shares, plan->thread_floats, (size_t)linear->out.channels);
 }
 
 static void transform_cache(const struct tiled_plan *plan, const struct linear *linear,

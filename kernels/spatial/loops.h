@@ -11,6 +11,8 @@ struct pool_call {
     bool averages, forward, adds;
     void *winners; /* of a maximum: a number for each output, laid out as they are */
     size_t winner_bytes;
+    int piece[3], pieces; /* the sides of what a task takes of a plane of x, and their number */
+    float *partials;      /* or NULL. Each piece has a y here, if one average spans them all */
 };
 
 /* Each pass of a depthwise convolution moves a window over a packed copy of a band of one plane,

@@ -104,7 +104,7 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
         return false;
     tiled_plan_blocks(&plan, lanes, spec->threads);
 
-    size_t threads = (size_t)plan.tile_shares * (size_t)plan.block_shares;
+    size_t threads = (size_t)tiled_threads(&plan);
     size_t copies = spec->pass == PASS_WEIGHT ? (size_t)plan.tile_shares : 1;
     traits->needs.scratch_bytes = threads * plan.thread_floats * sizeof(float);
     traits->needs.cache_bytes = copies * plan.cache_floats * sizeof(float);

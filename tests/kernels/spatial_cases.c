@@ -268,6 +268,27 @@ static void draw_pool(const struct draft *d)
              &(struct pool_settings){.window = s.window, .drops_axes = s.out.rank < s.in.rank});
 }
 
+/* Planes that are larger than a task, with the usual windows or global ones. */
+static void draw_pool_pieces(const struct draft *d)
+{
+    int axes = roll(d, 1, 3);
+    int least_side = axes == 1 ? 300 : axes == 2 ? 17 : 7;
+    int style = roll(d, 0, 2);
+    struct sketch s = {.in = {axes + 1}, .axes = axes};
+    for (int i = 0; i < axes; i++) {
+        s.in.dims[i] = roll(d, least_side, 2 * least_side);
+        s.window.axes[i] = (struct window_axis){style ? 2 : 3, 2, 1};
+    }
+    s.in.dims[axes] = roll(d, 0, 2) ? d->lanes : d->lanes + 1;
+    s.out = s.in;
+    fit_window(d, &s);
+    for (int i = 0; style == 2 && i < axes; i++) {
+        s.window.axes[i] = (struct window_axis){s.in.dims[i], 1, 1, 0, 0};
+        s.out.dims[i] = 1;
+    }
+    add_unit(d, s.in, s.out, &(struct pool_settings){.window = s.window});
+}
+
 static void draw_margins(const struct draft *d, struct sketch *s, bool crops)
 {
     for (int i = 0; i < s->axes; i++) {
@@ -375,6 +396,8 @@ const struct op_case spatial_cases[] = {
      20,
      {"gemm", "gemm-rows"}},
     {"pool max", "max_pool", draw_pool, reference_max_pool, 24},
+    {"pool max in pieces", "max_pool", draw_pool_pieces, reference_max_pool, 8},
+    {"pool average in pieces", "average_pool", draw_pool_pieces, reference_average_pool, 8},
     {"pool average", "average_pool", draw_pool, reference_average_pool, 24},
     {"image pad", "pad", draw_pad_or_crop, reference_resize, 8},
     {"image crop", "crop", draw_pad_or_crop, reference_resize, 8},
