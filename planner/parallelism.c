@@ -63,13 +63,11 @@ static struct parallelism of_dense(const struct kernel_use *use)
 {
     double rows = (double)shape_pixels(use->out);
     bool by_rows = text_starts_with(use->cost->kernel, "gemm-rows");
-    if (use->cost->phase == PASS_WEIGHT && text_starts_with(use->cost->kernel, "onednn"))
+    if (use->cost->phase == PASS_WEIGHT && !by_rows)
         return over_weights(blocks_of(use, use->in) * blocks_of(use, use->out));
     double panels = ceil(written_blocks(use) / (use->lanes > 8 ? 4 : 2));
-    if (use->cost->phase == PASS_WEIGHT && by_rows)
-        return over_weights(panels * ceil(shape_channels(use->in) / (double)GROUP_ROWS));
     if (use->cost->phase == PASS_WEIGHT)
-        return over_weights(written_blocks(use));
+        return over_weights(panels * ceil(shape_channels(use->in) / (double)GROUP_ROWS));
     if (by_rows)
         return (struct parallelism){.tasks = panels * ceil(rows / GROUP_ROWS),
                                     .samples = (int)ceil(GROUP_ROWS / rows),
@@ -84,8 +82,19 @@ static struct parallelism of_convolution(const struct kernel_use *use)
     double tiles = ceil((double)shape_pixels(use->out) / TILE_PIXELS);
     if (use->cost->phase != PASS_WEIGHT)
         return in_each_sample(tiles * written_blocks(use));
-    return text_starts_with(use->cost->kernel, "winograd-") ? over_weights(written_blocks(use))
-                                                            : in_each_sample(tiles);
+    if (text_starts_with(use->cost->kernel, "winograd-"))
+        return over_weights(blocks_of(use, use->in) * written_blocks(use));
+    return in_each_sample(tiles);
+}
+
+/* A task is a piece of one block of channels, but a global maximum reads its whole image. */
+static struct parallelism of_pooling(const struct kernel_use *use)
+{
+    const double piece_pixels = 64;
+    double pieces = ceil((double)shape_pixels(use->in) / piece_pixels);
+    if (use->cost->phase == PASS_FORWARD && unit_is(use->unit, "max_pool"))
+        pieces = MIN(pieces, (double)shape_pixels(use->out));
+    return if_large(use, pieces * blocks_of(use, use->in));
 }
 
 /* A task is one block of channels of a whole image. */
@@ -150,7 +159,8 @@ static const struct {
     struct parallelism (*find)(const struct kernel_use *use);
 } rules[] = {{"dense", of_dense},
              {"conv grouped_conv transposed_conv", of_convolution},
-             {"depthwise_conv max_pool average_pool", of_planes},
+             {"depthwise_conv", of_planes},
+             {"max_pool average_pool", of_pooling},
              {"batch_norm", of_batch_norm},
              {"attention attention_scores", of_attention},
              {"simple_rnn gru lstm", of_recurrence},
