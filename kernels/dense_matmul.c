@@ -1,5 +1,5 @@
 /* Dense layers in bfloat16 by oneDNN's matmul primitive, which has kernels for AMX. Reorders round
- * its two operands, and its result is float32. */
+ * its two operands. Its result is float32, and is added straight to a weight gradient. */
 #include "graph/ops/conv.h"
 #include "kernels/bias.h"
 #include "kernels/linear.h"
@@ -19,7 +19,7 @@ struct matmul {
 struct matmul_form {
     dnnl_dim_t m, depth, n;
     dnnl_format_tag_t a_order, b_order;
-    enum onednn_role b_role, c_role;
+    enum onednn_role b_role;
 };
 
 static struct matmul_form form_of(const struct kernel_spec *spec)
@@ -37,16 +37,14 @@ static struct matmul_form form_of(const struct kernel_spec *spec)
                                     .n = n,
                                     .a_order = dnnl_ba,
                                     .b_order = dnnl_ab,
-                                    .b_role = ONEDNN_READ,
-                                    .c_role = ONEDNN_GRADIENT};
+                                    .b_role = ONEDNN_READ};
     bool mirrored = transposed != (spec->pass == PASS_BACKWARD);
     return (struct matmul_form){.m = rows,
                                 .depth = depth,
                                 .n = n,
                                 .a_order = dnnl_ab,
                                 .b_order = mirrored ? dnnl_ba : dnnl_ab,
-                                .b_role = ONEDNN_WEIGHTS,
-                                .c_role = ONEDNN_WRITE};
+                                .b_role = ONEDNN_WEIGHTS};
 }
 
 static onednn_desc describe(dnnl_dim_t rows, dnnl_dim_t columns, dnnl_data_type_t type,
@@ -62,12 +60,14 @@ static dnnl_primitive_desc_t choose_primitive(const struct kernel_spec *spec,
                                               const_dnnl_memory_desc_t bias,
                                               const_dnnl_memory_desc_t c, bool relu)
 {
-    onednn_desc a = describe(form.m, form.depth, onednn_operand_type(spec), dnnl_ab);
+    onednn_desc a = describe(form.m, form.depth, onednn_operand_type(spec), form.a_order);
     onednn_desc b = describe(form.depth, form.n, onednn_operand_type(spec), dnnl_format_tag_any);
     const_dnnl_memory_desc_t weights = b;
     if (spec->largest && spec->pass != PASS_WEIGHT)
         weights = onednn_wanted(((const struct matmul *)spec->largest)->call, DNNL_ARG_WEIGHTS);
     dnnl_primitive_attr_t attributes = onednn_attributes(relu);
+    if (spec->pass == PASS_WEIGHT)
+        onednn_add_to_result(attributes);
     dnnl_primitive_desc_t primitive = NULL;
     dnnl_matmul_primitive_desc_create(&primitive, onednn_engine(), a, weights, bias, c, attributes);
     dnnl_primitive_attr_destroy(attributes);
@@ -96,7 +96,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     bool ok = !onednn_is_reference(traits) &&
               onednn_bind(call, DNNL_ARG_SRC, ONEDNN_READ, a, traits) &&
               onednn_bind(call, DNNL_ARG_WEIGHTS, form.b_role, b, traits) &&
-              onednn_bind(call, DNNL_ARG_DST, form.c_role, c, traits) &&
+              onednn_bind(call, DNNL_ARG_DST, ONEDNN_WRITE, c, traits) &&
               (!bias || onednn_bind(call, DNNL_ARG_BIAS, ONEDNN_READ, bias, traits));
     bias_reserve(spec, &traits->needs);
     dnnl_memory_desc_destroy(a);
@@ -128,18 +128,13 @@ static void backward(void *state, const struct kernel_call *call)
     onednn_run(call_of(state), (void *[]){call->dy, call->weights[0], call->in[0].dx}, call);
 }
 
-/* The bias comes first, since it uses the scratch in which the result then stays. */
 static void weight_gradient(void *state, const struct kernel_call *call)
 {
     const struct matmul *matmul = state;
     bias_gather(call, true, matmul->threads);
     struct linear linear = linear_describe(call, PASS_WEIGHT);
-    onednn_run(matmul->call, (void *[]){linear.in.values, linear.out.values, NULL}, call);
-}
-
-static void accumulate(void *state, const struct kernel_call *call)
-{
-    onednn_accumulate(call_of(state), call);
+    onednn_run(matmul->call, (void *[]){linear.in.values, linear.out.values, call->gradients[0]},
+               call);
 }
 
 static void prepare(void *state, const struct kernel_call *call)
@@ -153,7 +148,6 @@ const struct kernel dense_matmul_kernels[] = {
      .precision = PRECISION_BF16,
      .create = create,
      .run = {forward, backward, weight_gradient},
-     .accumulate = accumulate,
      .each_step = {prepare, prepare},
      .destroy = destroy},
     {0},

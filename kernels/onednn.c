@@ -90,6 +90,15 @@ dnnl_primitive_attr_t onednn_attributes(bool relu)
     return attributes;
 }
 
+void onednn_add_to_result(dnnl_primitive_attr_t attributes)
+{
+    dnnl_post_ops_t after = NULL;
+    dnnl_post_ops_create(&after);
+    dnnl_post_ops_append_sum(after, 1, 0, dnnl_data_type_undef);
+    dnnl_primitive_attr_set_post_ops(attributes, after);
+    dnnl_post_ops_destroy(after);
+}
+
 const_dnnl_memory_desc_t onednn_wanted(const struct onednn_call *call, int argument)
 {
     return dnnl_primitive_desc_query_md(call->descriptor, dnnl_query_exec_arg_md, argument);
@@ -139,13 +148,8 @@ static dnnl_primitive_t create_reorder(const_dnnl_memory_desc_t from, const_dnnl
 {
     dnnl_primitive_attr_t attributes = NULL;
     dnnl_primitive_attr_create(&attributes);
-    if (adds) {
-        dnnl_post_ops_t after = NULL;
-        dnnl_post_ops_create(&after);
-        dnnl_post_ops_append_sum(after, 1, 0, dnnl_data_type_undef);
-        dnnl_primitive_attr_set_post_ops(attributes, after);
-        dnnl_post_ops_destroy(after);
-    }
+    if (adds)
+        onednn_add_to_result(attributes);
     dnnl_primitive_desc_t descriptor = NULL;
     dnnl_primitive_t reorder = NULL;
     if (dnnl_reorder_primitive_desc_create(&descriptor, from, onednn_engine(), to, onednn_engine(),

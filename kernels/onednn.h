@@ -32,6 +32,7 @@ int onednn_layout(const struct shape *shape, int lanes);
 onednn_desc onednn_image(const struct geometry *geometry, const int sides[3], int samples,
                          int channels, int layout, dnnl_data_type_t type);
 dnnl_primitive_attr_t onednn_attributes(bool relu);
+void onednn_add_to_result(dnnl_primitive_attr_t attributes); /* in place of any ReLU */
 
 /* Takes over `descriptor`, and fills in the implementation. NULL if `descriptor` is. */
 struct onednn_call *onednn_create(dnnl_primitive_desc_t descriptor, struct kernel_traits *traits);
