@@ -9,6 +9,9 @@ In the data, four tokens in five follow from the token three places back, and th
 
 import argparse
 import math
+import sqlite3
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import hpf
@@ -18,6 +21,7 @@ from keras import layers
 
 TOKENS, VOCABULARY, BACK, NOISE = 24, 32, 3, 0.2
 WIDTH, HEADS, BLOCKS, BATCH = 32, 2, 2, 32
+BF16 = ["--precision", "bf16", "--kernels", "bf16"]
 
 
 def sentences(count: int, seed: int) -> tuple[Any, Any]:
@@ -48,7 +52,8 @@ def decoder() -> Any:
     return keras.Model(ids, layers.Dense(VOCABULARY)(layers.LayerNormalization()(x)))
 
 
-def final_loss(options: list[str], steps: int, seed: int) -> float:
+def train(options: list[str], steps: int, seed: int, database: Path) -> tuple[float, int]:
+    """The loss on other sentences, and how many units multiplied in bfloat16."""
     keras.utils.set_random_seed(seed)
     model = decoder()
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -60,9 +65,12 @@ def final_loss(options: list[str], steps: int, seed: int) -> float:
         validation_data=sentences(2048, seed + 1000),
         verbose=0,
         seed=seed,
+        database=database,
         tune_options=["--cores", "1", *options],
     )
-    return float(history.history["val_loss"][-1])
+    query = "SELECT sum(forward_kernel GLOB '*bf16') FROM plan_units WHERE plan_id = ?"
+    (units,) = sqlite3.connect(database).execute(query, [history.plan["plan_id"]]).fetchone()
+    return history.history["val_loss"][-1], units
 
 
 def main() -> None:
@@ -74,9 +82,13 @@ def main() -> None:
     args = parser.parse_args()
     print(f"Guessing has a loss of {math.log(VOCABULARY):.4f}, and the best is {least_loss():.4f}.")
     for seed in range(args.seeds):
-        exact = final_loss([], args.steps, seed)
-        rounded = final_loss(["--precision", "bf16", "--kernels", "bf16"], args.steps, seed)
-        print(f"Seed {seed}: float32 {exact:.4f}, bf16 {rounded:.4f}, {rounded / exact - 1:+.2%}")
+        with tempfile.TemporaryDirectory() as folder:
+            exact, _ = train([], args.steps, seed, Path(folder, "float32.db"))
+            rounded, units = train(BF16, args.steps, seed, Path(folder, "bf16.db"))
+        print(
+            f"Seed {seed}: {exact:.5f} in float32, and {rounded:.5f} with {units} units in bf16, "
+            f"which is {rounded / exact - 1:+.3%}."
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 #include "graph/rounding.h"
 
+#include "graph/ops/norm_stages.h"
+
 static bool multiplies(const struct unit *unit)
 {
     return text_has_word("dense conv grouped_conv depthwise_conv transposed_conv attention "
@@ -24,7 +26,7 @@ static bool passes_on(const struct unit *unit)
         "identity affine add multiply prelu sum extreme masked_average reshape "
         "broadcast permute slice concatenate split repeat_channels pad crop resize "
         "dropout alpha_dropout gaussian_dropout gaussian_noise batch_norm "
-        "sequence_batch_norm group_norm layer_norm max_pool average_pool "
+        "sequence_batch_norm normalize group_norm layer_norm max_pool average_pool "
         "adaptive_max_pool adaptive_average_pool",
         unit->op->name);
 }
@@ -40,9 +42,13 @@ static bool gives_activations(const struct graph *graph, const struct unit *unit
 /* Its outputs have been judged. */
 static bool tolerates(const struct unit *unit, int operand)
 {
-    if (multiplies(unit) && operand < unit->input_count)
+    if (multiplies(unit) && operand == unit->input_count)
+        return unit->outputs->may_round;
+    if (multiplies(unit) && unit_normalized_output(unit) != NO_OUTPUT)
+        return unit->outputs[unit_normalized_output(unit)].may_round;
+    if (multiplies(unit) || unit_is(unit, "moments"))
         return true;
-    bool tolerant = multiplies(unit) || passes_on(unit);
+    bool tolerant = passes_on(unit);
     for (int i = 0; i < unit->output_count; i++)
         tolerant &= unit->outputs[i].may_round;
     return tolerant;

@@ -1,6 +1,7 @@
 #include "planner/links.h"
 
 #include "base/numbers.h"
+#include "planner/node.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -154,10 +155,14 @@ struct message_cost links_message(const struct links *links, struct route route,
     return cost;
 }
 
-/* A thread converts at about the speed at which a message is copied within a host. */
+/* It waits for memory, in which it touches the values in both forms. */
 static double conversion_s(const struct links *links, struct rounded_message message)
 {
-    return message.roundable * links_s_per_byte(links, TIER_CACHE) / message.threads;
+    const struct machine *machine = links->machine;
+    double bytes_per_s = NODE_CORE_BYTES_PER_S;
+    if (machine->socket_bytes_per_s > 0)
+        bytes_per_s = fmin(bytes_per_s, machine->socket_bytes_per_s / machine->cores_per_socket);
+    return 1.5 * message.roundable / bytes_per_s / message.threads;
 }
 
 struct message_cost links_rounded_message(const struct links *links, struct route route,

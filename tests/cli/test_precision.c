@@ -80,7 +80,7 @@ static void messages_between_hosts_are_rounded_only_in_bf16(void **state)
     (void)state;
     for (int bf16 = 0; bf16 < 2; bf16++) {
         command_ok("hpf-tune \"$F/cnn.json\" -o far%d.db --machine stampede2 --nodes 2 --batch 512 "
-                   "--partitions 2 --replicas 1 --threads 48 --precision %s",
+                   "--partitions 2 --replicas 1 --threads 48 --cuts flatten --precision %s",
                    bf16, bf16 ? "bf16" : "float32");
         assert_near(
             query_number(bf16 ? "far1.db" : "far0.db", "SELECT max(sends_bf16) FROM plan_units"),

@@ -71,7 +71,9 @@ static void a_table_of_bandwidths_is_followed(void **state)
 static void rounding_pays_where_the_network_is_slower_than_converting(void **state)
 {
     (void)state;
-    struct links links = links_create(&machine, costs, COUNT_OF(costs));
+    struct machine described = machine;
+    described.socket_bytes_per_s = 12e9;
+    struct links links = links_create(&described, costs, COUNT_OF(costs));
     struct route far = {.uses[TIER_NETWORK] = true, .crowding = 1};
     struct route near = {.uses[TIER_CACHE] = true, .crowding = 1};
     struct rounded_message message = {.bytes = 1e6, .roundable = 8e5, .threads = 1};
