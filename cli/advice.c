@@ -75,7 +75,8 @@ static const struct advice {
     {"too_few_cores", "tune again here, or pass --oversubscribe to run it slowly"},
     {"too_few_hosts", "run it in a job (--sbatch writes one) or with a --hostfile that has them, "
                       "or tune again here"},
-    {"too_large_for_rank", "make that layer or the --input-shape smaller"},
+    {"too_large_for_rank", "plan for more --nodes or --splits, so that ranks share that layer, or "
+                           "make it or the --input-shape smaller"},
     {"too_little_memory", "tune again here, or pass --oversubscribe to try"},
     {"too_many_chunks", "use fewer --partitions"},
     {"unknown_input_shape", "give them with --input-shape, such as 224,224,3"},

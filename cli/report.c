@@ -5,8 +5,15 @@
 void report_add_layout(struct text_table *table, const struct layout *layout)
 {
     table_add(table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
+    table_add(table, "%d", layout_splits(layout));
     table_add(table, "%d", layout->micro_batches);
     table_add(table, "%s", layout->schedule);
+}
+
+void report_print_layouts(struct text_table *table, const char *alignment)
+{
+    table_omit_column(table, "splits", "1");
+    table_print(table, alignment);
 }
 
 json_t *report_plan_json(const struct plan *plan)

@@ -6,8 +6,11 @@
 #include "schedule/plan.h"
 
 /* The heading of the cells that report_add_layout adds. */
-#define REPORT_LAYOUT_HEADING "P x R x T|depth|schedule"
+#define REPORT_LAYOUT_HEADING "P x R x T|splits|depth|schedule"
 void report_add_layout(struct text_table *table, const struct layout *layout);
+
+/* As table_print. The column of splits shows only if some plan has them. */
+void report_print_layouts(struct text_table *table, const char *alignment);
 
 /* The keys that every object about a plan has. */
 json_t *report_plan_json(const struct plan *plan);

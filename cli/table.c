@@ -28,6 +28,17 @@ void table_add(struct text_table *table, const char *format, ...)
     *APPEND(table->cells, table->count) = printable_text(cell);
 }
 
+void table_omit_column(struct text_table *table, const char *name, const char *usual)
+{
+    for (int column = 0; column < table->columns; column++) {
+        bool omits = text_equal(table->cells[column], name);
+        for (int i = column + table->columns; omits && i < table->count; i += table->columns)
+            omits = text_equal(table->cells[i], usual);
+        if (omits)
+            table->omitted = table->cells[column];
+    }
+}
+
 /* In UTF-8 characters. */
 static int width_of(const char *text)
 {
@@ -47,16 +58,19 @@ void table_print(struct text_table *table, const char *alignment)
         int column = i % table->columns;
         int padding = widths[column] - width_of(table->cells[i]);
         bool right = alignment[column] == 'r';
-        owed += right ? padding : 0;
-        if (*table->cells[i]) {
-            printf("%*s%s", owed, "", table->cells[i]);
-            owed = 0;
+        if (table->cells[column] != table->omitted) {
+            owed += right ? padding : 0;
+            if (*table->cells[i]) {
+                printf("%*s%s", owed, "", table->cells[i]);
+                owed = 0;
+            }
+            owed += 2 + (right ? 0 : padding);
         }
-        owed += 2 + (right ? 0 : padding);
         if (column + 1 == table->columns)
             owed = printf("\n") - 1;
-        free(table->cells[i]);
     }
+    for (int i = 0; i < table->count; i++)
+        free(table->cells[i]);
     free(widths);
     free(table->cells);
     *table = (struct text_table){0};

@@ -87,8 +87,10 @@ JOIN run AS other ON other.id = baseline_run_id
 JOIN plan AS own_plan ON own_plan.id = own.plan_id
 JOIN plan AS other_plan ON other_plan.id = other.plan_id;
 
+-- Splits are numbered in the order of their ranks.
 CREATE VIEW ranks AS
-SELECT run_id, rank, partition, replica, host, cpus, peak_bytes, nullif(probe_s, 0) AS probe_s
+SELECT run_id, rank, partition, replica, host, cpus, peak_bytes, nullif(probe_s, 0) AS probe_s,
+       row_number() OVER (PARTITION BY run_id, partition, replica ORDER BY rank) - 1 AS split
 FROM run_rank;
 
 CREATE VIEW steps AS SELECT run_id, position AS step, seconds FROM run_step;

@@ -44,7 +44,8 @@ def query(database: Path, sql: str, *parameters: object) -> list[Any]:
 def layout(plan: Record) -> str:
     shape = "x".join(str(plan[key]) for key in ("partitions", "replicas", "threads"))
     recompute = "" if plan["recompute"] == "none" else ", recomputed"
-    return f"{shape}, {plan['schedule']} of {plan['micro_batches']}{recompute}"
+    splits = f", {plan['splits']} splits" if plan.get("splits", 1) > 1 else ""
+    return f"{shape}{splits}, {plan['schedule']} of {plan['micro_batches']}{recompute}"
 
 
 def print_row(row: Sequence[object]) -> None:

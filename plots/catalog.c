@@ -22,7 +22,7 @@
       "plans for two batch sizes on the same cores: hpf-tune MODEL --batch 32,64,128")             \
     X(depth, "throughput against pipeline depth",                                                  \
       "one pipeline at two depths: hpf-tune MODEL --partitions 2 --micro-batches 1,2,4,8")   \
-    X(layouts, "throughput by partitions and replicas, as a heat map",                             \
+    X(layouts, "throughput by partitions, splits and replicas, as a heat map",                     \
       "plans with two layouts at one batch: hpf-tune MODEL, on two cores or more")                 \
     X(prediction, "predicted against measured step time",                                          \
       "a benchmark that is not oversubscribed: hpf-run PLAN.db --all")                             \
@@ -49,6 +49,7 @@
     X(setup, sql) X(gather, sql) X(pool, sql) X(finish, sql) X(slice, sql) X(strategies, sql)      \
     X(points, sql) X(scaling, sql) X(speedups, sql) X(plan, sql) X(trace, sql) X(events, sql)      \
     X(lanes, sql) X(units, sql) X(epochs, sql) X(counts, sql) X(answer, sql)                       \
+    X(splits, sql) X(split_column, sql)                                                            \
     X(style, gp) X(frame, gp) X(axes, gp) X(curves, gp) X(lanes, gp)
 
 #define EMBED_FIGURE(name, about, needs)                                                           \

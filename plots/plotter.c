@@ -30,11 +30,15 @@ static void add_signatures(struct database *db, struct database *file, int64_t p
     struct graph graph = {0};
     struct error err;
     load_search(file, find_search_of(file, plan_id), &search);
-    if (database_check(file, &err))
-        load_model(file, find_model_of(file, plan_id), &search.recipe, &graph);
+    struct grid timed =
+        worksheet_query(db, "SELECT timed_graph_id FROM design JOIN source USING (plan_id) "
+                            "WHERE source = 1 AND source.id = 1");
+    if (timed.rows && database_check(file, &err))
+        load_model(file, (int64_t)timed.cells->number, &search.recipe, &graph);
     for (int kind = 0; kind < graph.kind_count; kind++)
         worksheet_insert(db, "INSERT INTO signature SELECT count(*), ? FROM signature",
                          (const char *[]){graph.kinds[kind].signature}, 1);
+    grid_free(&timed);
     graph_free(&graph);
     free(search.links);
 }
@@ -137,7 +141,7 @@ static struct grid select_shown(struct database *db)
 {
     struct grid query = worksheet_query(
         db, "SELECT 'SELECT ' || group_concat(printf('\"%w\"', name)) || ' FROM shown' "
-            "FROM pragma_table_info('shown') WHERE name NOT GLOB '_*'");
+            "FROM pragma_table_info('shown') WHERE name NOT GLOB '_*' AND name NOT IN omitted");
     struct grid rows = worksheet_query(db, query.rows ? query.cells->text : "");
     grid_free(&query);
     return rows;

@@ -168,7 +168,7 @@ static void report_all(void *as_json, const struct all_row *rows, int count)
     }
     printf("Step times on synthetic data, from each plan's median run. The speedup is over one "
            "core at that batch.\n");
-    table_print(&table, "rlrlrrrrrrrrl");
+    report_print_layouts(&table, "rlrrlrrrrrrrrl");
 }
 
 static void add_change(struct text_table *table, const char *name, struct phrase before,
@@ -246,7 +246,7 @@ static void report_benchmark(const struct measurement *candidates, int count,
     printf("Step times at batch %d on synthetic data. The speedup is plan %" PRId64
            "'s over that row.\n",
            batch, candidates->plan.id);
-    table_print(&table, "lrlrlrrrrrl");
+    report_print_layouts(&table, "lrlrrlrrrrrl");
 }
 
 static void on_benchmarked(void *as_json, const struct benchmark_result *result)

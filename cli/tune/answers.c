@@ -73,7 +73,7 @@ static void print_plans(const struct study_row *rows, int count)
         table_add(&table, "%s", text_bytes((double)row->peak_bytes).text);
     }
     printf("Simulated plans %s:\n", report_legend);
-    table_print(&table, "rrrrllrlrrr");
+    report_print_layouts(&table, "rrrrllrrlrrr");
 }
 
 static int amount_of(const struct study_row *row)

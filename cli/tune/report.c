@@ -44,7 +44,7 @@ static void print_candidates(const struct search *search, const struct search_re
         add_roles(&table, result, i);
     }
     printf("Simulated plans %s:\n", report_legend);
-    table_print(&table, "rllrllrrrl");
+    report_print_layouts(&table, "rllrrllrrrl");
 }
 
 static void add_layers(struct text_table *table, const struct graph *graph, const struct plan *plan,
@@ -89,6 +89,9 @@ static void print_partitions(const struct graph *graph, const struct plan *plan)
     table_print(&times, "rrrrrrl");
     printf("\n");
     table_print(&sizes, "rrrrrrr");
+    if (plan->layout.splits > 1)
+        printf("A row is one of its partition's %d splits. Their exchanges count as allreduce.\n",
+               plan->layout.splits);
 }
 
 void report_extrapolations(const char *names)

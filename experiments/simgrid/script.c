@@ -186,9 +186,11 @@ static bool write_plan(struct database *db, int64_t id, const char *folder, stru
     struct graph graph = {0};
     struct plan plan = {0};
     load_search(db, find_search_of(db, id), &search);
-    load_model(db, search.model_id, &search.recipe, &graph);
+    load_model(db, find_model_of(db, id), &search.recipe, &graph);
     load_plan(db, id, &graph, &plan);
-    bool ok = database_check(db, err);
+    bool ok =
+        database_check(db, err) &&
+        (plan.layout.splits == 1 || error_input(err, "a plan with splits cannot be replayed"));
     if (ok) {
         struct plan_tables tables = plan_tables_create(&graph, &search.recipe, &plan);
         struct script script = {

@@ -1,7 +1,7 @@
 stats data using 'speedup_high' name 'high' nooutput
 x_label = 'partitions × replicas × threads'
 y_label = 'speedup over the baseline (×)'
-bottom = 34
+bottom = 34 + 9 * names_splits
 load 'frame.gp'
 set xrange [0.45:bar_label_count + 0.55]
 set yrange [0:1.14 * high_max]
@@ -10,6 +10,7 @@ unset xtics
 do for [i = 1:bar_label_count] {
     set label bar_label[i] at first i, screen y_at(floor_y - 8) center
     set label bar_layout[i] at first i, screen y_at(floor_y - 17) center
+    set label bar_splits[i] at first i, screen y_at(floor_y - 26) center
 }
 half = series_count > 1 ? 0.19 : 0.28
 at(i) = column('position') + (series_count > 1 ? 0.42 * (i - 1.5) : 0)

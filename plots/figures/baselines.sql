@@ -9,7 +9,7 @@ WITH role(place, label, plan_id) AS (
     FROM baselines JOIN focus USING (search_id) WHERE baseline != 'one core' AND cores > 1
     UNION ALL
     SELECT 4, 'plan ' || plan_id, plan_id FROM focus WHERE cores > 1)
-SELECT role.place, label, id, layout, plan_id, measured, measured_per_s, simulated_per_s
+SELECT role.place, label, id, layout, splits, plan_id, measured, measured_per_s, simulated_per_s
 FROM role JOIN rated USING (plan_id) WHERE source = 1;
 
 -- The one that the user named, or else the first that was measured.
@@ -28,7 +28,8 @@ WITH bars AS (
 SELECT dense_rank() OVER (ORDER BY evidence DESC) AS series,
        dense_rank() OVER (ORDER BY place) AS position, batch / step_s / base_per_s AS speedup,
        batch / slow_s / base_per_s AS speedup_low, batch / fast_s / base_per_s AS speedup_high,
-       evidence, step_s, label, layout, plan_id, runs, run_ids, hpf_version, id AS _design
+       evidence, step_s, label, layout, plan_id, runs, run_ids, hpf_version, splits,
+       id AS _design
 FROM bars WHERE base_per_s IS NOT NULL AND EXISTS (SELECT 1 FROM bar WHERE place = 4)
 ORDER BY series, position;
 
@@ -48,4 +49,7 @@ SELECT 'setting', printf('Strong scaling, batch %d; plan %d uses %s. Baseline: %
 FROM focus, base;
 INSERT INTO caption SELECT * FROM bars_note;
 
-SELECT label AS "bar_label[]", layout AS "bar_layout[]" FROM shown GROUP BY position;
+SELECT label AS "bar_label[]", layout AS "bar_layout[]",
+       iif(splits > 1, splits || ' splits', '') AS "bar_splits[]"
+FROM shown GROUP BY position;
+SELECT max(splits) > 1 AS names_splits FROM shown;

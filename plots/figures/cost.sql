@@ -10,7 +10,7 @@ SELECT 1 AS series, hosts AS nodes, cores, node_hours,
        predicted_training_s * predicted_low_s / predicted_step_s AS training_s_low,
        predicted_training_s * predicted_high_s / predicted_step_s AS training_s_high,
        100 * efficiency AS efficiency_percent, recommended, limited_by, 'simulated' AS evidence,
-       plan_id
+       plan_id, splits
 FROM fastest WHERE rank = 1 ORDER BY amount;
 
 INSERT INTO legend VALUES (1, 'best plan (simulated)', '#0072b2', 7, 'dashed', 'open'),

@@ -2,7 +2,7 @@
 INSERT INTO offer (design, x, slice, series, label)
 WITH pipelines AS (
     SELECT *, printf('%s %d %s', subject, batch, allocation) AS slice,
-           layout || ' ' || schedule AS series
+           layout || ' ' || schedule || split_words AS series
     FROM rated WHERE partitions > 1),
 varied AS (
     SELECT source, slice, series,

@@ -10,7 +10,7 @@ runs AS (
     SELECT min(unit) AS first_unit, count(*) AS units, avg(forward_s) AS forward_s,
            avg(input_gradient_s) AS input_gradient_s, avg(weight_gradient_s) AS weight_gradient_s,
            chunk, partition, plan_id, layer AS first_layer,
-           iif(op = 'loss', '(loss)', layer) AS _name
+           iif(op = 'loss' OR op GLOB 'slab_*', '(' || replace(op, '_', ' ') || ')', layer) AS _name
     FROM sized GROUP BY chunk, offset_ * ((length_ + most - 1) / most) / length_)
 SELECT * FROM runs ORDER BY first_unit;
 

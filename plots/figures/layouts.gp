@@ -1,5 +1,4 @@
 stats data using 'samples_per_s' name 'speed' nooutput
-x_label = 'partitions'
 y_label = 'replicas'
 left = left + (replicas[replicas_count] < 1e4 ? 0 : 4)
 plot_height = replicas_count * greater(names_nodes ? 18 : 12, lesser(30, 120.0 / replicas_count))
@@ -10,7 +9,7 @@ set tics scale 0
 unset grid
 set xtics ('' 1)
 set ytics ('' 1)
-set for [i = 1:partitions_count] xtics add (sprintf('%d', partitions[i]) i)
+set for [i = 1:partitions_count] xtics add (partitions[i] i)
 set for [i = 1:replicas_count] ytics add (sprintf('%d', replicas[i]) i)
 
 # From pale to dark, so that it reads the same in grey.

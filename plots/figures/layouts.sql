@@ -1,6 +1,7 @@
--- The best plan for each number of partitions and replicas, at one batch.
+-- The best plan for each number of partitions, splits and replicas, at one batch.
 INSERT INTO offer (design, x, slice)
-SELECT id, partitions || ' ' || replicas, subject || batch FROM design WHERE source = 1;
+SELECT id, printf('%d %d %d', partitions, splits, replicas), subject || batch FROM design
+WHERE source = 1;
 .read slice.sql
 
 CREATE TABLE cell AS
@@ -15,19 +16,20 @@ WHERE rank = 1;
 -- Each cell must have room for its number, so the slowest columns and rows may have to go. Those
 -- of the searches' choices go last.
 CREATE TABLE shown AS
-WITH wide AS (SELECT partitions FROM cell GROUP BY 1
+WITH wide AS (SELECT partitions, splits FROM cell GROUP BY 1, 2
               ORDER BY max(has_choice) DESC, max(merit) DESC
-              LIMIT (SELECT CAST((width - 40) / 22 AS INTEGER) FROM option)),
-tall AS (SELECT replicas FROM cell WHERE partitions IN wide GROUP BY 1
+              LIMIT (SELECT CAST((width - 40) / iif(max(splits) < 1000, 22, 27) AS INTEGER)
+                     FROM option, cell)),
+tall AS (SELECT replicas FROM cell WHERE (partitions, splits) IN wide GROUP BY 1
          ORDER BY max(has_choice) DESC, max(merit) DESC
          LIMIT (SELECT iif(max(used_nodes) > 1, 10, 16) FROM cell))
-SELECT dense_rank() OVER (ORDER BY partitions) AS "column",
+SELECT dense_rank() OVER (ORDER BY splits, partitions) AS "column",
        dense_rank() OVER (ORDER BY replicas) AS row,
        partitions, replicas, batch / step_s AS samples_per_s, evidence, threads, micro_batches,
        schedule, batch, plan_id, runs, run_ids, outcome.hpf_version, used_nodes AS nodes,
-       id AS _design
+       splits, id AS _design
 FROM cell JOIN (SELECT design AS id, * FROM outcome) AS outcome USING (id, evidence)
-WHERE partitions IN wide AND replicas IN tall AND (SELECT count(*) FROM cell) > 1
+WHERE (partitions, splits) IN wide AND replicas IN tall AND (SELECT count(*) FROM cell) > 1
 ORDER BY 1, 2;
 
 INSERT INTO citation SELECT _design, evidence FROM shown;
@@ -48,6 +50,9 @@ SELECT 'note', CASE WHEN max(evidence) = 'measured' THEN 'Measured.'
                           (SELECT count(*) FROM cell) - count(*)), '')
 FROM shown;
 
-SELECT DISTINCT partitions AS "partitions[]" FROM shown ORDER BY 1;
+SELECT partitions || iif((SELECT max(splits) FROM shown) > 1, '×' || splits, '') AS "partitions[]"
+FROM shown GROUP BY "column";
 SELECT DISTINCT replicas AS "replicas[]" FROM shown ORDER BY 1;
-SELECT max(nodes) > 1 AS names_nodes FROM shown;
+SELECT max(nodes) > 1 AS names_nodes,
+       iif(max(splits) > 1, 'partitions × splits', 'partitions') AS x_label
+FROM shown;

@@ -32,3 +32,6 @@ SELECT evidence, iif(evidence = 'measured', 'Measured', 'Simulated') || ': at mo
                      digits(max("end") / 1073741824.0) || ' GiB') AS title
 FROM box GROUP BY evidence;
 .read lanes.sql
+INSERT INTO caption
+SELECT 'note', printf('A bar is one rank, of its partition''s %d splits.', splits) FROM focus
+WHERE splits > 1;

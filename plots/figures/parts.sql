@@ -24,13 +24,16 @@ SELECT series, position, used_nodes AS nodes, used_cores AS cores, part, seconds
        100 * seconds / predicted_step_s AS percent,
        100 * total(seconds) OVER (PARTITION BY position ORDER BY series) / predicted_step_s
            AS end_percent,
-       predicted_step_s AS step_s, partitions, replicas, threads, 'simulated' AS evidence, plan_id
+       predicted_step_s AS step_s, partitions, replicas, threads, 'simulated' AS evidence, plan_id,
+       splits
 FROM share ORDER BY position, series;
 
 INSERT INTO citation SELECT id, 'simulated' FROM bar;
 INSERT INTO legend (series, label, colour, mark) SELECT rowid, label, colour, 'box' FROM step_part;
 INSERT INTO caption SELECT * FROM workloads
 UNION ALL SELECT 'note', 'Bars are means over the best plan''s partitions, under its step time.'
+UNION ALL SELECT DISTINCT 'note', 'Allreduce includes the exchanges among splits.' FROM bar
+          WHERE splits > 1
 UNION ALL SELECT * FROM unused_note;
 
 SELECT axis AS x_label FROM axis;

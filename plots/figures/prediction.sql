@@ -11,7 +11,7 @@ SELECT dense_rank() OVER (ORDER BY style) AS series, style AS _style, id AS _des
        predicted_step_s, step_s AS measured_step_s, fast_s AS measured_step_s_low,
        slow_s AS measured_step_s_high, 100 * (predicted_step_s / step_s - 1) AS error_percent,
        cores, nodes, batch, partitions, replicas, threads, micro_batches, schedule, plan_id, runs,
-       run_ids, version AS hpf_version, label, model
+       run_ids, version AS hpf_version, label, model, splits
 FROM timed ORDER BY series, predicted_step_s;
 
 INSERT INTO citation

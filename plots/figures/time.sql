@@ -11,12 +11,13 @@ WITH sums AS (
     SELECT evidence, run_id, partition,
            total(end_s - start_s) FILTER (WHERE action GLOB '*ward' OR action GLOB '*gradient'),
            total(end_s - start_s) FILTER (WHERE action IN ('send', 'post_receive')),
-           total(end_s - start_s) FILTER (WHERE action IN ('reduce', 'gather') AND replicas > 1),
+           total(end_s - start_s) FILTER (WHERE action IN ('reduce', 'gather') AND members > 1),
            total(end_s - start_s)
                FILTER (WHERE action IN ('update', 'start_collective')
-                          OR action = 'reduce' AND replicas = 1),
+                          OR action = 'reduce' AND members = 1),
            step_s - total(end_s - start_s) FILTER (WHERE action NOT GLOB 'wait_*')
-    FROM event JOIN panel USING (evidence, run_id), (SELECT replicas FROM focus) GROUP BY partition)
+    FROM event JOIN panel USING (evidence, run_id), (SELECT replicas * splits AS members FROM focus)
+    GROUP BY partition)
 SELECT evidence, run_id, partition, name AS part, part.rowid AS place,
        CASE name WHEN 'compute' THEN compute_s WHEN 'transfer' THEN transfer_s
                  WHEN 'allreduce' THEN allreduce_s WHEN 'update' THEN update_s ELSE bubble_s END
@@ -31,3 +32,7 @@ FROM share WHERE seconds > 0 WINDOW stack AS (PARTITION BY evidence, partition O
 INSERT INTO caption
 SELECT 'note', 'Measured idle time includes waits for messages that are under way.'
 FROM traced, focus WHERE partitions > 1;
+INSERT INTO caption
+SELECT 'note', 'Exchanges among splits count as allreduce' ||
+               iif(EXISTS (SELECT 1 FROM traced), ' if simulated, and as compute if measured.', '.')
+FROM focus WHERE splits > 1;

@@ -18,4 +18,7 @@ WHERE action NOT IN ('send', 'reduce') AND end_s > start_s
 .read lanes.sql
 ALTER TABLE shown RENAME start TO start_s;
 ALTER TABLE shown RENAME "end" TO end_s;
-INSERT INTO caption VALUES ('note', 'One replica. Gaps are waits.');
+INSERT INTO caption
+SELECT 'note', iif(splits > 1, 'One split of one replica. Its passes include its exchanges.',
+                   'One replica.') || ' Gaps are waits.'
+FROM focus;

@@ -8,7 +8,7 @@ WITH asked AS (
     ORDER BY max(every_answer.search_id = focus.search_id) AND plan_was_named DESC,
              count(DISTINCT allowed_cores) > 1 DESC, max(every_answer.search_id) DESC
     LIMIT 1)
-SELECT every_answer.*, id AS design, layout, workload, predicted_low_s, predicted_high_s,
+SELECT every_answer.*, id AS design, layout, splits, workload, predicted_low_s, predicted_high_s,
        iif(counted_in = 'nodes', hosts, used_cores) AS amount
 FROM every_answer JOIN asked USING (study_id, given_batch) JOIN rated USING (plan_id)
 WHERE source = 1 ORDER BY allowed_cores, plan_id;

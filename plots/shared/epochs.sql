@@ -36,16 +36,17 @@ CREATE TABLE named_curve AS
 WITH variety AS (
     SELECT count(*) AS curves, count(DISTINCT batch) > 1 AS batches,
            count(DISTINCT seed) > 1 AS seeds,
-           count(DISTINCT printf('%d %s %d %d', source, layout, batch, seed)) < count(*) AS alike
+           count(DISTINCT printf('%d %s %d %d %d', source, layout, splits, batch, seed))
+               < count(*) AS alike
     FROM curve)
 SELECT curve.*, curves, row_number() OVER (ORDER BY first) AS style,
-       prefix || layout || iif(batches, ', batch ' || batch, '') ||
+       prefix || layout || split_words || iif(batches, ', batch ' || batch, '') ||
        iif(seeds, ', seed ' || seed, '') || iif(alike, ', run ' || run_id, '') AS label
 FROM curve JOIN prefix USING (source), variety;
 
 CREATE TABLE shown AS
 SELECT dense_rank() OVER (ORDER BY first, part) AS series, epoch, value, split, trial.run_id,
-       trial.plan_id, batch, partitions, replicas, threads, trial.hpf_version, label,
+       trial.plan_id, batch, partitions, replicas, threads, trial.hpf_version, label, splits,
        trial AS _trial, trial.design AS _design, part AS _part, curves AS _curves,
        iif(curves = 1, part, style) AS _style
 FROM progress JOIN named_curve USING (first) JOIN trial ON trial.id = trial
@@ -58,9 +59,10 @@ SELECT DISTINCT series, iif(_curves = 1, '', label || ', ') || split, colour, sh
 FROM shown JOIN palette ON style = _style;
 
 INSERT INTO caption
-SELECT 'setting', printf('Measured at batch %s. %s partitions × replicas × threads.',
+SELECT 'setting', printf('Measured at batch %s. %s partitions × replicas × threads%s.',
                          replace(group_concat(DISTINCT batch), ',', ', '),
-                         iif(count(*) = 1, layout, 'Series are'))
+                         iif(count(*) = 1, layout, 'Series are'),
+                         iif(count(*) = 1, split_words, ''))
 FROM curve;
 
 SELECT count(*) AS curves FROM legend;

@@ -72,7 +72,7 @@ SELECT dense_rank() OVER (ORDER BY raw.source IS NULL, raw.source, style, name, 
        raw.batch, raw.micro_batches, samples_per_s, low AS samples_per_s_low,
        high AS samples_per_s_high, step_s, partitions, replicas, threads, schedule, plan_id, runs,
        disturbed AS disturbed_runs, run_ids, raw.hpf_version, label,
-       design.cores AS allowed_cores, design.nodes AS allowed_nodes
+       design.cores AS allowed_cores, design.nodes AS allowed_nodes, splits
 FROM raw_point AS raw LEFT JOIN design ON id = design
 ORDER BY series, x;
 
@@ -99,6 +99,9 @@ SELECT series, CASE WHEN evidence = 'measured' THEN 'bars'
 FROM point GROUP BY series;
 INSERT INTO caption SELECT DISTINCT 'note', 'Shaded: the prediction''s interval.' FROM interval
 WHERE look = 'band';
+INSERT INTO caption
+SELECT 'note', printf('Up to %d splits share a sample.', max(splits)) FROM point
+GROUP BY NULL HAVING max(splits) > 1;
 
 SELECT (SELECT count(*) FROM legend) AS curves;
 SELECT look AS "interval[]" FROM interval ORDER BY series;

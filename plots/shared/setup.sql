@@ -8,7 +8,7 @@ CREATE TABLE source (id INTEGER PRIMARY KEY, path, label, stem, long_stem, plan_
 CREATE TABLE peer (name, cores INTEGER, nodes INTEGER, batch INTEGER, micro_batches INTEGER,
                    samples_per_s REAL);
 CREATE TABLE peer_file (name, path);
-CREATE TABLE signature (kind INTEGER PRIMARY KEY, text); -- of the first database's plan
+CREATE TABLE signature (kind INTEGER PRIMARY KEY, text); -- of the first plan's timed graph
 
 -- A query makes the table `shown`, which becomes the CSV file, less the columns that begin with
 -- '_'. It has no rows if the figure cannot be drawn. Each SELECT gives variables to the drawing:
@@ -22,6 +22,7 @@ CREATE TABLE legend (
 -- The plans that the numbers come from, with a run, NULL for the plan's simulation, or 0 for
 -- neither.
 CREATE TABLE cited (design, trial);
+CREATE TABLE omitted (name); -- columns of `shown` that this time say nothing
 CREATE TABLE warning (text);
 CREATE TABLE mistake (text); -- in the options
 
@@ -63,6 +64,8 @@ CREATE TEMP VIEW attached AS SELECT min(id) AS source, min(id) << 32 AS base FRO
 
 CREATE TEMP VIEW attached_design AS
 SELECT base + plan.id AS id, source, plan.id AS plan_id, plan.search_id, base + twins.first AS twin,
+       study_id AS first_search_id, graph_id, norm_replicas,
+       iif(instr(' ' || extrapolations || ' ', ' splits '), model_id, graph_id) AS timed_graph_id,
        model.name AS model, model.digest,
        coalesce(nullif(machine.name, ''),
                 trim(replace(replace(replace(replace(
@@ -82,15 +85,16 @@ SELECT base + plan.id AS id, source, plan.id AS plan_id, plan.search_id, base + 
        scaling, search.strategy AS searched, search.cores, search.hosts AS nodes,
        printf('%d core%s', search.cores, iif(search.cores = 1, '', 's')) ||
            iif(search.hosts > 1, printf(' on %d nodes', search.hosts), '') AS allocation,
-       printf('%d core%s', partitions * replicas * threads,
-              iif(partitions * replicas * threads = 1, '', 's')) ||
+       printf('%d core%s', partitions * replicas * plan.splits * threads,
+              iif(partitions * replicas * plan.splits * threads = 1, '', 's')) ||
            iif(plan.hosts > 1, printf(' on %d nodes', plan.hosts), '') AS occupation,
        place, plan.id IS default_plan_id AS is_default,
        (SELECT group_concat(name, ', ') FROM baseline WHERE plan_id = plan.id) AS roles,
        plan.strategy, partitions, replicas, threads, micro_batches, schedule, recompute, sharded,
-       partitions || '×' || replicas || '×' || threads AS layout,
-       partitions * replicas * threads AS used_cores, plan.hosts AS used_nodes, oversubscribed,
-       predicted_step_s, predicted_low_s, predicted_high_s, predicted_peak_bytes,
+       partitions || '×' || replicas || '×' || threads AS layout, plan.splits,
+       iif(plan.splits > 1, printf(', %d splits', plan.splits), '') AS split_words,
+       partitions * replicas * plan.splits * threads AS used_cores, plan.hosts AS used_nodes,
+       oversubscribed, predicted_step_s, predicted_low_s, predicted_high_s, predicted_peak_bytes,
        profile.hpf_version, search.command
 FROM attached, plan
 JOIN (SELECT plan_id, min(other_id) AS first FROM equal_plan GROUP BY plan_id) AS twins

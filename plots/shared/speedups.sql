@@ -22,11 +22,11 @@ SELECT name, source, design, measured_per_s, simulated_per_s,
                        iif(used_nodes > 1, used_nodes, used_cores / node_cores))) AS x,
        CASE WHEN used_cores = 1 THEN '1 core'
             WHEN x IS NOT NULL THEN printf('%s %s%s', x, rtrim(axis, 's'), iif(x = 1, '', 's'))
-            WHEN partitions * replicas = 1 THEN printf('1 process on %d cores', used_cores)
+            WHEN partitions * replicas * splits = 1 THEN printf('1 process on %d cores', used_cores)
             ELSE printf('plan %d on %d cores', plan_id, used_cores) END ||
            iif(strategy = 'sequential', '', ', ' || (SELECT label FROM strategy
                                                      WHERE strategy.name = rated.strategy)) ||
-           iif(scaling = 'strong', '', printf(', batch %d', batch)) AS text,
+           split_words || iif(scaling = 'strong', '', printf(', batch %d', batch)) AS text,
        prefix,
        row_number() OVER (PARTITION BY name, source ORDER BY
            measured AND (x IS NULL OR (SELECT count(DISTINCT _x) FROM point

@@ -25,6 +25,9 @@ DELETE FROM offer WHERE rowid IN (
     WHERE better.place < worse.place AND better.used_cores > worse.used_cores
         AND better.stands_at IS worse.stands_at AND NOT better.measured);
 
+UPDATE offer SET (label, style) = (SELECT label, style FROM strategy WHERE name = series);
+.read splits.sql
+
 -- In an overlay each database shows only what it was asked for. Alone, the choices are the upper
 -- edge of the other series, and are drawn only if they change strategy.
 CREATE TABLE unwanted AS
@@ -37,13 +40,13 @@ needless AS (
     SELECT offer.rowid FROM offer
     WHERE iif((SELECT count(*) FROM source) > 1, derived,
               series = 'auto' AND (SELECT count(DISTINCT strategy) FROM winners) < 2
-                  AND NOT EXISTS (SELECT 1 FROM offered WHERE searched != 'auto' AND own)))
+                  AND NOT EXISTS (SELECT 1 FROM offered WHERE searched != 'auto' AND own)
+                  AND NOT EXISTS (SELECT 1 FROM contrast)))
 SELECT offer.rowid AS offer FROM offer, option
 WHERE iif(strategies IS NULL, offer.rowid IN needless,
-          NOT instr(',' || strategies || ',', ',' || series || ','));
+          NOT instr(',' || strategies || ',', ',' || replace(series, 'unsplit', 'auto') || ','));
 
 CREATE TABLE start AS
 SELECT DISTINCT design, x, slice, own FROM offered JOIN design ON id = design WHERE used_cores = 1
 AND (design.cores = 1 OR NOT own);
 DELETE FROM offer WHERE rowid IN unwanted;
-UPDATE offer SET (label, style) = (SELECT label, style FROM strategy WHERE name = series);

@@ -20,5 +20,6 @@ ORDER BY partition;
 INSERT INTO cited SELECT id, NULL FROM focus;
 INSERT INTO caption
 SELECT 'setting', 'Simulated; times are milliseconds of one step.' ||
+                  iif(splits > 1, ' A row is one split, whose exchanges count as allreduce.', '') ||
                   iif(oversubscribed, ' The plan is oversubscribed, so they are not its speed.', '')
 FROM focus;

@@ -16,8 +16,8 @@ items(item, value) AS (
                                         iif(precision = 'float32', '', ', ' || precision), loss,
                                         optimizer)
               FROM own
-    UNION ALL SELECT 'layout', printf('%s: %s partitions × replicas × threads%s%s', strategy,
-                                      layout, iif(sharded, ', sharded', ''),
+    UNION ALL SELECT 'layout', printf('%s: %s partitions × replicas × threads%s%s%s', strategy,
+                                      layout, split_words, iif(sharded, ', sharded', ''),
                                       iif(oversubscribed, ', oversubscribed', '')) FROM own
     UNION ALL SELECT 'schedule', printf('%s, depth %d, recomputing %s', schedule, micro_batches,
                                         recompute) FROM own

@@ -1,6 +1,6 @@
 CREATE TABLE shown AS
-SELECT plan_id AS plan, strategy, layout AS "P×R×T", used_nodes AS nodes, micro_batches AS depth,
-       schedule, recompute,
+SELECT plan_id AS plan, strategy, layout AS "P×R×T", splits, used_nodes AS nodes,
+       micro_batches AS depth, schedule, recompute,
        iif(oversubscribed, NULL, 1e3 * predicted_step_s) AS "simulated (ms)",
        iif(oversubscribed, NULL, 1e3 * step_s) AS "measured (ms)",
        predicted_peak_bytes / 1048576.0 AS "simulated (MiB)",
@@ -17,3 +17,4 @@ INSERT INTO caption
 SELECT 'setting', printf('Step time and the largest rank''s memory at batch %d, given %s. P×R×T is '
                          || 'partitions × replicas × threads.', batch, allocation)
 FROM focus;
+.read split_column.sql

@@ -3,7 +3,7 @@ WITH speed AS (
     SELECT id FROM trial
     WHERE timed OR NOT (kind = 'benchmark' OR status = 'failed' OR oversubscribed
                         OR synchronous_sends))
-SELECT prefix || run_id AS run, trial.plan_id AS plan, kind, batch, layout AS "P×R×T",
+SELECT prefix || run_id AS run, trial.plan_id AS plan, kind, batch, layout AS "P×R×T", splits,
        micro_batches AS depth, steps, iif(trial.id IN speed, 1e3 * step_s, NULL) AS "step (ms)",
        iif(trial.id IN speed, images_per_s, NULL) AS "samples/s",
        peak_bytes / 1048576.0 AS "peak (MiB)", 100 * test_accuracy AS "test (%)",
@@ -21,3 +21,4 @@ INSERT INTO cited SELECT _design, 0 FROM shown;
 INSERT INTO caption
 VALUES ('setting', 'Measured. P×R×T is partitions × replicas × threads.'),
        ('setting', 'A run whose ranks shared cores has no speed.');
+.read split_column.sql

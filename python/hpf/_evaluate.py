@@ -14,7 +14,8 @@ from ._passes import Runner
 from ._settings import Settings
 from ._sources import Reading, Streamed
 
-OWN = ("partitions", "replicas", "strategy", "database", "workdir", "tune_options", "run_options")
+PINS = ("partitions", "replicas", "splits", "strategy")
+OWN = (*PINS, "database", "workdir", "tune_options", "run_options")
 
 
 def sort_keywords(function: str, keywords: dict[str, Any]) -> tuple[Settings, dict[str, Any]]:
@@ -48,8 +49,8 @@ def evaluate(
 ) -> Any:
     """Do what model.evaluate does, in the layout that hpf finds.
 
-    `x` may also be the path of a data set. The keywords partitions, replicas, strategy, database,
-    workdir, tune_options and run_options are as for hpf.fit.
+    `x` may also be the path of a data set. The keywords partitions, replicas, splits, strategy,
+    database, workdir, tune_options and run_options are as for hpf.fit.
     """
     check_model(model)
     settings, queue = sort_keywords("evaluate", keywords)

@@ -205,6 +205,7 @@ def fit(
     *,
     partitions: int | None = None,
     replicas: int | None = None,
+    splits: int | None = None,
     strategy: Literal["auto", "data", "model", "hybrid"] = "auto",
     seed: int | None = None,
     norm_group: int | None = None,
@@ -220,11 +221,11 @@ def fit(
     The arguments before `partitions` are Keras's, and the last three of those Keras 2's. `x` may
     also be the path of a data set.
 
-    `partitions`, `replicas` and `strategy` limit the search. `seed` fixes shuffling and dropout.
-    Batch norm takes its statistics over the whole batch, or over runs of `norm_group` samples.
-    `checkpoint` is a folder, which `resume` goes on from. `database` keeps the plan and the run.
-    `workdir` gets the temporary copies of the model and data. `tune_options` and `run_options` are
-    further words for the two commands.
+    `partitions`, `replicas`, `splits` and `strategy` limit the search. `seed` fixes shuffling and
+    dropout. Batch norm takes its statistics over the whole batch, or over runs of `norm_group`
+    samples. `checkpoint` is a folder, which `resume` goes on from. `database` keeps the plan and
+    the run. `workdir` gets the temporary copies of the model and data. `tune_options` and
+    `run_options` are further words for the two commands.
 
     Ctrl-C stops after the current step, leaves the weights so far in the model, and raises
     KeyboardInterrupt. An exception in a callback or a stream does likewise. Bad input raises
@@ -233,7 +234,7 @@ def fit(
     """
     check_model(model)
     settings = Settings(
-        *(partitions, replicas, strategy, database, workdir, tune_options, run_options),
+        *(partitions, replicas, splits, strategy, database, workdir, tune_options, run_options),
         *(seed, norm_group, checkpoint, bool(resume)),
     )
     span = Epochs(initial_epoch, epochs, validation_freq)

@@ -43,6 +43,7 @@ def seed_of(checkpoint: Path) -> int | None:
 class Settings:
     partitions: int | None = None
     replicas: int | None = None
+    splits: int | None = None
     strategy: str = "auto"
     database: AnyPath | None = None
     workdir: AnyPath | None = None
@@ -71,6 +72,7 @@ class Settings:
             norm_group=self.norm_group,
             partitions=self.partitions,
             replicas=self.replicas,
+            splits=self.splits,
             strategy=self.strategy,
         )
 

@@ -1,5 +1,7 @@
 """The logs of hpf.fit, and the results of hpf.evaluate and hpf.predict, are Keras's."""
 
+import sqlite3
+from contextlib import closing
 from unittest import mock
 
 import numpy as np
@@ -38,6 +40,45 @@ class Metrics(Twins):
             fit(two_outputs(K), X, y, 16, 2, validation_data=(X, y), validation_batch_size=40)
 
         self.assert_as_keras(script, tune_options=ON_FOUR)
+
+    def test_two_splits_of_each_sample(self):
+        images = noise(43, 9, 6, 2)
+        split = {**self.own, "splits": 2, "tune_options": ["--cores", "1", "--oversubscribe"]}
+        split["database"] = self.folder / "splits.db"
+        trained = []
+
+        def script(K, fit):
+            L, seen = K.layers, []
+            slabs = [L.Conv2D(4, 3, padding="same"), L.BatchNormalization(), L.MaxPooling2D()]
+            head = [L.Flatten(), L.Dense(6, "tanh"), L.Dense(3, "softmax")]
+            model = K.Sequential([K.Input(images.shape[1:]), *slabs, *head])
+            optimizer = K.optimizers.SGD(0.05, momentum=0.9)
+            model.compile(optimizer, "sparse_categorical_crossentropy", metrics=["accuracy"])
+            kernel = model.layers[-2].kernel
+
+            def after(batch, logs):
+                seen.append([dict(logs), kernel.numpy()])
+                kernel.assign(kernel * 0.9)
+
+            hooks = K.callbacks.LambdaCallback()
+            hooks.on_train_batch_end = after
+            held_out = images[:11], CLASSES[:11]
+            fit(model, images, CLASSES, 16, 2, callbacks=[hooks], validation_data=held_out)
+            trained.append(model)
+            return seen
+
+        self.assert_as_keras(script, [keras], **split)
+        right, model = trained
+        self.assert_close(
+            [
+                hpf.predict(model, images, 16, 0, **split),
+                hpf.evaluate(model, images, CLASSES, 16, 0, **split),
+            ],
+            [right.predict(images, 16, 0), right.evaluate(images, CLASSES, 16, 0)],
+        )
+        with closing(sqlite3.connect(split["database"])) as db:
+            ranks = db.execute("SELECT split FROM ranks ORDER BY run_id, rank").fetchall()
+        self.assertEqual(ranks, [(0,), (1,)] * 3)
 
     def test_a_metric_of_whole_batches_gets_keras_batches(self):
         def script(K, fit):
