@@ -10,7 +10,7 @@ enum { LEAST_GROUPS = 2, LEAST_PACKING_GROUPS = 4, MOST_GROUPS = 16 };
 
 /* Packing is a small part of a task with so many results. A thread should have several such, since
  * its last ones are cut up. */
-enum { TASK_RESULTS = 256 * 128, THREAD_TASKS = 4, LEAST_PART_SLICES = 2 };
+enum { TASK_RESULTS = 256 * 256, THREAD_TASKS = 4, LEAST_PART_SLICES = 2 };
 
 /* The length of equal parts of `total` that are at most `most` long, and at least 1. */
 static int equal_parts(int total, size_t most)
@@ -55,6 +55,11 @@ struct dense_plan dense_plan_for(const struct kernel_spec *spec, const struct bf
     size_t terms = bf16 ? 2 : 1;
     size_t group = bf16 ? 2 * lanes : 1;
     size_t most_steps = cached ? caches_l1_floats() / 2 / tile_rows : SUM_RUN;
+    size_t block_floats = caches_l2_floats() / (cached ? 2 : 4);
+    /* A shorter slice is better than a second band, which would read a again. */
+    size_t one_band = block_floats / round_up((size_t)product->columns, width);
+    if (product->a.transposed && one_band >= most_steps / 2)
+        most_steps = MIN(most_steps, one_band);
     struct dense_plan plan = {
         .loops = bf16 ? &bf16->dense : spec->simd->dense,
         .cached = cached,
@@ -65,7 +70,7 @@ struct dense_plan dense_plan_for(const struct kernel_spec *spec, const struct bf
     plan.parts = parts_for(product, plan.threads, plan.slice);
     int panels = divide_up(product->columns, (int)width);
     plan.band = divide_up(panels, bands_for(product, divide_up(plan.threads, plan.parts)));
-    plan.block = equal_parts(plan.band, caches_l2_floats() / (cached ? 2 : 4) / (steps * width));
+    plan.block = equal_parts(plan.band, block_floats / (steps * width));
     plan.band = cached ? plan.band : plan.block;
     int groups = divide_up(product->rows, GROUP_TILES * (int)tile_rows);
     plan.task_groups = cached ? (struct task_sizes){LEAST_GROUPS, MOST_GROUPS, groups}
