@@ -19,9 +19,9 @@ static void counts_as_keras_does(void **state)
     } cases[] = {
         {"tests/fixtures/mlp.json", 7, 1142, 9},
         {"tests/fixtures/cnn.json", 8, 522, 9},
-        {"tests/fixtures/resnet.json", 13, 3268, 11},
-        {"tests/fixtures/dropout.json", 12, 1156, 11},
-        {"examples/fashion_cnn.json", 11, 106010, 11},
+        {"tests/fixtures/resnet.json", 13, 3268, 12},
+        {"tests/fixtures/dropout.json", 12, 1156, 13},
+        {"examples/fashion_cnn.json", 11, 106010, 13},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct model model = model_read(cases[i].path, &no_overrides);

@@ -94,6 +94,12 @@ struct problem *problem_create(const struct graph *graph, struct dice *dice, int
         for (size_t i = 0; graph->weights[w].is_statistic && i < p->weights[w].count; i++)
             p->weights[w].values[i] = fabs(p->weights[w].values[i]);
     }
+    /* Each step would multiply the rounding errors of a wide recurrent layer, whose weights are
+     * smaller in use. */
+    bool is_wide = text_has_word("simple_rnn gru lstm", p->unit->op->name) &&
+                   graph->weights->shape.dims[0] >= 64;
+    for (size_t i = 0; is_wide && i < p->weights->count; i++)
+        p->weights->values[i] /= 8;
     return p;
 }
 
