@@ -1,6 +1,7 @@
 #include "schedule/chunk.h"
 
 #include "base/numbers.h"
+#include "graph/ops/norm_stages.h"
 #include "schedule/compiler.h"
 #include "schedule/packing.h"
 
@@ -8,7 +9,7 @@
 
 bool chunk_keeps_output(const struct unit *unit)
 {
-    return unit->needs_gradient && (unit->epilogue.relu || unit->op->keeps_output);
+    return unit->needs_gradient && unit_keeps_output(unit, 0, PASS_BACKWARD);
 }
 
 bool chunk_keeps_inputs(const struct unit *unit)

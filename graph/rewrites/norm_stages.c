@@ -8,6 +8,10 @@
 /* With fewer pixels, a sample's rows cost about as much as the walks that they save. */
 enum { LEAST_PIXELS = 32 };
 
+/* A whole norm gives each thread whole vectors of channels, so with fewer than 16 of the widest it
+ * is divided in any case. */
+enum { FEW_CHANNELS = 16 * 16 };
+
 /* What becomes of one of the old graph's tensors. */
 struct successor {
     int tensor, unit;          /* in the new graph. The unit is what its layers are named after */
@@ -71,7 +75,8 @@ static void choose_stages(const struct staging *staging, const struct unit *norm
     struct successor *z = &staging->of[norm->first_output];
     staging->of[norm->inputs[0]].measured |= measures;
     z->normalized_by = normalizing_reader(staging->old, norm);
-    z->staged = measures || z->normalized_by != NO_UNIT;
+    z->staged =
+        measures || z->normalized_by != NO_UNIT || shape_channels(unit_shape(norm)) < FEW_CHANNELS;
 }
 
 /* `unit` reads the new graph's tensors. Returns its first output. */

@@ -19,6 +19,7 @@ struct product {
     struct prefetch *prefetch;
     const struct bf16_loops *bf16; /* or NULL, to multiply in float32 */
     bool b_is_paired;              /* by their pair_weights */
+    bool a_exceeds_l1;             /* so over_channels asks for it a little ahead */
 };
 
 /* The steps of a sum from one prefetch to the next. Longer rounds would ask for more lines at once

@@ -40,6 +40,17 @@ INLINE void prefetch_result(const struct product *p, struct register_tile tile, 
     }
 }
 
+/* The processor's own prefetchers do not follow a tile from block to block. `a` is at `block`. */
+INLINE void prefetch_a(const struct product *p, const float *a, int block, int rows)
+{
+    enum { AHEAD = 3 };
+    ptrdiff_t stride = (ptrdiff_t)p->a.stride;
+    a += AHEAD * stride + (block + AHEAD < p->a.blocks ? 0 : rows * LANES - p->a.blocks * stride);
+    UNROLLED
+    for (int at = 0; at < rows * LANES; at += LINE_FLOATS)
+        __builtin_prefetch(a + at);
+}
+
 INLINE void channels_tile(const struct product *p, int row, int rows, int column, int columns)
 {
     vec sums[TILE_MOST_ROWS][TILE_MOST_COLUMNS] = {0};
@@ -50,6 +61,8 @@ INLINE void channels_tile(const struct product *p, int row, int rows, int column
     for (int block = 0; block < p->a.blocks; block++, a += p->a.stride, b += LANES * LANES) {
         if (block % (ROUND_STEPS / LANES) == 0)
             product_prefetch(p->prefetch, TERMS);
+        if (p->a_exceeds_l1)
+            prefetch_a(p, a, block, rows);
 #pragma GCC unroll 2
         for (int lane = 0; lane < LANES; lane++)
             register_tile_step(tile, a + lane, LANES, b + lane * LANES, p->b.stride);

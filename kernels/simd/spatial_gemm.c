@@ -105,7 +105,7 @@ static struct matrix read_x(const struct gemm_job *job, const struct gemm_task *
 {
     struct matrix x = matrix_of_x(job, task, worker, blocks);
     if (job->plan->packs_x)
-        move_windows(job->plan, job->plan->blocks + blocks.first, task->x, task->pixels, x, true);
+        move_windows(job->plan, blocks, task->x, task->pixels, x, true);
     return x;
 }
 
@@ -160,6 +160,7 @@ static void forward_task(const struct gemm_job *job, const struct gemm_task *tas
                               .finish = plan->packs_y ? (struct finish){0} : finish,
                               .bf16 = plan->bf16,
                               .b_is_paired = plan->bf16 != NULL,
+                              .a_exceeds_l1 = true,
                               .prefetch = &worker->prefetch};
     EACH_SLICE(slice, plan->block_count, plan->slice)
     {
@@ -175,7 +176,7 @@ static void forward_task(const struct gemm_job *job, const struct gemm_task *tas
     }
 }
 
-/* Here the weights are transposed: [gemm_block][out block][out lane][lane]. */
+/* Here the weights are transposed: [block][out block][out lane][lane]. */
 static void backward_task(const struct gemm_job *job, const struct gemm_task *task,
                           struct gemm_worker *worker)
 {
@@ -208,8 +209,7 @@ static void backward_task(const struct gemm_job *job, const struct gemm_task *ta
             multiply_slice(product, slice, plan->out_blocks);
         }
         if (plan->packs_x)
-            move_windows(plan, plan->blocks + blocks.first, task->x, task->pixels, product.c,
-                         false);
+            move_windows(plan, blocks, task->x, task->pixels, product.c, false);
     }
 }
 

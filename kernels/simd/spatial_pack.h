@@ -4,54 +4,66 @@
 #include "kernels/simd/product.h"
 #include "kernels/simd/spatial.h"
 
-INLINE void move_vector(float *x, float *packed, vec_bits mask, bool packs)
+/* From x to the packed matrix, or back. A block's first piece clears its other lanes. */
+enum move { MOVE_SET, MOVE_ADD, MOVE_BACK };
+
+INLINE void move_vector(float *x, float *packed, vec_bits mask, enum move move)
 {
-    vec value = (vec)((vec_bits)vec_load(packs ? x : packed, LANES) & mask);
-    if (packs)
-        vec_store(packed, value, LANES);
-    else
-        vec_store(x, vec_load(x, LANES) + value, LANES);
+    float *to = move == MOVE_BACK ? x : packed;
+    vec value = (vec)((vec_bits)vec_load(move == MOVE_BACK ? packed : x, LANES) & mask);
+    vec_store(to, move == MOVE_SET ? value : vec_load(to, LANES) + value, LANES);
 }
 
 /* A vector that begins at `start` in a row, and does not lie wholly within it. */
-INLINE void move_edge(float *row, ptrdiff_t length, ptrdiff_t start, int width, float *packed,
-                      bool packs)
+INLINE void move_edge(float *row, ptrdiff_t length, ptrdiff_t start, const struct gemm_piece *piece,
+                      float *packed, enum move move)
 {
-    if (packs)
+    if (move == MOVE_SET)
         vec_store(packed, (vec){0}, LANES);
-    for (ptrdiff_t lane = MAX(-start, 0); lane < MIN(width, length - start); lane++) {
-        if (packs)
-            packed[lane] = row[start + lane];
-        else
+    ptrdiff_t end = MIN(piece->lane + piece->width, length - start);
+    for (ptrdiff_t lane = MAX(-start, piece->lane); lane < end; lane++) {
+        if (move == MOVE_BACK)
             row[start + lane] += packed[lane];
+        else
+            packed[lane] = row[start + lane];
     }
 }
 
-/* One block of the windows of some columns of an output row. */
-INLINE void move_block(const struct gemm_plan *plan, const struct gemm_block *block, float *row,
-                       struct range columns, float *packed, bool packs)
+/* One piece of the windows of some columns of an output row. */
+INLINE void move_piece(const struct gemm_plan *plan, const struct gemm_piece *piece, float *row,
+                       struct range columns, float *packed, enum move move)
 {
-    static const int32_t ones_then_zeros[32] = {-1, -1, -1, -1, -1, -1, -1, -1,
-                                                -1, -1, -1, -1, -1, -1, -1, -1};
-    vec_bits mask;
-    memcpy(&mask, ones_then_zeros + 16 - block->width, sizeof mask);
+    vec_bits mask = (vec_lanes() >= piece->lane) & (vec_lanes() < piece->lane + piece->width);
     ptrdiff_t step = (ptrdiff_t)plan->column_floats;
-    ptrdiff_t at = block->start + columns.first * step;
-    int first = MIN(block->first, columns.end);
-    int end = MIN(block->end, columns.end);
+    ptrdiff_t at = piece->start + columns.first * step;
+    int first = MIN(piece->first, columns.end);
+    int end = MIN(piece->end, columns.end);
     int column = columns.first;
     for (; column < first; column++, at += step, packed += LANES)
-        move_edge(row, (ptrdiff_t)plan->row_floats, at, block->width, packed, packs);
+        move_edge(row, (ptrdiff_t)plan->row_floats, at, piece, packed, move);
+#pragma GCC unroll 2
     for (; column < end; column++, at += step, packed += LANES)
-        move_vector(row + at, packed, mask, packs);
+        move_vector(row + at, packed, mask, move);
     for (; column < columns.end; column++, at += step, packed += LANES)
-        move_edge(row, (ptrdiff_t)plan->row_floats, at, block->width, packed, packs);
+        move_edge(row, (ptrdiff_t)plan->row_floats, at, piece, packed, move);
 }
 
-/* Copies the windows of `pixels` from one sample of x to `packed`, or adds `packed` to them. */
-INLINE void move_windows(const struct gemm_plan *plan, const struct gemm_block *blocks, float *x,
+/* No block has less than one piece. */
+INLINE int first_piece(const struct gemm_plan *plan, int block)
+{
+    int piece = block;
+    while (piece < plan->piece_count && plan->pieces[piece].block < block)
+        piece += block - plan->pieces[piece].block;
+    return piece;
+}
+
+/* Copies some blocks of the windows of `pixels` from one sample of x to `packed`, or adds `packed`
+ * to them. */
+INLINE void move_windows(const struct gemm_plan *plan, struct range blocks, float *x,
                          struct range pixels, struct matrix packed, bool packs)
 {
+    const struct gemm_piece *begin = plan->pieces + first_piece(plan, blocks.first);
+    const struct gemm_piece *end = plan->pieces + first_piece(plan, blocks.end);
     for (int pixel = pixels.first; pixel < pixels.end;) {
         int line = pixel / plan->out[2];
         int top = line % plan->out[1] * plan->stride[1];
@@ -59,17 +71,22 @@ INLINE void move_windows(const struct gemm_plan *plan, const struct gemm_block *
         int step = line / plan->out[1] / plan->out[0];
         struct range columns =
             subrange((struct range){0, plan->out[2]}, pixel % plan->out[2], pixels.end - pixel);
-        float *to = packed.values + (pixel - pixels.first) * LANES;
-        for (int b = 0; b < packed.blocks; b++, to += packed.stride) {
-            int layer = front + blocks[b].layer;
-            int row = top + blocks[b].row;
-            if (layer >= 0 && layer < plan->in[0] && row >= 0 && row < plan->in[1]) {
-                int rows = (step * plan->in[0] + layer) * plan->in[1] + row;
-                move_block(plan, &blocks[b], x + blocks[b].plane + (size_t)rows * plan->row_floats,
-                           columns, to, packs);
-            } else if (packs) {
-                memset(to, 0, (size_t)range_length(columns) * sizeof(vec));
+        for (const struct gemm_piece *piece = begin; piece < end; piece++) {
+            float *to = packed.values + (size_t)(piece->block - blocks.first) * packed.stride +
+                        (pixel - pixels.first) * LANES;
+            int layer = front + piece->layer;
+            int row = top + piece->row;
+            if (layer < 0 || layer >= plan->in[0] || row < 0 || row >= plan->in[1]) {
+                if (packs && piece->lane == 0)
+                    memset(to, 0, (size_t)range_length(columns) * sizeof(vec));
+                continue;
             }
+            int rows = (step * plan->in[0] + layer) * plan->in[1] + row;
+            float *from = x + piece->plane + (size_t)rows * plan->row_floats;
+            if (packs && piece->lane == 0)
+                move_piece(plan, piece, from, columns, to, MOVE_SET);
+            else
+                move_piece(plan, piece, from, columns, to, packs ? MOVE_ADD : MOVE_BACK);
         }
         pixel += range_length(columns);
     }

@@ -166,7 +166,8 @@ static void multiply(struct pointwise_worker *worker, const struct step *step)
         .b = weights_at(worker->weights, worker->plan->depth, step->slice, step->panel, bf16),
         .prefetch = &worker->prefetch,
         .bf16 = bf16,
-        .b_is_paired = bf16 != NULL};
+        .b_is_paired = bf16 != NULL,
+        .a_exceeds_l1 = worker->plan->exceeds_l1};
     if (worker->diverts) {
         product.c = diverted_at(worker, step->panel);
         product.items = chunk_rows(&step->chunk);

@@ -33,8 +33,8 @@ static int merged_groups(const struct convolution *conv, int lanes)
     return groups;
 }
 
-/* `channel` may run on into the next pixels of a plain tensor. */
-static void add_block(struct gemm *gemm, int tap, int channel, int width)
+/* `channel` may run on into the next pixels of a plain tensor. Lane 0 begins a block. */
+static void add_piece(struct gemm *gemm, int tap, int channel, int lane, int width)
 {
     struct gemm_plan *plan = &gemm->plan;
     const struct window_axis *window = gemm->conv.geometry.window;
@@ -42,23 +42,28 @@ static void add_block(struct gemm *gemm, int tap, int channel, int width)
     for (int i = 2, rest = tap; i >= 0; rest /= window[i--].size)
         place[i] = rest % window[i].size * window[i].dilation - window[i].before;
     bool blocked = layout_is_blocked(gemm->conv.x, gemm->lanes);
-    ptrdiff_t start =
-        blocked ? (ptrdiff_t)place[2] * gemm->lanes : (ptrdiff_t)place[2] * gemm->ins + channel;
+    ptrdiff_t start = blocked ? (ptrdiff_t)place[2] * gemm->lanes
+                              : (ptrdiff_t)place[2] * gemm->ins + channel - lane;
     ptrdiff_t step = (ptrdiff_t)plan->column_floats;
     ptrdiff_t room = (ptrdiff_t)plan->row_floats - gemm->lanes - start;
-    *APPEND(plan->blocks, plan->block_count) = (struct gemm_block){
+    plan->block_count += lane == 0;
+    *APPEND(plan->pieces, plan->piece_count) = (struct gemm_piece){
+        .block = plan->block_count - 1,
+        .lane = lane,
         .layer = place[0],
         .row = place[1],
         .start = start,
         .plane = blocked ? (size_t)channel * shape_pixels(gemm->conv.x) : 0,
-        .width = MIN(width, gemm->lanes),
+        .width = width,
         .first = start < 0 ? (int)((step - 1 - start) / step) : 0,
         .end = room < 0 ? 0 : (int)(room / step + 1),
         .first_tap = (size_t)tap * (size_t)gemm->ins + (size_t)channel,
     };
 }
 
-static void list_blocks(struct gemm *gemm)
+/* The runs of a plain tensor follow each other without gaps, or few channels would be mostly zeros.
+ */
+static void list_pieces(struct gemm *gemm)
 {
     const struct geometry *geometry = &gemm->conv.geometry;
     bool blocked = layout_is_blocked(gemm->conv.x, gemm->lanes);
@@ -67,9 +72,17 @@ static void list_blocks(struct gemm *gemm)
     gemm->plan.column_floats = (size_t)geometry->window[2].stride * depth;
     int run_taps = blocked || geometry->window[2].dilation > 1 ? 1 : geometry->window[2].size;
     int run = run_taps * gemm->ins;
-    for (int channel = 0; channel < run; channel += gemm->lanes)
-        for (int tap = 0; tap < geometry_taps(geometry); tap += run_taps)
-            add_block(gemm, tap, channel, run - channel);
+    int taps = geometry_taps(geometry);
+    for (int channel = 0; blocked && channel < run; channel += gemm->lanes)
+        for (int tap = 0; tap < taps; tap++)
+            add_piece(gemm, tap, channel, 0, gemm->lanes);
+    for (int tap = 0, lane = 0; !blocked && tap < taps; tap += run_taps)
+        for (int channel = 0; channel < run;) {
+            int width = MIN(run - channel, gemm->lanes - lane);
+            add_piece(gemm, tap, channel, lane, width);
+            channel += width;
+            lane = (lane + width) % gemm->lanes;
+        }
 }
 
 /* The two blocks of weights that a product goes over again and again take half of L1, and so do
@@ -111,7 +124,7 @@ static void plan_gemm(struct gemm *gemm, const struct kernel_spec *spec)
     gemm->ins = shape_channels(conv->x) / plan->groups;
     gemm->outs = shape_channels(conv->y) / plan->groups;
     plan->out_blocks = divide_up(gemm->outs, gemm->lanes);
-    list_blocks(gemm);
+    list_pieces(gemm);
     plan->pixels = (int)shape_pixels(conv->y);
     plan->is_pointwise = pointwise_suits(conv);
     if (!plan->is_pointwise) {
@@ -204,7 +217,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
 static void destroy(void *state)
 {
     struct gemm *gemm = state;
-    free(gemm->plan.blocks);
+    free(gemm->plan.pieces);
     free(gemm);
 }
 
@@ -240,11 +253,13 @@ static void move_weights(const struct gemm *gemm, float *keras, float *packed, b
     size_t blocks = (size_t)plan->block_count;
 #pragma omp parallel for collapse(2)
     for (size_t group = 0; group < (size_t)plan->groups; group++)
-        for (size_t b = 0; b < blocks; b++) {
-            size_t at = (group * (size_t)plan->out_blocks * blocks + b) * lanes * lanes;
-            for (size_t lane = 0; lane < (size_t)plan->blocks[b].width; lane++)
-                move_row(gemm, plan->blocks[b].first_tap + lane, keras + group * (size_t)gemm->outs,
-                         packed + at + lane * lanes, gathers);
+        for (int i = 0; i < plan->piece_count; i++) {
+            const struct gemm_piece *piece = &plan->pieces[i];
+            size_t block = group * (size_t)plan->out_blocks * blocks + (size_t)piece->block;
+            float *rows = packed + (block * lanes + (size_t)piece->lane) * lanes;
+            for (size_t row = 0; row < (size_t)piece->width; row++)
+                move_row(gemm, piece->first_tap + row, keras + group * (size_t)gemm->outs,
+                         rows + row * lanes, gathers);
         }
 }
 

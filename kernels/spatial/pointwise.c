@@ -86,7 +86,7 @@ static void cut_rows(struct pointwise_plan *plan, const struct kernel_spec *spec
         }
     }
     int wanted = MIN(divide_up(plan->row_shares, spec->samples), MAX(pixels / LEAST_ROWS, 1));
-    plan->pixels = divide_up(pixels, MAX(plan->pieces, wanted));
+    plan->pixels = MAX(divide_up(pixels, MAX(plan->pieces, wanted)), 1);
     plan->pieces = divide_up(pixels, plan->pixels);
     plan->row_shares = (int)MIN(plan->row_shares, (int64_t)spec->samples * plan->pieces);
     int samples = divide_up(spec->samples, plan->row_shares);
@@ -118,6 +118,7 @@ struct pointwise_plan pointwise_plan_make(const struct kernel_spec *spec)
                        (backward && (plan.strided || unit_stages(spec->unit)->normalizes)));
     size_t results = plan.slice < plan.depth ? (size_t)plan.columns : panel;
     plan.panel_offset = (size_t)plan.slice * plan.block_floats;
+    plan.exceeds_l1 = plan.panel_offset > caches_l1_floats() / 2;
     plan.result_offset = plan.panel_offset + (gathers ? panel : 0) * plan.block_floats;
     plan.thread_floats = plan.result_offset + (may_divert ? results : 0) * plan.block_floats;
     return plan;

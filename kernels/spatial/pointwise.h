@@ -12,12 +12,14 @@
 
 struct pointwise_plan {
     enum pass pass;
-    bool joint;                   /* the backward pass gathers the weight gradient too */
-    int depth, columns;           /* blocks of the channels that it has slices and panels of */
-    int slice, panel;             /* blocks */
-    int pieces, pixels;           /* of a sample, and in each piece */
-    int together;                 /* whole samples in a chunk */
-    bool strided, streams;        /* the weights are too many to stay in L2 */
+    bool joint;         /* the backward pass gathers the weight gradient too */
+    int depth, columns; /* blocks of the channels that it has slices and panels of */
+    int slice, panel;   /* blocks */
+    int pieces, pixels; /* of a sample, and in each piece */
+    int together;       /* whole samples in a chunk */
+    bool strided;
+    bool exceeds_l1;              /* a slice does */
+    bool streams;                 /* the weights are too many to stay in L2 */
     int row_shares, block_shares; /* the threads form a grid */
     bool shares_depth;            /* they divide the slices' blocks, and not the panels' */
     /* Each thread's scratch has a slice, a panel of the weight gradient's other operand, and

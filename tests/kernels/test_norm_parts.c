@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "base/random.h"
 #include "graph/ops/end.h"
-#include "graph/ops/norm.h"
+#include "graph/ops/norm_stages.h"
 #include "kernels/engine/instance.h"
 #include "kernels/engine/registry.h"
 #include "kernels/threads.h"
@@ -56,6 +56,24 @@ static struct graph random_norm(struct dice *dice)
     return graph;
 }
 
+/* Its input is a sample's mean, remainder and variance. */
+static struct graph random_coefficients(struct dice *dice)
+{
+    struct graph graph = {0};
+    struct coefficient_settings settings = {
+        .batch = {.norm = {.scale = true, .bias = true, .epsilon = 1e-3}, .momentum = 0.9},
+        .channels = dice_roll(dice, 0, 1) ? 32 : 5,
+        .pixels = 50};
+    struct input_settings input = {.shape = {STAGE_ROWS, settings.channels}};
+    graph_begin_layer(&graph, "norm", "BatchNormalization");
+    int x = graph_input(&graph, &input);
+    graph_input(&graph, &input);
+    graph_add(&graph, "norm_coefficients", &x, 1, &settings);
+    graph_finish(&graph, dice_roll(dice, 0, 2) ? dice_roll(dice, 2, 9) : 0);
+    graph.tensors[x]->needs_gradient = true;
+    return graph;
+}
+
 static float *random_floats(struct dice *dice, size_t count, float mean)
 {
     uint64_t key = (uint64_t)dice_roll(dice, 0, 1 << 30);
@@ -67,12 +85,17 @@ static float *random_floats(struct dice *dice, size_t count, float mean)
 
 static void pool_create(struct shared_batch *pool, struct dice *dice, float mean)
 {
-    *pool = (struct shared_batch){.graph = random_norm(dice), .samples = dice_roll(dice, 1, 20)};
+    bool is_stage = dice_roll(dice, 0, 4) == 0;
+    *pool = (struct shared_batch){.graph = is_stage ? random_coefficients(dice) : random_norm(dice),
+                                  .samples = dice_roll(dice, 1, 20)};
     pool->unit = &pool->graph.units[pool->graph.unit_count - 1];
     pool->floats = shape_elements(unit_shape(pool->unit));
     pool->rows = shape_pixels(unit_shape(pool->unit));
     size_t count = (size_t)pool->samples * pool->floats;
     pool->x = random_floats(dice, count, mean);
+    for (size_t i = 0; is_stage && i < count; i++)
+        if (i % pool->floats >= pool->floats / STAGE_ROWS)
+            pool->x[i] = fabsf(pool->x[i] - mean);
     pool->residual = random_floats(dice, count, 0);
     pool->dy = random_floats(dice, count, 0);
     pool->mask = random_floats(dice, count, 0.5F);
