@@ -77,8 +77,26 @@ static struct parallelism of_dense(const struct kernel_use *use)
                                 .divides_weights = true};
 }
 
+/* Threads share pieces of samples, and panels of channels. */
+static struct parallelism of_pointwise(const struct kernel_use *use)
+{
+    const double least_rows = 48;
+    const double panel_blocks = 2;
+    double blocks = written_blocks(use);
+    if (use->cost->phase == PASS_WEIGHT)
+        blocks = MAX(blocks, blocks_of(use, use->in));
+    double pieces = MAX(floor((double)shape_pixels(use->out) / least_rows), 1);
+    return in_each_sample(pieces * ceil(blocks / panel_blocks));
+}
+
 static struct parallelism of_convolution(const struct kernel_use *use)
 {
+    const struct window *window = unit_window(use->unit);
+    bool is_pointwise = unit_is(use->unit, "conv") && text_starts_with(use->cost->kernel, "gemm");
+    for (int i = 0; i < window_axis_count(window); i++)
+        is_pointwise &= window->axes[i].size == 1;
+    if (is_pointwise)
+        return of_pointwise(use);
     double tiles = ceil((double)shape_pixels(use->out) / TILE_PIXELS);
     if (use->cost->phase != PASS_WEIGHT)
         return in_each_sample(tiles * written_blocks(use));
@@ -97,11 +115,19 @@ static struct parallelism of_pooling(const struct kernel_use *use)
     return if_large(use, pieces * blocks_of(use, use->in));
 }
 
-/* A task is one block of channels of a whole image. */
-static struct parallelism of_planes(const struct kernel_use *use)
+/* A task is a band of one block of channels, which may be a single row. */
+static struct parallelism of_bands(const struct kernel_use *use)
 {
-    int step_axes = use->in->rank - 1 - window_axis_count(unit_window(use->unit));
-    return if_large(use, leading(use->in, step_axes) * blocks_of(use, use->in));
+    return in_each_sample(leading(use->out, use->out->rank - 2) * blocks_of(use, use->in));
+}
+
+/* A task is a strip of channels in all samples. */
+static struct parallelism of_coefficients(const struct kernel_use *use)
+{
+    const double strip = 64;
+    struct parallelism parallelism = if_large(use, ceil(shape_channels(use->out) / strip));
+    parallelism.samples = WHOLE_BATCH;
+    return parallelism;
 }
 
 static struct parallelism of_batch_norm(const struct kernel_use *use)
@@ -159,9 +185,10 @@ static const struct {
     struct parallelism (*find)(const struct kernel_use *use);
 } rules[] = {{"dense", of_dense},
              {"conv grouped_conv transposed_conv", of_convolution},
-             {"depthwise_conv", of_planes},
+             {"depthwise_conv", of_bands},
              {"max_pool average_pool", of_pooling},
              {"batch_norm", of_batch_norm},
+             {"norm_coefficients", of_coefficients},
              {"attention attention_scores", of_attention},
              {"simple_rnn gru lstm", of_recurrence},
              {"loss softmax log_softmax sparsemax layer_norm", of_rows},

@@ -86,7 +86,7 @@ static void cut_rows(struct pointwise_plan *plan, const struct kernel_spec *spec
         }
     }
     int wanted = MIN(divide_up(plan->row_shares, spec->samples), MAX(pixels / LEAST_ROWS, 1));
-    plan->pixels = MAX(divide_up(pixels, MAX(plan->pieces, wanted)), 1);
+    plan->pixels = divide_up(pixels, MAX(MAX(plan->pieces, wanted), 1));
     plan->pieces = divide_up(pixels, plan->pixels);
     plan->row_shares = (int)MIN(plan->row_shares, (int64_t)spec->samples * plan->pieces);
     int samples = divide_up(spec->samples, plan->row_shares);

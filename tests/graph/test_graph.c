@@ -7,16 +7,17 @@ static void derives_readers_and_names(void **state)
     (void)state;
     struct model model = model_read("tests/fixtures/resnet.json", &no_overrides);
     const struct graph *graph = &model.graph;
-    assert_units(graph, "input conv(0) batch_norm+relu(1) conv(2) conv(2) batch_norm+add+relu(4,3) "
-                        "max_pool(2) concatenate(5,6) average_pool(7) dense(8) loss(9)");
-    assert_int_equal(graph->tensors[2]->reader_count, 3);
-    assert_memory_equal(graph->tensors[2]->readers, ((int[]){3, 4, 6}), 3 * sizeof(int));
+    assert_units(graph, "input conv(0) norm_coefficients(2) normalize(1,3) conv(4) conv(4) "
+                        "batch_norm+add+relu(6,5) max_pool(4) concatenate(7,8) average_pool(9) "
+                        "dense(10) loss(11)");
+    assert_int_equal(graph->tensors[4]->reader_count, 3);
+    assert_memory_equal(graph->tensors[4]->readers, ((int[]){4, 5, 7}), 3 * sizeof(int));
     assert_false(graph->units[0].needs_gradient);
-    assert_true(graph->units[6].needs_gradient);
-    assert_string_equal(graph_unit_name(graph, 5), "batch_normalization_1");
-    assert_string_equal(graph_unit_name(graph, 10), "(loss)");
+    assert_true(graph->units[7].needs_gradient);
+    assert_string_equal(graph_unit_name(graph, 6), "batch_normalization_1");
+    assert_string_equal(graph_unit_name(graph, 11), "(loss)");
     assert_int_equal(graph_group_size(graph), 8);
-    assert_int_equal(graph_unit_weight_floats(graph, 9), 32 * 4 + 16);
+    assert_int_equal(graph_unit_weight_floats(graph, 10), 32 * 4 + 16);
     graph_free(&model.graph);
 }
 

@@ -19,8 +19,8 @@ static void gives_keras_shapes_and_settings(void **state)
         {CONV(", 'dilation_rate': 2, 'activation': 'relu'"), "conv+relu", "5x6x4", 76,
          "dilation0=2 dilation1=2 filters=4 bias=1"},
         {LAYER("Dense", "'units': 5.0"), "dense", "9x8x5", 20, "bias=1"},
-        {LAYER("BatchNormalization", "'axis': [3], 'scale': false, 'momentum': 0.5"), "batch_norm",
-         "9x8x3", 9, "bias=1 epsilon=0.001 momentum=0.5"},
+        {LAYER("BatchNormalization", "'axis': [3], 'scale': false, 'momentum': 0.5"), "normalize",
+         "9x8x3", 9, ""},
         {LAYER("MaxPooling2D", "'pool_size': [2, 3]"), "max_pool", "4x2x3", 0,
          "stride0=2 stride1=3"},
         {LAYER("AveragePooling2D", "'pool_size': 3, 'strides': 2, 'padding': 'same'"),
@@ -48,6 +48,16 @@ static void gives_keras_shapes_and_settings(void **state)
         assert_contains(model.graph.kinds[unit->kind].signature, cases[i].settings);
         graph_free(&model.graph);
     }
+}
+
+static void a_norm_keeps_its_settings_in_stages(void **state)
+{
+    (void)state;
+    const char *norm = LAYER("BatchNormalization", "'scale': false, 'momentum': 0.5");
+    struct model model = model_read(MODEL(IMAGE, norm), &layers_only);
+    assert_units(&model.graph, "input moments(0) norm_coefficients(1) normalize(0,2)");
+    assert_contains(model.graph.kinds[2].signature, "bias=1 epsilon=0.001 momentum=0.5");
+    graph_free(&model.graph);
 }
 
 static void orders_weights_as_keras_does(void **state)
@@ -108,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gives_keras_shapes_and_settings),
+        cmocka_unit_test(a_norm_keeps_its_settings_in_stages),
         cmocka_unit_test(orders_weights_as_keras_does),
         cmocka_unit_test(refuses_what_it_cannot_honour),
         cmocka_unit_test(refuses_shapes_that_do_not_go_together),
