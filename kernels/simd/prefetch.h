@@ -57,8 +57,11 @@ INLINE void prefetch_line(const float *at)
 INLINE void prefetch_round(struct prefetch *prefetch)
 {
     const float *at = prefetch->at;
-    const float *end = at + prefetch->lines * LINE_FLOATS;
-    if (__builtin_expect(end <= prefetch->end, 1)) {
+    ptrdiff_t floats = (ptrdiff_t)prefetch->lines * LINE_FLOATS;
+    if (floats == 0)
+        return;
+    if (__builtin_expect(prefetch->end - at >= floats, 1)) {
+        const float *end = at + floats;
         for (; at < end; at += LINE_FLOATS)
             prefetch_line(at);
         prefetch->at = end;
