@@ -19,24 +19,23 @@ INLINE void noise_at(const struct noise_call *call, enum noise_kind kind, uint64
     vec_store(call->y + at, call->relu ? vec_relu(y) : y, width);
 }
 
-static size_t task_floats(const struct noise_call *call)
+/* A stretch of a sample along which indices grow evenly: a block of channels, all of a plain
+ * sample, or a pixel of one that has only some of the channels. */
+static size_t stretch_floats(const struct noise_call *call)
 {
     if (call->blocked)
         return call->pixels * LANES;
-    return call->channels == call->whole_channels ? TASK_FLOATS : call->channels;
+    return call->channels == call->whole_channels ? call->pixels * call->channels : call->channels;
 }
 
-/* A block of channels, or a stretch of a plain sample whose indices have no gap. The call is a
- * copy, which stores cannot alias. */
-static void run_task(struct noise_call call, size_t sample, size_t task)
+/* It begins `first` floats into a stretch. The call is a copy, which stores cannot alias. */
+static void run_task(struct noise_call call, size_t sample, size_t stretch, size_t first)
 {
-    size_t elements = call.pixels * call.channels;
-    size_t first = task * task_floats(&call);
-    size_t at = sample * elements + first;
-    size_t end = at + MIN(task_floats(&call), elements - first);
-    size_t plain = first / call.channels * call.whole_channels + first % call.channels;
-    vec_words index = (vec_words)vec_lanes() +
-                      (uint32_t)(call.first_index + (call.blocked ? task * LANES : plain));
+    size_t at = sample * call.pixels * call.channels + stretch * stretch_floats(&call) + first;
+    size_t end = at + MIN(TASK_FLOATS, stretch_floats(&call) - first);
+    size_t place = call.blocked ? first / LANES * call.whole_channels + stretch * LANES
+                                : stretch * call.whole_channels + first;
+    vec_words index = (vec_words)vec_lanes() + (uint32_t)(call.first_index + place);
     uint32_t step = call.blocked ? (uint32_t)call.whole_channels : LANES;
     uint64_t key = call.keys[sample];
     for (; call.kind == NOISE_DROP && at + LANES <= end; at += LANES, index += step)
@@ -48,10 +47,11 @@ static void run_task(struct noise_call call, size_t sample, size_t task)
 void OF_VARIANT(noise)(const struct noise_call *call)
 {
     size_t elements = call->pixels * call->channels;
-    size_t tasks = (elements + task_floats(call) - 1) / task_floats(call);
+    size_t floats = stretch_floats(call);
     size_t samples = (size_t)call->samples;
-#pragma omp parallel for collapse(2) if (threads_pay_off(samples * elements))
+#pragma omp parallel for collapse(3) if (threads_pay_off(samples * elements))
     for (size_t sample = 0; sample < samples; sample++)
-        for (size_t task = 0; task < tasks; task++)
-            run_task(*call, sample, task);
+        for (size_t stretch = 0; stretch < elements / floats; stretch++)
+            for (size_t first = 0; first < floats; first += TASK_FLOATS)
+                run_task(*call, sample, stretch, first);
 }
