@@ -3,6 +3,7 @@
 #include "base/activity.h"
 #include "base/stop.h"
 #include "executor/sharded_state.h"
+#include "executor/weight_work.h"
 #include "graph/rewrites/split.h"
 #include "kernels/threads.h"
 
@@ -84,6 +85,46 @@ struct step_sums sums_start(const struct stage *stage)
     return (struct step_sums){.totals = stage->totals};
 }
 
+/* What the work on a stage's units, or on its shards from `first` on, needs to know. */
+struct weights_pass {
+    const struct stage *stage;
+    int first;
+    double scale;
+    bool spans_splits; /* the sum of squares does */
+    const struct update *update;
+};
+
+static size_t unit_floats(const void *context, int item)
+{
+    const struct stage *stage = ((const struct weights_pass *)context)->stage;
+    return graph_unit_gradient_floats(stage->execution.graph, stage->units[item]);
+}
+
+static size_t shard_floats(const void *context, int item)
+{
+    const struct weights_pass *pass = context;
+    return pass->stage->shards.items[pass->first + item].count;
+}
+
+static double unit_penalty(const void *context, int item)
+{
+    const struct stage *stage = ((const struct weights_pass *)context)->stage;
+    int u = stage->units[item];
+    return counts_weights(stage, u) ? engine_penalty(stage->engine, u) : 0;
+}
+
+static double sum_penalties(const struct stage *stage)
+{
+    const struct graph *graph = stage->execution.graph;
+    bool any = false;
+    for (int w = 0; w < graph->weight_count; w++)
+        any |= graph->weights[w].rules.l1 != 0 || graph->weights[w].rules.l2 != 0;
+    return weight_work_run(&(struct weight_work){.count = any ? stage->unit_count : 0,
+                                                 .context = &(struct weights_pass){.stage = stage},
+                                                 .floats = unit_floats,
+                                                 .run = unit_penalty});
+}
+
 static void fill_totals(const struct stage *stage, const struct step_spec *spec,
                         struct step_sums *sums)
 {
@@ -94,9 +135,8 @@ static void fill_totals(const struct stage *stage, const struct step_spec *spec,
         totals[TOTAL_JUDGED] = sums->own.judged;
         totals[TOTAL_ROWS] = sums->own.counted;
     }
-    for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
-        if (stage->replica == 0 && counts_weights(stage, *u))
-            totals[TOTAL_PENALTY] += spec->samples * engine_penalty(stage->engine, *u);
+    if (stage->replica == 0)
+        totals[TOTAL_PENALTY] = spec->samples * sum_penalties(stage);
     totals[TOTAL_STOP] = spec->stop || stop_requested();
     totals[TOTAL_CHECKPOINT] = spec->checkpoint;
     struct error ignored;
@@ -125,13 +165,17 @@ static double *squares_of(const struct stage *stage, const struct trained *train
     return &stage->squares[trained->optimizer->clip_norm > 0 ? trained->weight->original : 0];
 }
 
-static void complete(const struct stage *stage, const struct trained *trained, double scale,
-                     bool counts)
+/* Returns its part of the global norm's sum. */
+static double complete(const struct stage *stage, const struct trained *trained, double scale,
+                       bool counts)
 {
     double squares = optimizer_complete(trained, scale);
-    if (trained->optimizer->clip_norm > 0)
-        squares = optimizer_squares(trained);
-    *squares_of(stage, trained) += counts && !trained->is_copy ? squares : 0;
+    if (!counts || trained->is_copy)
+        return 0;
+    if (trained->optimizer->clip_norm == 0)
+        return squares;
+    *squares_of(stage, trained) += optimizer_squares(trained);
+    return 0;
 }
 
 static int trained_count(const struct stage *stage, int u)
@@ -140,21 +184,51 @@ static int trained_count(const struct stage *stage, int u)
     return unit_trains(unit) ? unit->weight_count : 0;
 }
 
+static double complete_unit(const void *context, int item)
+{
+    const struct weights_pass *pass = context;
+    const struct stage *stage = pass->stage;
+    int u = stage->units[item];
+    bool counts = counts_weights(stage, u) || !pass->spans_splits;
+    double squares = 0;
+    for (int w = 0; w < trained_count(stage, u); w++) {
+        struct trained trained = engine_trained(stage->engine, u, w);
+        squares += complete(stage, &trained, pass->scale, counts);
+    }
+    return squares;
+}
+
+static double complete_shard(const void *context, int item)
+{
+    const struct weights_pass *pass = context;
+    const struct shard *shard = &pass->stage->shards.items[item];
+    if (shard->member != pass->stage->member)
+        return 0;
+    struct trained trained = sharded_trained(pass->stage, shard);
+    return complete(pass->stage, &trained, pass->scale, true);
+}
+
+/* Several shards may add to the sum of one weight, and so must take turns. */
+static size_t summed_shard_floats(const void *context, int item)
+{
+    const struct stage *stage = ((const struct weights_pass *)context)->stage;
+    return stage->execution.recipe->optimizer.clip_norm > 0 ? SIZE_MAX
+                                                            : shard_floats(context, item);
+}
+
 static double *sum_squares(const struct stage *stage, double scale)
 {
-    bool spans_splits = graph_splits_weights(stage->execution.graph);
     memset(stage->squares, 0, stage->norm_count * sizeof(double));
-    for (int i = 0; !stage->execution.plan->layout.sharded && i < stage->unit_count; i++)
-        for (int w = 0; w < trained_count(stage, stage->units[i]); w++) {
-            struct trained trained = engine_trained(stage->engine, stage->units[i], w);
-            complete(stage, &trained, scale,
-                     !spans_splits || counts_weights(stage, stage->units[i]));
-        }
-    for (int s = 0; s < stage->shards.count; s++)
-        if (stage->shards.items[s].member == stage->member) {
-            struct trained trained = sharded_trained(stage, &stage->shards.items[s]);
-            complete(stage, &trained, scale, true);
-        }
+    bool sharded = stage->execution.plan->layout.sharded;
+    double global = weight_work_run(&(struct weight_work){
+        .count = sharded ? stage->shards.count : stage->unit_count,
+        .context =
+            &(struct weights_pass){.stage = stage,
+                                   .scale = scale,
+                                   .spans_splits = graph_splits_weights(stage->execution.graph)},
+        .floats = sharded ? summed_shard_floats : unit_floats,
+        .run = sharded ? complete_shard : complete_unit});
+    *stage->squares += global;
     return stage->squares;
 }
 
@@ -194,20 +268,31 @@ static void refresh(const struct stage *stage, int u)
 }
 
 /* Here and below, gradients are completed as late as may be, so that they are in cache to move. */
+static double move_shard(const void *context, int item)
+{
+    const struct weights_pass *pass = context;
+    const struct stage *stage = pass->stage;
+    const struct shard *shard = &stage->shards.items[pass->first + item];
+    struct trained trained = sharded_trained(stage, shard);
+    if (shard->member != stage->member) {
+        optimizer_clear(&trained);
+        return 0;
+    }
+    if (!sums_squares(stage))
+        optimizer_complete(&trained, pass->scale);
+    optimizer_move(&trained, *pass->update, *squares_of(stage, &trained));
+    return 0;
+}
+
 void update_shards(const struct stage *stage, const struct step_spec *spec,
                    const struct step_sums *sums, const struct update *update, int gather, int *next)
 {
-    const struct shards *shards = &stage->shards;
-    for (; *next < shards->count && shards->items[*next].gather == gather; ++*next) {
-        struct trained trained = sharded_trained(stage, &shards->items[*next]);
-        if (shards->items[*next].member != stage->member) {
-            optimizer_clear(&trained);
-            continue;
-        }
-        if (!sums_squares(stage))
-            optimizer_complete(&trained, row_scale(stage, spec, sums));
-        optimizer_move(&trained, *update, *squares_of(stage, &trained));
-    }
+    struct weights_pass pass = {
+        .stage = stage, .first = *next, .scale = row_scale(stage, spec, sums), .update = update};
+    while (*next < stage->shards.count && stage->shards.items[*next].gather == gather)
+        ++*next;
+    weight_work_run(&(struct weight_work){
+        .count = *next - pass.first, .context = &pass, .floats = shard_floats, .run = move_shard});
 }
 
 void update_finish_shards(const struct stage *stage)
@@ -222,8 +307,13 @@ void update_finish_shards(const struct stage *stage)
     }
 }
 
-static void move_by_squares(const struct stage *stage, int u, const struct update *update)
+static void move_unit(const struct stage *stage, int u, double scale, const struct update *update)
 {
+    if (!sums_squares(stage)) {
+        engine_complete(stage->engine, u, scale);
+        engine_update(stage->engine, u, update);
+        return;
+    }
     for (int w = 0; w < trained_count(stage, u); w++) {
         struct trained trained = engine_trained(stage->engine, u, w);
         optimizer_move(&trained, *update, *squares_of(stage, &trained));
@@ -262,22 +352,17 @@ void update_units(const struct stage *stage, const struct step_spec *spec,
     own.is_local = gradients_are_local(stage);
     size_t small_floats = 0;
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++) {
-        if (!sums_squares(stage))
-            engine_complete(stage->engine, *u, row_scale(stage, spec, sums));
         if (is_small(stage, *u)) {
             small_floats += graph_unit_weight_floats(stage->execution.graph, *u);
             continue;
         }
-        if (sums_squares(stage))
-            move_by_squares(stage, *u, &own);
-        else
-            engine_update(stage->engine, *u, &own);
+        move_unit(stage, *u, row_scale(stage, spec, sums), &own);
         refresh(stage, *u);
     }
 #pragma omp parallel for schedule(dynamic) if (threads_pay_off(small_floats))
     for (int i = 0; i < stage->unit_count; i++)
         if (is_small(stage, stage->units[i]))
-            engine_update(stage->engine, stage->units[i], &own);
+            move_unit(stage, stage->units[i], row_scale(stage, spec, sums), &own);
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
         if (is_small(stage, *u))
             refresh(stage, *u);

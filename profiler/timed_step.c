@@ -2,9 +2,11 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "kernels/threads.h"
 #include "profiler/stand_ins.h"
 #include "schedule/memory.h"
 
+#include <omp.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -280,7 +282,10 @@ static void run_update(struct round *round)
         engine_penalty(engine, u);
         engine_complete(engine, u, 1);
         engine_update(engine, u, &round->step->update);
-        reading_for(round, u, PHASE_UPDATE)->seconds += lap(round, u);
+        /* Training deals small units out to the threads. */
+        bool is_small = !threads_pay_off(graph_unit_weight_floats(round->step->graph, u));
+        reading_for(round, u, PHASE_UPDATE)->seconds +=
+            lap(round, u) / (is_small ? omp_get_max_threads() : 1);
         /* Training refreshes no frozen unit, but there is no other moment to prepare one. */
         bool frozen = round->step->graph->units[u].frozen;
         for (enum pass pass = PASS_FORWARD; pass <= PASS_BACKWARD; pass++) {
