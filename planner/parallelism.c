@@ -201,10 +201,9 @@ struct parallelism parallelism_of(const struct graph *graph, const struct unit_c
                                   int lanes)
 {
     int u = graph->kinds[cost->kind].first_unit;
-    if (cost->phase == PHASE_UPDATE) {
-        double floats = (double)graph_unit_weight_floats(graph, u);
-        return over_weights(floats < TEAM_FLOATS ? 1 : ceil(floats / lanes));
-    }
+    /* Small units are dealt out whole, which on average comes to the same. */
+    if (cost->phase == PHASE_UPDATE)
+        return over_weights(fmax(ceil((double)graph_unit_weight_floats(graph, u) / lanes), 1));
     const struct unit *unit = &graph->units[u];
     struct kernel_use use = {.graph = graph,
                              .unit = unit,
