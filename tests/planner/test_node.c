@@ -68,7 +68,7 @@ static void a_kernel_divides_no_further_than_its_tasks(void **state)
 {
     (void)state;
     struct graph graph = {0};
-    int x = graph_input(&graph, &(struct input_settings){.shape = {100, 256}});
+    int x = graph_input(&graph, &(struct input_settings){.shape = {100, 64}});
     graph_recurrent(&graph, &x, 1,
                     &(struct recurrent_settings){
                         .gates = 1, .activation = "tanh", .gate_activation = "sigmoid"});
