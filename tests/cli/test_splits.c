@@ -56,7 +56,8 @@ static void each_sample_counts_once_in_the_metrics(void **state)
     static const char *const plans[] = {"one", "three"};
     double totals[2];
     for (int i = 0; i < COUNT_OF(plans); i++) {
-        command_ok(RUN "--weights one.weights.h5 --evaluate --metrics top_k_accuracy:k=2", plans[i]);
+        command_ok(RUN "--weights one.weights.h5 --evaluate --metrics top_k_accuracy:k=2",
+                   plans[i]);
         totals[i] = query_number(i ? "three.db" : "one.db",
                                  "SELECT sum(value) FROM metrics "
                                  "WHERE run_id = (SELECT max(run_id) FROM runs)");

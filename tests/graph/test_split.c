@@ -1,4 +1,5 @@
-/* What the split rewrite makes of common models. tests/executor/test_splits.c checks the results. */
+/* What the split rewrite makes of common models. tests/executor/test_splits.c checks the results.
+ */
 #include "graph/ops/arithmetic.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
@@ -50,7 +51,8 @@ static void a_transformer_block_needs_two_sums(void **state)
     x = graph_merge(&graph, "add", x, dense(&graph, y, 16));
     y = dense(&graph, graph_function(&graph, dense(&graph, x, 64), "gelu"), 16);
     end_with(&graph, graph_merge(&graph, "add", x, y));
-    assert_exchanges(&graph, (struct split_spec){.splits = 2, .least_rows = 1}, "slab_sum slab_sum");
+    assert_exchanges(&graph, (struct split_spec){.splits = 2, .least_rows = 1},
+                     "slab_sum slab_sum");
     assert_exchanges(&graph, (struct split_spec){2, 1, .least_weights = 1024}, "slab_sum");
     graph_free(&graph);
 }

@@ -191,7 +191,8 @@ static void samples_are_split_once_they_run_out(void **state)
     struct scenario *scenario = scenario_create(4, 1, 1e9);
     scenario->search.recipe.batch = 1;
     const struct plan *plan = best_plan(scenario);
-    const struct plan *alone = &scenario->result.plans[scenario->result.baselines[BASELINE_ONE_CORE]];
+    const struct plan *alone =
+        &scenario->result.plans[scenario->result.baselines[BASELINE_ONE_CORE]];
     assert_int_equal(plan->layout.splits, 4);
     assert_true(3 * plan->predicted_step_s < alone->predicted_step_s);
     assert_true(graph_splits_weights(&scenario->result.split.graph));
