@@ -8,8 +8,11 @@
 /* A call of a kernel takes about this long, however little it does. */
 static const double call_s = 1e-6;
 
+enum { WINOGRAD_ROWS = 4 };
+
 struct unit_size {
     double tensor_floats, weight_floats, work;
+    double tiled_work; /* with an image's rows rounded up to Winograd's tiles */
 };
 
 static struct unit_size size_of(const struct graph *graph, int u)
@@ -22,6 +25,9 @@ static struct unit_size size_of(const struct graph *graph, int u)
     bool multiplies = unit->op->has_weight_pass && !unit_is(unit, "embedding");
     size.work = multiplies ? size.weight_floats * (double)shape_pixels(unit_shape(unit))
                            : size.tensor_floats;
+    const struct shape *out = unit_shape(unit);
+    size_t rows = out->rank == 3 ? (size_t)out->dims[0] : WINOGRAD_ROWS;
+    size.tiled_work = size.work * (double)round_up(rows, WINOGRAD_ROWS) / (double)rows;
     return size;
 }
 
@@ -34,16 +40,21 @@ static int find_whole(const struct graph *whole, const struct unit *unit)
     return NO_UNIT;
 }
 
+/* However thin its slab, a product still goes over all its weights. */
 static struct unit_cost scale_cost(struct unit_cost cost, struct unit_size whole,
                                    struct unit_size own)
 {
-    double least_s = fmin(cost.seconds, call_s);
+    double weight_bytes = own.work == own.tensor_floats ? 0 : own.weight_floats * sizeof(float);
+    double least_s =
+        fmin(cost.seconds, call_s + weight_bytes / NODE_CORE_BYTES_PER_S / cost.threads);
+    bool is_tiled = text_starts_with(cost.kernel, "winograd");
     struct cost_scale scale = {
-        .pass = own.work / whole.work,
+        .pass = is_tiled ? own.tiled_work / whole.tiled_work : own.work / whole.work,
         .tensors = own.tensor_floats / whole.tensor_floats,
         .weights = whole.weight_floats > 0 ? own.weight_floats / whole.weight_floats : 1};
     profile_scale_cost(&cost, scale, (size_t)whole.weight_floats);
     cost.seconds = fmax(cost.seconds, least_s);
+    cost.split_s = fmax(cost.split_s, least_s);
     return cost;
 }
 

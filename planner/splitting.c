@@ -215,14 +215,15 @@ static bool may_gain(const struct space *space, const struct plan *whole)
         return space->pins.splits > 1;
     if (!whole)
         return true;
-    if (space->pins.strategy != STRATEGY_AUTO || space->pins.partitions || space->pins.replicas ||
-        (search->hosts == 1 && search->cores <= search->machine.cores_per_cache))
+    if (space->pins.strategy != STRATEGY_AUTO || space->pins.partitions || space->pins.replicas)
         return false;
-    return search->cores > search->recipe.batch ||
-           whole->breakdowns->compute_s < (1 - noticeable) * whole->predicted_step_s;
+    bool has_spare = space_slots(space, space_least_threads(space)) > search->recipe.batch;
+    if (search->hosts == 1 && search->cores <= search->machine.cores_per_cache)
+        return space->pins.threads && has_spare;
+    return has_spare || whole->breakdowns->compute_s < (1 - noticeable) * whole->predicted_step_s;
 }
 
-/* Powers of two, and those that give each sample, or the batch, all its hosts. */
+/* Powers of two, the hosts, and those that share out all hosts or ranks among the samples. */
 static int *list_splits(const struct space *space, int *count)
 {
     const struct search *search = space->search;
@@ -236,14 +237,15 @@ static int *list_splits(const struct space *space, int *count)
                space_replicas(space).least;
     for (int power = 2; power <= most; power *= 2)
         numbers_insert(&splits, count, power);
-    int natural[] = {search->hosts, search->hosts / search->recipe.batch};
+    int natural[] = {search->hosts, search->hosts / search->recipe.batch,
+                     most / search->recipe.batch};
     for (int i = 0; i < COUNT_OF(natural); i++)
         if (natural[i] > 1 && natural[i] <= most)
             numbers_insert(&splits, count, natural[i]);
     return splits;
 }
 
-/* More splits are tried until two in a row have gained nothing. */
+/* Up to four times the best number so far. */
 static struct variant *best_variant(const struct space *space, const struct profile *profile,
                                     double whole_s)
 {
@@ -252,10 +254,11 @@ static struct variant *best_variant(const struct space *space, const struct prof
     double best_s = whole_s;
     int count = 0;
     int *splits = list_splits(space, &count);
-    for (int i = 0, misses = 0; i < count && misses < 2; i++) {
+    for (int i = 0; i < count; i++) {
+        if (isfinite(best_s) && splits[i] / 4 > (best ? best->split.spec.splits : 1))
+            break;
         struct choice choice = choose_for(space, profile, splits[i]);
         bool wins = choice.merit.step_s < gain * best_s;
-        misses = wins || isinf(best_s) ? 0 : misses + 1;
         variant_destroy(wins ? best : choice.variant);
         if (wins) {
             best = choice.variant;
