@@ -1,7 +1,5 @@
 #include "graph/rounding.h"
 
-#include "graph/ops/norm_stages.h"
-
 static bool multiplies(const struct unit *unit)
 {
     return text_has_word("dense conv grouped_conv depthwise_conv transposed_conv attention "
@@ -39,13 +37,15 @@ static bool gives_activations(const struct graph *graph, const struct unit *unit
     return multiplies(unit) || unit_is(unit, "embedding") || (takes_some && passes_on(unit));
 }
 
-/* Its outputs have been judged. */
-static bool tolerates(const struct unit *unit, int operand)
+/* Its outputs have been judged. A convolution may hand on its normalized input as its last. */
+static bool tolerates(const struct graph *graph, const struct unit *unit, int operand)
 {
     if (multiplies(unit) && operand == unit->input_count)
         return unit->outputs->may_round;
-    if (multiplies(unit) && unit_normalized_output(unit) != NO_OUTPUT)
-        return unit->outputs[unit_normalized_output(unit)].may_round;
+    const struct tensor *last = &unit->outputs[unit->output_count - 1];
+    if (multiplies(unit) && unit->output_count > 1 &&
+        shape_equal(&last->shape, graph_shape(graph, unit->inputs[0])))
+        return last->may_round;
     if (multiplies(unit) || unit_is(unit, "moments"))
         return true;
     bool tolerant = passes_on(unit);
@@ -63,6 +63,6 @@ void rounding_find(struct graph *graph)
     for (int u = graph->unit_count - 1; u >= 0; u--)
         for (int i = 0; i < unit_operand_count(&graph->units[u]); i++) {
             struct tensor *operand = graph->tensors[unit_operand(&graph->units[u], i)];
-            operand->may_round = operand->may_round && tolerates(&graph->units[u], i);
+            operand->may_round = operand->may_round && tolerates(graph, &graph->units[u], i);
         }
 }

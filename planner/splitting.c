@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 /* A split graph, with all that ranks its plans. Its members point to each other. */
-struct variant {
+struct split_variant {
     struct split_graph split;
     struct profile scaled;
     struct space space;
@@ -25,7 +25,7 @@ static struct split_spec fullest(int splits)
     return (struct split_spec){.splits = splits, .least_rows = 1};
 }
 
-static void variant_destroy(struct variant *variant)
+static void variant_destroy(struct split_variant *variant)
 {
     if (!variant)
         return;
@@ -38,7 +38,7 @@ static void variant_destroy(struct variant *variant)
 }
 
 /* A pinned cut goes before the first unit that stands for the same. False if two would meet. */
-static bool follow_cuts(struct variant *variant, const struct graph *whole)
+static bool follow_cuts(struct split_variant *variant, const struct graph *whole)
 {
     struct pins *pins = &variant->space.pins;
     const struct graph *graph = &variant->split.graph;
@@ -55,10 +55,10 @@ static bool follow_cuts(struct variant *variant, const struct graph *whole)
 }
 
 /* NULL if no rank could run it. */
-static struct variant *variant_create(const struct space *space, const struct profile *profile,
-                                      struct split_spec spec)
+static struct split_variant *variant_create(const struct space *space,
+                                            const struct profile *profile, struct split_spec spec)
 {
-    struct variant *variant = NEW(struct variant, 1);
+    struct split_variant *variant = NEW(struct split_variant, 1);
     struct graph *graph = &variant->split.graph;
     variant->split = (struct split_graph){spec, graph_split_samples(space->graph, spec)};
     variant->space = *space;
@@ -111,7 +111,7 @@ static bool is_better(struct merit merit, struct merit other)
 }
 
 /* Pipelines take long to rank, so unless they are needed they wait for the final search. */
-static struct merit search_quickly(const struct variant *variant)
+static struct merit search_quickly(const struct split_variant *variant)
 {
     struct space space = variant->space;
     struct plan leanest;
@@ -133,14 +133,14 @@ static struct merit search_quickly(const struct variant *variant)
 struct choice {
     const struct space *space;
     const struct profile *profile;
-    struct variant *variant;
+    struct split_variant *variant;
     struct merit merit;
 };
 
 /* In the layout that is best so far. */
 static void try_spec(struct choice *choice, struct split_spec spec)
 {
-    struct variant *variant = variant_create(choice->space, choice->profile, spec);
+    struct split_variant *variant = variant_create(choice->space, choice->profile, spec);
     struct merit merit = {.step_s = INFINITY, .host_bytes = SIZE_MAX};
     if (variant && splits_anything(&variant->split.graph) &&
         choice->merit.layout.partitions * MAX_CHUNKS_PER_PARTITION <=
@@ -246,11 +246,11 @@ static int *list_splits(const struct space *space, int *count)
 }
 
 /* Up to four times the best number so far. */
-static struct variant *best_variant(const struct space *space, const struct profile *profile,
-                                    double whole_s)
+static struct split_variant *best_variant(const struct space *space, const struct profile *profile,
+                                          double whole_s)
 {
     const double gain = 0.98;
-    struct variant *best = NULL;
+    struct split_variant *best = NULL;
     double best_s = whole_s;
     int count = 0;
     int *splits = list_splits(space, &count);
@@ -273,7 +273,7 @@ struct plan *splitting_plans(const struct space *space, const struct profile *pr
                              const struct plan *whole, int kept, struct split_graph *split,
                              int *count)
 {
-    struct variant *variant = NULL;
+    struct split_variant *variant = NULL;
     *count = 0;
     if (space->split_profile)
         variant = variant_create(space, profile, space->split_spec);
@@ -297,7 +297,8 @@ size_t splitting_least_bytes(const struct space *space, const struct profile *pr
     int splits = space->pins.splits ? space->pins.splits
                                     : space->search->hosts / space_partitions(space).least /
                                           space_replicas(space).least;
-    struct variant *variant = splits > 1 ? variant_create(&scaled, profile, fullest(splits)) : NULL;
+    struct split_variant *variant =
+        splits > 1 ? variant_create(&scaled, profile, fullest(splits)) : NULL;
     struct plan plan = {.predicted_host_bytes = SIZE_MAX};
     if (variant)
         ranking_leanest(&variant->predictor, &variant->space, &plan);

@@ -20,7 +20,7 @@ struct successor {
     int normalized_by;         /* a reader, or NO_UNIT */
 };
 
-struct staging {
+struct stager {
     const struct graph *old;
     struct graph graph;
     struct successor *of;
@@ -65,7 +65,7 @@ static int normalizing_reader(const struct graph *graph, const struct unit *norm
     return agree || !must_be_stored(norm) ? z->readers[0] : NO_UNIT;
 }
 
-static void choose_stages(const struct staging *staging, const struct unit *norm)
+static void choose_stages(const struct stager *staging, const struct unit *norm)
 {
     size_t pixels = shape_pixels(unit_shape(norm));
     if (pixels < LEAST_PIXELS || pixels > INT_MAX)
@@ -80,7 +80,7 @@ static void choose_stages(const struct staging *staging, const struct unit *norm
 }
 
 /* `unit` reads the new graph's tensors. Returns its first output. */
-static int append(struct staging *staging, struct unit unit)
+static int append(struct stager *staging, struct unit unit)
 {
     struct graph *graph = &staging->graph;
     struct op_shapes found;
@@ -105,7 +105,7 @@ static struct unit stage_of(const struct unit *norm, const char *op)
                          .stream = norm->stream};
 }
 
-static int append_coefficients(struct staging *staging, const struct unit *norm)
+static int append_coefficients(struct stager *staging, const struct unit *norm)
 {
     struct successor *x = &staging->of[norm->inputs[0]];
     if (!norm->frozen && x->moments == NO_TENSOR) {
@@ -128,7 +128,7 @@ static int append_coefficients(struct staging *staging, const struct unit *norm)
 }
 
 /* Makes `unit`, which has room for three inputs, do the last stage of `norm`. */
-static void take_last_stage(const struct staging *staging, const struct unit *norm,
+static void take_last_stage(const struct stager *staging, const struct unit *norm,
                             struct unit *unit, struct norm_stages *stages)
 {
     const struct epilogue *epilogue = &norm->epilogue;
@@ -142,7 +142,7 @@ static void take_last_stage(const struct staging *staging, const struct unit *no
         unit->inputs[unit->input_count++] = staging->of[epilogue->residual].tensor;
 }
 
-static void append_stages(struct staging *staging, const struct unit *norm)
+static void append_stages(struct stager *staging, const struct unit *norm)
 {
     struct successor *z = &staging->of[norm->first_output];
     z->coefficients = append_coefficients(staging, norm);
@@ -159,7 +159,7 @@ static void append_stages(struct staging *staging, const struct unit *norm)
 }
 
 /* `unit` is a copy of the convolution `old`, with room for three inputs. */
-static int append_convolution(struct staging *staging, const struct unit *old, struct unit unit)
+static int append_convolution(struct stager *staging, const struct unit *old, struct unit unit)
 {
     struct conv_settings settings = *(const struct conv_settings *)old->settings;
     struct successor *z = &staging->of[old->inputs[0]];
@@ -179,7 +179,7 @@ static int append_convolution(struct staging *staging, const struct unit *old, s
     return first;
 }
 
-static void append_other(struct staging *staging, const struct unit *old)
+static void append_other(struct stager *staging, const struct unit *old)
 {
     struct unit unit = *old;
     unit.inputs = NEW(int, old->input_count + STAGE_ADDEND);
@@ -201,7 +201,7 @@ void rewrite_norm_stages(struct graph *graph)
     graph_finish(graph, 0);
     struct graph bare = *graph;
     bare.unit_count = 0;
-    struct staging staging = {
+    struct stager staging = {
         .old = graph, .graph = graph_copy(&bare), .of = NEW(struct successor, graph->tensor_count)};
     for (int t = 0; t < graph->tensor_count; t++)
         staging.of[t] = (struct successor){.moments = NO_TENSOR, .normalized_by = NO_UNIT};

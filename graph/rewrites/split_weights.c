@@ -70,17 +70,18 @@ static bool keep_channels(const struct splitter *splitter, int y)
 }
 
 /* The settings of a dense unit or a convolution, and where they have what is to change. */
-struct product {
+struct product_settings {
     void *settings;
     int *outputs;
     bool *bias;
     int taps; /* the kernel's axes before those of its inputs and outputs */
 };
 
-static struct product copy_product(const struct unit *unit)
+static struct product_settings copy_product(const struct unit *unit)
 {
-    struct product product = {.settings = heap_copy(unit->settings, unit->op->settings_bytes, 1),
-                              .taps = window_axis_count(unit_window(unit))};
+    struct product_settings product = {.settings =
+                                           heap_copy(unit->settings, unit->op->settings_bytes, 1),
+                                       .taps = window_axis_count(unit_window(unit))};
     struct dense_settings *dense = product.settings;
     struct conv_settings *conv = product.settings;
     product.outputs = unit_is(unit, "dense") ? &dense->units : &conv->filters;
@@ -88,7 +89,7 @@ static struct product copy_product(const struct unit *unit)
     return product;
 }
 
-static bool divide_outputs(const struct splitter *splitter, struct product product)
+static bool divide_outputs(const struct splitter *splitter, struct product_settings product)
 {
     const struct unit *unit = splitter->unit;
     int outputs = *product.outputs;
@@ -101,7 +102,7 @@ static bool divide_outputs(const struct splitter *splitter, struct product produ
 }
 
 /* The bias is added once, after the sum. */
-static bool divide_inputs(const struct splitter *splitter, struct product product)
+static bool divide_inputs(const struct splitter *splitter, struct product_settings product)
 {
     struct slab along = input_channels(splitter, 0);
     int x = splitter_mask(splitter, own_channels(splitter, 0), along, 0);
@@ -119,7 +120,7 @@ bool split_product(const struct splitter *splitter)
 {
     if (!is_worth_dividing(splitter))
         return false;
-    struct product product = copy_product(splitter->unit);
+    struct product_settings product = copy_product(splitter->unit);
     bool is_alone = splitter_holding(splitter, splitter->unit->inputs[0])->reads == 1;
     bool follows = is_alone && has_only_channels(splitter, 0);
     bool done = (!follows && divide_outputs(splitter, product)) ||

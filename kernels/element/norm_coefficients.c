@@ -11,7 +11,7 @@
 /* Channels that a thread takes through all samples. */
 enum { STRIP = 4 * LINE_FLOATS };
 
-struct strip {
+struct channel_strip {
     const struct kernel_call *call;
     const struct coefficient_settings *settings;
     size_t channels, first, width;
@@ -37,14 +37,14 @@ static bool measures(const struct kernel_call *call)
 }
 
 /* The first of a sample's rows, in the group. */
-static float *rows_at(const struct strip *strip, float *tensor, int sample)
+static float *rows_at(const struct channel_strip *strip, float *tensor, int sample)
 {
     return tensor + (size_t)(strip->group.first + sample) * STAGE_ROWS * strip->channels +
            strip->first;
 }
 
 /* Leaves the sums for the other replicas after the first part, and takes theirs in the second. */
-static void share(const struct strip *strip, double sums[2][STRIP])
+static void share(const struct channel_strip *strip, double sums[2][STRIP])
 {
     for (size_t i = 0; strip->shared && i < 2; i++) {
         double *shared = strip->shared + i * strip->channels;
@@ -53,17 +53,17 @@ static void share(const struct strip *strip, double sums[2][STRIP])
     }
 }
 
-static double gamma_at(const struct strip *strip, size_t c)
+static double gamma_at(const struct channel_strip *strip, size_t c)
 {
     return strip->settings->batch.norm.scale ? strip->call->weights[0][strip->first + c] : 1;
 }
 
-static double inverse_deviation(const struct strip *strip, size_t c)
+static double inverse_deviation(const struct channel_strip *strip, size_t c)
 {
     return 1 / sqrt(strip->variance[c] + strip->settings->batch.norm.epsilon);
 }
 
-static void measure(const struct strip *strip)
+static void measure(const struct channel_strip *strip)
 {
     const struct kernel_call *call = strip->call;
     size_t channels = strip->channels;
@@ -84,7 +84,7 @@ static void measure(const struct strip *strip)
                              &strip->variance[c]);
 }
 
-static void write_coefficients(const struct strip *strip)
+static void write_coefficients(const struct channel_strip *strip)
 {
     const struct norm_settings *norm = &strip->settings->batch.norm;
     float rows[STAGE_ROWS][STRIP];
@@ -100,7 +100,7 @@ static void write_coefficients(const struct strip *strip)
 }
 
 /* `totals` are what it adds to the moving mean and variance. */
-static void forward_group(const struct strip *strip, double totals[2][STRIP])
+static void forward_group(const struct channel_strip *strip, double totals[2][STRIP])
 {
     const struct kernel_call *call = strip->call;
     float *const *moving = call->weights + call->unit->weight_count - 2;
@@ -121,7 +121,7 @@ static void forward_group(const struct strip *strip, double totals[2][STRIP])
 }
 
 /* `sums` are the gradients of the group's mean and scale. */
-static void write_gradients(const struct strip *strip, double sums[2][STRIP])
+static void write_gradients(const struct channel_strip *strip, double sums[2][STRIP])
 {
     const struct kernel_input *in = strip->call->in;
     size_t channels = strip->channels;
@@ -146,7 +146,7 @@ static void write_gradients(const struct strip *strip, double sums[2][STRIP])
 }
 
 /* `totals` are what it adds to the gradients of gamma and beta. */
-static void backward_group(const struct strip *strip, double totals[2][STRIP])
+static void backward_group(const struct channel_strip *strip, double totals[2][STRIP])
 {
     const struct kernel_call *call = strip->call;
     size_t channels = strip->channels;
@@ -168,7 +168,8 @@ static void backward_group(const struct strip *strip, double totals[2][STRIP])
 }
 
 /* Adds the totals over all groups to those of the two `gradients` that are not NULL. */
-static void run_strip(struct strip strip, void (*run_group)(const struct strip *, double[2][STRIP]),
+static void run_strip(struct channel_strip strip,
+                      void (*run_group)(const struct channel_strip *, double[2][STRIP]),
                       float *const gradients[2])
 {
     const struct kernel_call *call = strip.call;
@@ -189,17 +190,17 @@ static void run_strip(struct strip strip, void (*run_group)(const struct strip *
 }
 
 static void run_strips(const struct kernel_call *call,
-                       void (*run_group)(const struct strip *, double[2][STRIP]),
+                       void (*run_group)(const struct channel_strip *, double[2][STRIP]),
                        float *const gradients[2])
 {
     size_t channels = (size_t)shape_channels(unit_shape(call->unit));
 #pragma omp parallel for if (threads_pay_off(kernel_floats(call)))
     for (size_t first = 0; first < channels; first += STRIP)
-        run_strip((struct strip){.call = call,
-                                 .settings = call->unit->settings,
-                                 .channels = channels,
-                                 .first = first,
-                                 .width = MIN(channels - first, STRIP)},
+        run_strip((struct channel_strip){.call = call,
+                                         .settings = call->unit->settings,
+                                         .channels = channels,
+                                         .first = first,
+                                         .width = MIN(channels - first, STRIP)},
                   run_group, gradients);
 }
 

@@ -12,7 +12,7 @@ enum { STRETCH = 128 };
 /* The results of a long sum that are worked on at a time. */
 enum { HELD_RESULTS = 1024 };
 
-struct line {
+struct sweep_line {
     enum formula formula;
     enum join join;
     int64_t count;
@@ -80,19 +80,19 @@ INLINE float identity_of(enum join join)
     return join == JOIN_ADD ? 0 : join == JOIN_MAXIMUM ? -INFINITY : INFINITY;
 }
 
-INLINE vec operand_at(const struct line *line, bool wide, int array, int64_t i)
+INLINE vec operand_at(const struct sweep_line *line, bool wide, int array, int64_t i)
 {
     const float *at = line->at[array] + i * line->steps[array];
     return wide && !line->single[array] ? vec_load(at, LANES) : vec_all(*at);
 }
 
-INLINE vec value_at(const struct line *line, enum formula formula, bool wide, int64_t i)
+INLINE vec value_at(const struct sweep_line *line, enum formula formula, bool wide, int64_t i)
 {
     return evaluate(formula, operand_at(line, wide, 1, i), operand_at(line, wide, 2, i),
                     operand_at(line, wide, 3, i));
 }
 
-INLINE void put(const struct line *line, bool wide, int64_t i, vec value)
+INLINE void put(const struct sweep_line *line, bool wide, int64_t i, vec value)
 {
     float *at = line->at[0] + i * line->steps[0];
     if (wide && line->single[0]) {
@@ -108,9 +108,9 @@ INLINE void put(const struct line *line, bool wide, int64_t i, vec value)
         *at = value[0];
 }
 
-INLINE void run_line_as(const struct line *original, enum formula formula, bool wide)
+INLINE void run_line_as(const struct sweep_line *original, enum formula formula, bool wide)
 {
-    const struct line line = *original; /* which stores cannot alias */
+    const struct sweep_line line = *original; /* which stores cannot alias */
     if (line.steps[0] != 0 || line.join == JOIN_SET) {
         for (int64_t i = 0; i < line.count; i++)
             put(&line, wide, i, value_at(&line, formula, wide, i));
@@ -125,7 +125,7 @@ INLINE void run_line_as(const struct line *original, enum formula formula, bool 
 }
 
 /* The commonest formulas have loops of their own. */
-static void run_wide_line(const struct line *line)
+static void run_wide_line(const struct sweep_line *line)
 {
     if (line->formula == FORMULA_COPY)
         run_line_as(line, FORMULA_COPY, true);
@@ -135,7 +135,7 @@ static void run_wide_line(const struct line *line)
         run_line_as(line, line->formula, true);
 }
 
-static void run_narrow_line(const struct line *line)
+static void run_narrow_line(const struct sweep_line *line)
 {
     if (line->formula == FORMULA_COPY)
         run_line_as(line, FORMULA_COPY, false);
@@ -150,10 +150,10 @@ INLINE void move(float *at[SWEEP_ARRAYS], float *const from[SWEEP_ARRAYS],
         at[k] = from[k] + turns * loop->strides[k];
 }
 
-static struct line line_along(const struct sweep *sweep, const struct sweep_loop *loop,
-                              int64_t count, ptrdiff_t turns)
+static struct sweep_line line_along(const struct sweep *sweep, const struct sweep_loop *loop,
+                                    int64_t count, ptrdiff_t turns)
 {
-    struct line line = {sweep->formula, sweep->join, count};
+    struct sweep_line line = {sweep->formula, sweep->join, count};
     for (int k = 0; k < SWEEP_ARRAYS; k++) {
         line.steps[k] = turns * loop->strides[k];
         line.single[k] = sweep->loops[sweep->rank - 1].strides[k] == 0;
@@ -183,15 +183,15 @@ static void run_plane(const struct sweep *sweep, float *const corner[SWEEP_ARRAY
     const struct sweep_loop *columns = rows + 1;
     int64_t whole = whole_of(columns);
     if (runs_down(sweep)) {
-        struct line down = line_along(sweep, rows, rows->count, 1);
+        struct sweep_line down = line_along(sweep, rows, rows->count, 1);
         for (int64_t c = 0; c < columns->count; c += whole ? LANES : 1) {
             move(down.at, corner, columns, c);
             (whole ? run_wide_line : run_narrow_line)(&down);
         }
         return;
     }
-    struct line wide = line_along(sweep, columns, whole / LANES, LANES);
-    struct line rest = line_along(sweep, columns, columns->count - whole, 1);
+    struct sweep_line wide = line_along(sweep, columns, whole / LANES, LANES);
+    struct sweep_line rest = line_along(sweep, columns, columns->count - whole, 1);
     for (int64_t r = 0; r < rows->count; r++) {
         move(wide.at, corner, rows, r);
         if (wide.count)

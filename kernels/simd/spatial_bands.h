@@ -8,7 +8,7 @@
 
 /* The next band, which is fetched in steps during this one. A tile has too little work to pay for a
  * `struct prefetch`. */
-struct lookahead {
+struct band_lookahead {
     const float *in;
     ptrdiff_t step;
     ptrdiff_t y, out; /* from dy to y, and from a pixel of `out` to that of the next band */
@@ -21,7 +21,7 @@ struct depthwise_task {
     int thread;
     float *packed;
     vec_unaligned *vectors; /* what follows that in the thread's scratch */
-    struct lookahead ahead;
+    struct band_lookahead ahead;
 
     int sample, block, step;
     size_t width;
@@ -95,27 +95,27 @@ INLINE struct range band_pixels(const struct depthwise_task *task)
 
 /* In a blocked tensor, what comes next is what lies next. `last` is the band's end in `in`, and
  * the caller will make so many steps. */
-static struct lookahead look_ahead(const struct depthwise_task *task, int last, int steps)
+static struct band_lookahead look_ahead(const struct depthwise_task *task, int last, int steps)
 {
     const struct depthwise_plan *plan = task->plan;
     const struct linear *linear = task->linear;
     if (!linear->in.blocked)
-        return (struct lookahead){0};
+        return (struct band_lookahead){0};
     bool is_last = task->band.end == plan->positions[0];
     int rows = plan->band * plan->in_stride[0] + (is_last ? plan->reach[0] - 1 : 0);
     int pixels = MIN(rows, plan->in[0]) * plan->in[1];
     rows = MIN(plan->band * plan->out_stride[0], plan->out[0]);
-    struct lookahead ahead = {.in = linear->in.values +
-                                    images_offset(&linear->in, task->sample, task->block) +
-                                    (ptrdiff_t)last * LANES,
-                              .step = (ptrdiff_t)divide_up(pixels, MAX(steps, 1)) * LANES,
-                              .out = (ptrdiff_t)rows * plan->out[1] * LANES};
+    struct band_lookahead ahead = {.in = linear->in.values +
+                                         images_offset(&linear->in, task->sample, task->block) +
+                                         (ptrdiff_t)last * LANES,
+                                   .step = (ptrdiff_t)divide_up(pixels, MAX(steps, 1)) * LANES,
+                                   .out = (ptrdiff_t)rows * plan->out[1] * LANES};
     if (linear->filter.mirrored && linear->measurer)
         ahead.y = linear->measurer->y.values - linear->in.values;
     return ahead;
 }
 
-INLINE void lookahead_step(struct lookahead *ahead, bool with_y)
+INLINE void lookahead_step(struct band_lookahead *ahead, bool with_y)
 {
     for (ptrdiff_t at = 0; at < ahead->step; at += LINE_FLOATS) {
         prefetch_line(ahead->in + at);

@@ -6,17 +6,17 @@
 #include "kernels/simd/spatial_patch.h"
 
 /* Some output pixels of each of some samples. With several samples it has all their pixels. */
-struct chunk {
+struct pixel_chunk {
     struct range samples, pixels;
 };
 
-INLINE int chunk_rows(const struct chunk *chunk)
+INLINE int chunk_rows(const struct pixel_chunk *chunk)
 {
     return range_length(chunk->samples) * range_length(chunk->pixels);
 }
 
 /* Where `packed`, which begins at `blocks`, has one block of one sample. */
-INLINE struct patch chunk_patch(const struct chunk *chunk, struct range blocks,
+INLINE struct patch chunk_patch(const struct pixel_chunk *chunk, struct range blocks,
                                 const struct matrix *packed, int sample, int block)
 {
     int length = range_length(chunk->pixels);
@@ -97,7 +97,7 @@ static void store_strided(const struct gemm_plan *plan, const struct images *dx,
 }
 
 /* How a chunk's channels are read. */
-struct source {
+struct chunk_source {
     struct images images;
     const struct gemm_plan *strided; /* or NULL */
     const struct normalizer *normalizer;
@@ -105,7 +105,7 @@ struct source {
     bool stores; /* z, or the corrected dy */
 };
 
-static void load_patch(const struct source *source, const struct patch *patch)
+static void load_patch(const struct chunk_source *source, const struct patch *patch)
 {
     bool is_staged = source->normalizer || source->measurer;
     if (is_staged && block_width(source->images.channels, patch->block) < LANES)
@@ -123,8 +123,8 @@ static void load_patch(const struct source *source, const struct patch *patch)
 }
 
 /* A patch takes about as long as a round of a product. */
-static void load_chunk(const struct source *source, const struct chunk *chunk, struct range blocks,
-                       const struct matrix *to, struct prefetch *prefetch)
+static void load_chunk(const struct chunk_source *source, const struct pixel_chunk *chunk,
+                       struct range blocks, const struct matrix *to, struct prefetch *prefetch)
 {
     for (int sample = chunk->samples.first; sample < chunk->samples.end; sample++)
         for (int block = blocks.first; block < blocks.end; block++) {
@@ -135,8 +135,8 @@ static void load_chunk(const struct source *source, const struct chunk *chunk, s
 }
 
 /* What a chunk has of `values`, which lie as `images` do or are NULL. */
-static struct area chunk_area(const struct images *images, const float *values, struct chunk chunk,
-                              struct range blocks)
+static struct area chunk_area(const struct images *images, const float *values,
+                              struct pixel_chunk chunk, struct range blocks)
 {
     if (!values)
         return (struct area){0};

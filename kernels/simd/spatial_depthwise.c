@@ -14,7 +14,7 @@ struct phase_row {
     int taps;
     vec bias;
     bool stores_plainly;
-    struct lookahead ahead;
+    struct band_lookahead ahead;
     ptrdiff_t to_ahead;
 };
 

@@ -21,7 +21,7 @@ struct joint_run {
     struct activation activation;
     bool adds;
     vec plain, weighted; /* the normalizer's sums */
-    struct lookahead ahead;
+    struct band_lookahead ahead;
 };
 
 /* One phase of a row of positions, from its next tile on. */

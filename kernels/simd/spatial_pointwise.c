@@ -10,7 +10,7 @@ enum { FOR_WEIGHTS, FOR_RESULT, FOR_X, FOR_DZ, FOR_Z, FOR_D_ADDEND, FOR_SLICE, F
 /* One panel's product, with one slice of one chunk. */
 struct step {
     int task; /* the chunk's first piece among all samples' */
-    struct chunk chunk;
+    struct pixel_chunk chunk;
     struct range slice, panel;
 };
 
@@ -18,7 +18,7 @@ struct pointwise_worker {
     const struct gemm_plan *gemm;
     const struct pointwise_plan *plan;
     const struct linear *linear;
-    struct source slices, panels; /* the second is the weight gradient's other operand */
+    struct chunk_source slices, panels; /* the second is the weight gradient's other operand */
     struct range tasks, depth, columns;
     int share;
     bool diverts; /* the results to the scratch */
@@ -81,7 +81,7 @@ static struct matrix diverted_at(const struct pointwise_worker *worker, struct r
 }
 
 static struct area area_at(const struct pointwise_worker *worker, const struct images *images,
-                           const float *values, struct chunk chunk, struct range blocks)
+                           const float *values, struct pixel_chunk chunk, struct range blocks)
 {
     if (images->height * images->width != worker->gemm->pixels)
         chunk.pixels = pixels_under(worker->gemm, chunk.pixels);
@@ -101,7 +101,7 @@ static size_t rounds_of(const struct pointwise_worker *worker, const struct step
 
 static void prefetch_slice(struct pointwise_worker *worker, const struct step *next, size_t rounds)
 {
-    const struct source *source = &worker->slices;
+    const struct chunk_source *source = &worker->slices;
     const float *second = source->normalizer ? source->normalizer->addend : NULL;
     if (source->measurer)
         second = source->measurer->y.values;
@@ -209,7 +209,7 @@ static void finish_patch(const struct pointwise_worker *worker, const struct pat
 static void finish_panel(struct pointwise_worker *worker, const struct step *step)
 {
     const struct images *out = &worker->linear->out;
-    const struct chunk *chunk = &step->chunk;
+    const struct pixel_chunk *chunk = &step->chunk;
     struct matrix diverted = diverted_at(worker, step->panel);
     for (int sample = chunk->samples.first; sample < chunk->samples.end; sample++)
         for (int block = step->panel.first; block < step->panel.end; block++) {

@@ -9,7 +9,7 @@ typedef uint8_t vec_bytes __attribute__((vector_size(LANES)));
 
 /* Pixels of x, and the outputs that a task goes over for them. Forward those are the outputs whose
  * window starts there, and it reads their whole windows. Otherwise it keeps to its pixels. */
-struct piece {
+struct plane_piece {
     struct range pixels[3], outputs[3];
 };
 
@@ -154,7 +154,7 @@ enum windows {
 };
 
 INLINE void run_piece(const struct pool_call *shared, window_function *function,
-                      enum windows windows, struct piece piece, struct taps w)
+                      enum windows windows, struct plane_piece piece, struct taps w)
 {
     struct pool_call call = *shared; /* a copy, which the stores below cannot alias */
     const struct range both = {0, 2};
@@ -194,7 +194,7 @@ static bool has_square_windows(const struct pool_call *call)
 }
 
 INLINE void run_specialized(const struct pool_call *call, window_function *function,
-                            struct piece piece, struct taps w)
+                            struct plane_piece piece, struct taps w)
 {
     if (w.width < LANES) {
         run_piece(call, function, ANY_WINDOWS, piece, w);
@@ -215,10 +215,10 @@ static int windows_before(const struct pool_call *call, int axis, int pixel)
     return MIN(divide_up(MAX(pixel + call->before[axis], 0), call->stride[axis]), call->out[axis]);
 }
 
-static struct piece piece_at(const struct pool_call *call, int number)
+static struct plane_piece piece_at(const struct pool_call *call, int number)
 {
     bool whole_windows = call->forward && !call->partials;
-    struct piece piece;
+    struct plane_piece piece;
     for (int i = 2; i >= 0; i--) {
         struct range all = {0, call->in[i]};
         int count = divide_up(all.end, call->piece[i]);
@@ -232,7 +232,8 @@ static struct piece piece_at(const struct pool_call *call, int number)
     return piece;
 }
 
-static void clear_piece(const struct pool_call *call, const struct piece *piece, struct taps w)
+static void clear_piece(const struct pool_call *call, const struct plane_piece *piece,
+                        struct taps w)
 {
     const struct range *pixels = piece->pixels;
     int rows = range_length(pixels[2]) == call->in[2] ? range_length(pixels[1]) : 1;
@@ -261,7 +262,7 @@ static void run_task(const struct pool_call *call, int sample, int block, ptrdif
     w.x = call->x.values + images_offset(&call->x, sample, block) + step * ins * w.step;
     w.y = call->partials ? call->partials + (size_t)number * output_floats(call) : call->y.values;
     w.at = (size_t)(images_offset(&call->y, sample, block) + step * outs * images_step(&call->y));
-    struct piece piece = piece_at(call, number);
+    struct plane_piece piece = piece_at(call, number);
     if (!call->forward && !call->adds)
         clear_piece(call, &piece, w);
     if (call->partials) /* the window may miss this piece */

@@ -57,12 +57,12 @@ void patch_normalize(const struct normalizer *normalizer, const struct patch *pa
     DISPATCH(normalize, normalizer, patch, !z && !normalizer->addend, z);
 }
 
-struct sums {
+struct patch_sums {
     vec plain, weighted;
 };
 
 INLINE void pass_back(const struct normalizer *n, const struct line *line, struct variant variant,
-                      vec dz, ptrdiff_t at, struct sums *sums)
+                      vec dz, ptrdiff_t at, struct patch_sums *sums)
 {
     size_t width = variant.width;
     vec centred = vec_load(n->x.values + at, width) - line->mean;
@@ -94,7 +94,7 @@ INLINE void normalize_backward(struct normalizer n, struct patch patch, struct v
     ptrdiff_t at = offset_of(&n.x, &patch);
     for (int top = 0, rows = run_rows(&patch); top < patch.rows; top += rows)
         for (int first = 0; first < patch.length; first += SUM_RUN) {
-            struct sums sums = {0};
+            struct patch_sums sums = {0};
             for (int row = top; row < MIN(top + rows, patch.rows); row++) {
                 const float *from = patch.values + row * patch.pitch + first * patch.step;
                 for (int left = MIN(patch.length - first, SUM_RUN); left > 0;
@@ -116,11 +116,11 @@ void patch_normalize_backward(const struct normalizer *normalizer, const struct 
              n->dx && !n->adds && !n->dz && !n->d_addend && !n->masks_by_z, totals);
 }
 
-INLINE struct sums sums_around(vec pivot, const float *values, int count, ptrdiff_t step,
-                               size_t width)
+INLINE struct patch_sums sums_around(vec pivot, const float *values, int count, ptrdiff_t step,
+                                     size_t width)
 {
     enum { IN_FLIGHT = 4 };
-    struct sums sums[IN_FLIGHT] = {0};
+    struct patch_sums sums[IN_FLIGHT] = {0};
     for (; count >= IN_FLIGHT; count -= IN_FLIGHT) {
         UNROLLED
         for (int i = 0; i < IN_FLIGHT; i++, values += step) {
@@ -134,9 +134,9 @@ INLINE struct sums sums_around(vec pivot, const float *values, int count, ptrdif
         sums[0].plain += centred;
         sums[0].weighted += centred * centred;
     }
-    return (struct sums){(sums[0].plain + sums[1].plain) + (sums[2].plain + sums[3].plain),
-                         (sums[0].weighted + sums[1].weighted) +
-                             (sums[2].weighted + sums[3].weighted)};
+    return (struct patch_sums){(sums[0].plain + sums[1].plain) + (sums[2].plain + sums[3].plain),
+                               (sums[0].weighted + sums[1].weighted) +
+                                   (sums[2].weighted + sums[3].weighted)};
 }
 
 /* A run is summed around the mean of four of its values, or a large mean would cancel the variance.
@@ -150,7 +150,7 @@ INLINE void measure_run(const float *values, int count, ptrdiff_t step, size_t w
     for (int i = 0; i < 4; i++)
         some[i] = vec_load(values + (2 * i + 1) * count / 8 * step, width);
     vec pivot = ((some[0] + some[1]) + (some[2] + some[3])) / 4;
-    struct sums sums = sums_around(pivot, values, count, step, width);
+    struct patch_sums sums = sums_around(pivot, values, count, step, width);
     if (!vec_is_zero(
             vec_if(sums.plain * sums.plain > spoilt * (float)count * sums.weighted, sums.plain))) {
         pivot += sums.plain / (float)count;

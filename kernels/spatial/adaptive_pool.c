@@ -11,7 +11,7 @@
 enum { BLOCK = 16 }; /* channels that are walked together */
 
 /* Some channels of one image, and the window of one of its outputs. */
-struct patch {
+struct adaptive_patch {
     size_t image, output; /* offsets in floats, to the first of those channels */
     size_t owned[2];      /* the range of offsets whose gradients this task adds to */
     int channels, stride;
@@ -19,7 +19,7 @@ struct patch {
     int taps;
 };
 
-typedef void patch_function(const struct geometry *geometry, const struct patch *patch,
+typedef void patch_function(const struct geometry *geometry, const struct adaptive_patch *patch,
                             const struct kernel_call *call);
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -30,7 +30,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     return true;
 }
 
-static void place_window(const struct geometry *geometry, int output, struct patch *patch)
+static void place_window(const struct geometry *geometry, int output, struct adaptive_patch *patch)
 {
     patch->taps = 1;
     for (int i = 2; i >= 0; i--) {
@@ -44,7 +44,8 @@ static void place_window(const struct geometry *geometry, int output, struct pat
     }
 }
 
-static size_t tap_offset(const struct geometry *geometry, const struct patch *patch, int tap)
+static size_t tap_offset(const struct geometry *geometry, const struct adaptive_patch *patch,
+                         int tap)
 {
     int plane = patch->first[0] + tap / patch->size[2] / patch->size[1];
     int row = patch->first[1] + tap / patch->size[2] % patch->size[1];
@@ -65,7 +66,7 @@ static void run_band(const struct geometry *geometry, const struct kernel_call *
     int64_t written = (int64_t)(call->dy ? inputs : outputs);
     size_t first = (size_t)share_begin(written, bands, band);
     size_t end = (size_t)share_begin(written, bands, band + 1);
-    struct patch patch = {
+    struct adaptive_patch patch = {
         .image = image * inputs * stride + (size_t)channel,
         .owned = {(image * inputs + first) * stride, (image * inputs + end) * stride},
         .channels = MIN(BLOCK, channels - channel),
@@ -93,14 +94,14 @@ static void each_patch(const struct geometry *geometry, const struct kernel_call
                 run_band(geometry, call, function, (size_t)image, channel, band, bands);
 }
 
-static bool owns(const struct patch *patch, size_t offset)
+static bool owns(const struct adaptive_patch *patch, size_t offset)
 {
     return offset >= patch->owned[0] && offset < patch->owned[1];
 }
 
 /* For each channel, the offset of the first of its largest values. */
-static void find_winners(const struct geometry *geometry, const struct patch *patch, const float *x,
-                         size_t *winners)
+static void find_winners(const struct geometry *geometry, const struct adaptive_patch *patch,
+                         const float *x, size_t *winners)
 {
     for (int tap = 0; tap < patch->taps; tap++) {
         size_t at = tap_offset(geometry, patch, tap);
@@ -110,7 +111,7 @@ static void find_winners(const struct geometry *geometry, const struct patch *pa
     }
 }
 
-static void take_largest(const struct geometry *geometry, const struct patch *patch,
+static void take_largest(const struct geometry *geometry, const struct adaptive_patch *patch,
                          const struct kernel_call *call)
 {
     size_t winners[BLOCK] = {0};
@@ -119,7 +120,7 @@ static void take_largest(const struct geometry *geometry, const struct patch *pa
         (call->y + patch->output)[c] = call->in[0].x[winners[c]];
 }
 
-static void credit_largest(const struct geometry *geometry, const struct patch *patch,
+static void credit_largest(const struct geometry *geometry, const struct adaptive_patch *patch,
                            const struct kernel_call *call)
 {
     size_t winners[BLOCK] = {0};
@@ -129,7 +130,7 @@ static void credit_largest(const struct geometry *geometry, const struct patch *
             call->in[0].dx[winners[c]] += (call->dy + patch->output)[c];
 }
 
-static void take_mean(const struct geometry *geometry, const struct patch *patch,
+static void take_mean(const struct geometry *geometry, const struct adaptive_patch *patch,
                       const struct kernel_call *call)
 {
     double sums[BLOCK] = {0};
@@ -142,7 +143,7 @@ static void take_mean(const struct geometry *geometry, const struct patch *patch
         (call->y + patch->output)[c] = (float)(sums[c] / patch->taps);
 }
 
-static void credit_all(const struct geometry *geometry, const struct patch *patch,
+static void credit_all(const struct geometry *geometry, const struct adaptive_patch *patch,
                        const struct kernel_call *call)
 {
     const float *dy = call->dy + patch->output;

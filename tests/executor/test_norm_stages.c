@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct trial {
+struct stage_trial {
     struct graph graph;
     int samples, threads, norm_group, segments;
     bool split, training;
@@ -87,7 +87,7 @@ static void add_loss(struct graph *graph, int x)
 
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
-    const struct trial *trial = batch->exchange.context;
+    const struct stage_trial *trial = batch->exchange.context;
     bool is_input = unit->op->is_input;
     for (size_t i = 0; i < (size_t)batch->samples * shape_elements(unit_shape(unit)); i++)
         values[i] = (float)(2 * random_uniform(is_input, i) - 1) + (is_input ? trial->mean : 0);
@@ -109,13 +109,13 @@ static void set_weights(struct engine *engine, const struct graph *graph, int u)
     engine_refresh(engine, u, PASS_BACKWARD);
 }
 
-struct outcome {
+struct stage_outcome {
     double loss;
     float **gradients; /* by weight, or NULL if it is frozen */
     int stages;
 };
 
-static void run_program(const struct trial *trial, struct engine *engine,
+static void run_program(const struct stage_trial *trial, struct engine *engine,
                         const struct program *program, char *const *regions, double *loss)
 {
     struct totals totals = {0};
@@ -135,8 +135,8 @@ static void run_program(const struct trial *trial, struct engine *engine,
     *loss = totals.loss;
 }
 
-static struct outcome run_chunk(const struct trial *trial, struct engine *engine,
-                                const struct chunk_spec *spec)
+static struct stage_outcome run_chunk(const struct stage_trial *trial, struct engine *engine,
+                                      const struct chunk_spec *spec)
 {
     const struct graph *graph = spec->graph;
     struct chunk chunk = chunk_compile(spec);
@@ -156,7 +156,7 @@ static struct outcome run_chunk(const struct trial *trial, struct engine *engine
     for (int u = 0; u < graph->unit_count; u++)
         set_weights(engine, graph, u);
 
-    struct outcome outcome = {.gradients = NEW(float *, graph->weight_count)};
+    struct stage_outcome outcome = {.gradients = NEW(float *, graph->weight_count)};
     run_program(trial, engine, &chunk.program, regions, &outcome.loss);
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
@@ -171,7 +171,7 @@ static struct outcome run_chunk(const struct trial *trial, struct engine *engine
     return outcome;
 }
 
-static struct outcome run(const struct trial *trial, const char *rewrites, int threads)
+static struct stage_outcome run(const struct stage_trial *trial, const char *rewrites, int threads)
 {
     struct graph graph = graph_copy(&trial->graph);
     graph_rewrite(&graph, rewrites);
@@ -198,15 +198,15 @@ static struct outcome run(const struct trial *trial, const char *rewrites, int t
                                           &err);
     assert_ok(engine != NULL, &err);
     struct wiring wiring = wiring_find(&graph, chunk_of, 1);
-    struct outcome outcome = run_chunk(trial, engine,
-                                       &(struct chunk_spec){.graph = &graph,
-                                                            .wiring = &wiring,
-                                                            .units = units,
-                                                            .unit_count = graph.unit_count,
-                                                            .samples = trial->samples,
-                                                            .split = trial->split,
-                                                            .segments = trial->segments,
-                                                            .needs = engine_needs(engine)});
+    struct stage_outcome outcome = run_chunk(trial, engine,
+                                             &(struct chunk_spec){.graph = &graph,
+                                                                  .wiring = &wiring,
+                                                                  .units = units,
+                                                                  .unit_count = graph.unit_count,
+                                                                  .samples = trial->samples,
+                                                                  .split = trial->split,
+                                                                  .segments = trial->segments,
+                                                                  .needs = engine_needs(engine)});
     wiring_free(&wiring);
     engine_destroy(engine);
     free(choices);
@@ -217,10 +217,10 @@ static struct outcome run(const struct trial *trial, const char *rewrites, int t
 }
 
 /* Compares the gradients of the weights that are called `only`, or if that is NULL everything. */
-static void check(struct trial *trial, const char *only, double tolerance)
+static void check(struct stage_trial *trial, const char *only, double tolerance)
 {
-    struct outcome whole = run(trial, "epilogues norm_activations", 1);
-    struct outcome staged = run(trial, all_rewrites, trial->threads);
+    struct stage_outcome whole = run(trial, "epilogues norm_activations", 1);
+    struct stage_outcome staged = run(trial, all_rewrites, trial->threads);
     assert_true(whole.stages == 0 && staged.stages > 0);
     if (!only)
         assert_near(staged.loss, whole.loss, tolerance * whole.loss);
@@ -241,10 +241,10 @@ static void check(struct trial *trial, const char *only, double tolerance)
     graph_free(&trial->graph);
 }
 
-static struct trial draw_trial(struct dice *dice)
+static struct stage_trial draw_trial(struct dice *dice)
 {
     static const char *const kernels[] = {"gemm", "gemm", "winograd", "onednn-nhwc"};
-    struct trial trial = {.training = true};
+    struct stage_trial trial = {.training = true};
     trial.samples = dice_roll(dice, 1, 5);
     trial.threads = dice_roll(dice, 0, 9) ? dice_roll(dice, 1, 2) : dice_roll(dice, 5, 16);
     trial.norm_group = dice_roll(dice, 0, 1) * dice_roll(dice, 1, 3);
@@ -259,7 +259,7 @@ static void stages_give_what_whole_norms_do(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 150; seed++) {
         struct dice dice = {seed};
-        struct trial trial = draw_trial(&dice);
+        struct stage_trial trial = draw_trial(&dice);
         trial.training = seed % 10;
         int x = add_input(&trial.graph, &dice);
         for (int block = 0; block < 4; block++)
@@ -275,7 +275,7 @@ static void a_large_mean_does_not_cancel_the_variance(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 20; seed++) {
         struct dice dice = {seed};
-        struct trial trial = draw_trial(&dice);
+        struct stage_trial trial = draw_trial(&dice);
         trial.mean = 4096;
         add_loss(&trial.graph, add_norm(&trial.graph, add_input(&trial.graph, &dice)));
         check(&trial, "moving_variance", 1e-5);

@@ -238,14 +238,14 @@ static void test_constraints_in_either_layout(void **state)
 
 enum { TABLE_ROWS = 150, TABLE_WIDTH = 11, TABLE_FLOATS = TABLE_ROWS * TABLE_WIDTH };
 
-struct table {
+struct looked_up_table {
     float values[TABLE_FLOATS], gradient[TABLE_FLOATS], state[3 * TABLE_FLOATS];
     uint8_t used_rows[TABLE_ROWS];
 };
 
 /* Each step uses a few rows. Without `marks`, they count as another rank's. */
-static void train_table(struct table *table, const struct optimizer *optimizer, bool by_rows,
-                        bool marks)
+static void train_table(struct looked_up_table *table, const struct optimizer *optimizer,
+                        bool by_rows, bool marks)
 {
     struct dice dice = {1};
     struct weight weight = {.shape = {2, {TABLE_ROWS, TABLE_WIDTH}}};
@@ -281,7 +281,7 @@ static void test_tables_move_alike_by_rows(void **state)
         {"adam", 0.1, MOMENTS},
     };
     for (int i = 0; i < 2 * COUNT_OF(optimizers); i++) {
-        struct table *tables = NEW(struct table, 2);
+        struct looked_up_table *tables = NEW(struct looked_up_table, 2);
         train_table(&tables[0], &optimizers[i / 2], false, false);
         train_table(&tables[1], &optimizers[i / 2], true, i % 2);
         for (int at = 0; at < TABLE_FLOATS; at++) {
