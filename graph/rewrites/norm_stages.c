@@ -3,6 +3,7 @@
 #include "graph/ops/conv.h"
 #include "graph/rewrites/private.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* With fewer pixels, a sample's rows cost about as much as the walks that they save. */
@@ -65,10 +66,18 @@ static int normalizing_reader(const struct graph *graph, const struct unit *norm
     return agree || !must_be_stored(norm) ? z->readers[0] : NO_UNIT;
 }
 
+/* The stages measure every row that they are given. */
+static bool measures_spare_rows(const struct graph *graph, const struct unit *norm)
+{
+    double share = ((const struct batch_norm_settings *)norm->settings)->slab_share;
+    long rows = unit_shape(norm)->dims[0];
+    return !norm->frozen && share > 0 && lround((double)rows / share) < graph->splits * rows;
+}
+
 static void choose_stages(const struct stager *staging, const struct unit *norm)
 {
     size_t pixels = shape_pixels(unit_shape(norm));
-    if (pixels < LEAST_PIXELS || pixels > INT_MAX)
+    if (pixels < LEAST_PIXELS || pixels > INT_MAX || measures_spare_rows(staging->old, norm))
         return;
     const struct unit *writer = graph_writer(staging->old, norm->inputs[0]);
     bool measures = !norm->frozen && is_convolution(writer) && !writer->epilogue.relu;

@@ -5,6 +5,7 @@
 #include "kernels/element/norm_groups.h"
 #include "kernels/layout.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -88,6 +89,45 @@ static void share_moments(const struct kernel_call *call, const struct norm_call
     }
 }
 
+/* The pixels of each sample that lie before a slab's spare rows. */
+static size_t real_pixels(const struct kernel_call *call)
+{
+    const struct shape *shape = unit_shape(call->unit);
+    double share = call->unit->statistics.slab_share;
+    if (share == 0)
+        return shape_pixels(shape);
+    long rows = shape->dims[0];
+    long left = lround((double)rows / share) - call->batch->split * rows;
+    return shape_pixels(shape) / (size_t)rows * (size_t)MIN(MAX(left, 0), rows);
+}
+
+/* The first part, for a slab with spare rows. Measured with the others, their zeros would give it a
+ * variance of about the squared mean, whose rounding could exceed the true one. */
+static void share_real_moments(const struct kernel_call *call, struct norm_call norm, size_t pixels)
+{
+    size_t channels = (size_t)norm.geometry.channels;
+    size_t sample_floats = norm.geometry.pixels * channels;
+    norm.geometry.samples = norm.geometry.group = 1;
+    norm.geometry.lead = 0;
+    norm.geometry.pixels = pixels;
+    for (int g = 0; g < norm_group_count(call); g++) {
+        struct norm_group group = norm_group_at(call, g);
+        double *sums = norm_group_sums(call, group);
+        memset(sums, 0, 2 * channels * sizeof *sums);
+        for (int i = group.first; pixels && i < group.first + group.samples; i++) {
+            norm.x = call->in[0].x + (size_t)i * sample_floats;
+            call->simd->element->batch_norm(&norm);
+            for (size_t c = 0; c < channels; c++) {
+                double own[2];
+                norm_moments_to_sums((double)norm.moments[c] + norm.sums[c],
+                                     norm.moments[channels + c], (double)pixels, own, 1);
+                sums[c] += own[0];
+                sums[channels + c] += own[1];
+            }
+        }
+    }
+}
+
 static void forward(void *state, const struct kernel_call *call)
 {
     (void)state;
@@ -100,6 +140,10 @@ static void forward(void *state, const struct kernel_call *call)
     norm.sums = call->scratch;
     for (size_t i = 0; i < 2 && !trains; i++)
         memcpy(norm.moments + i * channels, call->weights[moving + i], channels * sizeof(float));
+    if (call->part == PART_BEFORE && real_pixels(call) < norm.geometry.pixels) {
+        share_real_moments(call, norm, real_pixels(call));
+        return;
+    }
     if (trains && call->part == PART_AFTER) {
         share_moments(call, &norm);
         norm.measures = false;
