@@ -5,6 +5,7 @@
 #include "kernels/constraint.h"
 #include "kernels/threads.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -116,7 +117,9 @@ struct update optimizer_prepare(const struct optimizer *optimizer, int64_t step,
         .first_share = (float)(1 - optimizer->beta_1),
         .second_share = (float)(1 - optimizer->beta_2 - optimizer->rho), /* none has both */
         .second_scale = 1,
-        .epsilon = (float)(optimizer->epsilon - outer + optimizer->initial_accumulator),
+        /* Never zero, or the spare weights of a slab would get 0 / 0. */
+        .epsilon =
+            (float)fmax(optimizer->epsilon - outer + optimizer->initial_accumulator, FLT_MIN),
         .outer_epsilon = (float)outer,
         .nesterov = optimizer->nesterov,
         .amsgrad = optimizer->amsgrad,
