@@ -58,6 +58,8 @@ static bool follow_cuts(struct split_variant *variant, const struct graph *whole
 static struct split_variant *variant_create(const struct space *space,
                                             const struct profile *profile, struct split_spec spec)
 {
+    if (space->pins.shard == SHARD_ON)
+        spec.least_weights = SIZE_MAX;
     struct split_variant *variant = NEW(struct split_variant, 1);
     struct graph *graph = &variant->split.graph;
     variant->split = (struct split_graph){spec, graph_split_samples(space->graph, spec)};

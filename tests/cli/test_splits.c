@@ -79,6 +79,53 @@ static void slabs_are_timed_unless_the_costs_are_given(void **state)
                           "images_per_s") > 0);
 }
 
+/* Three splits leave two spare rows and two spare units. The first layer gives the batch norm a
+ * mean of thousands of deviations. */
+static const char uneven[] =
+    "{\"class_name\": \"Sequential\", \"config\": {\"name\": \"uneven\", \"layers\": ["
+    "{\"class_name\": \"InputLayer\", "
+    " \"config\": {\"name\": \"x\", \"batch_shape\": [null, 10, 9, 2]}}, "
+    "{\"class_name\": \"Rescaling\", "
+    " \"config\": {\"name\": \"shift\", \"scale\": 1, \"offset\": 3000}}, "
+    "{\"class_name\": \"BatchNormalization\", "
+    " \"config\": {\"name\": \"norm\", \"axis\": -1}}, "
+    "{\"class_name\": \"Conv2D\", "
+    " \"config\": {\"name\": \"conv\", \"filters\": 4, \"kernel_size\": [1, 1]}}, "
+    "{\"class_name\": \"Flatten\", "
+    " \"config\": {\"name\": \"flat\"}}, "
+    "{\"class_name\": \"Dense\", "
+    " \"config\": {\"name\": \"y\", \"units\": 10, \"activation\": \"softmax\"}}]}}";
+
+static const json_t *tune_uneven(const char *options)
+{
+    command_ok("rm -f uneven.db; echo '%s' > uneven.json", uneven);
+    return command_json("hpf-tune uneven.json -o uneven.db " CROWDED "--batch 4 "
+                        "--optimizer adam:epsilon=0 --json %s",
+                        options);
+}
+
+static double uneven_loss(const char *options)
+{
+    tune_uneven(options);
+    return number_in(command_json("hpf-run uneven.db --data \"$F/cnn.npz\" --scale --json"),
+                     "loss");
+}
+
+static void spare_rows_and_units_change_nothing(void **state)
+{
+    (void)state;
+    double whole = uneven_loss("--splits 1");
+    assert_near(uneven_loss("--splits 3") / whole, 1, 1e-3);
+    assert_near(uneven_loss("--splits 3 --kernels fused") / whole, 1, 1e-3);
+}
+
+static void pinned_shards_keep_the_weights_whole(void **state)
+{
+    (void)state;
+    const json_t *plan = tune_uneven("--splits 2 --replicas 2 --shard on");
+    assert_true(json_is_true(json_object_get(plan, "sharded")));
+}
+
 static void splits_count_among_the_ranks(void **state)
 {
     (void)state;
@@ -93,6 +140,8 @@ int main(void)
         cmocka_unit_test(a_checkpoint_resumes_under_any_split),
         cmocka_unit_test(each_sample_counts_once_in_the_metrics),
         cmocka_unit_test(slabs_are_timed_unless_the_costs_are_given),
+        cmocka_unit_test(spare_rows_and_units_change_nothing),
+        cmocka_unit_test(pinned_shards_keep_the_weights_whole),
         cmocka_unit_test(splits_count_among_the_ranks),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);
