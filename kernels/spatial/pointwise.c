@@ -76,6 +76,7 @@ static void cut_rows(struct pointwise_plan *plan, const struct kernel_spec *spec
     int most = (int)MIN(MAX(caches_l2_floats() / 2 / row_floats, LEAST_ROWS), SUM_RUN);
     plan->pieces = divide_up(pixels, most);
     plan->shares_depth = plan->pass == PASS_WEIGHT && plan->depth > plan->columns;
+    plan->row_shares = plan->block_shares = 1;
     double least = INFINITY;
     for (int shares = 1; shares <= spec->threads; shares++) {
         double cost = grid_cost(plan, spec->samples, pixels, spec->threads / shares, shares);
