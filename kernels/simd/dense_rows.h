@@ -87,10 +87,11 @@ static void add_column_sums(const struct dense_worker *worker, struct range slic
     float *sums = worker->task.product.column_sums + columns.first;
     for (int column = 0; column < b.width; column += LANES) {
         size_t width = block_width(b.width, column / LANES);
-        size_t packed =
-            (size_t)(column / PANEL) * worker->plan->panel_floats + (size_t)column % PANEL;
-        vec sum = run_sum(TERMS == 1 ? worker->block + packed : b.values + column, b.count,
-                          TERMS == 1 ? PANEL : (ptrdiff_t)b.stride, width);
+        const float *first =
+            TERMS == 1 ? worker->block + (size_t)(column / PANEL) * worker->plan->panel_floats +
+                             column % PANEL
+                       : b.values + column;
+        vec sum = run_sum(first, b.count, TERMS == 1 ? PANEL : (ptrdiff_t)b.stride, width);
         vec_store(sums + column, vec_load(sums + column, width) + sum, width);
     }
 }
