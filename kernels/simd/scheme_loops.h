@@ -128,8 +128,9 @@ INLINE void gather_output_block(const struct tiled_plan *plan, const struct line
     const struct finish *finish = &linear->finish;
     size_t width = block_width(linear->out.channels, block);
     vec bias = finish->bias ? vec_load(finish->bias + block * LANES, width) : (vec){0};
-    const float *gains =
-        SPAN > 1 && has_zero_weights(plan, &linear->filter, block) ? output_gains : NULL;
+    const float *gains = NULL;
+    if (SPAN > 1 && has_zero_weights(plan, &linear->filter, block))
+        gains = output_gains;
     int item = 0;
     for (const struct band *band = bands->each; band < bands->each + bands->count; band++) {
         struct patch patch = band_patch(band, &linear->out, plan->out, block, band->layer);
