@@ -36,7 +36,7 @@ size_t shape_pixels(const struct shape *shape);
 
 bool shape_equal(const struct shape *a, const struct shape *b);
 
-/* Whether every dimension is positive and there are fewer than 2^31 elements. */
+/* Whether every dimension is positive and there are at most 2^40 elements. */
 bool shape_is_valid(const struct shape *shape);
 
 /* Refuse a shape that is not valid, which is a layer's `what`, and too many axes. */
