@@ -187,7 +187,9 @@ static void summarize(const struct fitting *task)
             events, "best",
             json_pack("{si}", "best_epoch",
                       task->last_is_best ? (int)task->at->epoch + 1 : restored_epoch(task)));
-    if (history->count && !task->stopped && feed_samples(task->inputs.feed, SPLIT_TEST)) {
+    /* The other ranks lack the epochs before a checkpoint. */
+    bool has_history = comm_rank(task->execution->world) == 0 && history->count;
+    if (has_history && !task->stopped && feed_samples(task->inputs.feed, SPLIT_TEST)) {
         int epoch = restored_epoch(task) ? restored_epoch(task) : history->count;
         const struct run_epoch *saved = &history->epochs[epoch - 1];
         run_emit_score(events, saved->test_loss, saved->test_accuracy);
