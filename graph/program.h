@@ -45,6 +45,8 @@ struct operand {
 enum instruction_type {
     INSTRUCTION_KERNEL,
     INSTRUCTION_MERGE,   /* adds one gradient of a tensor to another */
+    INSTRUCTION_NARROW,  /* rounds a tensor's values to bfloat16, in a buffer of half the size */
+    INSTRUCTION_WIDEN,   /* makes those float32 again */
     INSTRUCTION_CLEAR,   /* zeroes the buffer `shared` */
     INSTRUCTION_COLLECT, /* makes the unit's weight gradients final */
     INSTRUCTION_START,   /* of a collective, as in schedule/collectives.h */
@@ -66,9 +68,10 @@ struct instruction {
     int shared;
     size_t shared_offset;
     /* In the program's operands: its outputs, and then the others in unit_operand's order. A merge
-     * has the gradient of one output, and then what it adds to that. */
+     * has the gradient of one output, and then what it adds to that. A conversion has the values
+     * that it writes, and then those that it reads. */
     int first_operand;
-    int tensor; /* of a merge */
+    int tensor; /* of a merge or a conversion */
 };
 
 struct program {
