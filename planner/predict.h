@@ -19,6 +19,9 @@ struct predictor predictor_create(const struct graph *graph, const struct search
                                   const struct profile *profile);
 void predictor_free(struct predictor *predictor);
 
+/* Of one of the first replica's micro-batches. */
+int predict_samples(const struct predictor *predictor, const struct layout *layout, int micro);
+
 /* How the largest micro-batch of a layout is run. */
 struct usage predict_usage(const struct predictor *predictor, const struct layout *layout);
 
