@@ -1,15 +1,14 @@
 #include "executor/feed.h"
 
-#include "base/activity.h"
 #include "base/numbers.h"
 #include "base/printable.h"
 #include "base/process.h"
 #include "base/random.h"
-#include "base/stop.h"
 #include "executor/feed_ahead.h"
+#include "executor/feed_crew.h"
+#include "executor/feed_ports.h"
 #include "graph/ops/end.h"
 #include "kernels/threads.h"
-#include "machine/limits.h"
 
 #include <omp.h>
 #include <stdlib.h>
@@ -32,158 +31,6 @@ struct feed {
     struct error failure;
 };
 
-/* Where the model does not tell, few values along the first axis and many along the others do. */
-static bool has_channels_first(const struct unit *input, const struct shape *shape)
-{
-    if (*unit_input(input)->channels)
-        return text_equal(unit_input(input)->channels, "first");
-    return shape->rank == 3 && shape->dims[0] <= 4 && shape->dims[1] > 4 && shape->dims[2] > 4;
-}
-
-static struct data_port port_of(const struct graph *graph, int index)
-{
-    const struct unit *unit = &graph->units[index];
-    const struct loss_settings *loss = unit_loss(unit);
-    struct shape whole = unit->op->is_input ? shape_of(unit_input(unit)->shape) : *unit_shape(unit);
-    const struct shape *shape = &whole;
-    struct data_port port = {.dims = {shape->rank},
-                             .is_target = !unit->op->is_input,
-                             .unscaled = unit_input(unit)->unscaled,
-                             .vocabulary = unit_input(unit)->vocabulary,
-                             .takes_classes = loss->takes_classes,
-                             .classifies = loss->classifies,
-                             .probabilities = strstr(loss->function, "crossentropy") != NULL,
-                             .ignores = loss->ignores,
-                             .ignored_class = loss->ignored_class};
-    for (int i = 0; i < shape->rank; i++)
-        port.dims.at[i] = shape->dims[i];
-    port.channels_first = !port.is_target && has_channels_first(unit, shape);
-    return port;
-}
-
-/* The values of each sample that this rank has of an input. They are none if all its slab's rows
- * are spare. */
-static struct data_run run_of(const struct feed *feed, const struct unit *input)
-{
-    const struct execution *execution = feed->execution;
-    struct shape whole = shape_of(unit_input(input)->shape);
-    size_t floats = unit_target_floats(input);
-    int split = layout_split_of(&execution->plan->layout, comm_rank(execution->world));
-    size_t first =
-        MIN(unit_input(input)->slab_count ? floats * (size_t)split : 0, shape_elements(&whole));
-    return (struct data_run){first, MIN(floats, shape_elements(&whole) - first)};
-}
-
-static int port_index(const struct feed *feed, const struct unit *unit)
-{
-    return unit_port(unit) + (unit->op->is_input ? 0 : feed->input_count);
-}
-
-static struct data_port target_port_of(const struct graph *graph, int output)
-{
-    int u = graph_port_target(graph, output);
-    struct data_port port = port_of(graph, u == NO_UNIT ? graph_port_unit(graph, true, output) : u);
-    port.unused = u == NO_UNIT;
-    return port;
-}
-
-static struct data_port weight_port_of(const struct graph *graph, int output)
-{
-    int u = graph_port_loss(graph, output);
-    struct data_port port = {.is_target = true, .is_weight = true, .unused = u == NO_UNIT};
-    if (u != NO_UNIT) {
-        port.dims = port_of(graph, u).dims;
-        if (unit_is_output(&graph->units[u]) && port.dims.rank)
-            port.dims.at[--port.dims.rank] = 0;
-    }
-    return port;
-}
-
-/* The caller frees the result. */
-static struct data_port *find_ports(struct feed *feed, struct dataset_request *request)
-{
-    const struct graph *graph = feed->execution->graph;
-    const struct plan *plan = feed->execution->plan;
-    int inputs = request->input_count = feed->input_count = graph_port_count(graph, false);
-    int outputs = request->weight_count = graph_port_count(graph, true);
-    request->port_count = inputs + 2 * outputs;
-    struct data_port *ports = NEW(struct data_port, request->port_count);
-    for (int p = 0; p < inputs; p++)
-        ports[p] = port_of(graph, graph_port_unit(graph, false, p));
-    for (int p = 0; p < outputs; p++) {
-        ports[inputs + p] = target_port_of(graph, p);
-        ports[inputs + outputs + p] = weight_port_of(graph, p);
-    }
-    int partition = layout_partition_of(&plan->layout, comm_rank(feed->execution->world));
-    for (int u = 0; u < graph->unit_count; u++) {
-        const struct unit *unit = &graph->units[u];
-        if (!unit_reads_data(unit) || unit_port(unit) == NO_PORT ||
-            plan_partition_of(plan, u) != partition)
-            continue;
-        struct data_port *port = &ports[port_index(feed, unit)];
-        if (unit->op->is_input)
-            port->run = run_of(feed, unit);
-        port->needed = !unit->op->is_input || port->run.count;
-        if (unit->op->is_loss)
-            ports[port_index(feed, unit) + outputs].needed = true;
-    }
-    return ports;
-}
-
-struct opening {
-    const struct comm *world;
-    double started_s;
-};
-
-static void tick(void)
-{
-    ACTIVITY("opening the data");
-}
-
-/* Unless opening is slow, a request to stop is left to training, which writes a checkpoint. */
-static bool agree(const void *context, bool ok, struct error *err)
-{
-    const struct opening *opening = context;
-    const double patience_s = 5;
-    tick();
-    if (ok && process_now_s() > opening->started_s + patience_s)
-        ok = stop_check(err);
-    return comm_agree(opening->world, ok, err);
-}
-
-static void broadcast(const void *context, void *data, size_t bytes)
-{
-    comm_broadcast(((const struct opening *)context)->world, data, bytes);
-}
-
-static void *gather(const void *context, const void *data, size_t bytes)
-{
-    return comm_gather(((const struct opening *)context)->world, data, bytes);
-}
-
-static struct dataset *open_together(const struct execution *execution,
-                                     struct dataset_request *request, struct error *err)
-{
-    const struct comm *world = execution->world;
-    struct opening opening = {world, process_now_s()};
-    struct crew crew = {.rank = comm_rank(world),
-                        .size = comm_size(world),
-                        .host = comm_rank(world),
-                        .progress = execution->progress,
-                        .tick = tick,
-                        .context = &opening,
-                        .agree = agree,
-                        .broadcast = broadcast,
-                        .gather = gather};
-    struct comm *host = comm_split_by_host(world);
-    comm_broadcast(host, &crew.host, sizeof crew.host);
-    /* The ranks share the pages, but some batch systems add up their resident sets. */
-    request->mapped_bytes = limits_memory_bytes() / 4 / (size_t)comm_size(host);
-    comm_free(host);
-    execution->progress->shown_s = opening.started_s;
-    return dataset_open(request, &crew, err);
-}
-
 struct feed *feed_open(const struct execution *execution, const struct data_options *options,
                        enum data_use use, struct error *err)
 {
@@ -191,11 +38,12 @@ struct feed *feed_open(const struct execution *execution, const struct data_opti
     feed->execution = execution;
     struct dataset_request request = {
         .use = use, .seed = execution->seed, .held_bytes = held_bytes};
-    struct data_port *ports = find_ports(feed, &request);
+    struct data_port *ports = ports_describe(execution, &request);
+    feed->input_count = request.input_count;
     request.ports = ports;
     if (options)
         request.options = *options;
-    feed->data = options ? open_together(execution, &request, err)
+    feed->data = options ? crew_open_dataset(execution, &request, err)
                          : dataset_synthetic(&request, execution->recipe->batch);
     free(ports);
     if (!feed->data) {
@@ -300,8 +148,7 @@ static void read_batch(const struct batch *batch, reader *read, int port, float 
         memset(values, 0, (size_t)batch->samples * floats * sizeof *values);
 }
 
-/* Of a sample, or 0 if the unit reads no data. */
-/* An output with no loss has no targets to read. */
+/* Of a sample, or 0 if the unit reads no data. An output with no loss has no targets to read. */
 static size_t floats_read(const struct graph *graph, int u)
 {
     const struct unit *unit = &graph->units[u];
@@ -313,12 +160,13 @@ static size_t floats_read(const struct graph *graph, int u)
 static void fetch(const struct batch *batch, const struct unit *unit, float *values)
 {
     const struct feed *feed = batch->exchange.context;
-    if (unit->op->is_input && run_of(feed, unit).count < unit_target_floats(unit))
-        memset(values, 0, (size_t)batch->samples * unit_target_floats(unit) * sizeof *values);
-    if (unit->op->is_input && !run_of(feed, unit).count)
-        return;
-    read_batch(batch, dataset_read, port_index(feed, unit), values, unit_target_floats(unit),
-               feed->decodes && port_index(feed, unit) == 0);
+    size_t floats = unit_target_floats(unit);
+    size_t own = unit->op->is_input ? ports_run(feed->execution, unit).count : floats;
+    int port = ports_index(feed->input_count, unit);
+    if (own < floats)
+        memset(values, 0, (size_t)batch->samples * floats * sizeof *values);
+    if (own)
+        read_batch(batch, dataset_read, port, values, floats, feed->decodes && port == 0);
 }
 
 static size_t weigh(const struct batch *batch, const struct unit *loss, float *weights)
@@ -378,9 +226,10 @@ static double time_sample(struct feed *feed, int64_t sample, float *values)
     double start_s = process_now_s();
     for (int u = 0; u < graph->unit_count; u++)
         if (floats_read(graph, u) && plan_partition_of(plan, u) == partition &&
-            (!graph->units[u].op->is_input || run_of(feed, &graph->units[u]).count))
-            dataset_read(feed->data, feed->workspaces[0], port_index(feed, &graph->units[u]), &pick,
-                         values, &left_to_its_step);
+            (!graph->units[u].op->is_input || ports_run(feed->execution, &graph->units[u]).count))
+            dataset_read(feed->data, feed->workspaces[0],
+                         ports_index(feed->input_count, &graph->units[u]), &pick, values,
+                         &left_to_its_step);
     return process_now_s() - start_s;
 }
 

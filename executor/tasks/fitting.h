@@ -39,6 +39,9 @@ bool fitting_checkpoint_is_due(const struct fitting *task);
  * finite. */
 bool fitting_note_step(struct fitting *task, const struct step_report *report, struct error *err);
 
+/* Replaces `*copy` on rank 0 with the present weights. */
+bool fitting_copy_weights(struct fitting *task, struct weights_copy **copy, struct error *err);
+
 /* If the error is of numbers that are no longer finite, it then says what is kept. It is always
  * false, and not collective. */
 bool fitting_explain(struct fitting *task, struct error *err);
