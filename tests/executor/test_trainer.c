@@ -1,22 +1,11 @@
 /* The trainer in one process, on a graph that no Keras file describes: y = w . x + b, with the mean
  * squared error and momentum. Plain loops give what it must compute. */
 #include "base/numbers.h"
-#include "executor/private.h"
 #include "executor/weights_files.h"
-#include "graph/ops/arithmetic.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/end.h"
-#include "graph/ops/image.h"
-#include "graph/ops/movement.h"
-#include "graph/ops/noise.h"
-#include "graph/ops/norm.h"
-#include "graph/rewrites/rewrite.h"
-#include "kernels/threads.h"
-#include "schedule/collectives.h"
-#include "schedule/generator.h"
-#include "schedule/memory.h"
-#include "schedule/messages.h"
 #include "tests/data/data_files.h"
+#include "tests/executor/alone.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -50,31 +39,6 @@ static void build_graph(void)
     graph_finish(&graph, 0);
 }
 
-static double no_time(const void *context, const struct action *action)
-{
-    (void)context, (void)action;
-    return 0;
-}
-
-static struct plan plan_for(const struct graph *model, const struct recipe *own)
-{
-    struct plan made = {0};
-    made.layout = (struct layout){.partitions = 1,
-                                  .replicas = 1,
-                                  .micro_batches = graph_uses_groups(model) ? 1 : 2,
-                                  .threads = 1,
-                                  .hosts = 1};
-    made.schedule = generator_run(generator_find("1f1b"), 1, made.layout.micro_batches);
-    made.chunks = NEW(struct plan_chunk, 1);
-    made.chunks->unit_count = model->unit_count;
-    made.kernels = NEW(struct kernel_choice, model->kind_count);
-    struct plan_tables tables = plan_tables_create(model, own, &made);
-    assert_true(messages_insert(&made.schedule, &tables.wiring, (struct durations){.of = no_time}));
-    collectives_insert(&made.schedule, &tables.collectives);
-    plan_tables_free(&tables);
-    return made;
-}
-
 static void keep_event(void *context, const json_t *event)
 {
     json_array_append_new(context, json_deep_copy(event));
@@ -86,23 +50,6 @@ static const json_t *last_event(const char *name)
         if (event_is(json_array_get(emitted, i), name))
             return json_array_get(emitted, i);
     return NULL;
-}
-
-/* Open MPI's plug-ins leak, and are unloaded before a suppression could name them. */
-const char *__asan_default_options(void); // NOLINT
-const char *__asan_default_options(void)  // NOLINT
-{
-    return "detect_leaks=0";
-}
-
-/* Without a daemon or a network, and with files that no other test's MPI removes. */
-static struct comm *start_alone(void)
-{
-    setenv("OMPI_MCA_ess_singleton_isolated", "1", 1);
-    setenv("OMPI_MCA_pml", "ob1", 1);
-    setenv("OMPI_MCA_btl", "self", 1);
-    setenv("OMPI_MCA_orte_top_session_dir", scratch_path("mpi"), 1);
-    return comm_start();
 }
 
 static int set_up(void **state)
@@ -119,7 +66,7 @@ static int set_up(void **state)
                  {"x_test", "<f4", "5, 2", x, TESTS * sizeof *x},
                  {"y_test", "<f4", "5, 1", y, TESTS * sizeof *y}));
     build_graph();
-    plan = plan_for(&graph, &recipe);
+    plan = plan_alone(&graph, &recipe);
     emitted = json_array();
     execution = (struct execution){.graph = &graph,
                                    .recipe = &recipe,
@@ -231,15 +178,6 @@ static struct trainer *open_trainer(void)
     return trainer;
 }
 
-static struct step_report take_steps(struct trainer *trainer, int count)
-{
-    struct error err;
-    struct step_report report;
-    for (int i = 0; i < count; i++)
-        assert_ok(trainer_step(trainer, (struct trainer_requests){0}, &report, &err), &err);
-    return report;
-}
-
 static void an_epoch_is_what_the_formulas_give(void **state)
 {
     (void)state;
@@ -344,7 +282,7 @@ static void single_weights_are_frozen_or_spared_from_decay(void **state)
     struct recipe clipped = recipe;
     clipped.optimizer.weight_decay = 0.5;
     clipped.optimizer.global_clip_norm = 0.25;
-    struct plan own_plan = plan_for(&graph, &clipped);
+    struct plan own_plan = plan_alone(&graph, &clipped);
     execution.recipe = &clipped;
     execution.plan = &own_plan;
     graph.weights[0].frozen = graph.weights[1].no_decay = true;
@@ -363,16 +301,6 @@ static void single_weights_are_frozen_or_spared_from_decay(void **state)
     assert_near(line.arrays[0][WIDTH], 0.5 + 0.1 * 0.25 * (1 + 1.5), rounding);
     trainer_close(trainer);
     plan_free(&own_plan);
-}
-
-static bool keep_outputs(void *context, int port, const float *values, int samples,
-                         struct error *err)
-{
-    (void)err;
-    assert_int_equal(port, 0);
-    for (int n = 0; n < samples; n++)
-        series_add(context, values[n]);
-    return true;
 }
 
 static void evaluating_and_predicting_change_nothing(void **state)
@@ -462,243 +390,6 @@ static void only_finite_weights_are_saved(void **state)
     trainer_close(trainer);
 }
 
-/* Each rewrite removes a unit before a dropout. */
-static struct graph fusable_graph(void)
-{
-    struct graph model = {0};
-    struct window_axis margins = {.size = 1, .before = 1, .after = 1};
-    struct window_axis taps = {.size = 3, .stride = 1, .dilation = 1};
-    int t =
-        graph_dense(&model, graph_input(&model, &points), &(struct dense_settings){.units = 48});
-    int skip = graph_reshape(&model, t, (struct shape){3, {4, 3, 4}});
-    t = graph_resample(&model, "pad", skip,
-                       &(struct resample_settings){.window = {{margins, margins}}});
-    t = graph_conv(&model, t, &(struct conv_settings){.window = {{taps, taps}}, .filters = 4});
-    t = graph_function(&model, graph_merge(&model, "add", t, skip), "relu");
-    t = graph_batch_norm(
-        &model, graph_dropout(&model, t, 0.25, 0), NO_TENSOR,
-        &(struct batch_norm_settings){.norm = {.scale = true, .epsilon = 1e-3}, .momentum = 0.9});
-    t = graph_dropout(&model, graph_function(&model, t, "silu"), 0.5, 0);
-    t = graph_reduce(&model, t, "mean", shape_axes(0, 2), false);
-    graph_loss(&model, graph_dense(&model, t, &(struct dense_settings){.units = 1}), NO_TENSOR,
-               &squares);
-    struct error err;
-    assert_ok(graph_check(&model, &err), &err);
-    return model;
-}
-
-static bool keep_weights(void *context, struct weight_slice slice, const float *values,
-                         struct error *err)
-{
-    return keep_outputs(context, slice.array, values, (int)slice.count, err);
-}
-
-static struct series train_with(const char *rewrites, int units)
-{
-    struct graph model = fusable_graph();
-    graph_rewrite(&model, rewrites);
-    graph_finish(&model, 0);
-    assert_int_equal(model.unit_count, units);
-    struct plan own_plan = plan_for(&model, &recipe);
-    struct execution own = execution;
-    own.graph = &model;
-    own.plan = &own_plan;
-    struct error err;
-    struct feed *own_feed = feed_open(&own, &data, USE_TRAIN, &err);
-    assert_ok(own_feed, &err);
-    struct trainer *trainer = trainer_open(&own, own_feed, &err);
-    assert_ok(trainer, &err);
-    trainer_initialize_weights(trainer);
-    take_steps(trainer, 3);
-    struct series weights = {0};
-    struct weights_sink sink = {.write = keep_weights, .context = &weights};
-    assert_ok(trainer_get_weights(trainer, &sink, &err), &err);
-    assert_int_equal(weights.count, graph_parameters(&model));
-    trainer_close(trainer);
-    feed_close(own_feed);
-    plan_free(&own_plan);
-    graph_free(&model);
-    return weights;
-}
-
-static void rewrites_change_no_weight_even_with_dropout(void **state)
-{
-    (void)state;
-    struct series plain = train_with("", 14);
-    struct series fused = train_with(all_rewrites, 10);
-    for (int i = 0; i < plain.count; i++)
-        assert_near(fused.values[i], plain.values[i], rounding);
-    free(plain.values);
-    free(fused.values);
-}
-
-/* Eight convolutions, whose weights are blocked at any vector width. */
-static struct graph deep_graph(void)
-{
-    struct graph model = {0};
-    struct window_axis taps = {.size = 3, .stride = 1, .dilation = 1, .before = 1, .after = 1};
-    int t =
-        graph_dense(&model, graph_input(&model, &points), &(struct dense_settings){.units = 1024});
-    t = graph_reshape(&model, t, (struct shape){3, {8, 8, 16}});
-    for (int i = 0; i < 8; i++)
-        t = graph_conv(&model, t, &(struct conv_settings){.window = {{taps, taps}}, .filters = 16});
-    t = graph_reduce(&model, t, "mean", shape_axes(0, 2), false);
-    graph_loss(&model, graph_dense(&model, t, &(struct dense_settings){.units = 1}), NO_TENSOR,
-               &squares);
-    for (int w = 0; w < model.weight_count; w++) {
-        model.weights[w].initializer = (struct initializer){"constant", {0.01}};
-        model.weights[w].rules.l2 = 0.5;
-    }
-    graph_finish(&model, 0);
-    return model;
-}
-
-static void scoring_takes_none_of_trainings_memory(void **state)
-{
-    (void)state;
-    struct graph model = deep_graph();
-    struct plan own_plan = plan_for(&model, &recipe);
-    struct execution own = execution;
-    own.graph = &model;
-    own.plan = &own_plan;
-    struct error err;
-    struct feed *own_feed = feed_open(&own, &data, USE_TRAIN, &err);
-    assert_ok(own_feed, &err);
-    struct score scores[2];
-    struct memory memories[2];
-    for (int i = 0; i < 2; i++) {
-        own.forward_only = i;
-        struct trainer *trainer = trainer_open(&own, own_feed, &err);
-        assert_ok(trainer, &err);
-        trainer_initialize_weights(trainer);
-        assert_ok(trainer_evaluate(trainer, SPLIT_TEST, &scores[i], &err), &err);
-        memories[i] = trainer->stage.memory;
-        trainer_close(trainer);
-    }
-    assert_true(scores[0].loss == scores[1].loss);
-    const struct weight_memory *full = &memories[0].weights;
-    const struct weight_memory *lean = &memories[1].weights;
-    assert_int_equal(lean->gradients, lean->caches);
-    assert_true(lean->scratch - lean->caches <= (full->scratch - full->caches) / 2);
-    assert_true(memories[1].breakdown.activation_bytes < sizeof(float[3][BATCH / 2][1024]));
-    assert_true(memories[0].breakdown.activation_bytes > sizeof(float[8][BATCH / 2][1024]));
-    feed_close(own_feed);
-    plan_free(&own_plan);
-    graph_free(&model);
-}
-
-enum { WIDE = 20000, NARROW = 64 };
-
-/* Many small weights between two large ones, and an output of many rows. */
-static struct graph wide_graph(void)
-{
-    struct graph model = {0};
-    int t = graph_input(&model, &(struct input_settings){.shape = {WIDE}});
-    for (int i = 0; i < 12; i++)
-        t = graph_dense(&model, t,
-                        &(struct dense_settings){.units = i % 11 ? NARROW : 2, .bias = true});
-    t = graph_dense(&model, t, &(struct dense_settings){.units = WIDE});
-    graph_loss(&model, graph_reshape(&model, t, (struct shape){2, {WIDE / 4, 4}}), NO_TENSOR,
-               &squares);
-    for (int w = 0; w < model.weight_count; w++) {
-        const struct shape *shape = &model.weights[w].shape;
-        model.weights[w].initializer = (struct initializer){"constant", {1.0 / shape->dims[0]}};
-        model.weights[w].rules.l2 = 1e-4;
-    }
-    graph_finish(&model, 0);
-    return model;
-}
-
-/* The loss, the metric and then the weights, after an epoch. */
-static struct series train_on_threads(const struct data_options *wide, int threads)
-{
-    struct graph model = wide_graph();
-    struct recipe clipped = recipe;
-    clipped.optimizer.global_clip_norm = 0.01;
-    struct plan own_plan = plan_for(&model, &clipped);
-    struct execution own = execution;
-    own.graph = &model;
-    own.recipe = &clipped;
-    own.plan = &own_plan;
-    own.metrics = "mae";
-    threads_start(own_plan.layout.threads = threads, NULL, NULL);
-    struct error err;
-    struct feed *own_feed = feed_open(&own, wide, USE_TRAIN, &err);
-    assert_ok(own_feed, &err);
-    struct trainer *trainer = trainer_open(&own, own_feed, &err);
-    assert_ok(trainer, &err);
-    trainer_initialize_weights(trainer);
-    take_steps(trainer, 2);
-    assert_ok(trainer_end_epoch(trainer, &(struct run_epoch){0}, &err), &err);
-    struct series values = {0};
-    int count = 0;
-    const struct run_metric *metrics = trainer_get_metrics(trainer, &count);
-    assert_int_equal(count, 2);
-    for (int i = 0; i < count; i++)
-        series_add(&values, metrics[i].value);
-    assert_ok(trainer_get_weights(
-                  trainer, &(struct weights_sink){.write = keep_weights, .context = &values}, &err),
-              &err);
-    trainer_close(trainer);
-    feed_close(own_feed);
-    plan_free(&own_plan);
-    graph_free(&model);
-    return values;
-}
-
-static void threads_that_share_samples_metrics_and_updates_change_nothing(void **state)
-{
-    (void)state;
-    static float values[BATCH + 1][WIDE];
-    struct dice dice = {.seed = 2};
-    for (int n = 0; n <= BATCH; n++)
-        for (int i = 0; i < WIDE; i++)
-            values[n][i] = (float)(dice_real(&dice) + (double)i / WIDE);
-    struct data_options wide = {0};
-    stored_npy("wide", &(struct stored){"x_train", "<f4", "5, 20000", values, sizeof values});
-    stored_npy("wide", &(struct stored){"y_train", "<f4", "5, 5000, 4", values, sizeof values});
-    TEXT_SET(wide.path, scratch_path("wide"));
-    struct series shared = train_on_threads(&wide, 5);
-    struct series alone = train_on_threads(&wide, 1);
-    for (int i = 0; i < alone.count; i++)
-        assert_near(shared.values[i], alone.values[i], rounding);
-    free(shared.values);
-    free(alone.values);
-}
-
-static void each_predicted_sample_draws_its_own_numbers(void **state)
-{
-    (void)state;
-    struct graph model = {0};
-    int t = graph_dense(&model, graph_input(&model, &points), &(struct dense_settings){.units = 1});
-    model.weights[0].initializer = (struct initializer){"constant", {0}};
-    int drawn = graph_random(&model, "random_uniform", &(struct random_settings){.shape = {1}});
-    graph_loss(&model, graph_merge(&model, "add", t, drawn), NO_TENSOR, &squares);
-    graph_finish(&model, 0);
-    struct plan own_plan = plan_for(&model, &recipe);
-    struct execution own = execution;
-    own.graph = &model;
-    own.plan = &own_plan;
-    struct error err;
-    struct feed *own_feed = feed_open(&own, &data, USE_TRAIN, &err);
-    assert_ok(own_feed, &err);
-    struct trainer *trainer = trainer_open(&own, own_feed, &err);
-    assert_ok(trainer, &err);
-    trainer_initialize_weights(trainer);
-    struct series outputs = {0};
-    struct predictions_sink sink = {.write = keep_outputs, .context = &outputs};
-    assert_ok(trainer_predict(trainer, SPLIT_TEST, sink, &err), &err);
-    assert_true(outputs.count > BATCH);
-    for (int n = 0; n < outputs.count; n++)
-        for (int earlier = 0; earlier < n; earlier++)
-            assert_true(outputs.values[n] != outputs.values[earlier]);
-    free(outputs.values);
-    trainer_close(trainer);
-    feed_close(own_feed);
-    plan_free(&own_plan);
-    graph_free(&model);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -708,12 +399,8 @@ int main(void)
         cmocka_unit_test(a_table_gives_each_rate_until_it_ends_or_one_is_set),
         cmocka_unit_test(single_weights_are_frozen_or_spared_from_decay),
         cmocka_unit_test(evaluating_and_predicting_change_nothing),
-        cmocka_unit_test(scoring_takes_none_of_trainings_memory),
-        cmocka_unit_test(each_predicted_sample_draws_its_own_numbers),
         cmocka_unit_test(requests_come_back_with_the_step),
         cmocka_unit_test(only_finite_weights_are_saved),
-        cmocka_unit_test(threads_that_share_samples_metrics_and_updates_change_nothing),
-        cmocka_unit_test(rewrites_change_no_weight_even_with_dropout),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }
