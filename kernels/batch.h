@@ -10,6 +10,7 @@ struct totals {
 };
 
 struct batch;
+struct joined_update;
 
 /* The way between a step and its data. Values are floats in plain order, for a whole micro-batch.
  */
@@ -42,4 +43,9 @@ struct batch {
     struct exchange exchange;
     struct totals *totals;
     double *output_losses; /* by port, or NULL: as the totals' loss, but without its weight */
+
+    bool is_first; /* of the step's micro-batches */
+    /* NULL, or the update of the unit's first weight, for a weight pass whose kernel `updates`. The
+     * pass then moves the weight by its whole gradient, and need not store that. */
+    const struct joined_update *joined;
 };

@@ -37,6 +37,10 @@ struct kernel_traits {
      * backward pass convolves the corrected `dy`, and leaves that in `dy` if the unit has a
      * residual or a weight pass. */
     bool measures;
+    /* Of a weight pass, whatever the samples. In a batch that `is_first`, it overwrites the first
+     * weight's gradient, which the optimizer therefore never clears. */
+    bool overwrites;
+    bool updates; /* likewise: it honours a batch's `joined` update */
     struct kernel_needs needs;
     char implementation[64]; /* oneDNN's name for its choice, KERNEL_EMULATED or KERNEL_FUSED */
 };
