@@ -194,7 +194,7 @@ static size_t one_segment(int ranks, size_t count)
 }
 
 /* A segment that is not contiguous is packed before it is sent. */
-static size_t two_pieces(int ranks, size_t count)
+static size_t two_segments(int ranks, size_t count)
 {
     return 2 * one_segment(ranks, count);
 }
@@ -218,19 +218,19 @@ static size_t two_ints_a_rank(int ranks, size_t count)
 static const struct algorithm algorithms[COLLECTIVE_KIND_COUNT][ALGORITHM_COUNT] = {
     {ROW(ALLREDUCE, "ring", one_share, HOPS(ring_allreduce_hops, ring_allreduce),
          .hops_alike = true),
-     ROW(ALLREDUCE, "halving", two_pieces, HOPS(halving_allreduce_hops, halving_allreduce)),
+     ROW(ALLREDUCE, "halving", two_segments, HOPS(halving_allreduce_hops, halving_allreduce)),
      ROW(ALLREDUCE, "doubling", one_segment, HOPS(doubling_hops, doubling_allreduce)),
-     ROW(ALLREDUCE, "node", two_pieces, .method = METHOD_NODE),
+     ROW(ALLREDUCE, "node", two_segments, .method = METHOD_NODE),
      ROW(ALLREDUCE, "mpi", one_segment, .method = METHOD_MPI)},
     {ROW(REDUCE_SCATTER, "ring", one_share, HOPS(ring_hops, ring_scatter), .hops_alike = true),
-     ROW(REDUCE_SCATTER, "halving", two_pieces, HOPS(halving_hops, halving_scatter)),
+     ROW(REDUCE_SCATTER, "halving", two_segments, HOPS(halving_hops, halving_scatter)),
      ROW(REDUCE_SCATTER, "doubling", one_segment, HOPS(doubling_hops, doubling_allreduce)),
-     ROW(REDUCE_SCATTER, "node", two_pieces, .method = METHOD_NODE),
+     ROW(REDUCE_SCATTER, "node", two_segments, .method = METHOD_NODE),
      ROW(REDUCE_SCATTER, "mpi", two_ints_a_rank, .method = METHOD_MPI)},
     {ROW(ALLGATHER, "ring", one_share, HOPS(ring_hops, ring_gather), .hops_alike = true),
-     ROW(ALLGATHER, "halving", two_pieces, HOPS(halving_hops, halving_gather)),
-     ROW(ALLGATHER, "doubling", two_pieces, HOPS(halving_hops, halving_gather)),
-     ROW(ALLGATHER, "node", two_pieces, .method = METHOD_NODE),
+     ROW(ALLGATHER, "halving", two_segments, HOPS(halving_hops, halving_gather)),
+     ROW(ALLGATHER, "doubling", two_segments, HOPS(halving_hops, halving_gather)),
+     ROW(ALLGATHER, "node", two_segments, .method = METHOD_NODE),
      ROW(ALLGATHER, "mpi", two_ints_a_rank, .method = METHOD_MPI)},
     {HALO_ROW("ring"), HALO_ROW("halving"), HALO_ROW("doubling"), HALO_ROW("node"),
      HALO_ROW("mpi")},

@@ -152,8 +152,7 @@ bool archive_read(const struct archive *archive, const char *name, size_t limit,
 
 char *archive_extract(const struct archive *archive, const char *name, struct error *err)
 {
-    const char *folder = getenv("TMPDIR");
-    char *path = text_format("%s/hpf-unpacked-XXXXXX", folder && *folder ? folder : "/tmp");
+    char *path = text_format("%s/hpf-unpacked-XXXXXX", file_temporary_folder());
     int descriptor = mkstemp(path);
     FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
     bool ok = stream ? copy_member(archive, name, SIZE_MAX, stream, err)

@@ -1,7 +1,7 @@
 #include "base/file.h"
 
 #include "base/numbers.h"
-#include "base/random.h"
+#include "base/process.h"
 #include "base/text.h"
 
 #include <dirent.h>
@@ -195,18 +195,15 @@ char *file_absolute(const char *path)
 
 char *file_create_beside(const char *path, const char *tag, struct error *err)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t key = random_bits((uint64_t)now.tv_nsec, (uint64_t)getpid());
     char *target = file_resolve(path);
     char *name = NULL;
     int file = -1;
     /* Not mkstemp, whose files ignore the umask and so would shut out the user's group. */
-    for (uint64_t attempt = 0; file < 0 && (attempt == 0 || errno == EEXIST); attempt++) {
+    do {
         free(name);
-        name = text_format("%s.%s-%08x", target, tag, (unsigned)random_bits(key, attempt));
+        name = text_format("%s.%s-%08x", target, tag, (unsigned)process_token());
         file = open(name, O_WRONLY | O_CREAT | O_EXCL, 0666);
-    }
+    } while (file < 0 && errno == EEXIST);
     if (file < 0) {
         error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
         free(name);
@@ -276,6 +273,12 @@ bool file_write_bytes(const char *path, const void *data, size_t bytes, struct e
     ok = ok && file_publish(draft, path, err);
     free(draft);
     return ok;
+}
+
+const char *file_temporary_folder(void)
+{
+    const char *named = getenv("TMPDIR");
+    return named && *named ? named : "/tmp";
 }
 
 const char *file_name(const char *path)

@@ -73,6 +73,8 @@ char *file_resolve(const char *path);
 /* Likewise, but from the root even if it does not exist. */
 char *file_absolute(const char *path);
 
+/* $TMPDIR, or /tmp. */
+const char *file_temporary_folder(void);
 /* What follows the last slash, within `path` itself. */
 const char *file_name(const char *path);
 

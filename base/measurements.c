@@ -11,7 +11,7 @@
 #include <strings.h>
 
 /* The counts come first. */
-enum quantity { CORES, NODES, BATCH, DEPTH, SAMPLES_PER_S, STEP_S, QUANTITY_COUNT };
+enum quantity { CORES, NODES, BATCH, MICRO_BATCHES, SAMPLES_PER_S, STEP_S, QUANTITY_COUNT };
 
 static const struct {
     const char *name;
@@ -21,7 +21,7 @@ static const struct {
                 {"hosts", NODES},
                 {"batch", BATCH},
                 {"batch_size", BATCH},
-                {"micro_batches", DEPTH},
+                {"micro_batches", MICRO_BATCHES},
                 {"samples_per_s", SAMPLES_PER_S},
                 {"images_per_s", SAMPLES_PER_S},
                 {"step_s", STEP_S}};
@@ -118,7 +118,7 @@ static bool read_heading(struct reader *reader, struct error *err)
     reader->named = count_filled(reader);
     reader->width = reader->count;
     bool placed =
-        MAX(MAX(columns[CORES], columns[NODES]), MAX(columns[BATCH], columns[DEPTH])) >= 0;
+        MAX(MAX(columns[CORES], columns[NODES]), MAX(columns[BATCH], columns[MICRO_BATCHES])) >= 0;
     bool timed = columns[SAMPLES_PER_S] >= 0 || (columns[STEP_S] >= 0 && columns[BATCH] >= 0);
     return (placed && timed) ||
            error_input(err, "its first line must name the columns: one or more of cores, nodes, "
@@ -245,7 +245,7 @@ static bool read_number(struct reader *reader, enum quantity quantity, double *v
                          : "");
 }
 
-static bool read_record(struct reader *reader, struct series_row *row, struct error *err)
+static bool read_record(struct reader *reader, struct measured_throughput *row, struct error *err)
 {
     const int *columns = reader->columns;
     double values[QUANTITY_COUNT] = {0};
@@ -254,16 +254,17 @@ static bool read_record(struct reader *reader, struct series_row *row, struct er
             return false;
     if (columns[SAMPLES_PER_S] < 0)
         values[SAMPLES_PER_S] = values[BATCH] / values[STEP_S];
-    *row = (struct series_row){.line = reader->line,
-                               .cores = values[CORES],
-                               .nodes = values[NODES],
-                               .batch = values[BATCH],
-                               .micro_batches = values[DEPTH],
-                               .samples_per_s = values[SAMPLES_PER_S]};
+    *row = (struct measured_throughput){.line = reader->line,
+                                        .cores = values[CORES],
+                                        .nodes = values[NODES],
+                                        .batch = values[BATCH],
+                                        .micro_batches = values[MICRO_BATCHES],
+                                        .samples_per_s = values[SAMPLES_PER_S]};
     return true;
 }
 
-bool measurements_read(const char *path, struct series_row **rows, int *count, struct error *err)
+bool measurements_read(const char *path, struct measured_throughput **rows, int *count,
+                       struct error *err)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     struct file_bytes bytes;

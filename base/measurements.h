@@ -4,10 +4,11 @@
 #include "base/error.h"
 
 /* Each is positive, or zero where the file has no such column. The counts are whole. */
-struct series_row {
+struct measured_throughput {
     int line;
     double cores, nodes, batch, micro_batches, samples_per_s;
 };
 
 /* There is at least one. The caller frees them whatever the result. */
-bool measurements_read(const char *path, struct series_row **rows, int *count, struct error *err);
+bool measurements_read(const char *path, struct measured_throughput **rows, int *count,
+                       struct error *err);

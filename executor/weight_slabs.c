@@ -1,7 +1,7 @@
 #include "executor/weight_slabs.h"
 
 #include "base/numbers.h"
-#include "graph/initializer_part.h"
+#include "graph/initializer.h"
 
 #include <stdlib.h>
 #include <string.h>

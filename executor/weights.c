@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "executor/sharded_state.h"
 #include "executor/weight_slabs.h"
-#include "graph/initializer_part.h"
+#include "graph/initializer.h"
 
 #include <math.h>
 #include <stdlib.h>

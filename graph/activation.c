@@ -117,6 +117,12 @@ bool activation_fuses(const struct activation_settings *settings)
 #undef IS
 }
 
+bool activation_is_plain_relu(const struct activation_settings *settings)
+{
+    return text_equal(settings->function, "relu") && settings->relu.slope == 0 &&
+           settings->relu.threshold == 0 && settings->relu.most == INFINITY;
+}
+
 const char *activation_name(int index)
 {
     return index < COUNT_OF(rows) ? rows[index].name : NULL;

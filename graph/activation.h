@@ -81,6 +81,8 @@ bool activation_find(const char *name, struct activation *activation);
 struct activation activation_of(const struct activation_settings *settings);
 
 bool activation_fuses(const struct activation_settings *settings);
+/* Without a slope, a threshold or a cap. */
+bool activation_is_plain_relu(const struct activation_settings *settings);
 
 /* Every name in turn, and NULL past the last. */
 const char *activation_name(int index);

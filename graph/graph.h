@@ -169,6 +169,8 @@ void graph_finish(struct graph *graph, int norm_group);
 
 /* Without its source, and not finished. */
 struct graph graph_copy(const struct graph *graph);
+/* The same with only its layers, weights and constants, for a rewrite to add units to. */
+struct graph graph_copy_without_units(const struct graph *graph);
 void graph_free(struct graph *graph);
 
 /* The graph as it was built. */

@@ -2,7 +2,6 @@
 
 #include "base/numbers.h"
 #include "base/random.h"
-#include "graph/initializer_part.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -19,3 +19,11 @@ extern const struct field initializer_fields[];
 /* Fills a weight, row by row. The values depend on the key alone. */
 void initializer_fill(const struct initializer *initializer, const struct shape *shape,
                       uint64_t key, float *values);
+
+/* The `count` values from `first` of those that initializer_fill gives, for weights that no
+ * process holds whole. */
+void initializer_fill_part(const struct initializer *initializer, const struct shape *shape,
+                           uint64_t key, size_t first, size_t count, float *values);
+
+/* Whether any part takes the time and memory of the whole weight, as of an orthogonal matrix. */
+bool initializer_needs_whole(const struct initializer *initializer);

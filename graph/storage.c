@@ -164,7 +164,7 @@ static char *copy_text(const char *text)
     return text ? heap_string(text) : NULL;
 }
 
-struct graph graph_copy(const struct graph *graph)
+struct graph graph_copy_without_units(const struct graph *graph)
 {
     struct graph copy = {.name = copy_text(graph->name),
                          .notes = copy_text(graph->notes),
@@ -180,6 +180,12 @@ struct graph graph_copy(const struct graph *graph)
         *APPEND(copy.weights, copy.weight_count) = graph->weights[w];
     for (int i = 0; i < graph->constant_count; i++)
         *APPEND(copy.constants, copy.constant_count) = graph->constants[i];
+    return copy;
+}
+
+struct graph graph_copy(const struct graph *graph)
+{
+    struct graph copy = graph_copy_without_units(graph);
     for (int u = 0; u < graph->unit_count; u++) {
         struct unit *unit = APPEND(copy.units, copy.unit_count);
         *unit = graph->units[u];

@@ -73,9 +73,3 @@ static inline struct weight_slice weight_slice_first(const struct graph *graph, 
 {
     return weight_slice_next(graph, (struct weight_slice){.weight = weight, .array = array});
 }
-
-static inline bool weights_file_read(struct weights_file *file, int weight, float *values,
-                                     struct error *err)
-{
-    return file->calls->read(file, weight_values(file->graph, weight), values, err);
-}

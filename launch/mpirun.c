@@ -223,7 +223,8 @@ bool mpirun_run(char **words, const struct launch *launch, struct progress *prog
     /* Open MPI 4 keeps one folder for all of a user's jobs on a host, and a job that ends can
      * remove it under one that is starting. */
     if (is_on_one_host(launch))
-        mpirun.own_folder = text_format("%s/hpf-%" PRIx64, temporary_folder(), process_token());
+        mpirun.own_folder =
+            text_format("%s/hpf-%" PRIx64, file_temporary_folder(), process_token());
     /* mpirun does not wait for ranks that it kills, and in a container nobody else may. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     fflush(NULL);

@@ -13,18 +13,12 @@
 
 static const size_t needed_bytes = 16 * MIB; /* PMIx alone takes over 8 */
 
-const char *temporary_folder(void)
-{
-    const char *named = getenv("TMPDIR");
-    return named && *named ? named : "/tmp";
-}
-
 static bool refuse(int reason, struct error *err)
 {
     return error_failed(err,
                         "the ranks cannot start: Open MPI needs %s for its files in %s "
                         "(%s); make room there, or name another folder in TMPDIR",
-                        text_bytes((double)needed_bytes).text, temporary_folder(),
+                        text_bytes((double)needed_bytes).text, file_temporary_folder(),
                         strerror(reason));
 }
 
@@ -32,14 +26,14 @@ static bool refuse(int reason, struct error *err)
 bool temporary_check_room(struct error *err)
 {
     struct statvfs info;
-    bool looks_full = statvfs(temporary_folder(), &info) == 0 && info.f_blocks &&
+    bool looks_full = statvfs(file_temporary_folder(), &info) == 0 && info.f_blocks &&
                       info.f_bavail * info.f_frsize < needed_bytes;
     return !looks_full || temporary_try_room(err);
 }
 
 bool temporary_try_room(struct error *err)
 {
-    struct file_path trial = file_within(temporary_folder(), "hpf-XXXXXX");
+    struct file_path trial = file_within(file_temporary_folder(), "hpf-XXXXXX");
     int file = mkostemp(trial.text, O_CLOEXEC);
     if (file < 0)
         return refuse(errno, err);

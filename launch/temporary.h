@@ -4,8 +4,6 @@
 
 #include "base/error.h"
 
-const char *temporary_folder(void);
-
 /* By what the file system says is free, which costs nothing. */
 bool temporary_check_room(struct error *err);
 

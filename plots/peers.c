@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-static void add_row(struct database *db, const char *name, const struct series_row *row)
+static void add_row(struct database *db, const char *name, const struct measured_throughput *row)
 {
     const double values[] = {row->cores, row->nodes, row->batch, row->micro_batches,
                              row->samples_per_s};
@@ -19,7 +19,7 @@ static void add_row(struct database *db, const char *name, const struct series_r
 
 bool peer_read(struct database *db, const struct plot_input *peer, struct error *err)
 {
-    struct series_row *rows = NULL;
+    struct measured_throughput *rows = NULL;
     int count = 0;
     bool ok = measurements_read(peer->path, &rows, &count, err);
     for (int i = 0; ok && i < count; i++)

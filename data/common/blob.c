@@ -1,5 +1,7 @@
 #include "data/common/blob.h"
 
+#include "base/descriptor.h"
+#include "base/file.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -55,23 +57,17 @@ bool blob_restamp(struct blob *blob)
            !same_time(old.changed, blob->stamp.changed);
 }
 
-static const char *temporary_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
-}
-
 static bool cannot_unpack(const char *reason, struct error *err)
 {
     return error_failed(err,
                         "it cannot be unpacked into %s: %s; set TMPDIR to a folder with room, or "
                         "save it uncompressed and in C order, which is read in place",
-                        temporary_folder(), reason);
+                        file_temporary_folder(), reason);
 }
 
 static bool create_file(struct blob *blob, uint64_t bytes, struct error *err)
 {
-    char *path = text_format("%s/hpf-data-XXXXXX", temporary_folder());
+    char *path = text_format("%s/hpf-data-XXXXXX", file_temporary_folder());
     blob->file = mkostemp(path, O_CLOEXEC);
     blob->on_file = blob->file >= 0 || cannot_unpack(strerror(errno), err);
     if (blob->on_file)
@@ -147,16 +143,11 @@ bool blob_read(const struct blob *blob, uint64_t at, void *bytes, size_t size, s
     }
     if (size <= short_read_bytes && mapping_read(&blob->mapping, at, bytes, size))
         return true;
-    for (size_t done = 0; done < size;) {
-        ssize_t got =
-            pread(blob->file, (char *)bytes + done, size - done, (off_t)(blob->offset + at + done));
-        if (got == 0)
-            return error_failed(err, "the file has become shorter; leave it alone during a run");
-        if (got < 0 && errno != EINTR)
-            return error_failed(err, "it cannot be read: %s", strerror(errno));
-        done += (size_t)MAX(got, 0);
-    }
-    return true;
+    ssize_t got = descriptor_read(blob->file, bytes, size, (off_t)(blob->offset + at));
+    if (got < 0)
+        return error_failed(err, "it cannot be read: %s", strerror(errno));
+    return (size_t)got == size ||
+           error_failed(err, "the file has become shorter; leave it alone during a run");
 }
 
 bool blob_write(const struct blob *blob, uint64_t at, const void *bytes, size_t size,
@@ -166,14 +157,8 @@ bool blob_write(const struct blob *blob, uint64_t at, const void *bytes, size_t 
         memcpy(blob->memory + at, bytes, size);
         return true;
     }
-    for (size_t done = 0; done < size;) {
-        ssize_t put =
-            pwrite(blob->file, (const char *)bytes + done, size - done, (off_t)(at + done));
-        if (put < 0 && errno != EINTR)
-            return cannot_unpack(strerror(errno), err);
-        done += (size_t)MAX(put, 0);
-    }
-    return true;
+    return descriptor_write(blob->file, bytes, size, (off_t)at) ||
+           cannot_unpack(strerror(errno), err);
 }
 
 /* It really reads, since a network file system is free to ignore posix_fadvise. */

@@ -59,7 +59,7 @@ static void add_weights(struct graph *graph, const struct op_shapes *found)
     }
 }
 
-static void keep_failure(struct graph *graph, const struct error *failure)
+void graph_keep_failure(struct graph *graph, const struct error *failure)
 {
     if (!graph->failure)
         graph->failure = COPY(failure, 1);
@@ -81,7 +81,7 @@ int graph_add(struct graph *graph, const char *op, const int *inputs, int count,
         add_weights(graph, &found);
         return graph_newest(graph);
     }
-    keep_failure(graph, &failure);
+    graph_keep_failure(graph, &failure);
     return count ? inputs[0] : graph->tensor_count - 1;
 }
 
@@ -128,7 +128,7 @@ void graph_rename_weight(struct graph *graph, int weight, const char *name, stru
         struct error failure;
         error_set(&failure, STATUS_BAD_INPUT, "its %s of %s cannot be seen as %s", name,
                   shape_text(&which->shape).text, shape_text(&shape).text);
-        keep_failure(graph, &failure);
+        graph_keep_failure(graph, &failure);
         return;
     }
     which->shape = shape;

@@ -1,6 +1,6 @@
-/* Builds graphs. The other headers here have a function for each op, such as graph_conv, which
- * appends a unit with its weights and returns its first output. Axes count within a sample, and
- * sets of them are bits.
+/* Builds graphs. graph_add appends a unit with its weights, and returns its first output. The other
+ * headers here have each op's settings, and shorter ways to add most ops, such as graph_conv. Axes
+ * count within a sample, and sets of them are bits.
  *
  * A unit that breaks its op's rule is not added. The graph keeps the first such error for
  * graph_check, and the call returns some other tensor. So calls may be nested, but check before you
@@ -21,6 +21,8 @@ int graph_add(struct graph *graph, const char *op, const int *inputs, int count,
 
 /* False, with the first error, if any unit was refused. */
 bool graph_check(const struct graph *graph, struct error *err);
+/* For graph_check, unless there is an earlier one. */
+void graph_keep_failure(struct graph *graph, const struct error *failure);
 
 /* The first output of the newest unit. */
 static inline int graph_newest(const struct graph *graph)

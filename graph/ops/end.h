@@ -22,6 +22,7 @@ struct input_settings {
     int slab_count;   /* unless 0, the output is one of so many slabs of the first axis */
 };
 
+/* Of "target", which gives zeros in a prediction. */
 struct target_settings {
     int port;
     int shape[SHAPE_MAX_RANK];
@@ -50,12 +51,6 @@ struct loss_settings {
 static inline int graph_input(struct graph *graph, const struct input_settings *settings)
 {
     return graph_add(graph, "input", NULL, 0, settings);
-}
-
-/* Zeros in a prediction. */
-static inline int graph_target(struct graph *graph, const struct target_settings *settings)
-{
-    return graph_add(graph, "target", NULL, 0, settings);
 }
 
 /* `mask` has a value for each row of `x`, or for each of some equal runs of rows, or is NO_TENSOR.

@@ -2,8 +2,6 @@
 
 #include "graph/ops/conv.h"
 
-#include <math.h>
-
 #define COEFFICIENT(name, member) FIELD_AS(name, struct coefficient_settings, member)
 
 static const struct field coefficient_fields[] = {COEFFICIENT("scale", batch.norm.scale),
@@ -33,9 +31,8 @@ static bool check_rows(const struct shape *rows, int channels, struct error *err
 static bool check_activation(const struct activation_settings *settings, bool has_addend,
                              struct error *err)
 {
-    bool is_relu = text_equal(settings->function, "relu") && settings->relu.slope == 0 &&
-                   settings->relu.threshold == 0 && settings->relu.most == INFINITY;
-    return !*settings->function || is_relu || (!has_addend && activation_fuses(settings)) ||
+    return !*settings->function || activation_is_plain_relu(settings) ||
+           (!has_addend && activation_fuses(settings)) ||
            error_input(err, "it cannot apply '%s'", settings->function);
 }
 

@@ -3,7 +3,6 @@
 #include "graph/ops/window.h"
 #include "graph/rewrites/private.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 struct fusion {
@@ -48,10 +47,7 @@ static void fuse_each(struct graph *graph, void (*fuse)(const struct fusion *, s
 
 static bool is_relu(const struct unit *unit)
 {
-    const struct activation_settings *settings = unit->settings;
-    return unit_is(unit, "activation") && text_equal(settings->function, "relu") &&
-           settings->relu.slope == 0 && settings->relu.threshold == 0 &&
-           settings->relu.most == INFINITY;
+    return unit_is(unit, "activation") && activation_is_plain_relu(unit->settings);
 }
 
 /* Padding must stay narrower than the window. */

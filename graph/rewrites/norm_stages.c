@@ -208,10 +208,9 @@ static void append_other(struct stager *staging, const struct unit *old)
 void rewrite_norm_stages(struct graph *graph)
 {
     graph_finish(graph, 0);
-    struct graph bare = *graph;
-    bare.unit_count = 0;
-    struct stager staging = {
-        .old = graph, .graph = graph_copy(&bare), .of = NEW(struct successor, graph->tensor_count)};
+    struct stager staging = {.old = graph,
+                             .graph = graph_copy_without_units(graph),
+                             .of = NEW(struct successor, graph->tensor_count)};
     for (int t = 0; t < graph->tensor_count; t++)
         staging.of[t] = (struct successor){.moments = NO_TENSOR, .normalized_by = NO_UNIT};
     const struct unit *end = graph->units + graph->unit_count;

@@ -76,9 +76,7 @@ static int add_apart(struct graph *graph, struct unit unit, const int *tensors)
 
 struct graph graph_unfused(const struct graph *graph)
 {
-    struct graph bare = *graph;
-    bare.unit_count = 0;
-    struct graph copy = graph_copy(&bare);
+    struct graph copy = graph_copy_without_units(graph);
     int *tensors = NEW(int, graph->tensor_count);
     for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count; unit++)
         for (int i = 0, x = add_apart(&copy, *unit, tensors); i < unit->output_count; i++)

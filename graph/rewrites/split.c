@@ -101,9 +101,7 @@ static void name_layers(const struct splitter *splitter)
 
 static struct graph split_units(const struct graph *source, struct split_spec spec)
 {
-    struct graph bare = *source;
-    bare.unit_count = 0;
-    struct graph graph = graph_copy(&bare);
+    struct graph graph = graph_copy_without_units(source);
     struct splitter splitter = {.source = source,
                                 .graph = &graph,
                                 .spec = spec,

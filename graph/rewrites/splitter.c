@@ -108,7 +108,7 @@ int splitter_add(const struct splitter *splitter, const char *op, const int *inp
         graph->weights[first + i].slab = weights.slabs[i];
     }
     if (!ok || !graph_attach_weights(graph, first, weights.count, &found, &failure)) {
-        graph->failure = graph->failure ? graph->failure : COPY(&failure, 1);
+        graph_keep_failure(graph, &failure);
         return graph->tensor_count - 1;
     }
     graph->units[graph->unit_count - 1].frozen = weights.count && splitter->unit->frozen;

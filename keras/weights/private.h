@@ -1,5 +1,5 @@
 /* Shared by the readers and writers of weights files. A reader lists a file's arrays and decides
- * which belong to which weight; weights_file_read then treats all formats alike. */
+ * which belong to which weight; file.c then reads all formats alike. */
 #pragma once
 
 #include "keras/hdf5_file.h"

@@ -22,7 +22,7 @@ bool tune_read_series(const struct tune_request *request, struct calibrator *cal
                                  "a series calibrates another machine, and none is named");
     if (!measurements_read(request->series, &calibrator->rows, &calibrator->row_count, err))
         return false;
-    const struct series_row *first = calibrator->rows;
+    const struct measured_throughput *first = calibrator->rows;
     return (first->batch > 0 && (first->nodes > 0 || first->cores > 0)) ||
            error_input(err, "%s: to calibrate, it needs the columns batch, and nodes or cores",
                        request->series);
@@ -49,7 +49,7 @@ static bool find_plan_on_all(const struct space *space, const struct profile *pr
 
 /* A row stands for the plan that this command would choose for it, or failing that for one replica
  * on each host. */
-static bool observe_row(const struct tuning *tuning, const struct series_row *row,
+static bool observe_row(const struct tuning *tuning, const struct measured_throughput *row,
                         struct observations *observations, struct error *err)
 {
     struct search search = tuning->search;

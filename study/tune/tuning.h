@@ -9,7 +9,7 @@
 
 /* One fit serves a whole study. Its first case makes it. */
 struct calibrator {
-    struct series_row *rows; /* of the series */
+    struct measured_throughput *rows; /* of the series */
     int row_count;
     bool done;
     struct calibration_fit fit;

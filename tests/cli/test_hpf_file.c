@@ -2,6 +2,7 @@
 #include "graph/file/file.h"
 #include "tests/cli/commands.h"
 #include "tests/cli/trained.h"
+#include "tests/weights_file.h"
 
 #include <stdlib.h>
 

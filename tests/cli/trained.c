@@ -3,6 +3,7 @@
 #include "keras/keras.h"
 #include "study/model_files.h"
 #include "tests/cli/commands.h"
+#include "tests/weights_file.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -9,6 +9,7 @@
 #include "kernels/engine/instance.h"
 #include "kernels/engine/registry.h"
 #include "tests/fuzz/models.h"
+#include "tests/weights_file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 #include "base/numbers.h"
-#include "graph/initializer_part.h"
+#include "graph/initializer.h"
 #include "tests/keras/model_files.h"
 
 #include <math.h>

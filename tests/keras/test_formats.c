@@ -5,6 +5,7 @@
 #include "keras/hdf5_file.h"
 #include "keras/weights/file.h"
 #include "tests/keras/model_files.h"
+#include "tests/weights_file.h"
 
 #include <stdlib.h>
 #include <string.h>
