@@ -5,6 +5,8 @@ VERSION := $(shell sed -n 's/.*HPF_VERSION "\(.*\)"/\1/p' base/process.h)
 ROOT = $(DESTDIR)$(PREFIX)
 COMPLETIONS = $(ROOT)/share/bash-completion/completions
 MAN_PAGES = $(PROGRAMS:%=$(BUILD)/man/hpf-%.1)
+# Only the user knows which Python has Keras, so the module is left where that one's pip can take it.
+PYTHON_PACKAGE = LICENSE pyproject.toml $(shell find python -name '*.py' -o -name py.typed)
 
 .PHONY: install uninstall dist deb
 
@@ -22,14 +24,15 @@ install: $(BINARIES) $(MAN_PAGES)
 	install -D -t '$(ROOT)/bin' $(BINARIES)
 	install -D -m 644 -t '$(ROOT)/share/man/man1' $(MAN_PAGES)
 	for p in $(PROGRAMS); do install -D -m 644 packaging/completion.bash '$(COMPLETIONS)'/hpf-$$p; done
-	for f in README.md LICENSE experiments/README.md $$(find docs examples -type f ! -name '*.pyc'); do \
+	for f in README.md CHANGELOG.md LICENSE experiments/README.md $$(find docs examples -type f ! -name '*.pyc'); do \
 	    install -D -m $$(test -x $$f && echo 755 || echo 644) $$f '$(ROOT)/share/doc/hpf'/$$f; done
+	for f in $(PYTHON_PACKAGE); do install -D -m 644 $$f '$(ROOT)/share/hpf'/$$f; done
 endif
 
 uninstall:
 	for p in $(PROGRAMS); do \
 	    rm -f '$(ROOT)'/bin/hpf-$$p '$(ROOT)'/share/man/man1/hpf-$$p.1 '$(COMPLETIONS)'/hpf-$$p; done
-	rm -rf '$(ROOT)/share/doc/hpf' '$(ROOT)/lib/hpf'
+	rm -rf '$(ROOT)/share/doc/hpf' '$(ROOT)/share/hpf' '$(ROOT)/lib/hpf'
 
 dist:
 	@mkdir -p $(BUILD)
