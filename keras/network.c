@@ -235,7 +235,7 @@ static bool read_input(struct pass *pass, const struct entry *entry, struct visi
     begin_layer(reader, entry);
     if (!keras_read_input(reader, pass->network->json, entry->json, visit->port - 1, err))
         return false;
-    struct keras_value value = {reader->graph->unit_count - 1, NO_TENSOR, NO_TENSOR};
+    struct keras_value value = {graph_newest(reader->graph), NO_TENSOR, NO_TENSOR};
     *APPEND(visit->results.values, visit->results.count) = keras_value_add(reader, value);
     keras_end_layer(reader, value);
     return true;

@@ -273,6 +273,25 @@ static void refuses_bad_ops(void **state)
         assert_model_refused(op_file(cases[i].op), &layers_only, cases[i].words);
 }
 
+/* Inputs are read when a layer first needs them, and by then tensors may outnumber units. */
+static void an_input_after_a_split_is_its_own_tensor(void **state)
+{
+    (void)state;
+    const char *path = model_file_verbatim(
+        "{'class_name': 'Functional', 'config': {'name': 'm', 'layers': ["
+        "{'class_name': 'InputLayer', 'name': 'x', 'config': {'batch_shape': [null, 4]}},"
+        "{'class_name': 'InputLayer', 'name': 'z', 'config': {'batch_shape': [null, 2]}},"
+        "{'module': 'keras.src.ops.numpy', 'class_name': 'Split', 'name': 'halves', 'config': "
+        "{'indices_or_sections': 2, 'axis': -1}, 'inbound_nodes': [{'args': [" X "]}]},"
+        "{'class_name': 'Multiply', 'name': 'y', 'config': {}, 'inbound_nodes': [{'args': [["
+        "{'class_name': '__keras_tensor__', 'config': {'keras_history': ['halves', 0, 0]}},"
+        "{'class_name': '__keras_tensor__', 'config': {'keras_history': ['z', 0, 0]}}]]}]}],"
+        "'input_layers': [['x', 0, 0], ['z', 0, 0]], 'output_layers': [['y', 0, 0]]}}");
+    struct model model = model_read(path, &layers_only);
+    assert_units(&model.graph, "input split(0) input multiply(1,3)");
+    graph_free(&model.graph);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +301,7 @@ int main(void)
         cmocka_unit_test(refuses_bad_layers),
         cmocka_unit_test(reads_ops),
         cmocka_unit_test(refuses_bad_ops),
+        cmocka_unit_test(an_input_after_a_split_is_its_own_tensor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
