@@ -15,30 +15,30 @@ int keras_value_add(struct keras_reader *reader, struct keras_value value)
 }
 
 /* Moves the first axis after the step axes to the end, or back from there. */
-static int rotate(struct graph *graph, int unit, int step_axes, bool back)
+static int rotate(struct graph *graph, int tensor, int step_axes, bool back)
 {
     if (!back)
-        keras_mark_channels(graph, unit, "first");
-    int rank = graph_shape(graph, unit)->rank;
+        keras_mark_channels(graph, tensor, "first");
+    int rank = graph_shape(graph, tensor)->rank;
     int order[SHAPE_MAX_RANK];
     for (int i = 0, count = rank - step_axes; i < rank; i++)
         order[i] = i < step_axes ? i : step_axes + (i - step_axes + (back ? count - 1 : 1)) % count;
-    return rank - step_axes < 2 ? unit : graph_permute(graph, unit, order);
+    return rank - step_axes < 2 ? tensor : graph_permute(graph, tensor, order);
 }
 
-int keras_value_unit(struct keras_reader *reader, int value)
+int keras_value_tensor(struct keras_reader *reader, int value)
 {
     struct keras_value *both = &reader->values[value];
-    if (both->unit == NO_TENSOR)
-        both->unit = rotate(reader->graph, both->moved, 0, true);
-    return both->unit;
+    if (both->tensor == NO_TENSOR)
+        both->tensor = rotate(reader->graph, both->moved, 0, true);
+    return both->tensor;
 }
 
-static int moved_unit(struct keras_reader *reader, int value)
+static int moved_tensor(struct keras_reader *reader, int value)
 {
     struct keras_value *both = &reader->values[value];
     if (both->moved == NO_TENSOR)
-        both->moved = rotate(reader->graph, both->unit, 0, false);
+        both->moved = rotate(reader->graph, both->tensor, 0, false);
     return both->moved;
 }
 
@@ -213,7 +213,7 @@ static bool suits_moved(const struct keras_reader *reader, const json_t *layer,
     int rank = -1;
     for (int i = 0; i < arguments->count; i++) {
         struct keras_value value = reader->values[arguments->values[i]];
-        int own = graph_shape(reader->graph, MAX(value.unit, value.moved))->rank;
+        int own = graph_shape(reader->graph, MAX(value.tensor, value.moved))->rank;
         if (own < 2 || (i > 0 && own != rank) || arguments->masks[i] != NO_TENSOR)
             return false;
         rank = own;
@@ -260,10 +260,11 @@ static void list_results(const struct keras_call *call, const struct keras_class
     if (!results->sets_mask)
         results->mask = class->passes_mask ? joined_mask(call) : NO_TENSOR;
     for (int i = 0; i < results->count; i++) {
-        int unit = results->outputs[i];
-        bool rotated = moved && graph_shape(call->graph, unit)->rank > 1;
-        struct keras_value value = {rotated ? NO_TENSOR : unit, rotated ? unit : NO_TENSOR,
-                                    i <= results->masks_second ? results->mask : NO_TENSOR};
+        int tensor = results->outputs[i];
+        bool rotated = moved && graph_shape(call->graph, tensor)->rank > 1;
+        struct keras_value value = {.tensor = rotated ? NO_TENSOR : tensor,
+                                    .moved = rotated ? tensor : NO_TENSOR,
+                                    .mask = i <= results->masks_second ? results->mask : NO_TENSOR};
         *APPEND(values->values, values->count) = keras_value_add(call->reader, value);
     }
 }
@@ -282,7 +283,7 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
     bool moved = scope->step_axes == 0 && (first || suits_moved(reader, layer, arguments, &axis));
     int *inputs = NEW(int, arguments->count);
     for (int i = 0; i < arguments->count; i++)
-        inputs[i] = (moved ? moved_unit : keras_value_unit)(reader, arguments->values[i]);
+        inputs[i] = (moved ? moved_tensor : keras_value_tensor)(reader, arguments->values[i]);
     config = moved && axis ? json_copy(config) : json_incref(config);
     if (moved && axis)
         json_object_set_new(config, "axis", json_integer(axis));

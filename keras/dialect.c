@@ -252,8 +252,8 @@ static bool normalize_inner_layers(const json_t *config, struct setting own,
     static const char *const keys[] = {"layer", "backward_layer", "cell", "cells"};
     for (int k = 0; k < COUNT_OF(keys); k++) {
         json_t *inner = json_member(config, keys[k]);
-        for (size_t i = 0; i < (json_is_array(inner) ? json_array_size(inner) : 1); i++) {
-            json_t *layer = json_is_array(inner) ? json_array_get(inner, i) : inner;
+        for (size_t i = 0; i < keras_item_count(inner); i++) {
+            json_t *layer = keras_item(inner, i);
             if (*keras_class_name(layer) && !normalize_layer(layer, own, reader, err))
                 return false;
         }

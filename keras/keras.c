@@ -23,7 +23,7 @@ static bool finish_model(struct keras_reader *reader, const json_t *root, const 
         const char *layer = json_string_value(json_array_get(keras_tensor_reference(end), 0));
         outputs[i].port = i;
         outputs[i].name = json_text(end, "key", layer);
-        outputs[i].unit = keras_value_unit(reader, values->values[i]);
+        outputs[i].tensor = keras_value_tensor(reader, values->values[i]);
         outputs[i].mask = reader->values[values->values[i]].mask;
     }
     keras_mark_unscaled_inputs(reader);

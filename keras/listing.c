@@ -45,7 +45,7 @@ double entry_axis(const struct entry *entry)
 /* Lists the tensors within `value`, and gives a copy of it with nulls in their places. */
 // NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth
 static json_t *take_sources(const struct network *network, json_t *value, const char *keyword,
-                            struct source **sources, int *count, struct error *err)
+                            struct call_source **sources, int *count, struct error *err)
 {
     const json_t *reference = keras_tensor_reference(value);
     if (reference) {
@@ -58,9 +58,9 @@ static json_t *take_sources(const struct network *network, json_t *value, const 
             error_set(err, STATUS_BAD_INPUT, "layer '%s' has no call number %d", name, (int)call);
         else
             *APPEND(*sources, *count) =
-                (struct source){keyword, network->entries[e].first_node + (int)call,
-                                (int)json_integer_value(json_array_get(reference, 2)),
-                                keras_is_mask_keyword(keyword)};
+                (struct call_source){keyword, network->entries[e].first_node + (int)call,
+                                     (int)json_integer_value(json_array_get(reference, 2)),
+                                     keras_is_mask_keyword(keyword)};
         return json_null();
     }
     if (!json_is_array(value) && !json_is_object(value))

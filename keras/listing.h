@@ -4,7 +4,7 @@
 #include "keras/private.h"
 
 /* A tensor that a node is given. */
-struct source {
+struct call_source {
     const char *keyword; /* or NULL */
     int node, output;
     bool is_mask;
@@ -16,7 +16,7 @@ struct source {
 /* One call of a layer. */
 struct layer_call {
     int entry;
-    struct source *sources;
+    struct call_source *sources;
     int source_count;
     json_t *arguments, *constants;
     int origin; /* the call whose result it hands on unchanged, or itself */
@@ -40,7 +40,7 @@ struct network {
     const json_t *json;
     struct entry *entries;
     struct layer_call *nodes;
-    struct source *inputs, *outputs;
+    struct call_source *inputs, *outputs;
     int entry_count, node_count, input_count, output_count;
     struct names by_name;
 };

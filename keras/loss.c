@@ -163,7 +163,7 @@ static int take_activation(struct graph *graph, int output, struct ending ending
 static int mask_of(const struct graph *graph, const struct keras_output *output)
 {
     bool fits = output->mask != NO_TENSOR && shape_elements(graph_shape(graph, output->mask)) ==
-                                                 shape_pixels(graph_shape(graph, output->unit));
+                                                 shape_pixels(graph_shape(graph, output->tensor));
     return fits ? output->mask : NO_TENSOR;
 }
 
@@ -171,8 +171,8 @@ static bool append(const struct loss_class *class, json_t *config, bool stated,
                    const struct keras_output *output, struct model *model, struct error *err)
 {
     struct graph *graph = &model->graph;
-    struct shape shape = *graph_shape(graph, output->unit);
-    struct ending ending = find_ending(graph, output->unit);
+    struct shape shape = *graph_shape(graph, output->tensor);
+    struct ending ending = find_ending(graph, output->tensor);
     bool takes_logits = text_has_word(class->settings, "from_logits");
     struct loss_settings loss = {.port = output->port,
                                  .from_logits = takes_logits && !stated && !ending.activation,
@@ -191,7 +191,7 @@ static bool append(const struct loss_class *class, json_t *config, bool stated,
                    "from_logits=True would take it for logits",
                    class->name, output->name);
 
-    int x = take_activation(graph, output->unit, ending, class, &loss);
+    int x = take_activation(graph, output->tensor, ending, class, &loss);
     graph_loss(graph, x, mask_of(graph, output), &loss);
     return graph_check(graph, err);
 }
@@ -201,12 +201,13 @@ bool keras_append_loss(struct compile_object *loss, bool stated, const struct ke
 {
     struct graph *graph = &model->graph;
     if (!loss->custom && text_equal(loss->name, "none")) {
-        graph_loss(graph, output->unit, mask_of(graph, output),
+        graph_loss(graph, output->tensor, mask_of(graph, output),
                    &(struct loss_settings){.port = output->port, .function = "none"});
         return graph_check(graph, err);
     }
     if (!*loss->name)
-        TEXT_SET(loss->name, default_loss(graph, output->unit, find_ending(graph, output->unit)));
+        TEXT_SET(loss->name,
+                 default_loss(graph, output->tensor, find_ending(graph, output->tensor)));
     const struct loss_class *class = find_class(loss, err);
     if (!class || append(class, loss->config, stated, output, model, err))
         return class != NULL;

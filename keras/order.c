@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-struct turn {
+struct call_order {
     int node, depth;
     int arrival; /* from 1: when the walk back from the outputs first met it */
 };
@@ -40,30 +40,30 @@ static int list_needed(const struct network *network, int *needed)
 }
 
 /* A call of a shared layer is at least as deep as the calls of that layer that were met before. */
-static void find_depths(const struct network *network, struct turn *turns)
+static void find_depths(const struct network *network, struct call_order *orders)
 {
     int *needed = NEW(int, network->node_count);
     int *layer_depths = NEW(int, network->entry_count);
     int arrivals = 0;
     for (int i = list_needed(network, needed) - 1; i >= 0; i--) {
         const struct layer_call *node = &network->nodes[needed[i]];
-        struct turn *turn = &turns[needed[i]];
-        turn->arrival = turn->arrival ? turn->arrival : ++arrivals;
-        turn->depth = layer_depths[node->entry] = MAX(turn->depth, layer_depths[node->entry]);
+        struct call_order *order = &orders[needed[i]];
+        order->arrival = order->arrival ? order->arrival : ++arrivals;
+        order->depth = layer_depths[node->entry] = MAX(order->depth, layer_depths[node->entry]);
         for (int s = 0; s < node->source_count; s++) {
-            struct turn *source = &turns[node->sources[s].node];
+            struct call_order *source = &orders[node->sources[s].node];
             source->arrival = source->arrival ? source->arrival : ++arrivals;
-            source->depth = MAX(source->depth, turn->depth + 1);
+            source->depth = MAX(source->depth, order->depth + 1);
         }
     }
     free(needed);
     free(layer_depths);
 }
 
-static int compare_turns(const void *a, const void *b)
+static int compare_orders(const void *a, const void *b)
 {
-    const struct turn *first = a;
-    const struct turn *second = b;
+    const struct call_order *first = a;
+    const struct call_order *second = b;
     return first->depth != second->depth ? second->depth - first->depth
                                          : first->arrival - second->arrival;
 }
@@ -107,14 +107,14 @@ void network_order_readers(struct network *network)
     find_origins(network);
     if (!may_erase_masks(network))
         return;
-    struct turn *turns = NEW(struct turn, network->node_count);
+    struct call_order *orders = NEW(struct call_order, network->node_count);
     for (int n = 0; n < network->node_count; n++)
-        turns[n].node = n;
-    find_depths(network, turns);
-    qsort(turns, (size_t)network->node_count, sizeof *turns, compare_turns);
+        orders[n].node = n;
+    find_depths(network, orders);
+    qsort(orders, (size_t)network->node_count, sizeof *orders, compare_orders);
     for (int i = 0; i < network->node_count; i++) {
-        struct layer_call *node = &network->nodes[turns[i].node];
-        if (!turns[i].arrival || keras_is_operation(network->entries[node->entry].json))
+        struct layer_call *node = &network->nodes[orders[i].node];
+        if (!orders[i].arrival || keras_is_operation(network->entries[node->entry].json))
             continue;
         for (int s = 0; s < node->source_count; s++) {
             struct layer_call *read = &network->nodes[network->nodes[node->sources[s].node].origin];
@@ -125,5 +125,5 @@ void network_order_readers(struct network *network)
             read->reader_count++;
         }
     }
-    free(turns);
+    free(orders);
 }

@@ -30,8 +30,8 @@ enum {
 /* A tensor of the file. Kernels want channels last, so one that has them first may exist in two
  * orders, and either is made from the other on demand. */
 struct keras_value {
-    int unit;  /* with its axes as Keras has them, or NO_TENSOR */
-    int moved; /* with its first axis moved to the end, or NO_TENSOR */
+    int tensor; /* with its axes as Keras has them, or NO_TENSOR */
+    int moved;  /* with its first axis moved to the end, or NO_TENSOR */
     int mask;
 };
 
@@ -54,7 +54,7 @@ struct keras_reader {
     int layer_count, call_count;
     struct keras_value *values;
     int value_count;
-    int *rescaled, rescaled_count; /* units that a rescaling layer reads */
+    int *rescaled, rescaled_count; /* tensors that a rescaling layer reads */
     int *places, place_count;      /* of each of the graph's layers, in the file */
     char **layer_keys;             /* its group in a .weights.h5 file */
     struct keras_context context;
@@ -139,13 +139,13 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
                       struct error *err);
 bool keras_read_inner(const struct keras_call *call, const json_t *layer, struct error *err);
 int keras_value_add(struct keras_reader *reader, struct keras_value value);
-int keras_value_unit(struct keras_reader *reader, int value);
+int keras_value_tensor(struct keras_reader *reader, int value);
 bool keras_is_frozen(const json_t *layer);
 
 /* One of the model's outputs. */
 struct keras_output {
     const char *name; /* by which compile settings refer to it */
-    int port, unit, mask;
+    int port, tensor, mask;
 };
 
 /* compile.c: reads the optimizer, and appends a loss for each output. `compile` is Keras 3's

@@ -31,7 +31,7 @@ static void drop_unneeded(struct graph *graph, struct keras_place *places,
     int *index = NEW(int, count);
     int *roots = NEW(int, root_count);
     for (int i = 0; i < root_count; i++)
-        roots[i] = outputs[i].unit;
+        roots[i] = outputs[i].tensor;
     graph_prune(graph, roots, root_count, index);
     for (int w = 0; w < count; w++)
         if (index[w] >= 0)

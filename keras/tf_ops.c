@@ -234,13 +234,13 @@ static json_t *slice_key(const json_t *operands, const json_t *keywords)
 static json_t *node_operands(const json_t *node, const json_t *constants)
 {
     json_t *given = json_array_get(json_member(node, "args"), 0);
-    size_t count = json_is_array(given) ? json_array_size(given) : 1;
+    size_t count = keras_item_count(given);
     json_t *operands = json_array();
     for (size_t i = 0, used = 0; i < count + json_object_size(constants); i++) {
         char *place = text_format("%zu", i);
         json_t *operand = keras_unwrap(json_member(constants, place));
         if (!operand)
-            operand = json_is_array(given) ? json_array_get(given, used++) : given;
+            operand = keras_item(given, used++);
         json_array_append(operands, operand);
         free(place);
     }

@@ -34,7 +34,7 @@ static bool find_tensor(struct lowering *lowering, const json_t *number, int *te
         return true;
     if (!find_value(lowering, number, &value, err))
         return false;
-    *tensor = keras_value_unit(&lowering->reader, value);
+    *tensor = keras_value_tensor(&lowering->reader, value);
     return true;
 }
 
@@ -102,7 +102,7 @@ static bool lower_op(struct lowering *lowering, const json_t *step, struct error
     for (int i = 0; ok && i < count; i++) {
         int value = 0;
         ok = find_value(lowering, json_array_get(numbers, (size_t)i), &value, err);
-        inputs[i] = ok ? keras_value_unit(reader, value) : NO_TENSOR;
+        inputs[i] = ok ? keras_value_tensor(reader, value) : NO_TENSOR;
     }
     if (ok) {
         note_rescaled(reader, op->name, inputs, count);
@@ -141,7 +141,7 @@ static bool take_results(struct lowering *lowering, const json_t *elements,
     for (int i = 0; fits && i < results->count; i++) {
         struct keras_value value = lowering->reader.values[results->values[i]];
         size_t own =
-            shape_elements(graph_shape(lowering->reader.graph, MAX(value.unit, value.moved)));
+            shape_elements(graph_shape(lowering->reader.graph, MAX(value.tensor, value.moved)));
         fits = (json_int_t)own == json_integer_value(json_array_get(elements, (size_t)i));
         *APPEND(lowering->values.values, lowering->values.count) = results->values[i];
     }
@@ -205,7 +205,7 @@ static bool lower_outputs(struct lowering *lowering, const json_t *trace, struct
         outputs[port] = (struct keras_output){.name = json_text(output, "name", ""), .port = port};
         ok = find_value(lowering, json_member(output, "value"), &value, err) &&
              find_tensor(lowering, json_member(output, "mask"), &outputs[port].mask, err);
-        outputs[port].unit = ok ? keras_value_unit(&lowering->reader, value) : NO_TENSOR;
+        outputs[port].tensor = ok ? keras_value_tensor(&lowering->reader, value) : NO_TENSOR;
     }
     keras_mark_unscaled_inputs(&lowering->reader);
     ok = ok &&

@@ -36,7 +36,7 @@ bool array_set_shape(struct data_array *array, const int64_t *dims, int count, s
     return true;
 }
 
-struct data_array array_adopt(char *name, const struct element_type *type, int64_t samples,
+struct data_array array_adopt(char *name, const struct dtype *type, int64_t samples,
                               struct dims dims, void *elements)
 {
     return (struct data_array){.name = name,

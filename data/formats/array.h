@@ -4,7 +4,7 @@
 
 #include "data/common/request.h"
 #include "data/common/stream.h"
-#include "data/formats/element.h"
+#include "data/formats/dtype.h"
 
 enum { ARRAY_MAX_PARTS = 5 };
 
@@ -17,7 +17,7 @@ struct array_part {
 
 struct data_array {
     char *name; /* for messages: the file, and the key within it. NULL if the array is absent */
-    const struct element_type *type;
+    const struct dtype *type;
     bool big_endian, fortran_order;
     bool planar;        /* `dims` has the channels last, but they are stored one after another */
     bool holds_classes; /* the format says so, whatever the loss */
@@ -40,7 +40,7 @@ struct data_array {
 bool array_set_shape(struct data_array *array, const int64_t *dims, int count, struct error *err);
 
 /* An array in memory, which takes over `name` and `elements`. */
-struct data_array array_adopt(char *name, const struct element_type *type, int64_t samples,
+struct data_array array_adopt(char *name, const struct dtype *type, int64_t samples,
                               struct dims dims, void *elements);
 
 size_t array_sample_bytes(const struct data_array *array);

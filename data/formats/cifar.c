@@ -99,7 +99,7 @@ static struct data_array describe(const struct edition *edition, const struct da
                                   char *name)
 {
     struct data_array array = {.name = name,
-                               .type = element_type_find('u', 1),
+                               .type = dtype_find('u', 1),
                                .holds_classes = port->is_target,
                                .stride = edition->label_bytes + IMAGE_BYTES};
     if (!port->is_target) {

@@ -86,7 +86,7 @@ static const struct idx_file *choose_set(const struct idx_listing *listing, cons
     return NULL;
 }
 
-static const struct element_type *find_type(uint8_t code)
+static const struct dtype *find_type(uint8_t code)
 {
     static const struct {
         uint8_t code;
@@ -96,7 +96,7 @@ static const struct element_type *find_type(uint8_t code)
                  {0x0c, 'i', 4}, {0x0d, 'f', 4}, {0x0e, 'f', 8}};
     for (int i = 0; i < COUNT_OF(types); i++)
         if (types[i].code == code)
-            return element_type_find(types[i].kind, types[i].size);
+            return dtype_find(types[i].kind, types[i].size);
     return NULL;
 }
 

@@ -67,16 +67,16 @@ static void share_split(struct data_source *source, struct image_index *index, c
     struct image_list *images = image_list_create(folder, names, bytes, picture);
     struct data_array *arrays = source->arrays[split];
     arrays[0] = (struct data_array){.name = heap_string(folder),
-                                    .type = element_type_find('u', 1),
+                                    .type = dtype_find('u', 1),
                                     .samples = image_list_count(images),
                                     .dims = source->request->ports->dims,
                                     .images = images};
     if (source->request->use == USE_PREDICT)
         return;
     bytes = (size_t)arrays[0].samples * sizeof(int32_t);
-    arrays[1] = array_adopt(text_format("%s: the labels", folder), element_type_find('i', 4),
-                            arrays[0].samples, (struct dims){0},
-                            crew_share(source->crew, index->labels[split], &bytes));
+    arrays[1] =
+        array_adopt(text_format("%s: the labels", folder), dtype_find('i', 4), arrays[0].samples,
+                    (struct dims){0}, crew_share(source->crew, index->labels[split], &bytes));
     arrays[1].holds_classes = true;
     index->labels[split] = NULL;
 }

@@ -56,7 +56,7 @@ static bool read_entries(const struct indexer *indexer, const char *prefix, stru
     return ok;
 }
 
-struct visit {
+struct visited_folder {
     char *prefix;
     struct entries entries;
 };
@@ -64,8 +64,8 @@ struct visit {
 /* By path without its last slash, as Python sorts what os.walk gives. */
 static int compare_visits(const void *a, const void *b)
 {
-    const char *left = ((const struct visit *)a)->prefix;
-    const char *right = ((const struct visit *)b)->prefix;
+    const char *left = ((const struct visited_folder *)a)->prefix;
+    const char *right = ((const struct visited_folder *)b)->prefix;
     size_t left_length = strlen(left);
     size_t right_length = strlen(right);
     size_t shorter = MIN(left_length, right_length);
@@ -73,8 +73,8 @@ static int compare_visits(const void *a, const void *b)
     return order ? order : COMPARE(left_length, right_length);
 }
 
-static bool add_images(struct indexer *indexer, const struct visit *visit, enum split split,
-                       int32_t label, struct error *err)
+static bool add_images(struct indexer *indexer, const struct visited_folder *visit,
+                       enum split split, int32_t label, struct error *err)
 {
     struct strings *paths = &indexer->index->paths[split];
     for (int i = 0; i < visit->entries.count; i++) {
@@ -98,7 +98,7 @@ static bool add_images(struct indexer *indexer, const struct visit *visit, enum 
 static bool walk(struct indexer *indexer, const char *prefix, enum split split, int32_t label,
                  struct error *err)
 {
-    struct visit *visits = NULL;
+    struct visited_folder *visits = NULL;
     int count = 0;
     bool ok = true;
     APPEND(visits, count)->prefix = heap_string(prefix);

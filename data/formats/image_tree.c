@@ -11,7 +11,7 @@
 /* Links to folders are followed where they may be splits or classes. */
 enum { LINKED_DEPTH = 2 };
 
-struct hunt {
+struct file_search {
     const char *path;
     char *folder; /* that it lies in, with links resolved */
     const char *name;
@@ -24,9 +24,9 @@ struct hunt {
 };
 
 /* A file server is asked only about those of a million images that could be the file. */
-static bool search_folder(struct hunt *hunt, struct pending place)
+static bool search_folder(struct file_search *search, struct pending place)
 {
-    if (image_has_ending(hunt->name) && file_is_same(place.folder, hunt->folder))
+    if (image_has_ending(search->name) && file_is_same(place.folder, search->folder))
         return true;
     struct entries entries;
     struct error unused;
@@ -35,10 +35,10 @@ static bool search_folder(struct hunt *hunt, struct pending place)
     for (int i = 0; !found && i < entries.count; i++) {
         const struct folder_entry *entry = &entries.items[i];
         if (entry->is_folder && (!entry->is_link || place.depth < LINKED_DEPTH))
-            *APPEND(hunt->pending, hunt->count) =
+            *APPEND(search->pending, search->count) =
                 (struct pending){text_format("%s/%s", place.folder, entry->name), place.depth + 1};
-        else if (image_has_ending(entry->name) && (entry->is_link || hunt->has_hard_links))
-            found = file_is_same(file_within(place.folder, entry->name).text, hunt->path);
+        else if (image_has_ending(entry->name) && (entry->is_link || search->has_hard_links))
+            found = file_is_same(file_within(place.folder, entry->name).text, search->path);
     }
     entries_free(&entries);
     return found;
@@ -51,16 +51,16 @@ bool image_folder_has_file(const char *data_path, const char *path)
     if (!file_is_folder(data_path) || (exists ? !S_ISREG(info.st_mode) : !image_has_ending(path)))
         return false;
     char *absolute = file_absolute(path);
-    struct hunt hunt = {path, .has_hard_links = exists && info.st_nlink > 1};
-    hunt.folder = source_folder(absolute, &hunt.name);
-    APPEND(hunt.pending, hunt.count)->folder = heap_string(data_path);
+    struct file_search search = {path, .has_hard_links = exists && info.st_nlink > 1};
+    search.folder = source_folder(absolute, &search.name);
+    APPEND(search.pending, search.count)->folder = heap_string(data_path);
     bool found = false;
-    for (int i = 0; i < hunt.count; i++) {
-        found = found || search_folder(&hunt, hunt.pending[i]);
-        free(hunt.pending[i].folder);
+    for (int i = 0; i < search.count; i++) {
+        found = found || search_folder(&search, search.pending[i]);
+        free(search.pending[i].folder);
     }
-    free(hunt.pending);
-    free(hunt.folder);
+    free(search.pending);
+    free(search.folder);
     free(absolute);
     return found;
 }

@@ -44,7 +44,7 @@ static bool parse_type(const char *text, struct data_array *array, struct error 
     if (!*kind)
         return damaged(err);
     array->big_endian = *code == '>';
-    array->type = element_type_find(*kind, strtoul(kind + 1, NULL, 10));
+    array->type = dtype_find(*kind, strtoul(kind + 1, NULL, 10));
     return array->type ||
            error_input(err, "its dtype %.*s holds %s", (int)MIN(strcspn(code, "'\""), 16), code,
                        explain_kind(*kind));

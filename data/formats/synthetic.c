@@ -11,7 +11,7 @@ static size_t count_for(const struct dims *dims)
     return MIN(DISTINCT * dims_elements(dims), MOST_VALUES);
 }
 
-static struct data_array repeat(const struct element_type *type, struct dims dims, void *elements)
+static struct data_array repeat(const struct dtype *type, struct dims dims, void *elements)
 {
     struct data_array array = array_adopt(NULL, type, DISTINCT, dims, elements);
     array.parts[0].blob.period = count_for(&dims) * type->size;
@@ -24,7 +24,7 @@ static struct data_array whole_numbers(struct dims dims, uint64_t key, uint32_t 
     uint32_t *numbers = NEW(uint32_t, count);
     for (size_t i = 0; i < count; i++)
         numbers[i] = least + (uint32_t)(random_bits(key, i) % (end - least));
-    return repeat(element_type_find('u', 4), dims, numbers);
+    return repeat(dtype_find('u', 4), dims, numbers);
 }
 
 static struct data_array pixels(struct dims dims, uint64_t key)
@@ -33,7 +33,7 @@ static struct data_array pixels(struct dims dims, uint64_t key)
     uint8_t *bytes = NEW(uint8_t, count);
     for (size_t i = 0; i < count; i++)
         bytes[i] = (uint8_t)random_bits(key, i);
-    return repeat(element_type_find('u', 1), dims, bytes);
+    return repeat(dtype_find('u', 1), dims, bytes);
 }
 
 /* Away from 0 and 1, where some losses divide by zero or take its logarithm. */
@@ -43,7 +43,7 @@ static struct data_array fractions(struct dims dims, uint64_t key)
     float *values = NEW(float, count);
     for (size_t i = 0; i < count; i++)
         values[i] = (float)(0.1 + 0.8 * random_uniform(key, i));
-    return repeat(element_type_find('f', 4), dims, values);
+    return repeat(dtype_find('f', 4), dims, values);
 }
 
 static struct data_array make_array(const struct data_port *port, uint64_t key)

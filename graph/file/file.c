@@ -4,7 +4,6 @@
  * Each of those is little-endian floats, followed by their CRC-32. */
 #include "graph/file/file.h"
 
-#include "base/names.h"
 #include "graph/file/header.h"
 #include "graph/ops/end.h"
 #include "graph/rewrites/rewrite.h"
@@ -274,66 +273,13 @@ bool hpf_file_read_model(const char *path, struct model *model, struct error *er
     return ok;
 }
 
-/* Each original's name is "LAYER/WEIGHT", with ":N" after it where N others have had that. The
- * caller frees them. */
-static char **name_weights(const struct graph *graph)
-{
-    char **names = NEW(char *, graph->weight_count);
-    struct names counts = {0};
-    for (int w = 0; w < graph->weight_count; w++) {
-        const struct weight *weight = &graph->weights[w];
-        if (weight->original != w)
-            continue;
-        char *name = text_format("%s/%s", graph->layers[weight->layer].name, weight->name);
-        int earlier = names_find(&counts, name) + 1;
-        names_set(&counts, name, earlier);
-        names[w] = text_format(earlier ? "%s:%d" : "%s", name, earlier);
-        free(name);
-    }
-    names_free(&counts);
-    return names;
-}
-
-static bool match_weights(struct hpf_file *file, const struct graph *graph, struct error *err)
-{
-    const struct graph *saved = &file->header.graph;
-    struct names index = {0};
-    int spare = 0;
-    char **names = name_weights(saved);
-    for (int w = 0; w < saved->weight_count; free(names[w++]))
-        if (names[w]) {
-            names_set(&index, names[w], w);
-            spare++;
-        }
-    free((void *)names);
-    names = name_weights(graph);
-    file->saved_as = NEW(int, graph->weight_count);
-    bool ok = true;
-    for (int w = 0; w < graph->weight_count; free(names[w++])) {
-        const struct weight *weight = &graph->weights[w];
-        int own = file->saved_as[w] =
-            names[w] ? names_find(&index, names[w]) : file->saved_as[weight->original];
-        spare -= names[w] != NULL;
-        if (ok && own < 0)
-            ok = error_input(err, "it has no weight '%s'", names[w]);
-        else if (ok && !shape_equal(&saved->weights[own].shape, &weight->shape))
-            ok = error_input(err, "its '%s' is %s, and the model's is %s", names[w],
-                             shape_text(&saved->weights[own].shape).text,
-                             shape_text(&weight->shape).text);
-    }
-    free((void *)names);
-    names_free(&index);
-    return (ok && (!spare || error_input(err, "it has %s more than the model",
-                                         text_count(spare, "weight", "weights").text))) ||
-           error_within(err, "these weights are for another model");
-}
-
 struct weights_file *hpf_file_open(const char *path, const struct graph *graph, struct error *err)
 {
     struct hpf_file *file = new_file(path, graph);
+    file->saved_as = NEW(int, graph->weight_count);
     bool ok = read_file(file, err) &&
               (file->header.has_values || error_input(err, "it holds a model without weights")) &&
-              match_weights(file, graph, err);
+              header_match_weights(&file->header, graph, file->saved_as, err);
     return hand_over(file, ok || error_within(err, "%s", path));
 }
 

@@ -22,6 +22,9 @@ json_t *header_write(const struct file_header *header);
 /* check.c: what no single unit or weight shows. */
 bool header_check(const struct file_header *header, struct error *err);
 
+/* match.c: gives each of the graph's weights the index of the header's, if both have the same. */
+bool header_match_weights(const struct file_header *header, const struct graph *graph,
+                          int *saved_as, struct error *err);
 /* fields.c: a record as an object, without the members that are zero. Reading refuses other keys,
  * and takes NULL for an empty object. */
 json_t *record_write(const struct field *fields, const void *record);

@@ -129,22 +129,22 @@ static void fuse_epilogue(const struct fusion *fusion, struct unit *unit)
     if (!unit_is(unit, "identity"))
         return;
     struct epilogue more = unit->epilogue;
-    int host = follow(fusion, unit->inputs[0]);
+    int absorber = follow(fusion, unit->inputs[0]);
     int residual = follow(fusion, more.residual);
     if (residual == NO_TENSOR && !more.relu) {
-        bypass(fusion, unit, host);
+        bypass(fusion, unit, absorber);
         return;
     }
-    /* Addition commutes. The later operand is the better host: its input is still in cache. */
+    /* Addition commutes. The later operand absorbs it better: its input is still in cache. */
     if (residual != NO_TENSOR && can_absorb(fusion, residual, &more) &&
-        (residual > host || !can_absorb(fusion, host, &more))) {
-        int other = host;
-        host = residual;
+        (residual > absorber || !can_absorb(fusion, absorber, &more))) {
+        int other = absorber;
+        absorber = residual;
         residual = other;
     }
-    if (!can_absorb(fusion, host, &more))
+    if (!can_absorb(fusion, absorber, &more))
         return;
-    struct unit *writer = graph_writer(fusion->graph, host);
+    struct unit *writer = graph_writer(fusion->graph, absorber);
     exchange_work(writer, unit);
     unit->epilogue.relu = more.relu;
     if (residual != NO_TENSOR)
@@ -161,11 +161,11 @@ void rewrite_epilogues(struct graph *graph)
 static void give_activation(const struct fusion *fusion, struct unit *unit, const char *op)
 {
     int input = follow(fusion, unit->inputs[0]);
-    struct unit *host = graph_writer(fusion->graph, input);
-    if (!unit_is(host, op) || host->epilogue.residual != NO_TENSOR ||
+    struct unit *absorber = graph_writer(fusion->graph, input);
+    if (!unit_is(absorber, op) || absorber->epilogue.residual != NO_TENSOR ||
         !can_absorb(fusion, input, &unit->epilogue))
         return;
-    host->epilogue.activation = *(const struct activation_settings *)unit->settings;
+    absorber->epilogue.activation = *(const struct activation_settings *)unit->settings;
     bypass(fusion, unit, input);
 }
 

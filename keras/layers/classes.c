@@ -4,10 +4,11 @@
 // clang-format off
 #define CLASS_FILES(X) \
     X(spatial_conv) X(spatial_random) X(spatial_resize) X(spatial_window) \
-    X(element_activations) X(element_arithmetic) X(element_indexing) X(element_merge) \
-    X(element_noise) X(element_norm) X(element_products) X(element_shapes) X(sequence) \
-    X(element_gather) X(element_shifts) X(sequence_attention) X(sequence_conv_lstm) \
-    X(sequence_recurrent)
+    X(element_activations) X(element_arithmetic) X(element_gather) X(element_merge) \
+    X(element_noise) X(element_norm) X(element_products) X(element_rearranging) \
+    X(element_shapes) X(element_shifts) X(element_slicing) \
+    X(sequence) X(sequence_attention) X(sequence_conv_lstm) X(sequence_recurrent) \
+    X(sequence_wrappers)
 // clang-format on
 
 #define DECLARATION(file) extern const struct keras_class file##_classes[];

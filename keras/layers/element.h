@@ -9,6 +9,7 @@
  * is absent, but not if it is null. */
 json_t *element_argument(const struct keras_call *call, const char *name, int position);
 
+bool element_is_number(const json_t *value, int wanted);
 /* Leaves `*value` alone if the argument is absent or null. */
 bool element_read_real(const struct keras_call *call, const char *name, int position, double *value,
                        struct error *err);
@@ -28,14 +29,14 @@ bool element_parse_array(json_t *value, struct shape *shape, float **values, str
 
 /* A tensor or, with NO_TENSOR, a number. */
 struct element_operand {
-    int unit;
+    int tensor;
     double number;
 };
 
 /* A number or an array, to be broadcast against samples of `rank` axes. */
 bool element_parse_operand(struct graph *graph, json_t *value, int rank,
                            struct element_operand *operand, struct error *err);
-int element_operand_unit(struct graph *graph, struct element_operand operand);
+int element_operand_tensor(struct graph *graph, struct element_operand operand);
 
 /* The first `count` positional arguments, which must include all the call's tensors. */
 bool element_read_operands(const struct keras_call *call, int count,
@@ -43,7 +44,7 @@ bool element_read_operands(const struct keras_call *call, int count,
 
 /* element_merge.c */
 
-/* As graph_merge, but one operand may be a number. The result is the newest unit. */
+/* As graph_merge, but one operand may be a number. The result is the newest unit's. */
 bool element_combine(struct graph *graph, const char *function, struct element_operand first,
                      struct element_operand second, struct error *err);
 
@@ -54,9 +55,11 @@ int element_add_unit_norm(struct graph *graph, int input, int axes, double least
 
 /* element_shapes.c */
 
-/* Inserts an axis, along which the input is repeated. The result is the newest unit. */
+/* Inserts an axis, along which the input is repeated. The result is the newest unit's. */
 bool element_insert_axis(struct graph *graph, int input, int axis, int repeats, struct error *err);
 
+/* Their lengths must be 1. */
+int element_drop_axes(struct graph *graph, int input, int axes);
 /* Reshapes the first input to the dimensions from `first` on in a list, of which one may be -1. */
 bool element_reshape(const struct keras_call *call, const json_t *list, size_t first,
                      struct error *err);

@@ -28,6 +28,11 @@ static bool parse_real(const json_t *value, double *real)
     return json_is_boolean(value) || json_is_number(value);
 }
 
+bool element_is_number(const json_t *value, int wanted)
+{
+    return json_is_number(value) && json_number_value(value) == wanted;
+}
+
 bool element_read_real(const struct keras_call *call, const char *name, int position, double *value,
                        struct error *err)
 {
@@ -53,10 +58,9 @@ bool element_parse_axis(const struct keras_call *call, const json_t *value, int 
 bool element_parse_axes(const struct keras_call *call, json_t *value, int *axes, struct error *err)
 {
     *axes = 0;
-    for (size_t i = 0; i < (json_is_array(value) ? json_array_size(value) : 1); i++) {
+    for (size_t i = 0; i < keras_item_count(value); i++) {
         int axis = 0;
-        if (!element_parse_axis(call, json_is_array(value) ? json_array_get(value, i) : value,
-                                call->shape.rank, &axis, err))
+        if (!element_parse_axis(call, keras_item(value, i), call->shape.rank, &axis, err))
             return false;
         *axes |= 1 << axis;
     }
@@ -119,16 +123,16 @@ bool element_parse_operand(struct graph *graph, json_t *value, int rank,
     bool spans_batch = given.rank > rank;
     bool fits = !spans_batch || (given.rank == rank + 1 && given.dims[0] == 1);
     if (fits)
-        operand->unit =
+        operand->tensor =
             graph_constant(graph, shape_pick(&given, spans_batch ? ~1 : ~0, false), values);
     free(values);
     return fits || error_input(err, "its constant of shape %s reaches into the batch's axis",
                                shape_text(&given).text);
 }
 
-int element_operand_unit(struct graph *graph, struct element_operand operand)
+int element_operand_tensor(struct graph *graph, struct element_operand operand)
 {
-    return operand.unit == NO_TENSOR ? graph_scalar(graph, operand.number) : operand.unit;
+    return operand.tensor == NO_TENSOR ? graph_scalar(graph, operand.number) : operand.tensor;
 }
 
 /* NumPy matches axes from the last, so tensors of unequal ranks would not agree on the batch. */

@@ -29,9 +29,9 @@ static bool read_logical(const struct keras_call *call, struct error *err)
     if (!element_read_operands(call, 2, operands, err))
         return false;
     for (int i = 0; i < 2; i++)
-        operands[i].unit = graph_function(
-            call->graph, element_operand_unit(call->graph, operands[i]), "not_equal");
-    int merged = graph_merge(call->graph, call->op, operands[0].unit, operands[1].unit);
+        operands[i].tensor = graph_function(
+            call->graph, element_operand_tensor(call->graph, operands[i]), "not_equal");
+    int merged = graph_merge(call->graph, call->op, operands[0].tensor, operands[1].tensor);
     if (text_equal(call->op, "subtract"))
         graph_function(call->graph, merged, "not_equal");
     return true;
@@ -45,8 +45,8 @@ static bool read_quotient(const struct keras_call *call, struct error *err)
     struct element_operand operands[2];
     if (!element_read_operands(call, 2, operands, err))
         return false;
-    int x = element_operand_unit(graph, operands[0]);
-    int y = element_operand_unit(graph, operands[1]);
+    int x = element_operand_tensor(graph, operands[0]);
+    int y = element_operand_tensor(graph, operands[1]);
     if (text_equal(call->op, "no_nan")) {
         int safe = graph_merge(graph, "add", y, graph_function(graph, y, "equal"));
         int quotient = graph_merge(graph, "divide", x, safe);
@@ -93,12 +93,12 @@ static bool read_power(const struct keras_call *call, struct error *err)
         return false;
     struct activation_settings power = {"power",
                                         .power = {.exponent = operands[1].number, .scale = 1}};
-    if (operands[1].unit == NO_TENSOR && operands[1].number == 0)
-        graph_function(graph, operands[0].unit, "ones");
-    else if (operands[1].unit == NO_TENSOR)
-        graph_activation(graph, operands[0].unit, &power);
-    else if (operands[0].unit == NO_TENSOR && operands[0].number > 0)
-        graph_function(graph, graph_affine(graph, operands[1].unit, log(operands[0].number), 0),
+    if (operands[1].tensor == NO_TENSOR && operands[1].number == 0)
+        graph_function(graph, operands[0].tensor, "ones");
+    else if (operands[1].tensor == NO_TENSOR)
+        graph_activation(graph, operands[0].tensor, &power);
+    else if (operands[0].tensor == NO_TENSOR && operands[0].number > 0)
+        graph_function(graph, graph_affine(graph, operands[1].tensor, log(operands[0].number), 0),
                        "exponential");
     else
         return error_input(err, "its exponent must be a number, or its base a positive one");
@@ -108,12 +108,12 @@ static bool read_power(const struct keras_call *call, struct error *err)
 static bool read_where(const struct keras_call *call, struct error *err)
 {
     struct element_operand operands[3];
-    int units[3];
+    int tensors[3];
     if (!element_read_operands(call, 3, operands, err))
         return false;
     for (int i = 0; i < 3; i++)
-        units[i] = element_operand_unit(call->graph, operands[i]);
-    graph_where(call->graph, units[0], units[1], units[2]);
+        tensors[i] = element_operand_tensor(call->graph, operands[i]);
+    graph_where(call->graph, tensors[0], tensors[1], tensors[2]);
     return true;
 }
 

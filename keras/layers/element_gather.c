@@ -86,8 +86,8 @@ static bool read_take_along_axis(const struct keras_call *call, struct error *er
     if (!element_read_operands(call, 2, operands, err) ||
         !element_parse_axis(call, given ? given : json_null(), call->shape.rank, &axis, err))
         return false;
-    int x = element_operand_unit(graph, operands[0]);
-    int indices = element_operand_unit(graph, operands[1]);
+    int x = element_operand_tensor(graph, operands[0]);
+    int indices = element_operand_tensor(graph, operands[1]);
     if (graph_shape(graph, x)->rank != graph_shape(graph, indices)->rank)
         return error_input(err, "its indices must have as many axes as its input");
     graph_take_along_axis(graph, x, indices, axis);

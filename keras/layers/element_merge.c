@@ -29,15 +29,15 @@ static void combine_with_number(struct graph *graph, const char *function, int i
 bool element_combine(struct graph *graph, const char *function, struct element_operand first,
                      struct element_operand second, struct error *err)
 {
-    if (second.unit == NO_TENSOR && second.number == 0 && text_equal(function, "divide"))
+    if (second.tensor == NO_TENSOR && second.number == 0 && text_equal(function, "divide"))
         return error_input(err, "it divides by zero");
-    if (first.unit == NO_TENSOR || second.unit == NO_TENSOR) {
-        bool number_first = first.unit == NO_TENSOR;
-        combine_with_number(graph, function, number_first ? second.unit : first.unit,
+    if (first.tensor == NO_TENSOR || second.tensor == NO_TENSOR) {
+        bool number_first = first.tensor == NO_TENSOR;
+        combine_with_number(graph, function, number_first ? second.tensor : first.tensor,
                             number_first ? first.number : second.number, number_first);
         return true;
     }
-    graph_merge(graph, function, first.unit, second.unit);
+    graph_merge(graph, function, first.tensor, second.tensor);
     return graph_check(graph, err);
 }
 
@@ -50,7 +50,7 @@ static bool skips_masked(const struct keras_call *call)
 
 /* A tensor, and its mask with a last axis, or NO_TENSOR. */
 struct term {
-    int unit, mask;
+    int tensor, mask;
 };
 
 static struct term term_at(const struct keras_call *call, int index)
@@ -61,7 +61,7 @@ static struct term term_at(const struct keras_call *call, int index)
         return term;
     term.mask = graph_add_last_axis(graph, term.mask);
     if (text_equal(call->op, "multiply"))
-        term.unit = graph_where(graph, term.mask, term.unit, graph_scalar(graph, 1));
+        term.tensor = graph_where(graph, term.mask, term.tensor, graph_scalar(graph, 1));
     return term;
 }
 
@@ -71,17 +71,17 @@ static bool merge_terms(const struct keras_call *call, struct term *total, struc
     struct graph *graph = call->graph;
     bool is_extreme = text_equal(call->op, "maximum") || text_equal(call->op, "minimum");
     if (!element_combine(graph, text_equal(call->op, "average") ? "add" : call->op,
-                         (struct element_operand){total->unit}, (struct element_operand){term.unit},
-                         err))
+                         (struct element_operand){total->tensor},
+                         (struct element_operand){term.tensor}, err))
         return false;
     int merged = graph_newest(graph);
     if (is_extreme && total->mask != NO_TENSOR)
-        merged = graph_where(graph, total->mask, merged, term.unit);
+        merged = graph_where(graph, total->mask, merged, term.tensor);
     if (is_extreme && term.mask != NO_TENSOR)
-        merged = graph_where(graph, term.mask, merged, total->unit);
+        merged = graph_where(graph, term.mask, merged, total->tensor);
     bool both = total->mask != NO_TENSOR && term.mask != NO_TENSOR;
     total->mask = both ? graph_merge(graph, "maximum", total->mask, term.mask) : NO_TENSOR;
-    total->unit = merged;
+    total->tensor = merged;
     return true;
 }
 
@@ -110,11 +110,11 @@ static bool read_merge(const struct keras_call *call, struct error *err)
         if (!merge_terms(call, &total, term_at(call, i), err))
             return false;
     if (text_equal(call->op, "multiply") && total.mask != NO_TENSOR)
-        graph_merge(graph, "multiply", total.unit, total.mask);
+        graph_merge(graph, "multiply", total.tensor, total.mask);
     else if (text_equal(call->op, "average"))
-        graph_affine(graph, total.unit, 1.0 / call->input_count, 0);
-    else if (total.unit != graph_newest(graph))
-        graph_identity(graph, total.unit);
+        graph_affine(graph, total.tensor, 1.0 / call->input_count, 0);
+    else if (total.tensor != graph_newest(graph))
+        graph_identity(graph, total.tensor);
     return true;
 }
 

@@ -1,166 +1,17 @@
-/* Dot, EinsumDense, and the ops Matmul and Einsum. Each names its operands' axes by letters, and is
- * then one batched matrix product between permutes. */
+/* Dot, EinsumDense, and the ops Matmul and Einsum, as products of labelled factors. */
 #include "base/numbers.h"
 #include "graph/ops/conv.h"
+#include "keras/layers/contraction.h"
 #include "keras/layers/element.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_LABELS = 2 * SHAPE_MAX_RANK + 2 };
-
-struct labels {
-    char text[MAX_LABELS + 1];
-};
-
-/* A tensor with a label for each axis of a sample. */
-struct factor {
-    int unit;
-    struct labels labels;
-};
-
-static void append(struct labels *labels, const char *more, size_t count)
-{
-    size_t length = strlen(labels->text);
-    for (size_t i = 0; i < count && more[i] && length < MAX_LABELS; i++)
-        labels->text[length++] = more[i];
-    labels->text[length] = '\0';
-}
-
-static int count_of(const struct labels *labels)
-{
-    return (int)strlen(labels->text);
-}
-
-static int place_of(const struct labels *labels, char label)
-{
-    const char *found = strchr(labels->text, label);
-    return found ? (int)(found - labels->text) : -1;
-}
-
-/* Those of `from` that `other` has, or lacks. */
-static struct labels chosen(struct labels from, bool present, const struct labels *other)
-{
-    struct labels result = {""};
-    for (const char *label = from.text; *label; label++)
-        if ((place_of(other, *label) >= 0) == present)
-            append(&result, label, 1);
-    return result;
-}
-
-static struct labels joined(struct labels a, const struct labels *b, const struct labels *c)
-{
-    append(&a, b->text, MAX_LABELS);
-    append(&a, c->text, MAX_LABELS);
-    return a;
-}
-
-static int length_of(const struct graph *graph, const struct factor *factor, char label)
-{
-    return graph_shape(graph, factor->unit)->dims[place_of(&factor->labels, label)];
-}
-
-static int64_t size_of(const struct graph *graph, const struct factor *factor,
-                       const struct labels *labels)
-{
-    int64_t size = 1;
-    for (const char *label = labels->text; *label; label++)
-        size *= length_of(graph, factor, *label);
-    return size;
-}
-
-static int add_ordered(struct graph *graph, const struct factor *factor, struct labels wanted)
-{
-    int order[SHAPE_MAX_RANK] = {0};
-    for (int i = 0; i < count_of(&wanted); i++)
-        order[i] = place_of(&factor->labels, wanted.text[i]);
-    return graph_permute(graph, factor->unit, order);
-}
-
-/* As a stack of matrices. */
-static int add_matrices(struct graph *graph, const struct factor *factor,
-                        const struct labels *stack, const struct labels *rows,
-                        const struct labels *columns)
-{
-    struct shape shape = {3,
-                          {(int)size_of(graph, factor, stack), (int)size_of(graph, factor, rows),
-                           (int)size_of(graph, factor, columns)}};
-    return graph_reshape(graph, add_ordered(graph, factor, joined(*stack, rows, columns)), shape);
-}
-
-/* Sums over the axes that neither `other` nor the result has. */
-static void drop_lone_axes(struct graph *graph, struct factor *factor, const struct labels *other,
-                           const struct labels *result)
-{
-    struct labels lone = chosen(chosen(factor->labels, false, other), false, result);
-    int axes = 0;
-    for (int i = 0; i < count_of(&factor->labels); i++)
-        axes |= (place_of(&lone, factor->labels.text[i]) >= 0) << i;
-    if (axes)
-        factor->unit = graph_reduce(graph, factor->unit, "sum", axes, false);
-    factor->labels = chosen(factor->labels, false, &lone);
-}
-
-/* Stretches the factor's axes of length 1 to the other's lengths. */
-static bool match_lengths(struct graph *graph, struct factor *factor, const struct factor *other,
-                          struct error *err)
-{
-    struct shape shape = *graph_shape(graph, factor->unit);
-    for (int i = 0; i < shape.rank; i++) {
-        char label = factor->labels.text[i];
-        int length = place_of(&other->labels, label) < 0 ? 1 : length_of(graph, other, label);
-        if (length != 1 && shape.dims[i] != 1 && shape.dims[i] != length)
-            return error_input(err, "it pairs an axis of %d with one of %d", shape.dims[i], length);
-        shape.dims[i] = MAX(shape.dims[i], length);
-    }
-    factor->unit = graph_broadcast(graph, factor->unit, shape);
-    return shape_check("operand", &shape, err) && graph_check(graph, err);
-}
-
-static bool contract(struct graph *graph, struct factor a, struct factor b, struct labels result,
-                     struct error *err)
-{
-    if (!shape_check_rank((size_t)count_of(&result), err))
-        return false;
-    if (*chosen(chosen(result, false, &a.labels), false, &b.labels).text)
-        return error_input(err, "its result has an axis that no operand has");
-    drop_lone_axes(graph, &a, &b.labels, &result);
-    drop_lone_axes(graph, &b, &a.labels, &result);
-    if (!match_lengths(graph, &a, &b, err) || !match_lengths(graph, &b, &a, err))
-        return false;
-    struct labels stack = chosen(chosen(result, true, &a.labels), true, &b.labels);
-    struct labels rows = chosen(result, false, &b.labels);
-    struct labels columns = chosen(result, false, &a.labels);
-    struct labels inner = chosen(a.labels, false, &result);
-    int64_t width = size_of(graph, &b, &columns);
-    int64_t longest = MAX(size_of(graph, &a, &stack), size_of(graph, &a, &rows));
-    if (!op_set_length(&(int){0}, MAX(MAX(longest, width), size_of(graph, &a, &inner)), err))
-        return false;
-
-    struct factor product = {.labels = joined(stack, &rows, &columns)};
-    struct shape shape = {0};
-    for (const char *label = product.labels.text; *label; label++)
-        shape.dims[shape.rank++] =
-            length_of(graph, place_of(&columns, *label) < 0 ? &a : &b, *label);
-    int inputs[] = {add_matrices(graph, &a, &stack, &rows, &inner), NO_TENSOR};
-    if (width == 1) {
-        inputs[1] = add_matrices(graph, &b, &stack, &columns, &inner);
-        int terms = graph_merge(graph, "multiply", inputs[0], inputs[1]);
-        graph_reduce(graph, terms, "sum", 1 << 2, true);
-    } else {
-        inputs[1] = add_matrices(graph, &b, &stack, &inner, &columns);
-        graph_matmul(graph, inputs[0], inputs[1]);
-    }
-    product.unit = graph_reshape(graph, graph_newest(graph), shape);
-    add_ordered(graph, &product, result);
-    return graph_check(graph, err);
-}
-
 static struct labels step_labels(const struct keras_call *call)
 {
     struct labels labels = {""};
-    append(&labels, "!#$%&", (size_t)call->step_axes);
+    labels_append(&labels, "!#$%&", (size_t)call->step_axes);
     return labels;
 }
 
@@ -181,26 +32,26 @@ static bool read_dot(const struct keras_call *call, struct error *err)
     for (int i = 0; i < 2; i++) {
         int rank = graph_shape(graph, call->inputs[i])->rank;
         int axis = 0;
-        if (!element_parse_axis(call, json_is_array(axes) ? json_array_get(axes, (size_t)i) : axes,
-                                rank, &axis, err))
+        if (!element_parse_axis(call, keras_item(axes, (size_t)i), rank, &axis, err))
             return false;
         factors[i] = (struct factor){call->inputs[i], step_labels(call)};
         for (int own = call->step_axes; own < rank; own++) {
-            append(&factors[i].labels, own == axis ? "k" : &letters[i][own], 1);
-            append(&result, &letters[i][own], own != axis);
+            labels_append(&factors[i].labels, own == axis ? "k" : &letters[i][own], 1);
+            labels_append(&result, &letters[i][own], own != axis);
         }
         if (normalizes)
-            factors[i].unit = element_add_unit_norm(graph, call->inputs[i], 1 << axis,
-                                                    call->legacy ? 1e-6 : 1e-7);
+            factors[i].tensor = element_add_unit_norm(graph, call->inputs[i], 1 << axis,
+                                                      call->legacy ? 1e-6 : 1e-7);
     }
     if (!graph_check(graph, err))
         return false;
-    if (length_of(graph, &factors[0], 'k') != length_of(graph, &factors[1], 'k'))
+    if (factor_length(graph, &factors[0], 'k') != factor_length(graph, &factors[1], 'k'))
         return error_input(err, "it pairs an axis of %d with one of %d",
-                           length_of(graph, &factors[0], 'k'), length_of(graph, &factors[1], 'k'));
-    if (!contract(graph, factors[0], factors[1], result, err))
+                           factor_length(graph, &factors[0], 'k'),
+                           factor_length(graph, &factors[1], 'k'));
+    if (!factor_contract(graph, factors[0], factors[1], result, err))
         return false;
-    if (count_of(&result) == call->step_axes)
+    if (labels_count(&result) == call->step_axes)
         graph_add_last_axis(graph, graph_newest(graph));
     return true;
 }
@@ -219,10 +70,10 @@ static bool parse_term(const char **equation, int rank, int *elided, struct labe
     int count = rank < 0 ? *elided : rank - letters;
     *labels = (struct labels){""};
     for (; at < *equation; at++) {
-        if (isalpha((unsigned char)*at) && place_of(labels, *at) < 0) {
-            append(labels, at, 1);
+        if (isalpha((unsigned char)*at) && labels_find(labels, *at) < 0) {
+            labels_append(labels, at, 1);
         } else if (text_starts_with(at, "...") && count >= 0 && count < (int)sizeof digits) {
-            append(labels, digits + strlen(digits) - count, (size_t)count);
+            labels_append(labels, digits + strlen(digits) - count, (size_t)count);
             *elided = MAX(*elided, count);
             count = -1;
             at += 2;
@@ -230,7 +81,7 @@ static bool parse_term(const char **equation, int rank, int *elided, struct labe
             return false;
         }
     }
-    return letters <= SHAPE_MAX_RANK + 1 && (rank < 0 || count_of(labels) == rank);
+    return letters <= SHAPE_MAX_RANK + 1 && (rank < 0 || labels_count(labels) == rank);
 }
 
 static bool skip(const char **text, const char *start)
@@ -257,10 +108,10 @@ static bool parse_equation(const struct keras_call *call, const char *equation, 
     char batch = terms[2].text[0];
     for (int i = 0; i < 3; i++) {
         bool has_batch = i == 2 || batched[i];
-        if (place_of(&terms[i], batch) != (has_batch ? 0 : -1))
+        if (labels_find(&terms[i], batch) != (has_batch ? 0 : -1))
             return tensor_refuse_batch(err);
         struct labels own = step_labels(call);
-        append(&own, terms[i].text + 1, MAX_LABELS);
+        labels_append(&own, terms[i].text + 1, MAX_LABELS);
         terms[i] = has_batch ? own : terms[i];
     }
     return true;
@@ -284,7 +135,7 @@ static bool read_einsum(const struct keras_call *call, struct error *err)
     const char *equation = json_string_value(element_argument(call, "subscripts", 0));
     if (call->input_count > 2 || json_array_size(call->constants) > first + 2)
         return error_input(err, "it has more than two operands");
-    int units[2];
+    int tensors[2];
     int ranks[2];
     bool batched[2];
     for (int i = 0, next = 0; i < 2; i++) {
@@ -294,16 +145,16 @@ static bool read_einsum(const struct keras_call *call, struct error *err)
         float *values = NULL;
         if (!batched[i] && !element_parse_array(constant, &shape, &values, err))
             return false;
-        units[i] = batched[i] ? call->inputs[next++] : graph_constant(graph, shape, values);
-        ranks[i] = graph_shape(graph, units[i])->rank + (batched[i] ? 1 - call->step_axes : 0);
+        tensors[i] = batched[i] ? call->inputs[next++] : graph_constant(graph, shape, values);
+        ranks[i] = graph_shape(graph, tensors[i])->rank + (batched[i] ? 1 - call->step_axes : 0);
         free(values);
     }
     if (call->op)
         equation = matmul_equation(call, ranks[1]);
     struct labels terms[3];
     return parse_equation(call, equation ? equation : "", ranks, batched, terms, err) &&
-           contract(graph, (struct factor){units[0], terms[0]}, (struct factor){units[1], terms[1]},
-                    terms[2], err);
+           factor_contract(graph, (struct factor){tensors[0], terms[0]},
+                           (struct factor){tensors[1], terms[1]}, terms[2], err);
 }
 
 /* EinsumDense: the labels of its input, kernel and output, and the output's shape. */
@@ -317,16 +168,16 @@ static bool read_output_shape(const struct keras_call *call, const char *equatio
 {
     json_t *list = element_argument(call, "output_shape", -1);
     const struct labels *result = &dense->terms[2];
-    size_t given = json_is_array(list) ? json_array_size(list) : 1;
+    size_t given = keras_item_count(list);
     size_t used = 0;
-    bool ok = count_of(result) <= SHAPE_MAX_RANK;
+    bool ok = labels_count(result) <= SHAPE_MAX_RANK;
     for (const char *label = result->text; ok && *label; label++) {
-        int place = place_of(&dense->terms[0], *label);
+        int place = labels_find(&dense->terms[0], *label);
         int *dim = &dense->output.dims[dense->output.rank++];
         *dim = place < 0 ? 0 : call->shape.dims[place];
         if (!isalpha((unsigned char)*label))
             continue;
-        const json_t *item = json_is_array(list) ? json_array_get(list, used) : list;
+        const json_t *item = keras_item(list, used);
         int wanted = *dim;
         used++;
         ok = (json_is_null(item) || json_whole(item, 1, &wanted)) && (place < 0 || wanted == *dim);
@@ -341,8 +192,8 @@ static bool find_kernel_shape(const struct keras_call *call, const struct einsum
 {
     *shape = (struct shape){0};
     for (const char *label = dense->terms[1].text; *label; label++) {
-        int in = place_of(&dense->terms[0], *label);
-        int out = place_of(&dense->terms[2], *label);
+        int in = labels_find(&dense->terms[0], *label);
+        int out = labels_find(&dense->terms[2], *label);
         if ((in < 0 && out < 0) || shape->rank == SHAPE_MAX_RANK)
             return error_input(err, "its kernel's axis '%c' has no length, or is one too many",
                                *label);
@@ -358,15 +209,15 @@ static bool add_as_dense(const struct keras_call *call, const struct einsum_dens
 {
     const struct labels *terms = dense->terms;
     struct labels none = {""};
-    struct labels rows = chosen(terms[0], false, &terms[1]);
-    struct labels ins = chosen(terms[1], false, &terms[2]);
-    struct labels outs = chosen(terms[1], false, &terms[0]);
-    if (!text_equal(joined(rows, &ins, &none).text, terms[0].text) ||
-        !text_equal(joined(ins, &outs, &none).text, terms[1].text) ||
-        !text_equal(joined(rows, &outs, &none).text, terms[2].text) ||
-        count_of(&rows) == SHAPE_MAX_RANK)
+    struct labels rows = labels_filter(terms[0], false, &terms[1]);
+    struct labels ins = labels_filter(terms[1], false, &terms[2]);
+    struct labels outs = labels_filter(terms[1], false, &terms[0]);
+    if (!text_equal(labels_join(rows, &ins, &none).text, terms[0].text) ||
+        !text_equal(labels_join(ins, &outs, &none).text, terms[1].text) ||
+        !text_equal(labels_join(rows, &outs, &none).text, terms[2].text) ||
+        labels_count(&rows) == SHAPE_MAX_RANK)
         return false;
-    int axis = count_of(&rows);
+    int axis = labels_count(&rows);
     struct shape flat = shape_pick(&call->shape, shape_axes(0, axis), false);
     size_t row_count = shape_elements(&flat);
     size_t channels = shape_elements(&call->shape) / row_count;
@@ -387,7 +238,7 @@ static bool find_bias_shape(const struct keras_call *call, const struct einsum_d
 {
     int axes = 0;
     for (const char *label = json_text(call->config, "bias_axes", ""); *label; label++) {
-        int place = place_of(&dense->terms[2], *label);
+        int place = labels_find(&dense->terms[2], *label);
         if (place < 0)
             return error_input(err, "'bias_axes' must be axes of its output");
         axes |= 1 << place;
@@ -419,8 +270,9 @@ static bool read_einsum_dense(const struct keras_call *call, struct error *err)
         return false;
     if (is_dense)
         graph_reshape(graph, graph_newest(graph), dense.output);
-    else if (!contract(graph, (struct factor){call->inputs[0], dense.terms[0]},
-                       (struct factor){graph_newest(graph), dense.terms[1]}, dense.terms[2], err))
+    else if (!factor_contract(graph, (struct factor){call->inputs[0], dense.terms[0]},
+                              (struct factor){graph_newest(graph), dense.terms[1]}, dense.terms[2],
+                              err))
         return false;
     if (bias.rank > 0 && !settings.bias) {
         int product = graph_newest(graph);

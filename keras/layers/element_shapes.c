@@ -93,6 +93,11 @@ bool element_insert_axis(struct graph *graph, int input, int axis, int repeats, 
     return graph_check(graph, err);
 }
 
+int element_drop_axes(struct graph *graph, int input, int axes)
+{
+    return graph_reshape(graph, input, shape_pick(graph_shape(graph, input), ~axes, false));
+}
+
 static bool read_repeat_vector(const struct keras_call *call, struct error *err)
 {
     int repeats = 0;

@@ -50,17 +50,16 @@ static bool read_roll(const struct keras_call *call, struct error *err)
 {
     json_t *shifts = element_argument(call, "shift", 1);
     json_t *axes = element_argument(call, "axis", 2);
-    size_t count = json_is_array(axes) ? json_array_size(axes) : 1;
+    size_t count = keras_item_count(axes);
     if (json_is_array(shifts) && json_array_size(shifts) != count)
         return error_input(err, "it needs a shift for each axis");
     for (int i = 0, x = call->inputs[0]; i < (int)count; i++) {
-        json_t *given = json_is_array(axes) ? json_array_get(axes, (size_t)i) : axes;
+        json_t *given = keras_item(axes, (size_t)i);
         int axis = 0;
         int shift = 0;
         if (!element_parse_axis(call, given ? given : json_null(), call->shape.rank, &axis, err))
             return false;
-        if (!json_whole(json_is_array(shifts) ? json_array_get(shifts, (size_t)i) : shifts,
-                        -INT_MAX, &shift))
+        if (!json_whole(keras_item(shifts, (size_t)i), -INT_MAX, &shift))
             return error_input(err, "its shifts must be whole numbers");
         x = graph_roll(call->graph, x, axis, shift);
     }

@@ -17,6 +17,16 @@ json_t *keras_unwrap(json_t *value)
     return json_is_object(items) ? json_member(items, "value") : items;
 }
 
+size_t keras_item_count(const json_t *value)
+{
+    return json_is_array(value) ? json_array_size(value) : 1;
+}
+
+json_t *keras_item(const json_t *value, size_t index)
+{
+    return json_is_array(value) ? json_array_get(value, index) : (json_t *)value;
+}
+
 json_t *keras_sole_value(json_t *value)
 {
     for (;;) {

@@ -34,11 +34,11 @@ struct keras_context {
     struct keras_weight_run *shared;
     int shared_count;
     /* Reads a layer that a wrapper holds, given with its class and config, as part of this call.
-     * The result is the newest unit, unless `call->results` lists others. */
+     * The result is the newest unit's, unless `call->results` lists others. */
     bool (*read_inner)(const struct keras_call *call, const json_t *layer, struct error *err);
 };
 
-/* What a reader says of its results. Left alone, the one output is the newest unit. */
+/* What a reader says of its results. Left alone, the one output is the newest unit's. */
 struct keras_results {
     int outputs[KERAS_MAX_OUTPUTS], count;
     bool sets_mask;    /* in place of what the class's row says */
@@ -153,6 +153,9 @@ char *keras_snake_case(const char *class_name);
 /* The items of a list, or of a tuple that Keras wrapped. Other values come back unchanged. */
 json_t *keras_unwrap(json_t *value);
 
+/* For a setting that is a list, or one value that stands for a list of itself. */
+size_t keras_item_count(const json_t *value);
+json_t *keras_item(const json_t *value, size_t index);
 /* The value for a model's one input or output, given bare or within lists and dicts of one. */
 json_t *keras_sole_value(json_t *value);
 

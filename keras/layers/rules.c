@@ -45,9 +45,9 @@ static bool read_axes(const json_t *config, struct weight *weight, struct error 
         weight->rules.axes = (1 << rank) - 1;
         return true;
     }
-    size_t count = json_is_array(setting) ? json_array_size(setting) : 1;
+    size_t count = keras_item_count(setting);
     for (size_t i = 0; i < count; i++) {
-        const json_t *item = json_is_array(setting) ? json_array_get(setting, i) : setting;
+        const json_t *item = keras_item(setting, i);
         int axis = 0;
         if ((item && !json_whole(item, -rank, &axis)) || axis >= rank)
             return error_input(err, "'axis' must name axes of a %s weight",

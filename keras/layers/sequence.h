@@ -21,6 +21,16 @@ bool sequence_append_results(struct keras_results *to, const struct keras_result
 
 enum { MAX_STATES = KERAS_MAX_OUTPUTS - 1 };
 
+struct cell_class {
+    const char *name, *store_name;
+    int gates, states;
+};
+
+enum { CELL_CLASS_COUNT = 3 };
+extern const struct cell_class cell_classes[CELL_CLASS_COUNT];
+/* For "LSTM", "LSTMCell" and "CuDNNLSTM" alike. NULL for any other name. */
+const struct cell_class *cell_class_of(const char *name);
+
 /* The tensors of a recurrent layer's call: the sequence, and then any initial states. */
 struct sequence_operands {
     int inputs[1 + MAX_STATES], masks[1 + MAX_STATES];
@@ -40,3 +50,6 @@ void sequence_bias_forget_gate(struct weight *bias, bool cudnn);
 
 /* Rows of the tables of classes. */
 #define SEVERAL .merges = true, .takes_steps = true
+#define RNN_SETTINGS                                                                               \
+    "return_sequences return_state go_backwards stateful unroll zero_output_for_mask input_dim "   \
+    "input_length initial_state sequences "

@@ -13,7 +13,7 @@ struct attention {
     struct graph *graph;
     int tensors[ROLE_COUNT], masks[ROLE_COUNT];
     int factors;
-    int hiders[ATTENTION_MAX_MASKS], hider_count;
+    int pair_masks[ATTENTION_MAX_MASKS], pair_mask_count;
     struct attention_settings settings;
     bool returns_scores;
 };
@@ -60,12 +60,12 @@ static bool begin(const struct keras_call *call, struct attention *a, struct err
                   error_input(err, "pass its masks by keyword, as in attention_mask=mask"));
 }
 
-static void hide_by(struct attention *a, int mask, int axes)
+static void add_pair_mask(struct attention *a, int mask, int axes)
 {
     if (mask == NO_TENSOR)
         return;
-    a->settings.mask_axes[a->hider_count] = axes;
-    a->hiders[a->hider_count++] = graph_as_mask(a->graph, mask);
+    a->settings.mask_axes[a->pair_mask_count] = axes;
+    a->pair_masks[a->pair_mask_count++] = graph_as_mask(a->graph, mask);
 }
 
 static struct shape pair_shape(const struct attention *a, int axes, bool shows_heads)
@@ -83,8 +83,8 @@ static int add_attention(const struct attention *a, bool scores)
     int count = ROLE_COUNT - scores;
     if (a->factors != NO_TENSOR)
         inputs[count++] = a->factors;
-    for (int i = 0; i < a->hider_count; i++)
-        inputs[count++] = a->hiders[i];
+    for (int i = 0; i < a->pair_mask_count; i++)
+        inputs[count++] = a->pair_masks[i];
     struct attention_settings settings = a->settings;
     settings.has_factors = a->factors != NO_TENSOR;
     settings.rate = scores ? 0 : settings.rate;
@@ -136,8 +136,7 @@ static bool read_numbers(const json_t *config, const char *key, int least, int m
     bool ok = count <= (size_t)most_count;
     *numbers = (struct shape){0};
     for (size_t i = 0; ok && i < count; i++)
-        ok = json_whole(json_is_array(value) ? json_array_get(value, i) : value, least,
-                        &numbers->dims[numbers->rank++]);
+        ok = json_whole(keras_item(value, i), least, &numbers->dims[numbers->rank++]);
     return ok || error_input(err, "'%s' must be up to %d whole numbers", key, most_count);
 }
 
@@ -251,8 +250,8 @@ static bool add_masks(const struct keras_call *call, struct attention *a, struct
         int other = graph_reshape(a->graph, a->masks[KEY], *graph_shape(a->graph, of_keys));
         of_keys = graph_merge(a->graph, "multiply", of_keys, other);
     }
-    hide_by(a, a->masks[QUERY], MASK_QUERIES);
-    hide_by(a, of_keys, MASK_KEYS);
+    add_pair_mask(a, a->masks[QUERY], MASK_QUERIES);
+    add_pair_mask(a, of_keys, MASK_KEYS);
     int input = sequence_find_input(call, "attention_mask", 0);
     input = input < 0 ? sequence_find_input(call, NULL, ROLE_COUNT) : input;
     if (input < 0)
@@ -262,7 +261,7 @@ static bool add_masks(const struct keras_call *call, struct attention *a, struct
         struct shape with_heads = pair_shape(a, axes, true);
         struct shape without = pair_shape(a, axes, false);
         if (shape_equal(&given, &without) || shape_equal(&given, &with_heads)) {
-            hide_by(a, call->inputs[input], axes);
+            add_pair_mask(a, call->inputs[input], axes);
             return true;
         }
     }
@@ -380,7 +379,7 @@ static bool read_attention(const struct keras_call *call, struct error *err)
     a.settings.blind_averages = true;
     if (!add_score_weights(call, &a, err))
         return false;
-    hide_by(&a, a.masks[VALUE], MASK_KEYS);
+    add_pair_mask(&a, a.masks[VALUE], MASK_KEYS);
     int output = add_attention(&a, false);
     if (a.masks[QUERY] != NO_TENSOR)
         output = graph_apply_mask(a.graph, output, a.masks[QUERY]);

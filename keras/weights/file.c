@@ -63,9 +63,8 @@ static bool open_shards(struct keras_weights *file, json_t *map, struct error *e
     bool ok = true;
     json_object_foreach(map, key, names)
     {
-        for (size_t i = 0; ok && i < (json_is_array(names) ? json_array_size(names) : 1); i++) {
-            const char *name =
-                json_string_value(json_is_array(names) ? json_array_get(names, i) : names);
+        for (size_t i = 0; ok && i < keras_item_count(names); i++) {
+            const char *name = json_string_value(keras_item(names, i));
             char *path = keras_path_beside(file->path, name);
             ok = path ? json_object_get(opened, name) || add_hdf5(file, path, err)
                       : error_input(err, "the shard of '%s' is not in its folder", key);

@@ -1,4 +1,4 @@
-#include "data/formats/element.h"
+#include "data/formats/dtype.h"
 
 #include "base/heap.h"
 #include "base/numbers.h"
@@ -28,9 +28,9 @@
 
 EACH_TYPE(DEFINE_FUNCTIONS)
 
-static const struct element_type types[] = {EACH_TYPE(TABLE_ROW)};
+static const struct dtype types[] = {EACH_TYPE(TABLE_ROW)};
 
-const struct element_type *element_type_find(char kind, size_t size)
+const struct dtype *dtype_find(char kind, size_t size)
 {
     for (int i = 0; i < COUNT_OF(types); i++)
         if (types[i].kind == kind && types[i].size == size)

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-struct element_type {
+struct dtype {
     char kind; /* NumPy's letter: b(ool), u(nsigned), i(nteger) or f(loat) */
     size_t size;
     /* It takes elements in this machine's byte order. */
@@ -11,4 +11,4 @@ struct element_type {
 };
 
 /* NULL if there is no such type. */
-const struct element_type *element_type_find(char kind, size_t size);
+const struct dtype *dtype_find(char kind, size_t size);
