@@ -126,7 +126,11 @@ class Command:
         self.scratch = tempfile.TemporaryDirectory(prefix="hpf-", dir=shared)
         self.files = Path(self.scratch.name).absolute()
         self.reader = _events.Reader(self.files / "events")
-        self.process = start(command, self.files, environment, held)
+        try:
+            self.process = start(command, self.files, environment, held)
+        except BaseException:
+            self.scratch.cleanup()
+            raise
 
     def close(self) -> None:
         self.process.kill()

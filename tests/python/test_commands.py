@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 from unittest import mock
@@ -36,3 +37,15 @@ class Words(unittest.TestCase):
         ):
             _commands.ask("hpf-run", [])
         self.assertEqual(job.keys() & start.call_args.kwargs["env"].keys(), {"KEPT"})
+
+    def test_a_command_that_cannot_start_leaves_no_folder(self):
+        left = None
+        with (
+            tempfile.TemporaryDirectory() as shared,
+            mock.patch("subprocess.Popen", side_effect=OSError),
+        ):
+            try:
+                _commands.Command("hpf-run", [], False, Path(shared))
+            except _commands.Error:  # whose traceback keeps the collector from tidying up
+                left = os.listdir(shared)
+        self.assertEqual(left, [])
