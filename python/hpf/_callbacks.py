@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ._library import is_overridden, is_own
-from ._live import library
+from ._live import is_overridden, is_own, library
 
 # Keras's own callbacks that do something for each batch, and whether that needs the ranks to wait.
 # The ranks stop by themselves at a loss that is not finite.

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from . import _callbacks, _sources, _streams
 from ._commands import options
 from ._job import Job, check_model
-from ._library import join_leaves
 from ._live import inner_module, is_keras_2
 from ._metrics import Logs, Scores, finite, named_values
+from ._nested import join_leaves
 from ._passes import Runner
 from ._settings import Settings
 from ._sources import Reading, Streamed

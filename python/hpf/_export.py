@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from . import _live, _model, _weights
+from . import _live, _model, _nested, _weights
 from ._commands import InputError
 
 
@@ -32,9 +32,7 @@ def export(
     if not os.fspath(path).endswith(".hpf"):
         raise InputError(f"the name {os.fspath(path)!r} must end in .hpf")
     with tempfile.TemporaryDirectory(prefix=".hpf-", dir=Path(path).absolute().parent) as folder:
-        example = _live.mapped(
-            lambda each: each if each is None else _live.to_array(each), (x, y, sample_weight)
-        )
+        example = _nested.map_leaves(_live.to_array, (x, y, sample_weight))
         described = _model.describe(model, example, Path(folder), tune_options)
         if described.preprocesses:
             names = [
@@ -60,8 +58,7 @@ def load_weights(model: Any, path: str | os.PathLike[str]) -> None:
 
     If the model is compiled with the same kind of optimizer, that gets the saved state.
     """
-    if not _live.is_model(model):
-        raise InputError(f"the model must be a Keras model, not {type(model).__name__}")
+    _live.require_model(model)
     if not os.fspath(path).endswith(".hpf"):
         model.load_weights(os.fspath(path))
         return

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import _live
+from . import _live, _nested
 from ._commands import InputError
 
 EXAMPLE_SAMPLES = 4
@@ -25,10 +25,10 @@ def arrange(value: Any, names: Sequence[str], role: str) -> list[Any]:
     """An array for each name, from a dict, a list, or the only one."""
     if isinstance(value, Mapping) and all(name in value for name in names):
         value = [value[name] for name in names]
-    elif isinstance(value, Mapping) and len(_live.flatten(value)) == len(value):
+    elif isinstance(value, Mapping) and len(_nested.flatten(value)) == len(value):
         missing = [name for name in names if name not in value]
         raise InputError(f"{role} lacks the keys {missing}, and has {list(value)}")
-    leaves = _live.flatten(value)
+    leaves = _nested.flatten(value)
     if len(leaves) != len(names) or any(leaf is None for leaf in leaves):
         raise InputError(f"{role} must have an array for each of {list(names)}")
     return list(map(_live.to_array, leaves))
@@ -61,13 +61,13 @@ class Inputs:
                 "the model has no input shape; begin it with keras.Input(shape), or pass arrays"
             )
         self.structure = x
-        self.names = [f"input_{port}" for port in range(len(_live.flatten(x)))]
+        self.names = [f"input_{port}" for port in range(len(_nested.flatten(x)))]
         if self.tensors:
             self.names = port_names(model, "input")
             own = getattr(model, "input", None)
             self.structure = (
                 own
-                if len(_live.flatten(own)) == len(self.tensors) and own is not None
+                if len(_nested.flatten(own)) == len(self.tensors) and own is not None
                 else self.tensors
             )
         self.sample = [
@@ -76,7 +76,7 @@ class Inputs:
 
     def arrays(self, x: Any) -> list[Any]:
         if not self.tensors:
-            return arrange(_live.flatten(x), self.names, "x")
+            return arrange(_nested.flatten(x), self.names, "x")
         arrays = arrange(x, self.names, "x")
         return [
             conformed(*each, bool(self.shapes)) for each in zip(arrays, self.tensors, self.names)
@@ -92,7 +92,7 @@ class Inputs:
         ]
 
     def packed(self, tensors: Sequence[Any]) -> Any:
-        return _live.arranged(self.structure, iter(tensors))
+        return _nested.arranged(self.structure, iter(tensors))
 
     def given_shapes(self) -> dict[int, list[int]]:
         found, port = {}, 0

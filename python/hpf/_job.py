@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _commands, _live, _model, _samples, _sources
-from ._commands import Error, InputError, given, options
+from ._commands import Error, given, options
 from ._ranks import Answer, Ranks, Stopped
 from ._samples import Samples
 from ._settings import Settings
@@ -45,8 +45,7 @@ def writing_in(folder: object) -> Iterator[None]:
 def check_model(model: Any) -> None:
     _commands.refuse_launched()
     _commands.find("hpf-run")
-    if not _live.is_model(model):
-        raise InputError(f"the model must be a Keras model, not {type(model).__name__}")
+    _live.require_model(model)
 
 
 class Job:

@@ -6,20 +6,21 @@ import contextlib
 import functools
 import importlib
 import inspect
-import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
-LIBRARIES = {"keras", "tf_keras", "tensorflow", "jax", "jaxlib", "torch"}
+from ._commands import InputError
+from ._nested import flatten
+
+PACKAGES = ("keras", "tf_keras")
+LIBRARIES = {*PACKAGES, "tensorflow", "jax", "jaxlib", "torch"}
 
 
 @functools.cache
 def package_of(kind: type) -> Any:
     names = (str(base.__module__).partition(".")[0] for base in kind.__mro__)
-    return importlib.import_module(
-        next((n for n in names if n in ("keras", "tf_keras")), "builtins")
-    )
+    return importlib.import_module(next((n for n in names if n in PACKAGES), "builtins"))
 
 
 def library(thing: Any) -> Any:
@@ -66,6 +67,15 @@ def is_library_code(code: Any) -> bool:
     return str(module).split(".")[0] in LIBRARIES and (wrapped is None or is_library_code(wrapped))
 
 
+def is_own(thing: object) -> bool:
+    """Whether Keras itself defines this class or function."""
+    return str(getattr(thing, "__module__", "")).partition(".")[0] in PACKAGES
+
+
+def is_overridden(thing: object, method: str) -> bool:
+    return hasattr(thing, method) and not is_own(getattr(thing, method))
+
+
 def source_of(code: Any) -> str:
     """ " at FILE:LINE", where that is known."""
     code = getattr(code, "fget", code)
@@ -85,28 +95,9 @@ def is_model(layer: Any) -> bool:
     return hasattr(layer, "load_weights")
 
 
-def flatten(value: Any) -> list[Any]:
-    """The leaves of lists and dicts, in the order that Keras and hpf number them."""
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value)]
-    if isinstance(value, (list, tuple)):
-        return [leaf for item in value for leaf in flatten(item)]
-    return [value]
-
-
-def arranged(like: Any, leaves: Iterator[Any]) -> Any:
-    """The reverse of `flatten`."""
-    if isinstance(like, Mapping):
-        items = {key: arranged(like[key], leaves) for key in sorted(like)}
-        return {key: items[key] for key in like}
-    if isinstance(like, (list, tuple)):
-        parts = [arranged(item, leaves) for item in like]
-        return tuple(parts) if isinstance(like, tuple) else parts
-    return next(leaves)
-
-
-def mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    return arranged(value, map(function, flatten(value)))
+def require_model(model: Any) -> None:
+    if not is_model(model):
+        raise InputError(f"the model must be a Keras model, not {type(model).__name__}")
 
 
 def to_array(value: Any) -> Any:
@@ -118,6 +109,15 @@ def to_array(value: Any) -> Any:
         value = value.float() if "bfloat16" in str(value.dtype) else value
     array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+
+
+def to_numpy(tensor: Any) -> Any:
+    """Of any backend. Sparse tensors become dense."""
+    if hasattr(tensor, "dense_shape"):
+        tensor = importlib.import_module("tensorflow").sparse.to_dense(tensor)
+    elif hasattr(tensor, "toarray"):
+        tensor = tensor.toarray()
+    return to_array(tensor)
 
 
 def to_tensor(model: Any, array: Any) -> Any:
@@ -133,10 +133,6 @@ def native_dtype(model: Any, name: str) -> Any:
     if is_keras_2(model) or name == "string" or backend_name(model) == "tensorflow":
         return importlib.import_module("tensorflow").as_dtype(name)
     return library(model).ops.zeros((), name).dtype
-
-
-def size_of(shape: Iterable[int]) -> int:
-    return int(math.prod(shape))
 
 
 @contextlib.contextmanager
@@ -287,9 +283,8 @@ def loss_arguments(model: Any) -> tuple[Any, Any]:
     holder = compiled_loss(model)
     if holder is None:
         return None, None
-    return holder._user_losses if is_keras_2(
-        model
-    ) else holder._user_loss, holder._user_loss_weights
+    losses = holder._user_losses if is_keras_2(model) else holder._user_loss
+    return losses, holder._user_loss_weights
 
 
 def optimizer(model: Any) -> Any:

@@ -8,8 +8,17 @@ import math
 from operator import itemgetter
 from typing import Any
 
-from ._library import is_overridden, is_own, leaves, map_leaves, to_numpy
-from ._live import flatten, inner_module, is_compiled, is_keras_2, steps_in_graphs, to_tensor
+from ._live import (
+    inner_module,
+    is_compiled,
+    is_keras_2,
+    is_overridden,
+    is_own,
+    steps_in_graphs,
+    to_numpy,
+    to_tensor,
+)
+from ._nested import flatten, leaves, map_leaves
 from ._samples import Samples
 
 EAGER_UPDATES = 30

@@ -43,8 +43,7 @@ def describe(
     from ._trace import check  # with NumPy, which comes with Keras and not with this package
     from ._trace.described import Described
 
-    if not _live.is_model(model):
-        raise InputError(f"the model must be a Keras model, not {type(model).__name__}")
+    _live.require_model(model)
     stand_ins = StandIns(tune_options)
     refuse_own_steps(model, stand_ins, use)
     with _live.flags_as_in_fit(model):

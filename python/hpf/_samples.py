@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ._commands import InputError
-from ._library import leaves, map_leaves, to_numpy
+from ._live import to_numpy
+from ._nested import leaves, map_leaves
 
 PART_BYTES = 16 << 20  # of samples that are copied or in flight at once
 ROLES = ("x", "y", "w")  # of the files with inputs, targets and sample weights
@@ -117,11 +118,15 @@ def gather(model: Any, x: Any, y: Any, sample_weight: Any, prefix: str = "") -> 
     ).checked()
 
 
+def file_name(role: str, port: int, ports: int) -> str:
+    return f"{role}_train_{port}.npy" if ports > 1 else f"{role}_train.npy"
+
+
 def named_arrays(described: Any, samples: Samples) -> Iterator[tuple[str, Any]]:
     for role, arrays in zip(ROLES, described.arrays(*samples)):
         for port, array in enumerate(arrays or ()):
             if array is not None:
-                yield f"{role}_train{f'_{port}' if len(arrays) > 1 else ''}.npy", array
+                yield file_name(role, port, len(arrays)), array
 
 
 def write(folder: Path, described: Any, parts: Iterable[Samples], size: int) -> None:

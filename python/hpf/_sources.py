@@ -12,7 +12,7 @@ from typing import Any, Union
 
 from . import _samples, _streams
 from ._commands import InputError
-from ._library import join_leaves, leaves
+from ._nested import join_leaves, leaves
 from ._samples import PART_BYTES, Samples
 
 TRAIN, TEST, VALIDATION = range(3)  # the splits of a data set

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._commands import InputError
-from ._library import map_leaves, to_numpy
-from ._live import backend_name, inner_module, is_keras_2
+from ._live import backend_name, inner_module, is_keras_2, to_numpy
+from ._nested import map_leaves
 from ._samples import Samples
 
 STREAMS = {"DatasetV2", "DataLoader", "MapDataset", "IterDataset"}  # tf.data, torch and Grain

@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 from . import _live
-from ._library import to_numpy
+from ._live import to_numpy
 
 # Calls through which variables can be reached unseen: a tf.function, and other threads.
 UNSEEN = {

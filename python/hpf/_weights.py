@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from . import _hpf_file, _live, _optimizer
+from . import _hpf_file, _live, _nested, _optimizer
 from ._commands import InputError
 
 CONSTRAINTS = {
@@ -30,7 +31,7 @@ def constraint_rules(variable: Any) -> dict[str, Any]:
         )
     rules: dict[str, Any] = {"constraint": CONSTRAINTS[type(constraint).__name__]}
     if rules["constraint"] != "non_neg":
-        axes = range(rank) if constraint.axis is None else _live.flatten(constraint.axis)
+        axes = range(rank) if constraint.axis is None else _nested.flatten(constraint.axis)
         rules["axes"] = sum({1 << axis % max(rank, 1) for axis in axes})
     if rules["constraint"] == "norm":
         rules["least"] = float(getattr(constraint, "min_value", 0))
@@ -54,7 +55,7 @@ def trained_flags(variable: Any, penalties: Mapping[str, float], optimizer: Any)
 
 def check_found(weights: Sequence[Any], variables: Sequence[Any], layers: Sequence[Any]) -> None:
     for weight, variable in zip(weights, variables):
-        if variable is None or _live.size_of(variable.shape) != _live.size_of(weight["shape"]):
+        if variable is None or math.prod(variable.shape) != math.prod(weight["shape"]):
             raise InputError(
                 f"hpf would give layer '{layers[weight['layer']]['name']}' a {weight['name']} of "
                 f"shape {tuple(weight['shape'])}, which is no variable of it in Keras"

@@ -1,7 +1,8 @@
 """Runs a live model on tensors that record what is done to them.
 
 tensor.py     those tensors, and the graph of nodes behind them
-elements.py, shapes.py, products.py, networks.py
+elements.py, reductions.py, shapes.py, indexing.py, positions.py, products.py, windows.py,
+networks.py, draws.py
               the functions of Keras and TensorFlow, in terms of hpf's ops
 calls.py      turns their calls, and Python's operators, into those
 hooks.py      catches their calls

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _live
+from .. import _live, _nested
 from . import shapes
 from .calls import signature
 from .elements import by_phase
@@ -192,14 +192,14 @@ def probe(layer: Any, call: Any, named: dict[str, Any]) -> list[tuple[tuple[int,
     named.update({"training": False} if "training" in named else {})
     computes = _live.is_keras_2(layer) or library_class(layer) is not type(layer)
     with recording_into(None):
-        given = _live.mapped(lambda x: (zeros_for if computes else symbol_for)(x, layer), named)
+        given = _nested.mapped(lambda x: (zeros_for if computes else symbol_for)(x, layer), named)
         first = given.pop(next(iter(given)))
         if computes and getattr(layer, "data_format", "") == "channels_first":  # not on a CPU
             return [(tuple(layer.compute_output_shape(first.shape)), layer.compute_dtype)]
         result = (
             call(layer, first, **given) if computes else layer.compute_output_spec(first, **given)
         )
-    return [(tuple(map(int, x.shape)), kind_of(x.dtype)) for x in _live.flatten(result)]
+    return [(tuple(map(int, x.shape)), kind_of(x.dtype)) for x in _nested.flatten(result)]
 
 
 @dataclass
@@ -217,12 +217,12 @@ def operands_of(layer: Any, named: dict[str, Any]) -> Operands:
     attends = library_class(layer).__name__ == "MultiHeadAttention"
     named = {**named, **causal_form(named)}
     for place, (name, value) in enumerate(named.items()):
-        tensors = [x for x in _live.flatten(value) if is_tensor(x)]
+        tensors = [x for x in _nested.flatten(value) if is_tensor(x)]
         if is_mask(name) or name == "training" or value is None:
             continue
         if not tensors:
             found.others[name] = plain(value, layer)
-        masks = _live.flatten(
+        masks = _nested.flatten(
             named.get("mask" if place == 0 and "mask" in named else f"{name}_mask")
         )
         if attends and name != "attention_mask" and (name == "query" or _live.is_keras_2(layer)):
@@ -287,7 +287,7 @@ def record(layer: Any, call: Any, named: dict[str, Any], description: dict[str, 
     inputs = [with_rows(x, rows) for x in found.tensors + masks]
     steps = own_size(rows) > 1
     if steps and description["class_name"] == "BatchNormalization":  # all rows share the statistics
-        axis = _live.flatten(layer.axis)[0] % found.tensors[0].ndim
+        axis = _nested.flatten(layer.axis)[0] % found.tensors[0].ndim
         steps, description["config"]["axis"] = False, axis + 1
     step = {"steps": steps, "arguments": found.others, "keywords": found.keywords}
     given = [(list(map(own_size, x.shape)), x.kind) for x in found.tensors]
@@ -330,5 +330,5 @@ def record_built_in(layer: Any, call: Any, named: dict[str, Any]) -> Any:
         for role in ("query", "value", "key"):
             if isinstance(named[role], Traced):
                 named[role]._keras_mask = None
-        _live.flatten(result)[0]._keras_mask = mask
+        _nested.flatten(result)[0]._keras_mask = mask
     return layer.activation(result) if apart else result

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import _live
-from . import networks, shapes  # noqa: F401 (they fill FUNCTIONS)
+from .. import _nested
+from . import draws, indexing, networks, shapes, windows  # noqa: F401 (they fill FUNCTIONS)
 from .tensor import (
     FUNCTIONS,
     Batch,
@@ -74,7 +74,7 @@ def are_sizes(arguments: Sequence[Any]) -> bool:
         is_tensor = hasattr(leaf, "dtype") and not isinstance(leaf, type)
         return "float" not in kind_of(leaf.dtype if is_tensor else leaf)
 
-    return is_traced(arguments[0]) and all(map(fits, _live.flatten(arguments)))
+    return is_traced(arguments[0]) and all(map(fits, _nested.flatten(arguments)))
 
 
 @functools.cache
@@ -109,20 +109,20 @@ def from_data(arguments: Any) -> bool:
         leaf.recipe is not None
         if isinstance(leaf, Traced)
         else not (is_traced(leaf) or inspect.isroutine(leaf))
-        for leaf in _live.flatten(arguments)
+        for leaf in _nested.flatten(arguments)
     )
 
 
 def note_recipes(result: Any, function: Any, arguments: Sequence[Any], keywords: Any) -> Any:
     if from_data([arguments, keywords]):
-        for place, x in enumerate(_live.flatten(result)):
+        for place, x in enumerate(_nested.flatten(result)):
             if isinstance(x, Traced) and x.recipe is None:
                 x.recipe = Call(function, arguments, keywords, place)
     return result
 
 
 def has_strings(arguments: Any) -> bool:
-    return any(isinstance(x, Traced) and x.kind == "string" for x in _live.flatten(arguments))
+    return any(isinstance(x, Traced) and x.kind == "string" for x in _nested.flatten(arguments))
 
 
 def follow(name: str, original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -197,36 +197,17 @@ def method(function: str, gathers: bool = False) -> Any:
     return apply
 
 
+PLAIN_METHODS = "sum mean squeeze astype swapaxes ravel exp log sqrt abs"
 METHODS = {
-    **{
-        name: method(name)
-        for name in [
-            "sum",
-            "mean",
-            "squeeze",
-            "astype",
-            "swapaxes",
-            "ravel",
-            "exp",
-            "log",
-            "sqrt",
-            "abs",
-        ]
-    },
+    **{name: method(name) for name in PLAIN_METHODS.split()},
     **{"reshape": method("reshape", True), "view": method("reshape", True)},
     **{"permute": method("transpose", True), "unsqueeze": method("expand_dims")},
     "T": property(shapes.transpose),
-    "__iter__": lambda x: iter(shapes.unstack(x)),
+    "__iter__": lambda x: iter(indexing.unstack(x)),
     "__pos__": lambda x: x,
 }
+TENSORS_ONLY = {"__eq__", "__ne__", "__getitem__", "__neg__", "__abs__", "__invert__"}
 for name, code in {**OPERATORS, **METHODS}.items():
     setattr(Traced, name, code)
-for name in set(OPERATORS) - {
-    "__eq__",
-    "__ne__",
-    "__getitem__",
-    "__neg__",
-    "__abs__",
-    "__invert__",
-}:
+for name in OPERATORS.keys() - TENSORS_ONLY:
     setattr(Batch, name, batch_operator(name))

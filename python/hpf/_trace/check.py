@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import hashlib
+import json
 import math
 import os
 import tempfile
@@ -17,10 +19,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _commands, _eager, _hpf_file, _live, _weights
+from .. import _commands, _eager, _hpf_file, _live, _nested, _samples, _weights
 from .._commands import InputError, options
 from . import ports
-from .described import Described, digest_of
+from .described import Described
 from .losses import new_holder
 from .lowering import Lowered, lower
 from .tracing import with_all_results
@@ -32,11 +34,18 @@ SHARE, NEAR_ZERO, NUDGE_FACTOR = 1e-3, 1e-6, 10
 NUDGES = {"float32": 1e-5, "float16": 2**-10, "bfloat16": 2**-7}
 
 
+def digest_of(*parts: Any) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part if isinstance(part, bytes) else json.dumps(part).encode())
+    return digest.hexdigest()
+
+
 def settings_of(layer: Any) -> list[Any]:
     """Its plain attributes and functions, since a config may omit some."""
     found = []
     for name, value in vars(layer).items():
-        leaves = [] if isinstance(value, Mapping) else _live.flatten(value)
+        leaves = [] if isinstance(value, Mapping) else _nested.flatten(value)
         leaves = [
             getattr(each, "__qualname__", each) if isroutine(each) else each for each in leaves
         ]
@@ -46,7 +55,7 @@ def settings_of(layer: Any) -> list[Any]:
     return found
 
 
-def receipt(described: Described) -> Path:
+def cache_entry(described: Described) -> Path:
     """Named after all that the comparison depends on, apart from values and names."""
     model, lowered = described.model, described.lowered
     versions = _live.library(model).__version__, os.stat(_commands.find("hpf-run")).st_mtime
@@ -68,7 +77,7 @@ class Trial:
         self.x, y = described.inputs.sample, described.example[1]
         self.scores = described.follows_compile and described.use != "predict"
         self.scores &= y is not None or not self.trace.compiled
-        self.y = _live.mapped(lambda a: a if a is None else _live.to_array(a)[: len(self.x[0])], y)
+        self.y = _nested.map_leaves(lambda a: _live.to_array(a)[: len(self.x[0])], y)
 
     def in_keras(self, x: Sequence[Any]) -> list[Any]:
         """The outputs, and last the loss if it scores."""
@@ -77,12 +86,10 @@ class Trial:
             outputs = _eager.call(model, self.described.inputs, x)
             terms = list(model.losses) if self.scores else []
             if self.scores and self.trace.compiled:
-                truth = _live.mapped(
-                    lambda a: a if a is None else _live.to_tensor(model, a), self.y
-                )
+                truth = _nested.map_leaves(lambda a: _live.to_tensor(model, a), self.y)
                 terms.append(new_holder(model)(truth, outputs))
         loss = [sum(float(_live.to_array(term).sum()) for term in terms)] if self.scores else []
-        return [_live.to_array(value).astype(float) for value in _live.flatten(outputs) + loss]
+        return [_live.to_array(value).astype(float) for value in _nested.flatten(outputs) + loss]
 
     def nudged_in_keras(self, seed: int, nudge: float) -> list[Any]:
         """With the weights, and the inputs that are not whole numbers, off by a random share."""
@@ -115,9 +122,7 @@ class Trial:
         for role, arrays in (("x", inputs), ("y", targets)):
             for port, array in enumerate(arrays):
                 if array is not None:
-                    np.save(
-                        data / f"{role}_train{f'_{port}' if len(arrays) > 1 else ''}.npy", array
-                    )
+                    np.save(data / _samples.file_name(role, port, len(arrays)), array)
         words = options(data=data, no_scale=True, predict=folder / "out.npy", evaluate=scores)
         report = _commands.ask("hpf-run", [*words, str(plans)])
         names = [f"out_{port}.npy" for port in range(count)] if count > 1 else ["out.npy"]
@@ -173,7 +178,7 @@ class Trial:
         def noting(original: Any) -> Any:
             def call(layer: Any, *arguments: Any, **keywords: Any) -> Any:
                 result = original(layer, *arguments, **keywords)
-                results.setdefault(id(layer), _live.flatten(result)[0])
+                results.setdefault(id(layer), _nested.flatten(result)[0])
                 return result
 
             return call
@@ -202,9 +207,7 @@ def write_with_fixed_draws(path: Path, lowered: Lowered) -> None:
     shapes = [unit["settings"].get("shape", []) for unit in draws]
     for unit, shape in zip(draws, shapes):
         unit.update(op="constant", settings={"shape": shape, "first": len(constants)})
-    constants = np.append(
-        constants, np.full(max(map(_live.size_of, shapes), default=0), _eager.DRAW)
-    )
+    constants = np.append(constants, np.full(max(map(math.prod, shapes), default=0), _eager.DRAW))
     header["constants"] = len(constants)
     _hpf_file.write(path, header, [constants, *_weights.values(header, variables, None)])
 
@@ -243,7 +246,7 @@ def difference(trial: Trial, live: Sequence[Any], read: Sequence[Any]) -> str | 
 def refuse_differences(described: Described) -> list[str]:
     """Gives the warning, if nothing could be compared. A layer's stand-in is meant to differ."""
     trial = Trial(described)
-    path = receipt(described).with_suffix(".loss" if trial.scores else ".outputs")
+    path = cache_entry(described).with_suffix(".loss" if trial.scores else ".outputs")
     if described.stand_ins.layers or path.exists():
         return []
     lowered = described.lowered

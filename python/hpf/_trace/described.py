@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,13 +15,6 @@ from .built_in import depends_on_phase, plain
 from .layers import ModelRecording
 from .lowering import layer_classes, lower
 from .tracing import trace_model
-
-
-def digest_of(*parts: Any) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part if isinstance(part, bytes) else json.dumps(part).encode())
-    return digest.hexdigest()
 
 
 class Described:
@@ -63,7 +54,6 @@ class Described:
         # The commands see the policies of built-in layers alone.
         if any(part.dtype_policy.name == "mixed_bfloat16" for part in _live.parts(model)):
             self.lowered.header["precision"] = "bf16"
-        self.digest = digest_of(self.lowered.header, self.lowered.constants.tobytes())
         self.write(self.path, None)
 
     @property

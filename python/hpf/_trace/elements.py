@@ -1,4 +1,4 @@
-"""Functions of single values, and reductions. Truth is 1 and falsehood 0, as in hpf's ops."""
+"""Functions of single values. Truth is 1 and falsehood 0, as in hpf's ops."""
 
 from __future__ import annotations
 
@@ -13,13 +13,11 @@ from .tensor import (
     Node,
     Tensor,
     Traced,
-    axes_of,
-    batch_axis,
     batch_size,
     constant,
     elements,
-    held,
     is_traced,
+    is_variable,
     kind_of,
     known,
     lift,
@@ -27,56 +25,18 @@ from .tensor import (
     number,
     own_size,
     refuse,
-    refuse_mixing,
     reshaped,
-    sample_axis,
-    sample_shape,
     traces,
     without_ones,
 )
 
-# With their usual parameters, by hpf's names.
-CURVES = {
-    **{
-        name: name
-        for name in [
-            "relu",
-            "relu6",
-            "selu",
-            "sigmoid",
-            "tanh",
-            "softplus",
-            "softsign",
-            "silu",
-            "erf",
-        ]
-    },
-    **{
-        name: name
-        for name in [
-            "log",
-            "log1p",
-            "expm1",
-            "sqrt",
-            "rsqrt",
-            "reciprocal",
-            "sin",
-            "cos",
-            "log_sigmoid",
-        ]
-    },
-    **{
-        name: name
-        for name in ["hard_sigmoid", "hard_silu", "hard_tanh", "tanh_shrink", "sparse_plus"]
-    },
-    "exp": "exponential",
-    "swish": "silu",
-}
-WHOLE_CURVES = {  # which keep the dtype
-    **{name: name for name in ["abs", "square", "sign", "floor", "ceil", "trunc", "stop_gradient"]},
-    "absolute": "abs",
-    "rint": "round",
-}
+# With their usual parameters. The second kind keeps the dtype.
+CURVES = (
+    "relu relu6 selu sigmoid tanh softplus softsign silu swish erf exp log log1p expm1 sqrt rsqrt "
+    "reciprocal sin cos log_sigmoid hard_sigmoid hard_silu hard_tanh tanh_shrink sparse_plus"
+)
+WHOLE_CURVES = "abs absolute square sign floor ceil trunc rint stop_gradient"
+OWN_NAMES = {"exp": "exponential", "swish": "silu", "absolute": "abs", "rint": "round"}  # hpf's
 
 
 def is_float(x: Traced) -> bool:
@@ -171,10 +131,27 @@ def linear(op: str, a: Tensor, b: Tensor, of_a: Any, of_b: Any) -> Tensor:
     return combine(op, a, b)
 
 
+def joined_bias(x: Tensor, bias: Tensor) -> Tensor:
+    """The product's own op with this bias, if it can take it, and else None."""
+    if not isinstance(x, Traced) or not (isinstance(bias, Traced) or is_variable(bias)):
+        return None
+    node, weight = x.node, lift(bias).node
+    if node.op not in ("dense", "conv") or {"bias", "transposed"} & set(node.settings):
+        return None
+    if weight.op != "parameter" or bias.shape[-1:] != x.shape[-1:] or len(bias.shape) > x.ndim:
+        return None
+    if not elements(weight.shape) == x.shape[-1] == node.shape[-1]:
+        return None
+    settings, variables = {**node.settings, "bias": True}, node.variables + weight.variables
+    return Traced(
+        make(node.op, node.inputs, node.shape, settings, variables=variables), x.shape, x.kind
+    )
+
+
 @traces("add_v2")
 def add(a: Tensor, b: Tensor) -> Tensor:
     for x, bias in ((a, b), (b, a)):
-        joined = FUNCTIONS["joined_bias"](x, bias)
+        joined = joined_bias(x, bias)
         if joined is not None:
             return joined
     return linear("add", a, b, lambda n: (1, n), lambda n: (1, n))
@@ -307,13 +284,14 @@ def comparison(function: str) -> Any:
     return lambda a, b: test(subtract(a, b), function)
 
 
-def unary(function: str, prepare: Any) -> Any:
+def unary(name: str, prepare: Any) -> Any:
+    function = OWN_NAMES.get(name, name)
     return lambda x: curve(prepare(x), function)
 
 
 COMPARISONS = "equal not_equal greater greater_equal less less_equal"
-FUNCTIONS.update({name: unary(function, as_float) for name, function in CURVES.items()})
-FUNCTIONS.update({name: unary(function, lift) for name, function in WHOLE_CURVES.items()})
+FUNCTIONS.update({name: unary(name, as_float) for name in CURVES.split()})
+FUNCTIONS.update({name: unary(name, lift) for name in WHOLE_CURVES.split()})
 FUNCTIONS.update({name: comparison(name) for name in COMPARISONS.split()})
 FUNCTIONS.update(
     eq=FUNCTIONS["equal"],
@@ -327,113 +305,6 @@ FUNCTIONS.update(
     log10=lambda x: affine(curve(as_float(x), "log"), 1 / math.log(10), 0),
     tan=lambda x: divide(curve(as_float(x), "sin"), curve(as_float(x), "cos")),
 )
-
-
-def reduce(x: Tensor, function: str, axis: Any, keepdims: bool) -> Tensor:
-    """ "sum", "mean", "max" or "min". Each sample is reduced first, and then the batch."""
-    x = lift(x)
-    axes = axes_of(axis, len(x.shape))
-    own = [a for a in axes if x.shape[a] not in (1, Batch())]
-    node = x.node
-    if own:
-        places = {sample_axis(x.shape, a) for a in own}
-        settings: dict[str, Any] = {"axes": sum(1 << a for a in places), "keeps_axes": keepdims}
-        if function in ("sum", "mean"):
-            count = elements(x.shape[a] for a in own)
-            settings["scale"] = 1 / count if function == "mean" else 1
-        else:
-            settings["function"] = function
-        sample = enumerate(sample_shape(x.shape))
-        left = [1 if a in places else size for a, size in sample if keepdims or a not in places]
-        node = make("sum" if "scale" in settings else "extreme", [held(x)], left, settings)
-    if batch_axis(x.shape) in axes:
-        if function not in ("sum", "mean"):
-            refuse_mixing(f"takes the {function}imum")
-        node = make("batch_sum", [node], node.shape)
-        if function == "mean":
-            node = make("divide", [node, batch_size()], node.shape)
-    shape = [
-        1 if a in axes else size for a, size in enumerate(x.shape) if keepdims or a not in axes
-    ]
-    return Traced(node, shape, x.kind)
-
-
-@traces("reduce_sum")
-def sum_(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    total = reduce(x, "sum", axis, bool(keepdims))
-    return as_kind(total, total.kind.replace("bool", "int32"))
-
-
-@traces("reduce_mean")
-def mean(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return reduce(as_float(x), "mean", axis, bool(keepdims))
-
-
-@traces("reduce_max amax")
-def max_(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return reduce(x, "max", axis, bool(keepdims))
-
-
-@traces("reduce_min amin")
-def min_(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return reduce(x, "min", axis, bool(keepdims))
-
-
-@traces()
-def count_nonzero(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return sum_(truth(x), axis, keepdims)
-
-
-@traces("reduce_any")
-def any_(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return truth(count_nonzero(x, axis, keepdims))
-
-
-@traces("reduce_all")
-def all_(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return logical_not(count_nonzero(logical_not(x), axis, keepdims))
-
-
-@traces("reduce_variance")
-def var(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return mean(squared_difference(x, mean(x, axis, True)), axis, keepdims)
-
-
-@traces("reduce_std")
-def std(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    return curve(var(x, axis, keepdims), "sqrt")
-
-
-@traces()
-def moments(x: Tensor, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Tensor:
-    return mean(x, axes, keepdims), var(x, axes, keepdims)
-
-
-@traces("reduce_logsumexp")
-def logsumexp(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
-    powers = curve(subtract(x, curve(max_(x, axis, True), "stop_gradient")), "exponential")
-    top = curve(max_(x, axis, keepdims), "stop_gradient")
-    return add(curve(sum_(powers, axis, keepdims), "log"), top)
-
-
-@traces("reduce_euclidean_norm")
-def norm(x: Tensor, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
-    if ord in (None, "euclidean", "fro") or (ord == 2 and len(axes_of(axis, x.ndim)) == 1):
-        return curve(sum_(curve(x, "square"), axis, keepdims), "sqrt")
-    if ord != 1 or len(axes_of(axis, x.ndim)) > 1:
-        refuse(f"hpf has no norm of order {ord} over these axes")
-    return sum_(curve(x, "abs"), axis, keepdims)
-
-
-@traces()
-def l2_normalize(x: Tensor, axis: Any = None, epsilon: float = 1e-12) -> Tensor:
-    squares = sum_(curve(x, "square"), axis, True)
-    return multiply(x, curve(clip(squares, epsilon, None), "rsqrt"))
-
-
-@traces()
-def l2_loss(x: Tensor) -> Tensor:
-    return affine(sum_(curve(x, "square")), 0.5, 0)
 
 
 def in_training() -> Tensor:

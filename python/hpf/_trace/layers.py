@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import _live
+from .. import _live, _nested
 from . import shapes
 from .built_in import (
     class_name,
@@ -67,15 +67,15 @@ class ModelRecording(Recording):
         with recording_into(None):
             result = run_call(Call(function, arguments, keywords, 0), self.model, self.example, {})
         sources = [
-            id(x.node) for x in _live.flatten([arguments, keywords]) if isinstance(x, Traced)
+            id(x.node) for x in _nested.flatten([arguments, keywords]) if isinstance(x, Traced)
         ]
         tensors = []
-        for place, value in enumerate(map(_live.to_array, _live.flatten(result))):
+        for place, value in enumerate(map(_live.to_array, _nested.flatten(result))):
             if value.shape[:1] != self.example[0].shape[:1] or value.dtype.kind not in "biufOSU":
                 refuse("its preprocessing does not give a dense tensor with a row for each sample")
             recipe = Call(function, arguments, keywords, place)
             tensors.append(data_tensor(value, recipe, (id(function), place, *sources)))
-        return _live.arranged(result, iter(tensors))
+        return _nested.arranged(result, iter(tensors))
 
 
 def data_tensor(array: Any, recipe: Any, tag: Any) -> Traced:
@@ -90,7 +90,7 @@ def run_call(call: Call, model: Any, data: Sequence[Any], done: dict[int, Any]) 
     def value(x: Any) -> Any:
         return run_recipe(x.recipe, model, data, done) if isinstance(x, Traced) else x
 
-    arguments, keywords = _live.mapped(value, (call.arguments, call.keywords))
+    arguments, keywords = _nested.mapped(value, (call.arguments, call.keywords))
     return call.function(*arguments, **keywords)
 
 
@@ -98,7 +98,7 @@ def run_recipe(recipe: Any, model: Any, data: Sequence[Any], done: dict[int, Any
     if isinstance(recipe, int):
         return _live.to_tensor(model, data[recipe])
     if id(recipe) not in done:
-        done[id(recipe)] = _live.flatten(run_call(recipe, model, data, done))[recipe.place]
+        done[id(recipe)] = _nested.flatten(run_call(recipe, model, data, done))[recipe.place]
     return done[id(recipe)]
 
 
@@ -115,7 +115,7 @@ def over_steps(layer: Any, named: dict[str, Any]) -> Any:
 
 def needs_its_code(layer: Any, name: str, named: dict[str, Any]) -> bool:
     """Where a built-in layer's own code does what its reader in C would not."""
-    first = _live.flatten(next(iter(named.values())))
+    first = _nested.flatten(next(iter(named.values())))
     if name in MERGES:
         alike = len({(len(x.shape), x.shape[0] if len(x.shape) else 0) for x in first}) == 1
         masked = any(mask_of(x) is not None for x in first) and not _live.is_keras_2(layer)
@@ -189,7 +189,7 @@ def stand_in(layer: Any, path: str, call: Any, arguments: Any, keywords: Any) ->
     )
 
 
-def build_fleeting(layer: Any, call: Any, arguments: Any, keywords: Any) -> None:
+def build_made_in_call(layer: Any, call: Any, arguments: Any, keywords: Any) -> None:
     """For a layer that another's `call` has just made."""
     count = (
         len(layer.weights)
@@ -197,7 +197,7 @@ def build_fleeting(layer: Any, call: Any, arguments: Any, keywords: Any) -> None
         else sum(len(x.weights) for x in layer.layers)
     )
     with recording_into(None):
-        zeros = _live.mapped(lambda x: zeros_for(x, layer), (arguments, keywords))
+        zeros = _nested.mapped(lambda x: zeros_for(x, layer), (arguments, keywords))
         call(layer, *zeros[0], **zeros[1])
     if len(layer.weights) > count:
         refuse("it gets new weights in each call; make it in `__init__` or `build`")
@@ -234,27 +234,25 @@ def any_call(original: Any) -> Callable[..., Any]:
         recording = current()
         if recording is None or (layer is recording.model and len(recording.layers) == 1):
             return original(layer, *arguments, **keywords)
-        if any(isinstance(leaf, Boxed) for leaf in _live.flatten([arguments, keywords])):
-            arguments, keywords = _live.mapped(unboxed, (arguments, keywords))
-        fleeting = not layer.built
-        with within(
-            _live.snake_case(type(layer).__name__) if fleeting else layer.name, type(layer).__name__
-        ) as path:
+        if any(isinstance(leaf, Boxed) for leaf in _nested.flatten([arguments, keywords])):
+            arguments, keywords = _nested.mapped(unboxed, (arguments, keywords))
+        made_in_call, kind = not layer.built, type(layer).__name__
+        with within(_live.snake_case(kind) if made_in_call else layer.name, kind) as path:
             if is_preprocessing(layer, [arguments, keywords]):
                 return run_preprocessing(layer, arguments, keywords)
-            if fleeting:
-                build_fleeting(layer, original, arguments, keywords)
-            if {path, layer.name, type(layer).__name__} & set(recording.replaced):
+            if made_in_call:
+                build_made_in_call(layer, original, arguments, keywords)
+            if {path, layer.name, kind} & set(recording.replaced):
                 return stand_in(layer, path, original, arguments, keywords)
             result = original(layer, *arguments, **keywords)
-        if isinstance(result, Shape) and type(layer).__name__.endswith("OpLambda"):
+        if isinstance(result, Shape) and kind.endswith("OpLambda"):
             return Boxed(result)
         if not recording.training and not _live.is_model(layer):
             recording.results.setdefault(path, (layer, result))
         pure = not layer.trainable_weights and not is_noisy(layer) and not _live.is_model(layer)
         return (
             note_recipes(result, layer, arguments, keywords)
-            if pure and "BatchNorm" not in type(layer).__name__
+            if pure and "BatchNorm" not in kind
             else result
         )
 
@@ -274,7 +272,7 @@ def hook_layers(model: Any, classes: Collection[str], patch: Any) -> None:
     def note_loss(layer: Any, loss: Any, **keywords: Any) -> None:
         if current() is None:
             return add_loss(layer, loss, **keywords)  # type: ignore[no-any-return]
-        terms = [each() if callable(each) else each for each in _live.flatten(loss)]
+        terms = [each() if callable(each) else each for each in _nested.flatten(loss)]
         current().added_losses += [lift(each) for each in terms if each is not None]
         return None
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _live
+from .. import _live, _nested
 from . import shapes
 from .built_in import mask_of, plain
-from .elements import as_float, cast, multiply, reduce, sum_
+from .elements import as_float, cast, multiply
+from .reductions import reduce, sum_
 from .tensor import (
     Batch,
     Node,
@@ -66,12 +67,12 @@ def compiled_losses(model: Any, outputs: Any, y: Any) -> list[Compiled]:
     found: list[Compiled] = []
 
     def numbered(structure: Any) -> Any:
-        leaves = enumerate(_live.flatten(structure))
+        leaves = enumerate(_nested.flatten(structure))
         filled = (
             x if x is None else np.full([1, *map(own_size, x.shape[1:])], place, np.float32)
             for place, x in leaves
         )
-        return _live.arranged(
+        return _nested.arranged(
             structure, (x if x is None else _live.to_tensor(model, x) for x in filled)
         )
 
@@ -81,7 +82,7 @@ def compiled_losses(model: Any, outputs: Any, y: Any) -> list[Compiled]:
                 f"the loss {loss.name} takes several outputs at once, which hpf cannot"
             )
         port, target = (int(_live.to_array(x).flat[0]) for x in (guess, truth))
-        kind = getattr(_live.flatten(y)[target], "dtype", None)
+        kind = getattr(_nested.flatten(y)[target], "dtype", None)
         whole = _live.is_keras_2(model) and getattr(kind, "kind", "f") in "iub"
         found.append(
             Compiled(loss, port, target, tuple(truth.shape[1:]), str(kind) if whole else "float32")
@@ -89,7 +90,7 @@ def compiled_losses(model: Any, outputs: Any, y: Any) -> list[Compiled]:
         return _live.to_tensor(model, np.zeros((), np.float32))
 
     holder, base = new_holder(model), _live.library(model).losses.Loss
-    given = _live.flatten(_live.loss_arguments(model)[0])
+    given = _nested.flatten(_live.loss_arguments(model)[0])
     with contextlib.ExitStack() as stack:
         for kind in {base, *(type(loss) for loss in given if isinstance(loss, base))}:
             stack.enter_context(_live.patched(kind, "__call__", note))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import _live
+from .. import _live, _nested
 from .._commands import InputError
 from .._inputs import Inputs, arrange
 from .layers import run_recipe
@@ -47,7 +48,7 @@ def by_name(trace: Trace, value: Any, role: str) -> list[Any]:
 
 def by_loss(trace: Trace, value: Any, role: str, example: Any) -> list[Any]:
     """Likewise for the compiled losses, which Keras has paired with the targets of `example`."""
-    leaves, found = _live.flatten(value), [None for _ in trace.outputs]
+    leaves, found = _nested.flatten(value), [None for _ in trace.outputs]
     keys = sorted(example) if isinstance(example, Mapping) else None
     for each in trace.compiled if value is not None else ():
         place = each.port if keys else each.target
@@ -62,7 +63,7 @@ def by_loss(trace: Trace, value: Any, role: str, example: Any) -> list[Any]:
             if role == "sample_weight" and each.pools:
                 array = array.reshape(len(array), -1).mean(1)
             traced = role == "y" and each.port not in trace.native
-            fits = traced and array[0].size == _live.size_of(each.shape)
+            fits = traced and array[0].size == math.prod(each.shape)
             found[each.port] = array.reshape(-1, *each.shape) if fits else array
     return found
 
@@ -83,4 +84,6 @@ def output_structure(trace: Trace, arrays: Sequence[Any]) -> Any:
         array = array.reshape(len(array), *x.shape[1:])
         return array if "float" in x.kind else array.astype(x.kind)
 
-    return _live.arranged(trace.structure, map(conformed, arrays, _live.flatten(trace.structure)))
+    return _nested.arranged(
+        trace.structure, map(conformed, arrays, _nested.flatten(trace.structure))
+    )

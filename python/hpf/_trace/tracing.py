@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import _eager, _live
+from .. import _eager, _live, _nested
 from .._commands import InputError
 from .._inputs import Inputs, port_names
 from . import hooks, layers, losses
@@ -93,20 +93,15 @@ def refusing(recording: ModelRecording) -> Iterator[None]:
 
 def run_pass(trace: Trace, inputs: Inputs, training: bool) -> tuple[Any, list[Traced]]:
     recording = trace.recording
-    recording.lookups = []
-    recording.training, recording.draws, recording.calls, recording.added_losses = (
-        training,
-        0,
-        0,
-        [],
-    )
+    recording.lookups, recording.added_losses = [], []
+    recording.training, recording.draws, recording.calls = training, 0, 0
     tensors = []
     for port, (name, array) in enumerate(zip(inputs.names, recording.example)):
         with within(name, "InputLayer"):
             tensors.append(layers.data_tensor(array, port, port))
     trace.inputs = [x.node for x in tensors]
     outputs = recording.model(inputs.packed(tensors), training=training)
-    return _live.mapped(lift, outputs), recording.added_losses
+    return _nested.mapped(lift, outputs), recording.added_losses
 
 
 def joined(training: Traced, inference: Traced) -> Traced:
@@ -205,8 +200,10 @@ def trace_model(
         layers.hook_layers(model, recording.classes, patch)
         inference = run_pass(trace, inputs, False)
         training = run_pass(trace, inputs, True) if use == "fit" else inference
-        outputs = [joined(*pair) for pair in zip(*map(_live.flatten, (training[0], inference[0])))]
-        trace.structure = _live.arranged(inference[0], iter(outputs))
+        outputs = [
+            joined(*pair) for pair in zip(*map(_nested.flatten, (training[0], inference[0])))
+        ]
+        trace.structure = _nested.arranged(inference[0], iter(outputs))
         add_outputs(trace, outputs)
         if use != "predict":
             if with_compiled:
@@ -223,7 +220,7 @@ def with_all_results(trace: Trace) -> tuple[list[tuple[str, Any]], Trace]:
     found, outputs, known = [], [], set(in_order([*trace.outputs, *trace.ports]))
     with hooks.recording_into(trace.recording):
         for path, (layer, result) in trace.recording.results.items():
-            x = _live.flatten(result)[0]
+            x = _nested.flatten(result)[0]
             if isinstance(x, Traced) and x.shape[:1] == (Batch(),) and x.node in known:
                 found.append((path, layer))
                 outputs.append(x.node)
