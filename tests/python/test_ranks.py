@@ -34,7 +34,8 @@ import sys, time
 from pathlib import Path
 from hpf import _ranks, _sweeper
 folder, first = Path(sys.argv[1]), {"stopped_values": "stopped.hpf"}
-ranks = _ranks.Ranks(sys.argv[2:], folder, False, first, [_sweeper.Sweeper(folder).pipe])
+sweeper = _sweeper.Sweeper(folder)
+ranks = _ranks.Ranks(sys.argv[2:], folder, False, first, [sweeper.pipe])
 ranks.answer()
 ranks.ask("run", mode="train", sizes=[8])
 print(flush=True)
