@@ -74,6 +74,17 @@ static void each_job_script_trains_from_its_own_weights(void **state)
                ">scripts && xargs -n 1 sh <scripts && ! cmp end1.keras end2.keras");
 }
 
+static void job_scripts_that_learn_differently_share_no_checkpoints(void **state)
+{
+    (void)state;
+    const char *folders =
+        command_ok("for more in '' '--class-weights 0=2' --fresh-optimizer "
+                   "'--patience 1 --monitor loss'; do cat $(" RUN "$more --sbatch); done | "
+                   "grep -o '[^ ]*[.]checkpoints' | sort -u | wc -l")
+            .out;
+    assert_string_equal(folders, "4\n");
+}
+
 static void damaged_weights_in_the_database_are_refused(void **state)
 {
     (void)state;
@@ -120,6 +131,7 @@ int main(void)
         cmocka_unit_test(outputs_spare_inputs_and_files_of_other_kinds),
         cmocka_unit_test(a_checkpoint_knows_its_starting_weights),
         cmocka_unit_test(each_job_script_trains_from_its_own_weights),
+        cmocka_unit_test(job_scripts_that_learn_differently_share_no_checkpoints),
         cmocka_unit_test(damaged_weights_in_the_database_are_refused),
         cmocka_unit_test(changed_data_stops_the_run_and_leaves_a_sound_checkpoint),
     };
