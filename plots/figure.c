@@ -109,8 +109,9 @@ static void replace_missing_glyphs(struct plotter *plotter, struct result *resul
     free(missing.chars);
 }
 
-bool plot_figure(struct plotter *plotter, const struct exhibit *figure, bool *drawn,
-                 struct error *err)
+/* NAME.csv, NAME.gp and the pictures, unless the databases do not support it. */
+static bool make_figure(struct plotter *plotter, const struct exhibit *figure, bool *drawn,
+                        struct error *err)
 {
     struct result result;
     bool ok = result_compute(plotter, figure, &result, err);
@@ -120,5 +121,43 @@ bool plot_figure(struct plotter *plotter, const struct exhibit *figure, bool *dr
     if (*drawn)
         ok = make_files(plotter, figure, &result, err);
     result_free(&result);
+    return ok;
+}
+
+static bool draw_all(struct plotter *plotter, struct error *err)
+{
+    bool *drawn = NULL;
+    bool ok = true;
+    for (int count = 0; ok && plot_figures[count].name;) {
+        const struct exhibit *figure = &plot_figures[count];
+        bool *own = APPEND(drawn, count);
+        ok = make_figure(plotter, figure, own, err);
+        if (ok && !*own)
+            progress_note(plotter->progress, "Skipped %s. It needs %s", figure->name,
+                          figure->needs);
+    }
+    ok = ok && page_make(plotter, drawn, err);
+    free(drawn);
+    return ok;
+}
+
+bool plot_draw(struct plotter *plotter, const struct exhibit *const *figures, int count,
+               struct error *err)
+{
+    bool ok = count || draw_all(plotter, err);
+    for (int i = 0; ok && i < count; i++) {
+        bool drawn = false;
+        ok = make_figure(plotter, figures[i], &drawn, err) &&
+             (drawn || plot_refuse(plotter, figures[i], err));
+    }
+    /* The data and scripts are of use even where gnuplot has failed. */
+    struct error later;
+    ok = output_publish(plotter, ok ? err : &later) && ok;
+    if (ok && plotter->lacks_gnuplot)
+        return error_failed(err,
+                            "gnuplot is not installed (apt install gnuplot-nox, or conda install "
+                            "-c conda-forge gnuplot). The data and scripts are in %s, and "
+                            "'gnuplot NAME.gp' draws each figure, on any machine",
+                            plotter->request->folder);
     return ok;
 }

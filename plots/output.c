@@ -164,7 +164,7 @@ static void remove_stale(const struct plotter *plotter, const struct plot_output
         unlink(path.text);
 }
 
-bool plot_publish(struct plotter *plotter, struct error *err)
+bool output_publish(struct plotter *plotter, struct error *err)
 {
     if (plotter->output_count == 0)
         return true;

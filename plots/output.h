@@ -24,4 +24,8 @@ struct file_bytes output_find(const struct plotter *plotter, const char *name, c
 /* Fails if `path` cannot be written, or is an input or any other database. */
 bool output_check(const struct plotter *plotter, const char *path, struct error *err);
 
+/* Writes what was made into the request's folder. If that would replace a file which hpf-plot did
+ * not write, or which the request reads, it fails and writes nothing. */
+bool output_publish(struct plotter *plotter, struct error *err);
+
 void output_free_all(struct plotter *plotter);

@@ -115,7 +115,7 @@ static bool add_lead(struct text *page, struct plotter *plotter, struct error *e
     return ok;
 }
 
-bool plot_page(struct plotter *plotter, const bool *drawn, struct error *err)
+bool page_make(struct plotter *plotter, const bool *drawn, struct error *err)
 {
     struct grid facts = worksheet_query(
         plotter->db, "SELECT coalesce(nullif(title, ''), model || ' on ' || machine), "

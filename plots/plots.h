@@ -25,6 +25,9 @@ struct plot_request {
     const char *command; /* for the record */
 };
 
+/* "one" or "two" columns of a paper, or a length from 3 to 20 inches, in in, cm, mm or pt. */
+bool plot_parse_width(const char *text, double *width_pt);
+
 /* A figure or a table. */
 struct exhibit {
     const char *name, *about;
@@ -42,7 +45,7 @@ struct plotter {
     struct names warned;
     struct fonts fonts;
     bool lacks_gnuplot;
-    struct plot_output *outputs; /* that wait for plot_publish */
+    struct plot_output *outputs; /* that wait for output_publish */
     int output_count;
     struct text written; /* the paths, a line each */
 };
@@ -52,18 +55,13 @@ bool plotter_open(struct plotter *plotter, const struct plot_request *request,
                   struct progress *progress, struct error *err);
 void plotter_close(struct plotter *plotter);
 
-/* Makes NAME.csv and NAME.gp, and has gnuplot draw them. If the databases do not support the
- * figure, `drawn` is false and nothing is made. Without gnuplot it sets `lacks_gnuplot`. */
-bool plot_figure(struct plotter *plotter, const struct exhibit *figure, bool *drawn,
-                 struct error *err);
+/* Writes each figure's NAME.csv and NAME.gp into the request's folder, with what gnuplot draws from
+ * them. With a count of zero, those are all that the databases support, and index.html. */
+bool plot_draw(struct plotter *plotter, const struct exhibit *const *figures, int count,
+               struct error *err);
 
-/* Makes index.html, with the tables and the figures that were drawn. `drawn` has an entry for
- * each of plot_figures. */
-bool plot_page(struct plotter *plotter, const bool *drawn, struct error *err);
-
-/* Writes what was made into the request's folder. If that would replace a file which hpf-plot did
- * not write, or which the request reads, it fails and writes nothing. */
-bool plot_publish(struct plotter *plotter, struct error *err);
+/* Always false: says why the databases do not support it. */
+bool plot_refuse(const struct plotter *plotter, const struct exhibit *exhibit, struct error *err);
 
 /* `rows` is empty if the databases do not support the table. The caller frees both results. */
 bool plot_table(struct plotter *plotter, const struct exhibit *table, struct grid *rows,

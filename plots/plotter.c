@@ -64,8 +64,6 @@ static void add_source(struct database *db, int index, const struct plot_input *
 static bool gather(struct plotter *plotter, int index, struct error *err)
 {
     const struct plot_input *input = &plotter->request->databases[index];
-    /* Checking every page of a large study takes longer than drawing it. Damage to the pages that
-     * the figures need is found as they are read. */
     struct database *file = database_open(input->path, err);
     int64_t plan_id = 0;
     bool ok = file && find_plan(file, input->plan_id, &plan_id, err);
@@ -191,4 +189,12 @@ bool plot_table(struct plotter *plotter, const struct exhibit *table, struct gri
     result.rows = (struct grid){0};
     result_free(&result);
     return ok;
+}
+
+bool plot_refuse(const struct plotter *plotter, const struct exhibit *exhibit, struct error *err)
+{
+    const struct plot_request *request = plotter->request;
+    bool narrowed = request->axis || request->evidence || request->strategies || request->version;
+    return error_input(err, "there is nothing to show for '%s'%s. It needs %s", exhibit->name,
+                       narrowed ? " in what the options leave" : "", exhibit->needs);
 }

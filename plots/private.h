@@ -25,5 +25,9 @@ void catalog_expand(struct text *text, const char *source, int indent);
 char *script_compose(const struct plot_request *request, const struct exhibit *figure,
                      const struct result *result);
 
+/* Makes index.html, with the tables and the figures that were drawn. `drawn` has an entry for
+ * each of plot_figures. */
+bool page_make(struct plotter *plotter, const bool *drawn, struct error *err);
+
 /* Reads a peer's CSV file into the worksheet. */
 bool peer_read(struct database *db, const struct plot_input *peer, struct error *err);

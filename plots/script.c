@@ -2,6 +2,7 @@
  * text, so the caption is broken into lines and the legend laid out here, in points. */
 #include "base/numbers.h"
 #include "plots/gnuplot.h"
+#include "plots/lines.h"
 #include "plots/private.h"
 
 #include <math.h>
@@ -15,64 +16,20 @@ static const struct {
     double size_pt;
 } caption_roles[] = {{"heading", 8.5}, {"setting", 7}, {"note", 6.5}};
 
-/* In ems, and rather too much for Helvetica: a system without it may draw in a wider face. */
-static double width_of(unsigned char byte)
+/* The columns are the narrower of ACM's and IEEE's, so that a figure fits both unscaled. */
+bool plot_parse_width(const char *text, double *width_pt)
 {
-    if (byte >= 0x80)
-        return byte < 0xc0 ? 0 : byte < 0xe0 ? 0.8 : 1.1;
-    if (strchr(" .,:;'|ijlI", byte))
-        return 0.31;
-    if (strchr("()[]/\\-!ftr", byte))
-        return 0.39;
-    if (strchr("mwMW%@", byte))
-        return 0.97;
-    return (byte >= 'A' && byte <= 'Z') || strchr("#&+<=>^~", byte) ? 0.76 : 0.61;
-}
-
-/* How long a line may be, in ems, and whether it may end only where a clause does. */
-struct room {
-    double ems;
-    bool by_clause;
-};
-
-/* The next line, broken at a space if there is one. The caller frees it. */
-static char *take_line(const char **rest, struct room room, double *width)
-{
-    const char *text = *rest;
-    size_t length = 0;
-    size_t space = 0;
-    size_t clause = 0;
-    *width = 0;
-    for (; text[length]; length++) {
-        double own = width_of((unsigned char)text[length]);
-        space = text[length] == ' ' ? length : space;
-        clause = space && strchr(".,;:", text[space - 1]) ? space : clause;
-        if (length && own > 0 && *width + own > room.ems)
-            break;
-        *width += own;
-    }
-    if (text[length] && space)
-        length = room.by_clause && clause ? clause : space;
-    *rest += length + strspn(text + length, " ");
-    return text_format("%.*s", (int)length, text);
-}
-
-static int count_lines(const char *text, struct room room)
-{
-    int count = 0;
-    for (double width = 0; *text; count++)
-        free(take_line(&text, room, &width));
-    return count;
-}
-
-/* In the fewest lines, of even length, and with whole clauses if that takes no more. */
-static struct room best_room(const char *text, double ems)
-{
-    int lines = count_lines(text, (struct room){ems});
-    struct room room = {ems, count_lines(text, (struct room){ems, true}) == lines};
-    while (lines > 1 && count_lines(text, (struct room){room.ems - 1, room.by_clause}) == lines)
-        room.ems--;
-    return room;
+    static const struct {
+        const char *name;
+        double points;
+    } units[] = {{"in", 72}, {"cm", 72 / 2.54}, {"mm", 72 / 25.4}, {"pt", 1}};
+    *width_pt = text_equal(text, "one") ? 240 : text_equal(text, "two") ? 504 : 0;
+    char *unit = NULL;
+    double length = strtod(text, &unit);
+    for (int i = 0; i < COUNT_OF(units); i++)
+        if (text_equal(unit, units[i].name))
+            *width_pt = length * units[i].points;
+    return *width_pt >= 3 * 72 && *width_pt <= 20 * 72;
 }
 
 /* The items of a gnuplot array. */
@@ -138,10 +95,10 @@ static void add_caption(struct text *script, const struct grid *caption, double 
             if (!text_equal(grid_at(caption, row, 0)->text, caption_roles[r].role))
                 continue;
             const char *rest = grid_at(caption, row, 1)->text;
-            struct room room = best_room(rest, room_pt / caption_roles[r].size_pt);
+            struct room room = lines_best_room(rest, room_pt / caption_roles[r].size_pt);
             while (*rest) {
                 double width = 0;
-                char *line = take_line(&rest, room, &width);
+                char *line = lines_take(&rest, room, &width);
                 gnuplot_quote(next_item(&lines), line);
                 free(line);
             }
@@ -173,7 +130,7 @@ static int place_columns(const struct grid *legend, double room_pt, double *star
             for (int i = c; i < legend->rows; i += columns) {
                 const char *rest = grid_at(legend, i, 0)->text;
                 double width = 0;
-                free(take_line(&rest, (struct room){INFINITY}, &width));
+                free(lines_take(&rest, (struct room){INFINITY}, &width));
                 widest = MAX(widest, width);
             }
             starts[c] = end_pt;
@@ -201,7 +158,7 @@ static void add_legend(struct text *script, const struct grid *legend, double ro
         const char *rest = grid_at(legend, i, 0)->text;
         for (bool first = true; first || *rest; first = false) {
             double width = 0;
-            char *line = take_line(&rest, room, &width);
+            char *line = lines_take(&rest, room, &width);
             row += !first || i % columns == 0;
             text_append(next_item(&xs), "%.1f", margin_pt + starts[i % columns]);
             text_append(next_item(&rows), "%d", row);

@@ -172,27 +172,6 @@ static bool read_lists(struct command *command, struct error *err)
     return true;
 }
 
-/* The columns are the narrower of ACM's and IEEE's, so that a figure fits both unscaled. */
-static bool read_width(const char *text, double *width_pt, struct error *err)
-{
-    static const struct {
-        const char *name;
-        double points;
-    } units[] = {{"in", 72}, {"cm", 72 / 2.54}, {"mm", 72 / 25.4}, {"pt", 1}};
-    *width_pt = text_equal(text, "one") ? 240 : text_equal(text, "two") ? 504 : 0;
-    char *unit = NULL;
-    double length = strtod(text, &unit);
-    for (int i = 0; i < COUNT_OF(units); i++)
-        if (text_equal(unit, units[i].name))
-            *width_pt = length * units[i].points;
-    return (*width_pt >= 3 * 72 && *width_pt <= 20 * 72) ||
-           error_input(
-               err,
-               "--width takes one, two, or a length from 3in to 20in with its unit (in, cm, "
-               "mm or pt), not '%s'",
-               text);
-}
-
 static void print_text(struct grid *rows, const char *caption)
 {
     struct text_table table = {.columns = rows->columns};
@@ -209,21 +188,13 @@ static void print_text(struct grid *rows, const char *caption)
     free(alignment.chars);
 }
 
-static bool refuse(const struct plotter *plotter, const struct exhibit *exhibit, struct error *err)
-{
-    const struct plot_request *request = plotter->request;
-    bool narrowed = request->axis || request->evidence || request->strategies || request->version;
-    return error_input(err, "there is nothing to show for '%s'%s. It needs %s", exhibit->name,
-                       narrowed ? " in what the options leave" : "", exhibit->needs);
-}
-
 static bool print_table(struct plotter *plotter, const struct command *command, struct error *err)
 {
     const char *format = command->options.format;
     struct grid rows;
     char *caption = NULL;
     bool ok = plot_table(plotter, command->table, &rows, &caption, err) &&
-              (rows.rows || refuse(plotter, command->table, err));
+              (rows.rows || plot_refuse(plotter, command->table, err));
     if (ok && (!format || text_equal(format, "text"))) {
         print_text(&rows, caption);
     } else if (ok) {
@@ -258,43 +229,6 @@ static bool print_list(struct plotter *plotter, const struct exhibit *all, const
     return ok;
 }
 
-static bool draw_all(struct plotter *plotter, struct error *err)
-{
-    bool *drawn = NULL;
-    bool ok = true;
-    for (int count = 0; ok && plot_figures[count].name;) {
-        const struct exhibit *figure = &plot_figures[count];
-        bool *own = APPEND(drawn, count);
-        ok = plot_figure(plotter, figure, own, err);
-        if (ok && !*own)
-            progress_note(plotter->progress, "Skipped %s. It needs %s", figure->name,
-                          figure->needs);
-    }
-    ok = ok && plot_page(plotter, drawn, err);
-    free(drawn);
-    return ok;
-}
-
-static bool draw(struct plotter *plotter, const struct command *command, struct error *err)
-{
-    bool ok = command->figure_count || draw_all(plotter, err);
-    for (int i = 0; ok && i < command->figure_count; i++) {
-        bool drawn = false;
-        ok = plot_figure(plotter, command->figures[i], &drawn, err) &&
-             (drawn || refuse(plotter, command->figures[i], err));
-    }
-    /* The data and scripts are of use even where gnuplot has failed. */
-    struct error later;
-    ok = plot_publish(plotter, ok ? err : &later) && ok;
-    if (ok && plotter->lacks_gnuplot)
-        return error_failed(err,
-                            "gnuplot is not installed (apt install gnuplot-nox, or conda install "
-                            "-c conda-forge gnuplot). The data and scripts are in %s, and "
-                            "'gnuplot NAME.gp' draws each figure, on any machine",
-                            plotter->request->folder);
-    return ok;
-}
-
 static bool carry_out(const struct command *command, struct error *err)
 {
     const struct plot_options *options = &command->options;
@@ -308,7 +242,8 @@ static bool carry_out(const struct command *command, struct error *err)
     else if (ok && options->trace)
         ok = plot_chrome_trace(&plotter, options->trace, err);
     else if (ok)
-        ok = command->table ? print_table(&plotter, command, err) : draw(&plotter, command, err);
+        ok = command->table ? print_table(&plotter, command, err)
+                            : plot_draw(&plotter, command->figures, command->figure_count, err);
     fputs(plotter.written.chars ? plotter.written.chars : "", stdout);
     plotter_close(&plotter);
     return ok;
@@ -323,9 +258,14 @@ static bool plot(struct command *command, const char *first, struct error *err)
     request->axis = axes[options->axis];
     request->evidence = evidences[options->evidence];
     request->title = options->no_title ? "" : request->title;
+    if (!plot_parse_width(options->width, &request->width_pt))
+        return error_input(
+            err,
+            "--width takes one, two, or a length from 3in to 20in with its unit (in, "
+            "cm, mm or pt), not '%s'",
+            options->width);
     return read_inputs(command, first, err) && read_exhibits(command, err) &&
-           read_lists(command, err) && read_width(options->width, &request->width_pt, err) &&
-           carry_out(command, err);
+           read_lists(command, err) && carry_out(command, err);
 }
 
 int main(int argc, char **argv)
