@@ -41,7 +41,7 @@ char *workspace_release(const char *database, const char *results)
 
 void workspace_discard(const struct workspace *workspace)
 {
-    static const char *const names[] = {"request", "costs", "pulse", "hosts", "events"};
+    static const char *const names[] = {"request", "costs", "pulse", "hosts", "events", "machine"};
     int folder = *workspace->folder ? open(workspace->folder, O_RDONLY | O_DIRECTORY) : -1;
     if (folder < 0)
         return;

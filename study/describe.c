@@ -28,7 +28,7 @@ bool describe_job(const struct job *job, const struct comm *team, const struct t
     return ok;
 }
 
-char *describe_hosts(struct session *session, struct error *err)
+static char *measure_hosts(struct session *session, struct error *err)
 {
     struct survey here;
     if (!session_survey(session, &here, err))
@@ -51,4 +51,18 @@ char *describe_hosts(struct session *session, struct error *err)
         progress_note(&session->progress,
                       "Warning: one host shows no network, so the file serves only for one node");
     return file.data;
+}
+
+char *describe_hosts(struct session *session, const char *path, struct error *err)
+{
+    if (path && file_size(path) > 0) {
+        error_input(err, "will not overwrite %s; remove it, or name another file", path);
+        return NULL;
+    }
+    session->database = path ? path : "machine.json";
+    char *text = !path || file_check_writable(path, err) ? measure_hosts(session, err) : NULL;
+    if (!text || !path || file_write(path, text, err))
+        return text;
+    free(text);
+    return NULL;
 }

@@ -1,5 +1,6 @@
 #include "cli/tune/cases.h"
 
+#include "base/numbers.h"
 #include "cli/options.h"
 #include "planner/space.h"
 #include "schedule/generator.h"
@@ -95,38 +96,27 @@ static void set_value(struct tune_case *own, const struct axis *axis, int value,
                  axis->option, axis->word ? axis->word(value) : number);
 }
 
-/* Replaces each case with one for each value. */
-static bool multiply(struct tune_case **cases, int *count, const struct axis *axis,
-                     struct values values, struct error *err)
-{
-    if (*count * values.count > MOST_CASES)
-        return error_input(err, "a study may have at most %d combinations", MOST_CASES);
-    struct tune_case *more = NEW(struct tune_case, *count * values.count);
-    for (int i = 0; i < *count * values.count; i++) {
-        more[i] = (*cases)[i / values.count];
-        set_value(&more[i], axis, values.items[i % values.count], values.count > 1);
-    }
-    free(*cases);
-    *cases = more;
-    *count *= values.count;
-    return true;
-}
-
 struct tune_case *tune_cases_list(const char *const lists[AXIS_COUNT], int *count,
                                   struct error *err)
 {
-    struct tune_case *cases = NEW(struct tune_case, 1);
+    struct values values[AXIS_COUNT] = {0};
     *count = 1;
     bool ok =
         !!lists[AXIS_BATCH] + !!lists[AXIS_BATCH_PER_NODE] + !!lists[AXIS_BATCH_PER_CORE] <= 1 ||
         error_input(err, "give only one of --batch, --batch-per-node and --batch-per-core");
     for (int a = 0; ok && a < AXIS_COUNT; a++) {
-        struct values values = {0};
-        ok = !lists[a] || (parse_list(&axes[a], lists[a], &values, err) &&
-                           multiply(&cases, count, &axes[a], values, err));
-        free(values.items);
+        ok = !lists[a] || parse_list(&axes[a], lists[a], &values[a], err);
+        *count *= MAX(values[a].count, 1);
+        if (ok && *count > MOST_CASES)
+            ok = error_input(err, "a study may have at most %d combinations", MOST_CASES);
     }
-    if (!ok)
-        free(cases);
-    return ok ? cases : NULL;
+    struct tune_case *cases = ok ? NEW(struct tune_case, *count) : NULL;
+    for (int a = 0, run = *count; a < AXIS_COUNT; a++) {
+        run /= MAX(values[a].count, 1); /* so many cases in a row share a value */
+        for (int i = 0; ok && lists[a] && i < *count; i++)
+            set_value(&cases[i], &axes[a], values[a].items[i / run % values[a].count],
+                      values[a].count > 1);
+        free(values[a].items);
+    }
+    return cases;
 }

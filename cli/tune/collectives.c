@@ -1,54 +1,35 @@
 #include "cli/tune/collectives.h"
 
-#include "base/numbers.h"
 #include "cli/report.h"
-#include "machine/described.h"
-#include "planner/collective_cost.h"
+#include "planner/allreduce_table.h"
 
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-static const size_t least_bytes = 8;
-static const size_t most_bytes = 512 * MIB;
-
-static double predict_s(const struct links *links, const struct placement *placement, int index,
-                        size_t bytes)
-{
-    const struct algorithm *algorithm = algorithm_at(COLLECTIVE_ALLREDUCE, index);
-    return collective_price(links, algorithm, placement, (double)bytes).seconds;
-}
-
-static void print_json(const struct links *links, const struct placement *placement)
+static void print_json(const struct allreduce_table *times)
 {
     for (int a = 0; a < ALGORITHM_COUNT; a++)
-        for (size_t bytes = least_bytes; bytes <= most_bytes; bytes *= 2)
+        for (int s = 0; s < ALLREDUCE_SIZES; s++)
             report_json(json_pack("{s:s, s:I, s:f, s:b}", "algorithm",
                                   algorithm_at(COLLECTIVE_ALLREDUCE, a)->name, "bytes",
-                                  (json_int_t)bytes, "predicted_s",
-                                  predict_s(links, placement, a, bytes), "simulated", true));
+                                  (json_int_t)times->bytes[s], "predicted_s", times->seconds[s][a],
+                                  "simulated", true));
 }
 
-static void print_table(const struct links *links, const struct placement *placement)
+static void print_table(const struct allreduce_table *times)
 {
-    printf("Simulated microseconds of one allreduce on %s of %s, with %s on each\n\n",
-           text_count(placement->hosts, "node", "nodes").text, links->machine->name,
-           text_count(placement->most, "rank", "ranks").text);
-    struct text heading = {0};
-    text_append(&heading, "bytes");
+    struct text_table table = {.columns = 1 + ALGORITHM_COUNT};
+    char alignment[1 + ALGORITHM_COUNT];
+    memset(alignment, 'r', sizeof alignment);
+    table_add(&table, "bytes");
     for (int a = 0; a < ALGORITHM_COUNT; a++)
-        text_join(&heading, "|", algorithm_at(COLLECTIVE_ALLREDUCE, a)->name);
-    struct text_table table = {0};
-    table_heading(&table, heading.chars);
-    for (size_t bytes = least_bytes; bytes <= most_bytes; bytes *= 2) {
-        table_add(&table, "%zu", bytes);
+        table_add(&table, "%s", algorithm_at(COLLECTIVE_ALLREDUCE, a)->name);
+    for (int s = 0; s < ALLREDUCE_SIZES; s++) {
+        table_add(&table, "%zu", times->bytes[s]);
         for (int a = 0; a < ALGORITHM_COUNT; a++)
-            table_add(&table, "%.1f", 1e6 * predict_s(links, placement, a, bytes));
+            table_add(&table, "%.1f", 1e6 * times->seconds[s][a]);
     }
-    char alignment[ALGORITHM_COUNT + 2] = {0};
-    for (int column = 0; column <= ALGORITHM_COUNT; column++)
-        alignment[column] = 'r';
     table_print(&table, alignment);
-    free(heading.chars);
 }
 
 static bool check_ranks(const struct machine *machine, int64_t nodes, int ranks_per_node,
@@ -77,11 +58,13 @@ bool collectives_print(const struct collectives_question *question, struct error
     const struct machine *machine = &described.machine;
     int ranks_per_node = question->ranks_per_node ? question->ranks_per_node : machine->cores;
     bool ok = check_ranks(machine, nodes, ranks_per_node, err);
+    if (ok && !question->json)
+        printf("Simulated microseconds of one allreduce on %s of %s, with %s on each\n\n",
+               text_count(nodes, "node", "nodes").text, machine->name,
+               text_count(ranks_per_node, "rank", "ranks").text);
     if (ok) {
-        struct links links = links_create(machine, described.links, described.link_count);
-        struct placement placement = placement_even(machine, (int)nodes, ranks_per_node);
-        (question->json ? print_json : print_table)(&links, &placement);
-        links_free(&links);
+        struct allreduce_table times = allreduce_table_for(&described, (int)nodes, ranks_per_node);
+        (question->json ? print_json : print_table)(&times);
     }
     free(described.links);
     return ok;

@@ -4,11 +4,11 @@
 #include "cli/report.h"
 #include "cli/tune/cases.h"
 #include "cli/tune/collectives.h"
-#include "cli/tune/describe.h"
 #include "cli/tune/narration.h"
 #include "cli/tune/summary.h"
 #include "graph/rewrites/rewrite.h"
 #include "keras/trace.h"
+#include "study/describe.h"
 #include "study/model_files.h"
 
 #include <stdlib.h>
@@ -225,7 +225,12 @@ static bool describe(struct session *session, const struct tune_options *options
                            "--describe measures the hosts as they are and plans nothing, so it "
                            "takes only --hostfile, --output and the limits");
     session->hostfile = options->hostfile;
-    return describe_write(session, options->output, err);
+    char *text = describe_hosts(session, options->output, err);
+    bool ok = text != NULL;
+    if (ok && !options->output)
+        fputs(text, stdout);
+    free(text);
+    return ok;
 }
 
 /* The word "classes" in place of a trace tells Python which layers to leave untraced. */
