@@ -1,6 +1,6 @@
 #include "cli/report.h"
 
-#include <math.h>
+#include "base/events.h"
 
 void report_add_layout(struct text_table *table, const struct layout *layout)
 {
@@ -46,7 +46,7 @@ json_t *report_plan_json(const struct plan *plan)
 
 void report_set_real(json_t *object, const char *key, double value)
 {
-    json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
+    json_object_set_new(object, key, event_real(value));
 }
 
 json_t *report_path_json(const char *path)

@@ -251,6 +251,13 @@ bool database_commit(struct database *db, struct error *err)
     return lock_check(db->lock, db->path, err);
 }
 
+bool database_finish(struct database *db, struct error *err)
+{
+    bool ok = db && database_commit(db, err);
+    database_close(db);
+    return ok;
+}
+
 void database_close(struct database *db)
 {
     if (!db)

@@ -43,5 +43,8 @@ struct database *database_blank(void);
 bool database_check(const struct database *db, struct error *err);
 bool database_commit(struct database *db, struct error *err);
 
+/* Commits and closes it. With NULL, from a beginning that failed, it is false and leaves `err`. */
+bool database_finish(struct database *db, struct error *err);
+
 /* Discards what was not committed. Accepts NULL. */
 void database_close(struct database *db);

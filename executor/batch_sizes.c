@@ -3,7 +3,6 @@
 #include "executor/private.h"
 
 #include "base/numbers.h"
-#include "executor/weights_files.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,31 +16,6 @@ static bool is_prepared(const struct trainer *trainer, int samples)
     for (int i = 0; i < trainer->size_count; i++)
         found |= trainer->sizes[i] == samples;
     return found;
-}
-
-static bool read_slice(const void *context, struct weight_slice slice, float *values,
-                       struct error *err)
-{
-    struct weights_file *file = *(struct weights_file *const *)context;
-    return file->calls->read(file, slice, values, err);
-}
-
-bool trainer_load(struct trainer *trainer, const char *path, struct error *err)
-{
-    const struct execution *execution = &trainer->stage.execution;
-    bool leads = comm_rank(execution->world) == 0;
-    struct weights_file *file =
-        leads ? execution->files->open(path, graph_source(execution->graph), err) : NULL;
-    struct weights_source source = {
-        .read = read_slice,
-        .context = (const void *)&file,
-        .with_state = file && file->state.steps && !execution->forward_only &&
-                      optimizer_shares_state(&trainer->recipe.optimizer, &file->state.optimizer)};
-    comm_broadcast(execution->world, &source.with_state, sizeof source.with_state);
-    bool ok = comm_agree(execution->world, !leads || file, err) &&
-              trainer_set_weights(trainer, &source, err);
-    weights_file_close(file);
-    return ok;
 }
 
 /* The times of the latest step stay. */

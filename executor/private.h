@@ -19,6 +19,9 @@ struct trainer {
     double opened_s, next_event_s;
 };
 
+/* With those that came with the weights. */
+int64_t trainer_optimizer_steps(const struct trainer *trainer);
+
 /* Runs the batch that the spec's exchange has selected, and fails if a rank could not read it. */
 bool trainer_run_batch(struct trainer *trainer, struct step_spec spec, struct step_result *result,
                        struct error *err);

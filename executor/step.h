@@ -11,7 +11,7 @@ struct step_spec {
     bool training;
     int64_t step;         /* from 0, for the optimizer and for random numbers */
     struct feed *checked; /* gets a feed_check once its samples are read; NULL for none */
-    /* This rank's requests. A signal or the time limit (launch/watch.h) also asks to stop. */
+    /* This rank's requests. A signal or the time limit (base/stop.h) also asks to stop. */
     bool stop, checkpoint;
 };
 

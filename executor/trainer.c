@@ -2,7 +2,6 @@
 
 #include "base/numbers.h"
 #include "base/process.h"
-#include "executor/weights_files.h"
 #include "schedule/run_events.h"
 
 #include <inttypes.h>
@@ -57,14 +56,14 @@ void trainer_set_state(struct trainer *trainer, const struct trainer_state *stat
         trainer_set_rate(trainer, state->rate);
 }
 
-static int64_t optimizer_steps(const struct trainer *trainer)
+int64_t trainer_optimizer_steps(const struct trainer *trainer)
 {
     return trainer->state.earlier_steps + trainer->state.step;
 }
 
 double trainer_get_rate(const struct trainer *trainer)
 {
-    return optimizer_rate(&trainer->recipe.optimizer, optimizer_steps(trainer));
+    return optimizer_rate(&trainer->recipe.optimizer, trainer_optimizer_steps(trainer));
 }
 
 void trainer_set_rate(struct trainer *trainer, double rate)
@@ -89,47 +88,6 @@ bool trainer_get_weights(const struct trainer *trainer, const struct weights_sin
                          struct error *err)
 {
     return weights_gather(&trainer->stage, sink, err);
-}
-
-static bool write_slice(void *context, struct weight_slice slice, const float *values,
-                        struct error *err)
-{
-    struct weights_file *file = context;
-    return file->calls->write(file, slice, values, err);
-}
-
-bool trainer_write(const struct trainer *trainer, const char *path, const char *class_names,
-                   struct weights_source unused, struct error *err)
-{
-    const struct execution *execution = &trainer->stage.execution;
-    const struct weights_files *files = execution->files;
-    bool leads = comm_rank(execution->world) == 0;
-    struct optimizer_state state = {.optimizer = trainer->recipe.optimizer,
-                                    .steps =
-                                        execution->forward_only ? 0 : optimizer_steps(trainer)};
-    struct weights_file *file =
-        leads ? files->create(files->model, path, graph_source(execution->graph), class_names,
-                              &state, err)
-              : NULL;
-    struct weights_sink sink = {.write = write_slice,
-                                .context = file,
-                                .unused = unused,
-                                .with_state = file && file->state.steps};
-    comm_broadcast(execution->world, &sink.with_state, sizeof sink.with_state);
-    bool ok = comm_agree(execution->world, !leads || file, err) &&
-              trainer_get_weights(trainer, &sink, err) &&
-              comm_agree(execution->world, !file || file->calls->publish(file, err), err);
-    weights_file_close(file);
-    return ok;
-}
-
-bool trainer_save(const struct trainer *trainer, const char *path, const char *class_names,
-                  struct weights_source unused, struct error *err)
-{
-    if (!trainer_write(trainer, path, class_names, unused, err))
-        return false;
-    run_emit_path(trainer->stage.execution.events, "output", path);
-    return true;
 }
 
 /* The pauses grow with the run, so that a long one has few events, and loses little in a crash. */
@@ -197,13 +155,14 @@ bool trainer_run(struct trainer *trainer, const struct trainer_batch *batch,
                  struct trainer_requests requests, struct step_report *report, struct error *err)
 {
     bool trains = batch->selection.training;
-    if (!optimizer_check_steps(&trainer->recipe.optimizer, optimizer_steps(trainer), trains, err))
+    if (!optimizer_check_steps(&trainer->recipe.optimizer, trainer_optimizer_steps(trainer), trains,
+                               err))
         return false;
     double start_s = process_now_s();
     struct step_spec spec = {.exchange = feed_select(batch->feed, &batch->selection),
                              .samples = batch->selection.samples,
                              .training = trains,
-                             .step = optimizer_steps(trainer),
+                             .step = trainer_optimizer_steps(trainer),
                              .checked = batch->feed,
                              .stop = requests.stop,
                              .checkpoint = requests.checkpoint};

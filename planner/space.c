@@ -4,7 +4,6 @@
 #include "schedule/generator.h"
 
 #include <limits.h>
-#include <math.h>
 #include <stdlib.h>
 
 /* Past this the search would slow down for layouts that do not win. Pins may exceed it. */
@@ -12,7 +11,7 @@ enum { MOST_PARTITIONS = 256 };
 
 const char *const strategy_names[STRATEGY_COUNT] = {"auto", "data", "model", "hybrid"};
 
-static int groups_of(const struct space *space)
+int space_groups(const struct space *space)
 {
     return divide_up(space->search->recipe.batch, graph_group_size(space->graph));
 }
@@ -119,14 +118,14 @@ static bool check_groups(const struct space *space, struct error *err)
                             text_count(replicas, "replica", "replicas").text,
                             text_count(micro_batches, "micro-batch", "micro-batches").text);
     }
-    if (micro_batches <= groups_of(space))
+    if (micro_batches <= space_groups(space))
         return true;
     const struct unit *always = NULL;
     for (int u = 0; u < space->graph->unit_count; u++)
         always = space->graph->units[u].statistics.always ? &space->graph->units[u] : always;
     if (graph_group_size(space->graph) != WHOLE_BATCH)
         error_set_coded(err, STATUS_BAD_INPUT, "few_norm_groups",
-                        "a batch of %d has only %d norm groups of %d", batch, groups_of(space),
+                        "a batch of %d has only %d norm groups of %d", batch, space_groups(space),
                         space->graph->norm_group);
     else if (always)
         error_set(err, STATUS_BAD_INPUT, "%s takes the whole batch at once",
@@ -179,7 +178,7 @@ bool space_check(const struct space *space, struct error *err)
            check_cores(space, err);
 }
 
-static int timed_host_threads(const struct space *space)
+int space_timed_host_threads(const struct space *space)
 {
     return MIN(space->most_threads, MIN(space->search->machine.cores, space->search->cores));
 }
@@ -189,7 +188,7 @@ static int host_threads(const struct space *space)
 {
     const struct search *search = space->search;
     return search->extrapolated ? MIN(search->machine.cores, search->cores)
-                                : timed_host_threads(space);
+                                : space_timed_host_threads(space);
 }
 
 struct pins space_baseline(const struct space *space, enum baseline baseline)
@@ -202,8 +201,7 @@ struct pins space_baseline(const struct space *space, enum baseline baseline)
     return pins;
 }
 
-/* Those worth timing, if they can be. */
-static int *main_threads(const struct space *space, int *count)
+int *space_main_threads(const struct space *space, int *count)
 {
     int *threads = NULL;
     *count = 0;
@@ -213,11 +211,11 @@ static int *main_threads(const struct space *space, int *count)
     int ranks = space_partitions(space).least * space_replicas(space).least * space_splits(space);
     int most = MIN(host_threads(space), space->search->cores / ranks);
     /* Besides a ladder: a cache's worth, and what lets replicas share the groups evenly. */
-    int replicas = MIN(groups_of(space), space->search->cores);
-    while (groups_of(space) % replicas || space->search->cores % replicas)
+    int replicas = MIN(space_groups(space), space->search->cores);
+    while (space_groups(space) % replicas || space->search->cores % replicas)
         replicas--;
     int natural[] = {most, space->search->machine.cores_per_cache,
-                     space->search->cores / groups_of(space), space->search->cores / replicas};
+                     space->search->cores / space_groups(space), space->search->cores / replicas};
     for (int i = 0; i < COUNT_OF(natural); i++)
         if (natural[i] >= 1 && natural[i] <= most)
             numbers_insert(&threads, count, natural[i]);
@@ -232,146 +230,13 @@ static int *main_threads(const struct space *space, int *count)
 int *space_threads(const struct space *space, int *count)
 {
     const struct machine *machine = &space->search->machine;
-    int *threads = main_threads(space, count);
+    int *threads = space_main_threads(space, count);
     int most = space->search->extrapolated && !space->pins.threads ? threads[*count - 1] : 0;
     for (int t = 2; t < most; t++)
         if (machine->cores_per_cache % t == 0 ||
             (t % machine->cores_per_cache == 0 && machine->cores % t == 0))
             numbers_insert(&threads, count, t);
     return threads;
-}
-
-static int *timed_threads(const struct space *space, int *count)
-{
-    int main_count = 0;
-    int *wanted = main_threads(space, &main_count);
-    int most = space->search->extrapolated ? timed_host_threads(space) : INT_MAX;
-    int *threads = NULL;
-    *count = 0;
-    for (int t = 0; t < main_count; t++)
-        numbers_insert(&threads, count, MIN(wanted[t], most));
-    free(wanted);
-    return threads;
-}
-
-static int size_of(const struct space *space, const struct layout *layout)
-{
-    return layout_span(layout, space->search->recipe.batch, graph_group_size(space->graph), 0, 0)
-        .samples;
-}
-
-/* With whole groups if there are enough. */
-static int usual_size(const struct space *space, int replicas, int micro_batches)
-{
-    bool shares = (int64_t)replicas * micro_batches > groups_of(space);
-    return size_of(space, &(struct layout){.replicas = replicas,
-                                           .micro_batches = micro_batches,
-                                           .norm_replicas = shares ? replicas : 1});
-}
-
-/* The largest micro-batch worth timing: past it a round takes seconds, or overflows every cache by
- * so much that time is proportional to size. */
-static int affordable_size(const struct graph *graph, int threads)
-{
-    const double most_flops = 1e11;
-    const double most_bytes = 256.0 * MIB;
-    double flops = 0;
-    double bytes = 0;
-    for (int kind = 0; kind < graph->kind_count; kind++) {
-        int u = graph->kinds[kind].first_unit;
-        const struct shape *shape = unit_shape(&graph->units[u]);
-        flops += 6 * (double)graph_unit_weight_floats(graph, u) * (double)shape_pixels(shape);
-        bytes += (double)(shape_elements(shape) * sizeof(float));
-    }
-    return (int)MIN(sqrt(threads) * MIN(most_flops / MAX(flops, 1), most_bytes / bytes),
-                    INT_MAX / 4);
-}
-
-/* On many cores, a micro-batch far above a rank's share of the batch leaves most of them idle. It
- * is timed only if that is cheap. */
-static int worthwhile_size(const struct space *space, int threads)
-{
-    int affordable = affordable_size(space->graph, threads);
-    if (space->search->extrapolated)
-        return affordable;
-    int slots = MIN(space_slots(space, threads), space_slots_per_host(space, threads));
-    int share = divide_up(space->search->recipe.batch, MAX(slots, 1));
-    return MAX(affordable / 4, (int)MIN(4 * (int64_t)share, affordable));
-}
-
-static void add_sizes(const struct space *space, int threads, int **sizes, int *count)
-{
-    struct count_range replicas = space_replicas(space);
-    int slots = space_slots(space, threads) / space_partitions(space).least;
-    int most_replicas = MAX(MIN(replicas.most, slots), replicas.least);
-    int pinned = space->pins.micro_batches;
-    int smallest =
-        pinned ? usual_size(space, most_replicas, pinned)
-               : usual_size(space, divide_up(most_replicas, groups_of(space)), groups_of(space));
-    int largest = usual_size(space, replicas.least, MAX(pinned, 1));
-    /* A whole batch may be too large to time, and a part of it shows the same costs. */
-    if (graph_group_size(space->graph) == WHOLE_BATCH)
-        smallest = MIN(smallest, ALWAYS_TRIED_SIZE);
-    int limit = MIN(largest, worthwhile_size(space, threads));
-    /* Small micro-batches serve only to fill pipelines and to share a batch among many replicas.
-     * Below the least that is timed, the fitted line stands in. */
-    int ranks = MAX(space_slots(space, threads), 1);
-    int useful = MIN(16, space->search->recipe.batch / ranks / (ranks > 1 ? 16 : 1));
-    for (int kind = 0; kind < space->graph->kind_count; kind++)
-        if (space->graph->units[space->graph->kinds[kind].first_unit].op->has_floor)
-            useful = 0;
-    int size = smallest;
-    while (!pinned && size < useful && 4 * size <= limit)
-        size *= 4;
-    /* One size cannot tell a fixed cost from a cost for each sample, so there are two if any. */
-    if (size > limit / 4 && (largest > limit || largest == size)) {
-        int larger = (int)MIN(4 * (int64_t)size, MIN(largest, MAX(size, 4)));
-        numbers_insert(sizes, count, size > smallest ? size / 4 : larger);
-    }
-    numbers_insert(sizes, count, size);
-    while (size <= limit / 4) {
-        size *= 4;
-        numbers_insert(sizes, count, size);
-    }
-    if (largest <= limit)
-        numbers_insert(sizes, count, largest);
-}
-
-struct profile_point *space_points(const struct space *space, int *count)
-{
-    struct profile_point *points = NULL;
-    *count = 0;
-    int thread_count = 0;
-    int *threads = timed_threads(space, &thread_count);
-    int *all = NULL; /* with the baselines' */
-    int all_count = 0;
-    for (int t = 0; t < thread_count; t++)
-        numbers_insert(&all, &all_count, threads[t]);
-    bool has_baselines = !space->graph->splits;
-    if (has_baselines) {
-        numbers_insert(&all, &all_count, 1);
-        numbers_insert(&all, &all_count, timed_host_threads(space));
-    }
-
-    struct space baseline = *space;
-    baseline.pins = space_baseline(space, BASELINE_ONE_CORE);
-    for (int t = 0, searched = 0; t < all_count; t++) {
-        int *sizes = NULL;
-        int size_count = 0;
-        if (searched < thread_count && threads[searched] == all[t])
-            add_sizes(space, threads[searched++], &sizes, &size_count);
-        /* Beside many cores, a fitted line tells well enough what one alone would take. */
-        bool fitted = size_count > 1 && !space->search->extrapolated &&
-                      timed_host_threads(space) > 4 * all[t];
-        if (has_baselines && ((all[t] == 1 && !fitted) || all[t] == timed_host_threads(space)))
-            add_sizes(&baseline, all[t], &sizes, &size_count);
-        for (int i = 0; i < size_count; i++)
-            *APPEND(points, *count) = (struct profile_point){all[t], sizes[i]};
-        free(sizes);
-    }
-    free(threads);
-    free(all);
-    return points;
 }
 
 int space_auto_norm_group(int batch, int cores)

@@ -1,4 +1,4 @@
-/* The layouts that a search may choose from, and what must be measured to rank them. */
+/* The layouts that a search may choose from. */
 #pragma once
 
 #include "schedule/plan.h"
@@ -43,11 +43,17 @@ bool space_check(const struct space *space, struct error *err);
 /* The pins of a baseline. Their kernels are those of `pins`. */
 struct pins space_baseline(const struct space *space, enum baseline baseline);
 
-/* The points that the search and its baselines need. The caller frees them. */
-struct profile_point *space_points(const struct space *space, int *count);
-
 /* Thread counts that the search tries, ascending. The caller frees them. */
 int *space_threads(const struct space *space, int *count);
+
+/* Likewise those of them that are worth timing, if they can be. */
+int *space_main_threads(const struct space *space, int *count);
+
+/* The most threads of one rank that can be timed. */
+int space_timed_host_threads(const struct space *space);
+
+/* The norm groups in a batch. */
+int space_groups(const struct space *space);
 
 struct count_range {
     int least, most;

@@ -1,8 +1,8 @@
 /* hpf-run: trains a stored plan on data, or benchmarks it without. */
+#include "base/shell.h"
 #include "cli/command.h"
 #include "cli/run/report.h"
 #include "cli/run/sbatch.h"
-#include "study/results.h"
 #include "study/run/all.h"
 #include "study/run/benchmark.h"
 #include "study/run/merge.h"
@@ -10,24 +10,11 @@
 
 #include <stdlib.h>
 
-static bool open_database(struct runner *runner, bool only_looks, struct error *err)
-{
-    struct session *session = runner->session;
-    runner->db = database_open(session->database, err);
-    if (!runner->db || !file_check_writable(session->database, err))
-        return false;
-    if (!only_looks && results_recover(session->database, &session->progress) > 0) {
-        database_close(runner->db);
-        runner->db = database_open(session->database, err);
-    }
-    return runner->db != NULL;
-}
-
 static bool run_plans(struct runner *runner, const struct run_options *options, struct error *err)
 {
     const struct training *training = &options->request.training;
     int64_t plan_id = 0;
-    if (!open_database(runner, options->request.dry_run || options->sbatch, err) ||
+    if (!runner_open(runner, options->request.dry_run || options->sbatch, err) ||
         !find_plan(runner->db, options->plan, &plan_id, err) ||
         !runner_select(runner, plan_id, err))
         return false;
@@ -76,6 +63,12 @@ static bool run(struct session *session, int argc, char **argv, struct error *er
                             .observer = report_observer(&options.json)};
     bool ok =
         (options.merge.count ? merge(&runner, &options, err) : run_plans(&runner, &options, err));
+    if (*runner.stopped_in) {
+        struct text folder = {0};
+        shell_quote(&folder, runner.stopped_in);
+        error_append(err, "; to go on, run it again with --checkpoint %s --resume", folder.chars);
+        free(folder.chars);
+    }
     runner_free(&runner);
     return ok;
 }

@@ -261,7 +261,7 @@ struct run_observer report_observer(bool *json)
                                  .measured_all = report_all,
                                  .repeated = report_rerun,
                                  .trained = report_training,
-                                 .rehearsed = report_dry_run,
+                                 .checked = report_dry_run,
                                  .context = json};
 }
 

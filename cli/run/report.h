@@ -15,7 +15,7 @@ json_t *report_run_json(const struct measurement *measurement);
 
 /* The observer's functions for runs on data, in train_report.c. */
 void report_training(void *as_json, const struct runner *runner, const struct measurement *done);
-void report_dry_run(void *as_json, const struct measurement *rehearsed, const struct error *misfit);
+void report_dry_run(void *as_json, const struct measurement *checked, const struct error *misfit);
 
 /* Makes the predicted step in a plan's object that of a training on the run's data. */
 void report_add_reading(json_t *object, const struct measurement *measurement);

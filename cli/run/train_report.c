@@ -109,15 +109,15 @@ void report_training(void *as_json, const struct runner *runner, const struct me
         printf("Weights: %s\n", weights_of(runner, run));
 }
 
-void report_dry_run(void *as_json, const struct measurement *rehearsed, const struct error *misfit)
+void report_dry_run(void *as_json, const struct measurement *checked, const struct error *misfit)
 {
-    const struct plan *plan = &rehearsed->plan;
-    const struct run *run = &rehearsed->run;
+    const struct plan *plan = &checked->plan;
+    const struct run *run = &checked->run;
     int64_t left = run->total_steps - run->resumed_at;
     double predicted_s = (double)left * (plan->predicted_step_s + run->reading_s);
     if (*(const bool *)as_json) {
         json_t *object = report_plan_json(plan);
-        report_add_reading(object, rehearsed);
+        report_add_reading(object, checked);
         json_object_set_new(object, "kind", json_string("dry run"));
         json_object_set_new(object, "fits_here", json_boolean(!misfit));
         json_object_set_new(object, "steps", json_integer(run->total_steps));

@@ -14,7 +14,7 @@
 enum { PREFIX_BYTES = 10 };
 #define HEADER_START "{'descr': '<f4', 'fortran_order': False, 'shape': ("
 
-struct sheet {
+struct output_file {
     char *path, *draft;
     FILE *stream;
     struct phrase contents;
@@ -24,30 +24,30 @@ struct sheet {
 struct predict_files {
     const struct feed *feed;
     enum split split;
-    struct sheet *sheets; /* the arrays come first, by port */
-    int sheet_count;
+    struct output_file *outputs; /* the arrays come first, by port */
+    int output_count;
 
     FILE *listing; /* of the samples' files, or NULL */
     int64_t listed;
-    const struct loss_settings *verdict; /* NULL unless the first output is one class a sample */
-    char *name_text, **names;            /* of the classes that were trained */
+    const struct loss_settings *classifier; /* NULL unless the first output is one class a sample */
+    char *name_text, **names;               /* of the classes that were trained */
     int name_count;
 };
 
 /* It frees `path` in the end. */
-static struct sheet *add_sheet(struct predict_files *files, char *path, const char *contents,
-                               struct error *err)
+static struct output_file *add_file(struct predict_files *files, char *path, const char *contents,
+                                    struct error *err)
 {
-    struct sheet *sheet = APPEND(files->sheets, files->sheet_count);
-    sheet->path = path;
-    TEXT_SET(sheet->contents.text, contents);
-    sheet->draft = file_check_writable(path, err) ? file_create_beside(path, "draft", err) : NULL;
-    if (!sheet->draft)
+    struct output_file *output = APPEND(files->outputs, files->output_count);
+    output->path = path;
+    TEXT_SET(output->contents.text, contents);
+    output->draft = file_check_writable(path, err) ? file_create_beside(path, "draft", err) : NULL;
+    if (!output->draft)
         return NULL;
-    sheet->stream = fopen(sheet->draft, "wbe");
-    if (!sheet->stream)
+    output->stream = fopen(output->draft, "wbe");
+    if (!output->stream)
         error_set(err, STATUS_FAILED, "cannot write %s: %s", path, strerror(errno));
-    return sheet->stream ? sheet : NULL;
+    return output->stream ? output : NULL;
 }
 
 /* NumPy's format 1.0: the data starts at a multiple of 64 bytes. */
@@ -86,13 +86,13 @@ static bool add_arrays(struct predict_files *files, const char *path, const stru
         const struct shape *shape = unit_shape(&graph->units[u]);
         char *contents = text_format("%" PRId64 "%s%s floats", samples, shape->rank ? "x" : "",
                                      shape_text(shape).text);
-        struct sheet *sheet =
-            add_sheet(files, predict_files_name(path, graph, port), contents, err);
+        struct output_file *output =
+            add_file(files, predict_files_name(path, graph, port), contents, err);
         free(contents);
-        if (!sheet)
+        if (!output)
             return false;
-        sheet->floats = shape_elements(shape);
-        write_npy_header(sheet->stream, samples, shape);
+        output->floats = shape_elements(shape);
+        write_npy_header(output->stream, samples, shape);
     }
     return true;
 }
@@ -101,24 +101,24 @@ static bool add_names(struct predict_files *files, const char *stem, const struc
                       const char *class_names, struct error *err)
 {
     if (unit_loss(loss)->classifies && shape_pixels(unit_shape(loss)) == 1)
-        files->verdict = unit_loss(loss);
+        files->classifier = unit_loss(loss);
     files->name_text = heap_string(class_names);
     for (char *rest = files->name_text; rest && *rest;)
         *APPEND(files->names, files->name_count) = strsep(&rest, "\n");
     if (files->name_count) {
-        struct sheet *sheet = add_sheet(files, text_format("%s.classes.txt", stem),
-                                        "the classes' names, in order", err);
-        if (!sheet)
+        struct output_file *output = add_file(files, text_format("%s.classes.txt", stem),
+                                              "the classes' names, in order", err);
+        if (!output)
             return false;
-        fputs(class_names, sheet->stream);
+        fputs(class_names, output->stream);
     }
     if (feed_file_name(files->feed, files->split, 0)) {
-        struct sheet *sheet = add_sheet(files, text_format("%s.files.csv", stem),
-                                        "the samples' files, in order", err);
-        if (!sheet)
+        struct output_file *output =
+            add_file(files, text_format("%s.files.csv", stem), "the samples' files, in order", err);
+        if (!output)
             return false;
-        files->listing = sheet->stream;
-        fputs(files->verdict ? "file,class\n" : "file\n", files->listing);
+        files->listing = output->stream;
+        fputs(files->classifier ? "file,class\n" : "file\n", files->listing);
     }
     return true;
 }
@@ -210,8 +210,8 @@ static int class_of(const struct loss_settings *loss, const float *values, size_
 static void list_sample(struct predict_files *files, const float *values, size_t count)
 {
     write_cell(files->listing, feed_file_name(files->feed, files->split, files->listed++));
-    if (files->verdict) {
-        int class = class_of(files->verdict, values, count);
+    if (files->classifier) {
+        int class = class_of(files->classifier, values, count);
         fputc(',', files->listing);
         if (class < files->name_count)
             write_cell(files->listing, files->names[class]);
@@ -224,30 +224,30 @@ static void list_sample(struct predict_files *files, const float *values, size_t
 bool predict_files_write(struct predict_files *files, int port, const float *values, int samples,
                          struct error *err)
 {
-    const struct sheet *sheet = &files->sheets[port];
-    size_t count = (size_t)samples * sheet->floats;
-    for (size_t at = 0; port == 0 && files->listing && at < count; at += sheet->floats)
-        list_sample(files, values + at, sheet->floats);
-    return fwrite(values, sizeof *values, count, sheet->stream) == count ||
-           error_failed(err, "cannot write %s: %s", sheet->path, strerror(errno));
+    const struct output_file *output = &files->outputs[port];
+    size_t count = (size_t)samples * output->floats;
+    for (size_t at = 0; port == 0 && files->listing && at < count; at += output->floats)
+        list_sample(files, values + at, output->floats);
+    return fwrite(values, sizeof *values, count, output->stream) == count ||
+           error_failed(err, "cannot write %s: %s", output->path, strerror(errno));
 }
 
 bool predict_files_publish(struct predict_files *files, struct progress *progress,
                            struct error *err)
 {
-    struct sheet *end = files->sheets + files->sheet_count;
-    for (struct sheet *sheet = files->sheets; sheet < end; sheet++) {
-        bool ok = !ferror(sheet->stream);
-        ok &= fclose(sheet->stream) == 0;
-        sheet->stream = NULL;
+    struct output_file *end = files->outputs + files->output_count;
+    for (struct output_file *output = files->outputs; output < end; output++) {
+        bool ok = !ferror(output->stream);
+        ok &= fclose(output->stream) == 0;
+        output->stream = NULL;
         if (!ok)
             return error_failed(err, "cannot write %s; check the free space and your quota",
-                                sheet->path);
+                                output->path);
     }
-    for (struct sheet *sheet = files->sheets; sheet < end; sheet++) {
-        if (!file_publish(sheet->draft, sheet->path, err))
+    for (struct output_file *output = files->outputs; output < end; output++) {
+        if (!file_publish(output->draft, output->path, err))
             return false;
-        progress_note(progress, "Wrote %s: %s", sheet->path, sheet->contents.text);
+        progress_note(progress, "Wrote %s: %s", output->path, output->contents.text);
     }
     return true;
 }
@@ -256,15 +256,16 @@ void predict_files_close(struct predict_files *files)
 {
     if (!files)
         return;
-    for (struct sheet *sheet = files->sheets; sheet < files->sheets + files->sheet_count; sheet++) {
-        if (sheet->stream)
-            fclose(sheet->stream);
-        if (sheet->draft)
-            unlink(sheet->draft);
-        free(sheet->draft);
-        free(sheet->path);
+    for (struct output_file *output = files->outputs; output < files->outputs + files->output_count;
+         output++) {
+        if (output->stream)
+            fclose(output->stream);
+        if (output->draft)
+            unlink(output->draft);
+        free(output->draft);
+        free(output->path);
     }
-    free(files->sheets);
+    free(files->outputs);
     free(files->names);
     free(files->name_text);
     free(files);

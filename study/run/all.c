@@ -1,7 +1,8 @@
 #include "study/run/all.h"
 
 #include "base/numbers.h"
-#include "study/run/benchmark.h"
+#include "study/run/fit.h"
+#include "study/run/measure.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -91,7 +92,7 @@ static bool can_measure(const struct runner *runner, const struct listed_plan *l
                                  " has more threads than cores, so its time would mean nothing",
                                  plan->id);
     bool is_only_baseline = !listed->place && !listed->is_default;
-    return runner_check_fit(runner, plan, reason) &&
+    return fit_check(runner, plan, reason) &&
            (!is_only_baseline || benchmark_check_budget(runner, plan, reason));
 }
 
@@ -189,9 +190,7 @@ static bool compare(const struct runner *runner, struct error *err)
     struct database *db = runner_begin(runner, err);
     if (db)
         store_missing_comparisons(db);
-    bool ok = db && database_commit(db, err);
-    database_close(db);
-    return ok;
+    return database_finish(db, err);
 }
 
 static void load_median(const struct campaign *campaign, struct database *db, int64_t plan_id,

@@ -2,7 +2,7 @@
 
 #include "base/numbers.h"
 #include "study/run/all.h"
-#include "study/run/benchmark.h"
+#include "study/run/measure.h"
 #include "study/run/train.h"
 
 #include <math.h>
@@ -82,8 +82,7 @@ bool estimate_training(struct runner *runner, int64_t plan_id, struct estimate *
 {
     struct plan plan;
     struct run run = {0};
-    bool ok =
-        runner_load(runner, plan_id, &plan, err) && run_train_rehearse(runner, &plan, &run, err);
+    bool ok = runner_load(runner, plan_id, &plan, err) && run_train_check(runner, &plan, &run, err);
     if (ok)
         add_plan(estimate, &plan,
                  (double)(run.total_steps - run.resumed_at) *

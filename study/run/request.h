@@ -60,7 +60,6 @@ struct run_observer {
     void (*repeated)(void *context, const struct measurement *now, const struct run *before);
     void (*trained)(void *context, const struct runner *runner, const struct measurement *done);
     /* `misfit` is why the plan cannot run on this host, or NULL. */
-    void (*rehearsed)(void *context, const struct measurement *rehearsed,
-                      const struct error *misfit);
+    void (*checked)(void *context, const struct measurement *checked, const struct error *misfit);
     void *context;
 };

@@ -16,8 +16,13 @@ struct runner {
     struct profile profile; /* only once a benchmark has needed it */
     struct survey here;
     char tuned_with[PATH_MAX]; /* a host file, which outlasts the search that named it */
+    char stopped_in[PATH_MAX]; /* the checkpoints of a training that was stopped, or empty */
     bool has_run, warned_of_machine;
 };
+
+/* Opens the session's database. Unless it `only_looks`, it first records what dead commands left.
+ */
+bool runner_open(struct runner *runner, bool only_looks, struct error *err);
 
 /* Makes the plan's search and graph the runner's. */
 bool runner_select(struct runner *runner, int64_t plan_id, struct error *err);
@@ -27,9 +32,6 @@ bool runner_load(struct runner *runner, int64_t plan_id, struct plan *plan, stru
 
 /* Finds the hosts: those given, else those of the job, else those that the search had. */
 bool runner_survey(struct runner *runner, struct error *err);
-
-/* Fails, with the fix, unless the plan can run on these hosts. The message begins "plan ID ". */
-bool runner_check_fit(const struct runner *runner, const struct plan *plan, struct error *err);
 
 /* Runs the plan once. If that works, the result waits in its own file for runner_record. A run that
  * fails or is stopped is recorded here, unless it only checks or its input was refused. Free `run`

@@ -1,9 +1,9 @@
 #include "study/run/train.h"
 
 #include "base/file.h"
-#include "base/shell.h"
 #include "schedule/verify.h"
 #include "study/model_files.h"
+#include "study/run/fit.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -37,8 +37,8 @@ static struct training complete(const struct runner *runner)
     return training;
 }
 
-bool run_train_rehearse(struct runner *runner, const struct plan *plan, struct run *run,
-                        struct error *err)
+bool run_train_check(struct runner *runner, const struct plan *plan, struct run *run,
+                     struct error *err)
 {
     struct training training = complete(runner);
     if (!plan_verify(&runner->graph, &runner->search.recipe, plan, err) ||
@@ -57,15 +57,15 @@ bool run_train_rehearse(struct runner *runner, const struct plan *plan, struct r
 }
 
 /* That the plan does not fit this host is worth saying, but is no failure on a login node. */
-static bool dry_run(struct runner *runner, struct measurement *rehearsed, struct error *err)
+static bool dry_run(struct runner *runner, struct measurement *checked, struct error *err)
 {
     runner->session->hostfile = NULL;
-    if (!run_train_rehearse(runner, &rehearsed->plan, &rehearsed->run, err) ||
+    if (!run_train_check(runner, &checked->plan, &checked->run, err) ||
         !session_survey(runner->session, &runner->here, err))
         return false;
     struct error misfit;
-    bool fits = runner_check_fit(runner, &rehearsed->plan, &misfit);
-    runner->observer.rehearsed(runner->observer.context, rehearsed, fits ? NULL : &misfit);
+    bool fits = fit_check(runner, &checked->plan, &misfit);
+    runner->observer.checked(runner->observer.context, checked, fits ? NULL : &misfit);
     return true;
 }
 
@@ -74,7 +74,7 @@ static bool execute(struct runner *runner, struct measurement *done, struct erro
     struct training training = complete(runner);
     const struct run *run = &done->run;
     enum job_task task = run_request_trains(runner->request) ? TASK_TRAIN : TASK_INFER;
-    if (!check_against_model(runner, &training, err) || !runner_check_fit(runner, &done->plan, err))
+    if (!check_against_model(runner, &training, err) || !fit_check(runner, &done->plan, err))
         return false;
     if (runner_execute(runner, &done->plan, task, &training, &done->run, err)) {
         bool recorded = runner_record(runner, &done->run, err);
@@ -84,13 +84,8 @@ static bool execute(struct runner *runner, struct measurement *done, struct erro
     if (run->status != RUN_STOPPED || !run->started)
         return false;
     runner->observer.trained(runner->observer.context, runner, done);
-    struct text folder = {0};
-    shell_quote(&folder, run->checkpoint);
-    error_set(err, STATUS_STOPPED,
-              "stopped after step %" PRId64
-              "; to go on, run it again with --checkpoint %s --resume",
-              run->steps, folder.chars);
-    free(folder.chars);
+    TEXT_SET(runner->stopped_in, run->checkpoint);
+    error_set(err, STATUS_STOPPED, "stopped after step %" PRId64, run->steps);
     return false;
 }
 

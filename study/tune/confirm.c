@@ -4,7 +4,8 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "launch/signals.h"
-#include "study/run/benchmark.h"
+#include "study/run/fit.h"
+#include "study/run/measure.h"
 #include "study/tune/tuning.h"
 
 #include <stdlib.h>
@@ -100,7 +101,7 @@ static bool take_turn(struct runner *runner, const struct plan *plans,
         struct finalist *finalist = &confirmation->finalists[i];
         const struct plan *plan = &plans[finalist->index];
         struct run run = {0};
-        ok = runner_check_fit(runner, plan, err) &&
+        ok = fit_check(runner, plan, err) &&
              benchmark_measure(runner, plan, steps_of(plan), &run, err) &&
              (run_is_timed(&run) || error_failed(err, "their threads had to share cores"));
         if (ok)
@@ -186,8 +187,7 @@ static bool promote(struct tuning *tuning, int index, struct error *err)
     store_default_plan(db, &winner);
     int count = 0;
     struct answer *answers = load_answers(db, tuning->search.study_id, &count);
-    bool ok = database_commit(db, err);
-    database_close(db);
+    bool ok = database_finish(db, err);
     free(ok ? tuning->answers : answers);
     if (!ok)
         return false;

@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "base/process.h"
 #include "db/store.h"
+#include "planner/points.h"
 #include "profiler/profiler.h"
 #include "profiler/sample.h"
 #include "study/job_costs.h"
@@ -79,7 +80,7 @@ static bool lies_between_timed(const struct tuning *tuning, struct profile_point
 static void list_missing(const struct tuning *tuning, struct job *job)
 {
     int count = 0;
-    struct profile_point *points = space_points(&tuning->space, &count);
+    struct profile_point *points = points_needed(&tuning->space, &count);
     for (int i = 0; i < count && job->profile.point_count < JOB_MAX_POINTS; i++) {
         points[i].first_kind = profile_first_untimed(&tuning->profile, tuning->graph,
                                                      &tuning->search.recipe.optimizer, points[i]);
@@ -119,8 +120,7 @@ static void keep_finished_costs(struct tuning *tuning, const struct job *job, st
     struct database *db = database_begin(path, &failure);
     if (db)
         store_profile(db, tuning->graph, &tuning->profile);
-    bool kept = db && database_commit(db, &failure);
-    database_close(db);
+    bool kept = database_finish(db, &failure);
     struct error stop = *err;
     if (kept)
         error_set(err, STATUS_STOPPED,
@@ -142,9 +142,8 @@ static bool measure(struct tuning *tuning, struct job *job, struct error *err)
         job->profile.model_id = store_model(db, tuning->graph);
         store_profile(db, tuning->graph, &given);
     }
-    bool ok = db && database_commit(db, err);
-    database_close(db);
-    ok = ok && session_run(tuning->session, job, err) && take_costs(tuning, job, err);
+    bool ok = database_finish(db, err) && session_run(tuning->session, job, err) &&
+              take_costs(tuning, job, err);
     if (!ok && job->done && err->status == STATUS_STOPPED)
         keep_finished_costs(tuning, job, err);
     tuning->has_new_costs = ok;
@@ -266,7 +265,7 @@ static int choose_haste(const struct tuning *tuning)
         flops / core_flops / tuning->search.cores + least_step_s / tuning->search.recipe.batch;
     double training_s = sample_s * (double)goal->samples * goal->epochs;
     int points = 0;
-    free(space_points(&tuning->space, &points));
+    free(points_needed(&tuning->space, &points));
     int haste = 0;
     while (haste < PROFILE_MOST_HASTE &&
            points * point_s * profiler_effort(haste, points) > training_s / 10)

@@ -134,9 +134,7 @@ static bool store(struct tuning *tuning, struct error *err)
     store_search(db, tuning->graph, search, &tuning->result);
     store_goal(db, search->study_id, &tuning->request->goal);
     tuning->answers = load_answers(db, search->study_id, &tuning->answer_count);
-    bool ok = database_commit(db, err);
-    database_close(db);
-    return ok;
+    return database_finish(db, err);
 }
 
 bool tune_find_plans(struct tuning *tuning, struct error *err)

@@ -9,9 +9,7 @@ static bool keep_costs(const struct tuning *tuning, struct error *err)
     struct database *db = database_begin(tuning->session->database, err);
     if (db)
         store_profile(db, tuning->graph, &tuning->profile);
-    bool ok = db && database_commit(db, err);
-    database_close(db);
-    return ok;
+    return database_finish(db, err);
 }
 
 bool tune_measure_split(struct tuning *tuning, struct error *err)

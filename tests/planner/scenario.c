@@ -3,6 +3,7 @@
 #include "base/numbers.h"
 #include "graph/ops/conv.h"
 #include "graph/ops/end.h"
+#include "planner/points.h"
 
 #include <stdlib.h>
 
@@ -83,7 +84,7 @@ bool scenario_plan(struct scenario *scenario, struct error *err)
     if (!space_check(&scenario->space, err))
         return false;
     int count = 0;
-    struct profile_point *points = space_points(&scenario->space, &count);
+    struct profile_point *points = points_needed(&scenario->space, &count);
     for (int i = 0; i < count; i++) {
         bool known = profile_covers(&scenario->profile, &scenario->graph,
                                     &scenario->search.recipe.optimizer, points[i]);
