@@ -50,7 +50,7 @@ static int tear_down(void **state)
 }
 
 /* Give it a graph, which it then owns, and whatever else is to differ from the defaults. */
-struct trial {
+struct model_trial {
     struct graph graph;
     const struct data_options *data;
     int threads;
@@ -62,7 +62,7 @@ struct trial {
     struct trainer *trainer;
 };
 
-static void trial_open(struct trial *trial)
+static void trial_open(struct model_trial *trial)
 {
     struct execution *execution = &trial->execution;
     if (!execution->recipe)
@@ -82,7 +82,7 @@ static void trial_open(struct trial *trial)
     trainer_initialize_weights(trial->trainer);
 }
 
-static void trial_close(struct trial *trial)
+static void trial_close(struct model_trial *trial)
 {
     trainer_close(trial->trainer);
     feed_close(trial->feed);
@@ -130,7 +130,7 @@ static void add_weights(const struct trainer *trainer, struct series *values)
 
 static struct series train_with(const char *rewrites, int units)
 {
-    struct trial trial = {.graph = fusable_graph()};
+    struct model_trial trial = {.graph = fusable_graph()};
     graph_rewrite(&trial.graph, rewrites);
     graph_finish(&trial.graph, 0);
     assert_int_equal(trial.graph.unit_count, units);
@@ -181,7 +181,7 @@ static void scoring_takes_none_of_trainings_memory(void **state)
     struct score scores[2];
     struct memory memories[2];
     for (int i = 0; i < 2; i++) {
-        struct trial trial = {.graph = deep_graph(), .execution.forward_only = i};
+        struct model_trial trial = {.graph = deep_graph(), .execution.forward_only = i};
         trial_open(&trial);
         struct error err;
         assert_ok(trainer_evaluate(trial.trainer, SPLIT_TEST, &scores[i], &err), &err);
@@ -224,10 +224,10 @@ static struct series train_on_threads(const struct data_options *wide, int threa
 {
     struct recipe clipped = recipe;
     clipped.optimizer.global_clip_norm = 0.01;
-    struct trial trial = {.graph = wide_graph(),
-                          .data = wide,
-                          .threads = threads,
-                          .execution = {.recipe = &clipped, .metrics = "mae"}};
+    struct model_trial trial = {.graph = wide_graph(),
+                                .data = wide,
+                                .threads = threads,
+                                .execution = {.recipe = &clipped, .metrics = "mae"}};
     trial_open(&trial);
     take_steps(trial.trainer, 2);
     struct error err;
@@ -272,7 +272,7 @@ static void each_predicted_sample_draws_its_own_numbers(void **state)
     int drawn = graph_random(&model, "random_uniform", &(struct random_settings){.shape = {1}});
     graph_loss(&model, graph_merge(&model, "add", t, drawn), NO_TENSOR, &squares);
     graph_finish(&model, 0);
-    struct trial trial = {.graph = model};
+    struct model_trial trial = {.graph = model};
     trial_open(&trial);
     struct error err;
     struct series outputs = {0};
