@@ -79,10 +79,9 @@ static const struct column plan_columns[] = {
 static const struct table plans = TABLE("plan", "strategy, recompute", plan_columns);
 
 static const struct column chunk_columns[] = {
-    COLUMN(struct plan_chunk, first_unit),
-    COLUMN(struct plan_chunk, unit_count),
-    COLUMN(struct plan_chunk, segments),
-    COLUMN(struct plan_chunk, rounds),
+    COLUMN(struct plan_chunk, first_unit), COLUMN(struct plan_chunk, unit_count),
+    COLUMN(struct plan_chunk, segments),   COLUMN(struct plan_chunk, rounds),
+    COLUMN(struct plan_chunk, narrows),
 };
 static const struct table chunks = TABLE("plan_chunk", "plan_id, chunk, partition", chunk_columns);
 

@@ -8,10 +8,11 @@
 #include <string.h>
 
 static const struct column profile_columns[] = {
-    COLUMN(struct profile, id),          VERSION_COLUMNS(struct profile),
-    COLUMN(struct profile, probe_s),     COLUMN(struct profile, round_spread),
-    COLUMN(struct profile, rank_spread), COLUMN(struct profile, process_bytes),
-    COLUMN(struct profile, spoiled_at),  COLUMN(struct profile, haste),
+    COLUMN(struct profile, id),           VERSION_COLUMNS(struct profile),
+    COLUMN(struct profile, probe_s),      COLUMN(struct profile, round_spread),
+    COLUMN(struct profile, rank_spread),  COLUMN(struct profile, process_bytes),
+    COLUMN(struct profile, spoiled_at),   COLUMN(struct profile, haste),
+    COLUMN(struct profile, conversion_s),
 };
 static const struct table profiles = TABLE("profile", "machine_id", profile_columns);
 
@@ -49,9 +50,10 @@ void store_profile(struct database *db, const struct graph *graph, const struct 
     }
     sql_run(db,
             "UPDATE profile SET probe_s = ?, round_spread = ?, rank_spread = ?, process_bytes = ?, "
-            "spoiled_at = ? WHERE id = ?",
-            "rrrlll", profile->probe_s, profile->round_spread, profile->rank_spread,
-            (int64_t)profile->process_bytes, profile->spoiled_at, profile->id);
+            "spoiled_at = ?, conversion_s = ? WHERE id = ?",
+            "rrrllrl", profile->probe_s, profile->round_spread, profile->rank_spread,
+            (int64_t)profile->process_bytes, profile->spoiled_at, profile->conversion_s,
+            profile->id);
     machine_insert_links(db, machine_id, profile->links, profile->link_count);
     for (int i = 0; i < profile->allreduce_count; i++)
         rows_insert(db, &allreduces, &profile->allreduces[i], "l", profile->id);

@@ -101,7 +101,7 @@ CREATE TABLE profile (
     simd TEXT NOT NULL,
     probe_s REAL NOT NULL, round_spread REAL NOT NULL, rank_spread REAL NOT NULL,
     process_bytes INTEGER NOT NULL, spoiled_at INTEGER NOT NULL DEFAULT 0,
-    haste INTEGER NOT NULL DEFAULT 0
+    haste INTEGER NOT NULL DEFAULT 0, conversion_s REAL NOT NULL DEFAULT 0
 );
 
 CREATE TABLE allreduce_cost (
@@ -183,7 +183,7 @@ CREATE TABLE baseline (
 CREATE TABLE plan_chunk (
     plan_id INTEGER NOT NULL REFERENCES plan, chunk INTEGER NOT NULL, partition INTEGER NOT NULL,
     first_unit INTEGER NOT NULL, unit_count INTEGER NOT NULL, segments INTEGER NOT NULL,
-    rounds INTEGER NOT NULL DEFAULT 0,
+    rounds INTEGER NOT NULL DEFAULT 0, narrows INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (plan_id, chunk)
 ) WITHOUT ROWID;
 
@@ -270,7 +270,7 @@ CREATE VIEW plan_units AS
 SELECT plan_id, unit.position AS unit, layer.name AS layer, op, unit.shape, chunk, partition,
        segments > 0 AS recomputed, forward AS forward_kernel,
        input_gradient AS input_gradient_kernel, weight_gradient AS weight_gradient_kernel,
-       rounds AS sends_bf16
+       rounds AS sends_bf16, narrows AS keeps_bf16
 FROM plan_chunk
 JOIN plan ON plan.id = plan_id
 JOIN unit ON unit.model_id = graph_id

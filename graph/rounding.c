@@ -25,7 +25,7 @@ static bool passes_on(const struct unit *unit)
         "broadcast permute slice concatenate split repeat_channels pad crop resize "
         "dropout alpha_dropout gaussian_dropout gaussian_noise batch_norm "
         "sequence_batch_norm normalize group_norm layer_norm max_pool average_pool "
-        "adaptive_max_pool adaptive_average_pool",
+        "adaptive_max_pool adaptive_average_pool slab_take slab_halo slab_gather slab_sum",
         unit->op->name);
 }
 

@@ -66,8 +66,9 @@ static void apply_savings(const struct plan_draft *draft, const int *chosen, str
      * while one is repeated. */
     for (int c = 0; c < draft->chunks; c++) {
         double best = sqrt(plan->chunks[c].unit_count / (2 * draft->in_flight[c]));
-        plan->chunks[c].segments =
-            savings[chosen[plan->schedule.partition_of[c]]].recomputes ? (int)ceil(best) : 0;
+        struct saving saving = savings[chosen[plan->schedule.partition_of[c]]];
+        plan->chunks[c].segments = saving.recomputes ? (int)ceil(best) : 0;
+        plan->chunks[c].narrows = saving.narrows;
     }
 }
 
@@ -77,7 +78,7 @@ static bool save_more(const struct plan_draft *draft, const struct plan *plan, i
     bool changed = false;
     for (int anyone = 0; anyone < 2 && !changed; anyone++)
         for (int p = 0; p < plan->layout.partitions; p++) {
-            int next = saving_next(draft->builder->pins, chosen[p]);
+            int next = saving_next(draft, chosen[p]);
             if (next >= 0 &&
                 (anyone || (double)breakdown_bytes(&plan->breakdowns[p]) > rank_limit(draft))) {
                 chosen[p] = next;
@@ -120,7 +121,7 @@ static bool try_cuts(const struct plan_draft *draft, const int *positions, struc
 
     int *chosen = NEW(int, layout->partitions);
     for (int p = 0; p < layout->partitions; p++)
-        chosen[p] = saving_next(builder->pins, -1);
+        chosen[p] = saving_next(draft, -1);
     int attempts = 0;
     bool sized = false;
     do {
@@ -143,8 +144,7 @@ static void try_within_memory(const struct plan_draft *draft, int *positions, st
     double room = (rank_limit(draft) - (double)plan->breakdowns[0].process_bytes) *
                   draft->layout->partitions / draft->chunks;
     int last = 0;
-    for (int saving = saving_next(builder->pins, -1); saving >= 0;
-         saving = saving_next(builder->pins, saving)) {
+    for (int saving = saving_next(draft, -1); saving >= 0; saving = saving_next(draft, saving)) {
         for (int i = 0; i < COUNT_OF(margins) && builder->effort < builder->most_effort; i++)
             if (draft_find_cuts(draft, saving, BALANCE_TIME, margins[i] * room, positions))
                 try_cuts(draft, positions, plan);
@@ -154,15 +154,29 @@ static void try_within_memory(const struct plan_draft *draft, int *positions, st
         try_cuts(draft, positions, plan);
 }
 
+/* Returns as try_cuts does. */
+static bool try_draft(const struct plan_draft *draft, struct plan *best)
+{
+    int *positions = NEW(int, draft->chunks + 1);
+    draft_find_cuts(draft, saving_next(draft, -1), BALANCE_TIME, INFINITY, positions);
+    bool at_once = try_cuts(draft, positions, best);
+    if (!at_once && draft->chunks > 1 && !draft->builder->pins->cut_count)
+        try_within_memory(draft, positions, best);
+    free(positions);
+    return at_once;
+}
+
+/* Where memory binds, the plan that keeps tensors in bfloat16 competes with the one that does not.
+ */
 static struct plan build(struct candidate_builder *builder, const struct layout *layout)
 {
     struct plan plan = {0};
     struct plan_draft draft = draft_start(builder, layout);
-    int *positions = NEW(int, draft.chunks + 1);
-    draft_find_cuts(&draft, saving_next(builder->pins, -1), BALANCE_TIME, INFINITY, positions);
-    if (!try_cuts(&draft, positions, &plan) && draft.chunks > 1 && !builder->pins->cut_count)
-        try_within_memory(&draft, positions, &plan);
-    free(positions);
+    if (!try_draft(&draft, &plan) && builder->pins->recompute != RECOMPUTE_ALL &&
+        builder->narrow_floats[builder->predictor->graph->unit_count] > 0) {
+        draft.narrows = true;
+        try_draft(&draft, &plan);
+    }
     draft_free(&draft);
     return plan;
 }

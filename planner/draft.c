@@ -3,13 +3,18 @@
 #include "planner/cuts.h"
 #include "schedule/chunk.h"
 #include "schedule/generator.h"
+#include "schedule/narrowing.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-const struct saving savings[SAVING_COUNT] = {
-    {0}, {.lean = true}, {.recomputes = true}, {.lean = true, .recomputes = true}};
+const struct saving savings[SAVING_COUNT] = {{0},
+                                             {.lean = true},
+                                             {.narrows = true},
+                                             {.lean = true, .narrows = true},
+                                             {.recomputes = true},
+                                             {.lean = true, .recomputes = true}};
 
 static void count_tensor(struct candidate_builder *builder, const struct tensor *tensor)
 {
@@ -37,12 +42,18 @@ struct candidate_builder builder_create(const struct predictor *predictor, const
                                         .too_slow_s = INFINITY,
                                         .crossing_floats = NEW(double, graph->unit_count + 1),
                                         .roundable_floats = NEW(double, graph->unit_count + 1),
-                                        .kept_floats = NEW(double, graph->unit_count + 1)};
+                                        .kept_floats = NEW(double, graph->unit_count + 1),
+                                        .narrow_floats = NEW(double, graph->unit_count + 1)};
     for (int u = 0; u < graph->unit_count; u++) {
         const struct unit *unit = &graph->units[u];
         builder.kept_floats[u + 1] = builder.kept_floats[u];
-        for (int i = 0; i < unit->output_count; i++)
+        builder.narrow_floats[u + 1] = builder.narrow_floats[u];
+        for (int i = 0; i < unit->output_count; i++) {
             count_tensor(&builder, &unit->outputs[i]);
+            if (unit->outputs[i].may_round &&
+                storage_is_narrow(narrowing_storage(graph, unit->first_output + i)))
+                builder.narrow_floats[u + 1] += (double)shape_elements(&unit->outputs[i].shape);
+        }
     }
     for (int j = 1; j <= graph->unit_count; j++) {
         builder.crossing_floats[j] += builder.crossing_floats[j - 1];
@@ -56,6 +67,7 @@ void builder_free(struct candidate_builder *builder)
     free(builder->crossing_floats);
     free(builder->roundable_floats);
     free(builder->kept_floats);
+    free(builder->narrow_floats);
 }
 
 struct rounded_message builder_message_at(const struct candidate_builder *builder, int position,
@@ -67,15 +79,19 @@ struct rounded_message builder_message_at(const struct candidate_builder *builde
                                     .threads = usage->threads};
 }
 
-static bool allows(const struct pins *pins, int saving)
+static bool allows(const struct plan_draft *draft, struct saving saving)
 {
-    return pins->recompute != (savings[saving].recomputes ? RECOMPUTE_NONE : RECOMPUTE_ALL);
+    enum recompute pin = draft->builder->pins->recompute;
+    if (saving.recomputes)
+        return pin != RECOMPUTE_NONE;
+    bool saves = saving.lean || saving.narrows;
+    return pin != RECOMPUTE_ALL && (!saves || saving.narrows == draft->narrows);
 }
 
-int saving_next(const struct pins *pins, int saving)
+int saving_next(const struct plan_draft *draft, int saving)
 {
     while (++saving < SAVING_COUNT)
-        if (allows(pins, saving))
+        if (allows(draft, savings[saving]))
             return saving;
     return -1;
 }
@@ -168,8 +184,11 @@ static struct running_sums sum_units(const struct plan_draft *draft, struct savi
         saving.recomputes ? fmin(4 / sqrt((double)graph->unit_count / draft->chunks), 1) : 1;
     for (int u = 0; u < graph->unit_count; u++) {
         const struct rates *own = &rates[graph->units[u].kind];
+        const double *narrow = &draft->builder->narrow_floats[u];
+        double converted = saving.narrows * 2 * (narrow[1] - narrow[0]) * draft->usage.samples;
         double micro_s = own->pass_s[PASS_FORWARD] * (1 + saving.recomputes) +
-                         own->pass_s[PASS_BACKWARD] + own->pass_s[PASS_WEIGHT];
+                         own->pass_s[PASS_BACKWARD] + own->pass_s[PASS_WEIGHT] +
+                         predict_conversion_s(predictor, &draft->usage, converted);
         double update_s = own->update_s - own->move_s * costs_shard_saving(optimizer, sharers);
         sums.work_s[u + 1] =
             sums.work_s[u] + draft->usage.micro_batches * micro_s + own->collect_s + update_s;
@@ -177,8 +196,8 @@ static struct running_sums sum_units(const struct plan_draft *draft, struct savi
                         copies * (double)graph_unit_gradient_floats(graph, u);
         sums.lasting[u + 1] =
             sums.lasting[u] + (double)own->needs.cache_bytes + floats * sizeof(float);
-        sums.kept[u + 1] =
-            share * draft->builder->kept_floats[u + 1] * draft->usage.samples * sizeof(float);
+        double kept = draft->builder->kept_floats[u + 1] - saving.narrows * narrow[1] / 2;
+        sums.kept[u + 1] = share * kept * draft->usage.samples * sizeof(float);
     }
     free(rates);
     return sums;

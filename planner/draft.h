@@ -12,6 +12,7 @@ struct candidate_builder {
     double *crossing_floats;  /* of one sample, at each position between units */
     double *roundable_floats; /* of those, in tensors that may be rounded */
     double *kept_floats;      /* running sums of what the backward pass needs of one sample */
+    double *narrow_floats;    /* and of the part that may wait in bfloat16 */
     /* The work done so far, in units and actions handled. Budgets count it in place of seconds, so
      * that a search gives the same answer on a busy machine. */
     double effort;
@@ -27,13 +28,10 @@ struct rounded_message builder_message_at(const struct candidate_builder *builde
                                           const struct usage *usage);
 
 /* Ways for a partition to save memory, from the one that usually costs the least time. */
-enum { SAVING_COUNT = 4 };
+enum { SAVING_COUNT = 6 };
 extern const struct saving {
-    bool lean, recomputes;
+    bool lean, narrows, recomputes;
 } savings[SAVING_COUNT];
-
-/* The next way after `saving` that the pins allow, or -1. The first follows -1. */
-int saving_next(const struct pins *pins, int saving);
 
 /* The work on one layout. */
 struct plan_draft {
@@ -44,7 +42,11 @@ struct plan_draft {
     int chunks;
     double *in_flight; /* for each chunk */
     double *boundary_s, *wire_s;
+    bool narrows; /* whether memory is saved by bfloat16 before anything else, or never */
 };
+
+/* The next way after `saving` that the draft and the pins allow, or -1. The first follows -1. */
+int saving_next(const struct plan_draft *draft, int saving);
 
 struct plan_draft draft_start(struct candidate_builder *builder, const struct layout *layout);
 void draft_free(struct plan_draft *draft);

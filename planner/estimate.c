@@ -1,6 +1,7 @@
 #include "planner/estimate.h"
 
 #include "base/numbers.h"
+#include "schedule/narrowing.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -71,6 +72,21 @@ static void time_update(struct plan_estimate *estimate, int partition, const str
     timings->finish_s[partition] += slowdown * (rates->update_s - rates->move_s);
 }
 
+static void time_conversions(struct plan_estimate *estimate, int c, double slowdown)
+{
+    struct timings *timings = &estimate->timings;
+    for (enum pass pass = 0; pass < PASS_COUNT; pass++) {
+        double floats = (double)narrowing_floats(estimate->predictor->graph,
+                                                 &estimate->tables->programs[c], pass);
+        for (int k = 0; k < estimate->class_count; k++) {
+            const struct usage *usage = &estimate->usages[k];
+            timings->pass_s[k * timings->chunks + c][pass] +=
+                slowdown *
+                predict_conversion_s(estimate->predictor, usage, floats * usage->samples);
+        }
+    }
+}
+
 static void time_chunk(struct plan_estimate *estimate, int c, double slowdown)
 {
     const struct plan_chunk *chunk = &estimate->plan->chunks[c];
@@ -94,6 +110,8 @@ static void time_chunk(struct plan_estimate *estimate, int c, double slowdown)
         double *pass_s = timings->pass_s[k * timings->chunks + c];
         pass_s[PASS_BACKWARD] += pass_s[PASS_FORWARD];
     }
+    if (chunk->narrows)
+        time_conversions(estimate, c, slowdown);
 }
 
 static void time_channel(struct plan_estimate *estimate, int c)

@@ -70,6 +70,18 @@ struct collective_cost predict_sum(const struct predictor *predictor, const stru
     return collective_price(links, algorithm, &placement, bytes);
 }
 
+/* On a described node it is no faster than a core's share of memory carries the two bytes. */
+double predict_conversion_s(const struct predictor *predictor, const struct usage *usage,
+                            double values)
+{
+    const struct machine *machine = &predictor->search->machine;
+    double each_s = predictor->profile->conversion_s / machine->speed;
+    if (machine->socket_bytes_per_s > 0)
+        each_s = fmax(each_s, 2.0 * MIN(usage->busy_cores, machine->cores_per_socket) /
+                                  machine->socket_bytes_per_s);
+    return values * each_s / usage->threads;
+}
+
 /* A step waits for its slowest core, and for its slowest host, which stays the slowest. Cores may
  * also be shared. A calibration has seen all that grows with the hosts. */
 double predict_slowdown(const struct predictor *predictor, const struct layout *layout)

@@ -28,6 +28,10 @@ struct usage predict_usage(const struct predictor *predictor, const struct layou
 /* The factor by which a layout's computation exceeds its profiled time. */
 double predict_slowdown(const struct predictor *predictor, const struct layout *layout);
 
+/* A rank's time to convert so many values to or from bfloat16. */
+double predict_conversion_s(const struct predictor *predictor, const struct usage *usage,
+                            double values);
+
 /* Generates the plan's action lists anew, chooses its collectives' algorithms, simulates them, and
  * sets its predicted times. */
 void predict_time(const struct predictor *predictor, struct plan *plan);

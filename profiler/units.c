@@ -8,6 +8,7 @@
 #include "kernels/engine/probe.h"
 #include "kernels/threads.h"
 #include "profiler/contest.h"
+#include "profiler/conversion.h"
 #include "profiler/noise.h"
 #include "profiler/profiler.h"
 #include "profiler/slice.h"
@@ -263,6 +264,10 @@ static bool time_team(struct timer *timer, int first, int end, struct error *err
     timer->probe = probe_create(threads, err);
     timer->contest = contest_create(profiling->graph, profiling->recipe);
     bool ok = comm_agree(timer->team, timer->probe != NULL, err);
+    if (ok && profiling->graph->precision == PRECISION_BF16 &&
+        threads == profiling->points->threads)
+        ok = profiler_time_conversion(timer->team, threads, timer->cache_bytes,
+                                      &timer->profile->conversion_s, err);
     for (int i = first; ok && i < end; i++) {
         progress_update(profiling->progress, "timing layers, %d/%d: %s, %s", i + 1,
                         profiling->point_count, text_count(threads, "thread", "threads").text,

@@ -17,6 +17,7 @@ struct chunk_spec {
     /* Recomputation: the forward pass keeps only what crosses between this many segments, and the
      * backward pass repeats each segment first. Zero keeps everything. */
     int segments;
+    bool narrows; /* as in narrowing.h. Not with segments, which must start from exact values */
     const struct kernel_needs *needs;      /* for each kind; NULL leaves the buffers unplaced */
     const struct collectives *collectives; /* NULL for only the instructions that compute */
 };

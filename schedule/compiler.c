@@ -1,6 +1,8 @@
 #include "schedule/compiler.h"
 
+#include "base/arena.h"
 #include "graph/ops/norm_stages.h"
+#include "schedule/narrowing.h"
 
 int compiler_add_buffer(const struct compiler *compiler, enum region region, size_t bytes)
 {
@@ -61,6 +63,73 @@ static void add_operand(const struct compiler *compiler, int value, int gradient
         .value = use(compiler, value), .gradient = use(compiler, gradient), .adds = adds};
 }
 
+static void add_conversion(const struct compiler *compiler, enum instruction_type type, int t)
+{
+    const struct tensor_buffers *own = &compiler->tensors[t];
+    bool narrows = type == INSTRUCTION_NARROW;
+    struct instruction *instruction =
+        compiler_add(compiler, type, compiler->spec->graph->tensors[t]->unit,
+                     narrows ? PASS_FORWARD : PASS_BACKWARD);
+    instruction->tensor = t;
+    instruction->saved = use(compiler, own->centres);
+    add_operand(compiler, narrows ? own->narrow : own->value, 0, false);
+    add_operand(compiler, narrows ? own->value : own->narrow, 0, false);
+}
+
+/* Once its last reader has run. One that arrives or leaves in a message stays whole, since the
+ * message's buffer lasts anyway. Both new buffers have room for a vector more. */
+static void narrow(const struct compiler *compiler, int t)
+{
+    const struct graph *graph = compiler->spec->graph;
+    const struct tensor *tensor = graph->tensors[t];
+    struct tensor_buffers *own = &compiler->tensors[t];
+    bool is_done = own->is_written && own->value;
+    for (int r = 0; r < tensor->reader_count; r++)
+        is_done &= compiler->tensors[graph->units[tensor->readers[r]].first_output].is_written;
+    enum storage storage = is_done ? narrowing_storage(graph, t) : STORAGE_NONE;
+    if (!storage_is_narrow(storage))
+        return;
+    size_t bytes = tensor_bytes(tensor, compiler->spec->samples) / 2;
+    own->narrow = compiler_add_buffer(compiler, REGION_WORK, bytes + ARENA_ALIGNMENT);
+    bytes = (size_t)shape_channels(&tensor->shape) * sizeof(float);
+    if (storage == STORAGE_CENTRED)
+        own->centres = compiler_add_buffer(compiler, REGION_WORK, bytes + ARENA_ALIGNMENT);
+    add_conversion(compiler, INSTRUCTION_NARROW, t);
+    own->value = 0;
+}
+
+static void narrow_after(const struct compiler *compiler, const struct unit *unit)
+{
+    for (int i = 0; i < unit->output_count; i++)
+        compiler->tensors[unit->first_output + i].is_written = true;
+    for (int i = 0; i < unit_operand_count(unit); i++)
+        narrow(compiler, unit_operand(unit, i));
+    for (int i = 0; i < unit->output_count; i++)
+        narrow(compiler, unit->first_output + i);
+}
+
+/* A separate weight action does it anew, so that no float32 copy waits for that. */
+static void widen(const struct compiler *compiler, int t)
+{
+    const struct program *program = &compiler->chunk->program;
+    struct tensor_buffers *own = &compiler->tensors[t];
+    if (!own->narrow ||
+        (own->value && program->buffers[own->value - 1].first_use >= program->begin[PASS_WEIGHT]))
+        return;
+    own->value = compiler_add_tensor(compiler, REGION_WORK, t);
+    add_conversion(compiler, INSTRUCTION_WIDEN, t);
+}
+
+static void widen_before(const struct compiler *compiler, const struct unit *unit, enum pass pass)
+{
+    for (int i = 0; compiler->spec->narrows && i < unit->output_count; i++)
+        if (unit_keeps_output(unit, i, pass))
+            widen(compiler, unit->first_output + i);
+    for (int i = 0; compiler->spec->narrows && i < unit_operand_count(unit); i++)
+        if (unit_keeps_operand(unit, i, pass))
+            widen(compiler, unit_operand(unit, i));
+}
+
 void compiler_add_forward(const struct compiler *compiler, int u, bool replay,
                           struct part_spec part)
 {
@@ -79,6 +148,9 @@ void compiler_add_forward(const struct compiler *compiler, int u, bool replay,
     instruction->saved = use(compiler, own->saved);
     for (int i = 0; i < unit_operand_count(unit); i++)
         add_operand(compiler, compiler->tensors[unit_operand(unit, i)].value, 0, false);
+    const struct chunk_spec *spec = compiler->spec;
+    if (spec->narrows && !spec->segments && !spec->forward_only && part.part != PART_BEFORE)
+        narrow_after(compiler, unit);
 }
 
 /* A residual's gradient is the unit's own, so the two can be one buffer. Later readers add into
@@ -98,6 +170,7 @@ void compiler_add_backward(const struct compiler *compiler, int u, struct part_s
     const struct graph *graph = compiler->spec->graph;
     const struct unit *unit = &graph->units[u];
     const struct tensor_buffers *own = &compiler->tensors[unit->first_output];
+    widen_before(compiler, unit, PASS_BACKWARD);
     struct instruction *instruction = add_kernel(compiler, u, PASS_BACKWARD, part);
     for (int i = 0; i < unit->output_count; i++)
         add_operand(compiler, unit_keeps_output(unit, i, PASS_BACKWARD) ? own[i].value : 0,
@@ -125,6 +198,7 @@ void compiler_add_weight_pass(const struct compiler *compiler, int u)
     const struct unit *unit = &compiler->spec->graph->units[u];
     if (!unit_has_weight_pass(unit) || !unit->needs_gradient)
         return;
+    widen_before(compiler, unit, PASS_WEIGHT);
     compiler_add(compiler, INSTRUCTION_KERNEL, u, PASS_WEIGHT);
     const struct tensor_buffers *own = &compiler->tensors[unit->first_output];
     for (int i = 0; i < unit->output_count; i++)

@@ -8,6 +8,9 @@
 struct tensor_buffers {
     int value, gradient;
     int saved;         /* by its unit, if it is the first output */
+    int narrow;        /* where it waits in bfloat16 */
+    int centres;       /* from which that has its differences */
+    bool is_written;   /* by the forward pass of this chunk */
     bool has_gradient; /* some instruction or message has written it */
 };
 

@@ -125,6 +125,7 @@ static void compile_chunks(const struct memory_spec *spec, const int *units, str
                                    .split = plan->schedule.split,
                                    .forward_only = spec->forward_only,
                                    .segments = plan->chunks[c].segments,
+                                   .narrows = plan->chunks[c].narrows,
                                    .needs = spec->needs,
                                    .collectives = &spec->tables->collectives};
         struct placed_chunk *placed = APPEND(memory->chunks, memory->chunk_count);

@@ -24,6 +24,14 @@ const char *plan_recompute(const struct plan *plan)
     return recomputing == plan->schedule.chunks ? "all" : "some";
 }
 
+bool plan_narrows(const struct plan *plan)
+{
+    bool narrows = false;
+    for (int c = 0; c < plan->schedule.chunks; c++)
+        narrows |= plan->chunks[c].narrows;
+    return narrows;
+}
+
 const struct algorithm *plan_algorithm(const struct plan *plan, struct algorithm_choice wanted)
 {
     for (int i = 0; i < plan->algorithm_count; i++) {

@@ -25,6 +25,7 @@ struct plan_chunk {
     int first_unit, unit_count;
     int segments; /* of recomputation, or 0 */
     bool rounds;  /* its tensors leave it as bfloat16 if they may, and their gradients return so */
+    bool narrows; /* those that may wait for its backward pass in bfloat16 do; see narrowing.h */
 };
 
 /* Where one partition's time and memory go. The times add up to the step. */
@@ -67,6 +68,9 @@ void plan_free(struct plan *plan);
 
 /* "none", "all" or "some" */
 const char *plan_recompute(const struct plan *plan);
+
+/* Whether any chunk keeps tensors in bfloat16. */
+bool plan_narrows(const struct plan *plan);
 
 /* That of the plan's choice which is like `wanted` in all else, or NULL. */
 const struct algorithm *plan_algorithm(const struct plan *plan, struct algorithm_choice wanted);

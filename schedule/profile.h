@@ -53,6 +53,7 @@ struct profile {
     double probe_s;      /* the reference speed: the probe's time when costs were first taken */
     double round_spread; /* of whole rounds on one rank, relative */
     double rank_spread;  /* between ranks doing the same round, relative */
+    double conversion_s; /* a core's time for one value to or from bfloat16; 0 until it is needed */
     /* When other load first spoiled some of its costs, in seconds since 1970, or 0. No cache may
      * keep such a profile. */
     int64_t spoiled_at;

@@ -16,6 +16,7 @@ static struct program compile(const struct graph *graph, const struct plan *plan
                                            .unit_count = plan->chunks[c].unit_count,
                                            .split = plan->schedule.split,
                                            .segments = plan->chunks[c].segments,
+                                           .narrows = plan->chunks[c].narrows,
                                            .collectives = &tables->collectives});
     struct program program = chunk.program;
     chunk.program = (struct program){0};
@@ -31,7 +32,8 @@ struct plan_tables plan_tables_create(const struct graph *graph, const struct re
                                  .collectives = collectives_find(graph, recipe, plan),
                                  .programs = NEW(struct program, plan->schedule.chunks)};
     for (int c = 0; c < plan->schedule.chunks; c++)
-        if (tables.collectives.chunks[c].count || tables.collectives.chunks[c].waves.count)
+        if (tables.collectives.chunks[c].count || tables.collectives.chunks[c].waves.count ||
+            plan->chunks[c].narrows)
             tables.programs[c] = compile(graph, plan, &tables, c);
     return tables;
 }

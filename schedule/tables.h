@@ -7,7 +7,8 @@
 struct plan_tables {
     struct wiring wiring;
     struct collectives collectives;
-    /* For each chunk, its instructions with unplaced buffers. Empty if it starts no collective. */
+    /* For each chunk, its instructions with unplaced buffers. Empty if it starts no collective,
+     * and converts nothing. */
     struct program *programs;
 };
 

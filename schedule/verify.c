@@ -1,6 +1,7 @@
 #include "schedule/verify.h"
 
 #include "schedule/messages.h"
+#include "schedule/narrowing.h"
 #include "schedule/turns.h"
 
 #include <stdlib.h>
@@ -88,6 +89,9 @@ static const char *compute_fault(const struct verifier *verifier, const struct a
     if (!all_reached(verifier, messages_needed(verifier->wiring, action), ACTION_WAIT_RECEIVE,
                      action->micro))
         return "runs before its input has arrived";
+    if (action->micro == 0 && action->type == ACTION_FORWARD &&
+        !narrowing_is_sound(&verifier->tables->programs[action->chunk]))
+        return "keeps a tensor in bfloat16 that is then read as float32, or the reverse";
     const char *fault = action->micro == 0 ? repeated_fault(verifier, action) : NULL;
     if (fault || action->type == ACTION_FORWARD)
         return fault;

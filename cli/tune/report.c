@@ -20,6 +20,8 @@ static void add_roles(struct text_table *table, const struct search_result *resu
         }
     if (result->plans[index].layout.sharded)
         text_join(&roles, "; ", "sharded");
+    if (plan_narrows(&result->plans[index]))
+        text_join(&roles, "; ", "keeps bf16");
     if (result->plans[index].oversubscribed)
         text_join(&roles, "; ", "oversubscribed");
     table_add(table, "%s", roles.chars);
@@ -61,6 +63,8 @@ static void add_layers(struct text_table *table, const struct graph *graph, cons
                         graph_unit_name(graph, chunk->first_unit + chunk->unit_count - 1));
         if (chunk->segments)
             text_append(&layers, " (recomputed)");
+        if (chunk->narrows)
+            text_append(&layers, " (kept in bf16)");
     }
     table_add(table, "%s", layers.chars);
     free(layers.chars);

@@ -154,6 +154,18 @@ struct sweep {
     float *arrays[SWEEP_ARRAYS];
 };
 
+/* Rounds values to bfloat16, or restores them. `words` has room for half as many floats, and
+ * `centres` for the channels. Both have room for a vector more. */
+struct conversion_call {
+    bool widens;
+    float *values, *words;
+    size_t count;
+    /* Unless NULL, the first pixel is left here, and what is rounded is the difference from it. */
+    float *centres;
+    size_t channels;
+    size_t run; /* the pixels of a blocked tensor, and 1 for a plain one */
+};
+
 struct element_loops {
     void (*activation)(const struct activation_call *call);
     void (*batch_norm)(const struct norm_call *call);
@@ -161,4 +173,5 @@ struct element_loops {
     void (*layer_norm)(const struct layer_norm_call *call);
     void (*noise)(const struct noise_call *call);
     void (*sweep)(const struct sweep *sweep);
+    void (*conversion)(const struct conversion_call *call);
 };

@@ -1,6 +1,8 @@
 #include "kernels/engine/private.h"
 
 #include "base/numbers.h"
+#include "kernels/element/loops.h"
+#include "kernels/layout.h"
 #include "kernels/onednn.h"
 
 #include <stdio.h>
@@ -192,6 +194,24 @@ static void weigh_slab(const struct kernel_call *call)
         sums[i] *= statistics->slab_share;
 }
 
+static void convert(const struct engine *engine, const struct program *program,
+                    const struct instruction *instruction, char *const regions[REGION_COUNT],
+                    int samples)
+{
+    const struct simd *simd = engine->setup.simd;
+    const struct shape *shape = graph_shape(engine->setup.graph, instruction->tensor);
+    const struct operand *operands = &program->operands[instruction->first_operand];
+    bool widens = instruction->type == INSTRUCTION_WIDEN;
+    simd->element->conversion(&(struct conversion_call){
+        .widens = widens,
+        .values = program_address(program, operands[!widens].value, regions),
+        .words = program_address(program, operands[widens].value, regions),
+        .count = (size_t)samples * shape_elements(shape),
+        .centres = program_address(program, instruction->saved, regions),
+        .channels = (size_t)shape_channels(shape),
+        .run = layout_is_blocked(shape, simd->lanes) ? shape_pixels(shape) : 1});
+}
+
 void engine_run(struct engine *engine, const struct program *program,
                 const struct instruction *instruction, char *const regions[REGION_COUNT],
                 const struct batch *batch)
@@ -203,6 +223,11 @@ void engine_run(struct engine *engine, const struct program *program,
             engine->setup.simd, program_address(program, operand[0].gradient, regions),
             program_address(program, operand[1].gradient, regions), true,
             (size_t)batch->samples * shape_elements(graph_shape(graph, instruction->tensor)));
+        return;
+    }
+    if (instruction->type != INSTRUCTION_KERNEL) {
+        if (batch->training)
+            convert(engine, program, instruction, regions, batch->samples);
         return;
     }
     const struct unit *unit = &graph->units[instruction->unit];

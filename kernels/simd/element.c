@@ -7,4 +7,5 @@ const struct element_loops OF_VARIANT(element_loops) = {
     .layer_norm = OF_VARIANT(layer_norm),
     .noise = OF_VARIANT(noise),
     .sweep = OF_VARIANT(sweep),
+    .conversion = OF_VARIANT(conversion),
 };

@@ -34,9 +34,11 @@ static void assert_steps_allocate_nothing(const char *tuning, const char *option
 {
     const int more_steps = 400;
     command_ok("rm -f steps.db; hpf-tune" PINNED
-               " -o steps.db --batch 4 --norm-group 1 --oversubscribe %s "
-               "&& cp steps.db fresh.db",
+               " -o steps.db --batch 4 --norm-group 1 --oversubscribe %s",
                tuning);
+    if (strstr(tuning, "bf16"))
+        change_database("steps.db", "UPDATE plan_chunk SET narrows = 1");
+    command_ok("cp steps.db fresh.db");
     int64_t few = allocations_in(options, 20);
     command_ok("cp fresh.db steps.db");
     int64_t many = allocations_in(options, 20 + more_steps);
@@ -52,7 +54,7 @@ static void a_step_allocates_nothing(void **state)
         "--micro-batches 2 --threads 1 --recompute all",
         "\"$F/tagger.json\" --partitions 1 --replicas 2 "
         "--threads 1 --optimizer adam --global-clip-norm 1 --shard on",
-        "\"$F/encoder.json\" --cores 1", "\"$F/tangled.json\" --cores 1"};
+        "\"$F/encoder.json\" --cores 1 --precision bf16", "\"$F/tangled.json\" --cores 1"};
     for (int i = 0; i < COUNT_OF(tunings); i++)
         assert_steps_allocate_nothing(tunings[i], "--no-baselines");
 

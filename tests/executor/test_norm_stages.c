@@ -19,7 +19,7 @@
 struct stage_trial {
     struct graph graph;
     int samples, threads, norm_group, segments;
-    bool split, training;
+    bool split, training, narrows;
     float mean; /* of the inputs */
     const char *kernel;
 };
@@ -81,7 +81,8 @@ static int add_input(struct graph *graph, struct dice *dice)
 static void add_loss(struct graph *graph, int x)
 {
     struct error err;
-    graph_loss(graph, x, NO_TENSOR, &(struct loss_settings){.function = "mean_squared_error"});
+    graph_loss(graph, x, NO_TENSOR,
+               &(struct loss_settings){.function = "mean_squared_error", .weight = 1});
     assert_ok(graph_check(graph, &err), &err);
 }
 
@@ -175,6 +176,7 @@ static struct stage_outcome run(const struct stage_trial *trial, const char *rew
 {
     struct graph graph = graph_copy(&trial->graph);
     graph_rewrite(&graph, rewrites);
+    graph.precision = trial->narrows ? PRECISION_BF16 : PRECISION_FLOAT32;
     graph_finish(&graph, trial->norm_group);
     int *units = NEW(int, graph.unit_count);
     int *chunk_of = NEW(int, graph.unit_count);
@@ -206,6 +208,7 @@ static struct stage_outcome run(const struct stage_trial *trial, const char *rew
                                                                   .samples = trial->samples,
                                                                   .split = trial->split,
                                                                   .segments = trial->segments,
+                                                                  .narrows = trial->narrows,
                                                                   .needs = engine_needs(engine)});
     wiring_free(&wiring);
     engine_destroy(engine);
@@ -282,11 +285,65 @@ static void a_large_mean_does_not_cancel_the_variance(void **state)
     }
 }
 
+/* Of all gradients, relative to the largest of the same weight. It frees both. */
+static double largest_error(const struct graph *graph, struct stage_outcome own,
+                            struct stage_outcome exact)
+{
+    double error = 0;
+    for (int w = 0; w < graph->weight_count; w++) {
+        size_t count = exact.gradients[w] ? shape_elements(&graph->weights[w].shape) : 0;
+        double largest = 0;
+        for (size_t i = 0; i < count; i++)
+            largest = fmax(largest, fabsf(exact.gradients[w][i]));
+        for (size_t i = 0; i < count; i++) {
+            assert_true(isfinite(own.gradients[w][i]));
+            error = fmax(error, fabsf(own.gradients[w][i] - exact.gradients[w][i]) / largest);
+        }
+        free(own.gradients[w]);
+        free(exact.gradients[w]);
+    }
+    free((void *)own.gradients);
+    free((void *)exact.gradients);
+    return error;
+}
+
+/* The norm's input has means of up to some hundred times its deviation, which bfloat16 alone would
+ * round away. The first convolution is frozen, since they would magnify any error in its
+ * gradient. */
+static void a_large_mean_survives_the_wait_in_bfloat16(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        struct dice dice = {seed};
+        struct stage_trial trial = draw_trial(&dice);
+        struct graph *graph = &trial.graph;
+        trial.mean = 64;
+        trial.segments = 0;
+        int x = add_input(graph, &dice);
+        struct conv_settings conv = {.filters = shape_channels(graph_shape(graph, x))};
+        for (int i = 0; i < 2; i++)
+            conv.window.axes[i] = (struct window_axis){.size = 1, .stride = 1, .dilation = 1};
+        x = graph_conv(graph, x, &conv);
+        graph_freeze(graph, graph_writer(graph, x));
+        add_loss(graph,
+                 graph_conv(graph, graph_function(graph, add_norm(graph, x), "silu"), &conv));
+        const char *rewrites = seed % 2 ? all_rewrites : "epilogues norm_activations";
+        struct stage_outcome exact = run(&trial, rewrites, trial.threads);
+        trial.narrows = true;
+        struct stage_outcome narrow = run(&trial, rewrites, trial.threads);
+        assert_near(narrow.loss, exact.loss, 1e-6 * exact.loss);
+        double error = largest_error(graph, narrow, exact);
+        assert_true(error > 0 && error < 0x1p-8);
+        graph_free(graph);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stages_give_what_whole_norms_do),
         cmocka_unit_test(a_large_mean_does_not_cancel_the_variance),
+        cmocka_unit_test(a_large_mean_survives_the_wait_in_bfloat16),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,6 +17,7 @@
 #include <string.h>
 
 enum { RANKS = 6, BATCH = 5, STEPS = 2 };
+enum { EXACT_SEEDS = 80, SEEDS = 110 }; /* the others keep their tensors in bfloat16 */
 
 /* So small that no step magnifies the rounding of the one before. The velocities are compared at
  * the scale of the gradients. */
@@ -45,7 +46,8 @@ static struct plan plan_for(const struct graph *graph, const struct recipe *reci
     for (int c = 0; c < partitions; c++) {
         int first = (int)share_begin(graph->unit_count, partitions, c);
         int end = (int)share_begin(graph->unit_count, partitions, c + 1);
-        plan.chunks[c] = (struct plan_chunk){first, end - first, segments};
+        plan.chunks[c] = (struct plan_chunk){first, end - first, segments,
+                                             .narrows = graph->precision == PRECISION_BF16};
     }
     struct plan_tables tables = plan_tables_create(graph, recipe, &plan);
     assert_true(messages_insert(&plan.schedule, &tables.wiring, (struct durations){.of = no_time}));
@@ -189,9 +191,12 @@ static void describe(int seed, const struct graph *graph, const struct layout *l
         fprintf(stderr, "  %s\n", graph->kinds[graph->units[u].kind].signature);
 }
 
-static bool agrees(const struct comm *world, int seed)
+/* Counts the runs in which bfloat16 shows in the weights. */
+static bool agrees(const struct comm *world, int seed, int *rounded)
 {
-    const double rounding = 1e-4;
+    const double exact = 1e-4;
+    bool narrows = seed > EXACT_SEEDS;
+    double rounding = narrows ? 0x1p-7 : exact;
     struct dice dice = {.seed = (uint64_t)seed};
     struct graph whole = random_model(&dice);
     struct recipe recipe = pick_recipe(&dice);
@@ -204,17 +209,20 @@ static bool agrees(const struct comm *world, int seed)
     struct graph split = graph_split_samples(&whole, spec);
     struct error err;
     assert_ok(graph_check(&split, &err), &err);
+    split.precision = narrows ? PRECISION_BF16 : PRECISION_FLOAT32;
     graph_finish(&split, recipe.norm_group);
     struct layout layout = pick_layout(&dice, &split);
     struct layout alone = {1, 1, 1, 1, 1, .schedule = "1f1b"};
 
     struct observed expected = run(world, &whole, &recipe, alone, 0);
     comm_rest(world);
-    struct observed own = run(world, &split, &recipe, layout, dice_roll(&dice, 0, 3) ? 0 : 2);
+    struct observed own =
+        run(world, &split, &recipe, layout, narrows || dice_roll(&dice, 0, 3) ? 0 : 2);
     comm_rest(world);
     double errors[] = {difference(own.trained, expected.trained),
                        difference(own.scores, expected.scores),
                        difference(own.outputs, expected.outputs)};
+    *rounded += errors[0] > exact / 10 && narrows;
     bool ok = true;
     for (int i = 0; i < COUNT_OF(errors); i++)
         ok &= comm_rank(world) != 0 || errors[i] <= rounding;
@@ -232,8 +240,11 @@ static int run_rank(char **seeds, int count)
 {
     struct comm *world = comm_start();
     bool ok = true;
+    int rounded = 0;
     for (int i = 0; i < count; i++)
-        ok &= agrees(world, (int)strtol(seeds[i], NULL, 10));
+        ok &= agrees(world, (int)strtol(seeds[i], NULL, 10), &rounded);
+    if (comm_rank(world) == 0 && count == SEEDS)
+        assert_between(rounded, (SEEDS - EXACT_SEEDS) / 2, SEEDS - EXACT_SEEDS);
     comm_stop(world);
     return !ok;
 }
@@ -244,8 +255,8 @@ static void a_split_changes_no_result(void **state)
 {
     (void)state;
     command_ok("CMOCKA_TEST_ABORT=1 OMP_NUM_THREADS=1 \"$MPIRUN\" -np %d --oversubscribe "
-               "--bind-to none '%s' $(seq 80)",
-               RANKS, self);
+               "--bind-to none '%s' $(seq %d)",
+               RANKS, self, SEEDS);
 }
 
 int main(int argc, char **argv)

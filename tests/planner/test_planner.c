@@ -163,6 +163,46 @@ static void less_memory_costs_kernels_and_then_recomputation(void **state)
     scenario_free(scenario);
 }
 
+/* Activations take 464 MiB and the rest about 340, or 1,000 with the faster kernels. Those save 38
+ * s of a step, and recomputation adds 127. A conversion of a nanosecond adds 0.2. */
+static void tensors_wait_in_bf16_only_where_that_is_the_cheapest_way_to_fit(void **state)
+{
+    (void)state;
+    static const struct {
+        enum precision precision;
+        size_t memory_mib;
+        double conversion_s;
+        const char *kernel, *recompute;
+        bool narrows;
+    } cases[] = {{PRECISION_BF16, 2048, 1e-9, "cached", "none", false},
+                 {PRECISION_BF16, 1400, 1e-9, "cached", "none", true},
+                 {PRECISION_BF16, 1400, 3e-7, "plain", "none", false},
+                 {PRECISION_BF16, 700, 3e-7, "plain", "none", true},
+                 {PRECISION_BF16, 700, 1e-6, "plain", "all", false},
+                 {PRECISION_BF16, 600, 1e-9, "plain", "all", false},
+                 {PRECISION_FLOAT32, 700, 1e-9, "plain", "all", false}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        struct scenario *scenario = scenario_create(1, 1, 1e9);
+        scenario->search.recipe.batch = 4096;
+        scenario->space.pins.micro_batches = 1;
+        scenario->search.recipe.precision = scenario->graph.precision = cases[i].precision;
+        graph_finish(&scenario->graph, 16);
+        scenario->search.machine.memory_bytes = cases[i].memory_mib * MIB;
+        scenario->profile.conversion_s = cases[i].conversion_s;
+        const struct plan *plan = best_plan(scenario);
+        const char *kernel = plan->kernels[scenario->graph.units[2].kind].name[PASS_FORWARD];
+        assert_string_equal(kernel, cases[i].kernel);
+        assert_string_equal(plan_recompute(plan), cases[i].recompute);
+        assert_int_equal(plan_narrows(plan), cases[i].narrows);
+        double passes = 3 + text_equal(cases[i].recompute, "all");
+        double layers_s =
+            passes * SCENARIO_LAYERS * 4.096 / (text_equal(kernel, "plain") ? 0.9 : 1);
+        double values = cases[i].narrows * 2.0 * (SCENARIO_LAYERS - 1) * SCENARIO_WIDTH * 4096;
+        assert_near(plan->predicted_step_s, layers_s + values * cases[i].conversion_s, 1e-6);
+        scenario_free(scenario);
+    }
+}
+
 static void when_nothing_fits_the_advice_works(void **state)
 {
     (void)state;
@@ -233,6 +273,7 @@ int main(void)
         cmocka_unit_test(sharding_that_is_slower_is_chosen_only_to_fit),
         cmocka_unit_test(impossible_pins_are_explained),
         cmocka_unit_test(less_memory_costs_kernels_and_then_recomputation),
+        cmocka_unit_test(tensors_wait_in_bf16_only_where_that_is_the_cheapest_way_to_fit),
         cmocka_unit_test(when_nothing_fits_the_advice_works),
         cmocka_unit_test(the_adjusted_time_follows_the_slowest_core),
     };

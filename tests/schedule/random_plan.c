@@ -109,6 +109,12 @@ struct random_plan random_plan(uint64_t seed, const struct generator *generator)
         plan->chunks[c] = (struct plan_chunk){first, plan->chunks[c].unit_count + 1,
                                               dice_roll(&dice, 0, 1) * dice_roll(&dice, 1, 4)};
 
+    if (seed % 3 == 0) {
+        random.graph.precision = PRECISION_BF16;
+        graph_finish(&random.graph, 2);
+        for (int c = 0; c < chunks; c++)
+            plan->chunks[c].narrows = !plan->chunks[c].segments;
+    }
     vary_weights(&random.graph, &dice);
     random.recipe = (struct recipe){.batch = 70, .norm_group = 2, .optimizer = {"sgd", 0.1, 0.9}};
     random.recipe.optimizer.global_clip_norm = dice_roll(&dice, 0, 1);

@@ -1,6 +1,7 @@
 /* Runs action lists on a mock arena in which each cache line remembers who wrote it last. */
 #include "base/arena.h"
 #include "schedule/memory.h"
+#include "schedule/narrowing.h"
 #include "tests/schedule/random_plan.h"
 
 #include <stdlib.h>
@@ -55,6 +56,14 @@ static void run_instruction(const struct mock *mock, const struct program *progr
         return;
     bool merges = instruction->type == INSTRUCTION_MERGE;
     const struct operand *operands = &program->operands[instruction->first_operand];
+    if (instruction_converts(instruction)) {
+        for (int writing = 1; writing >= 0; writing--) {
+            touch(mock, operands[0].value, writing);
+            touch(mock, instruction->saved, writing && instruction->type == INSTRUCTION_NARROW);
+            touch(mock, operands[1].value, false);
+        }
+        return;
+    }
     const struct unit *unit = &mock->random->graph.units[instruction->unit];
     int outputs = merges ? 1 : unit->output_count;
     int count = outputs + (merges ? 1 : unit_operand_count(unit));

@@ -1,0 +1,82 @@
+/* Each two vectors of a tensor become one of pairs, so a thread converts the samples that it
+ * computes. What is left at the end stays float32. */
+#include "kernels/simd/element.h"
+#include "kernels/simd/pairs.h"
+
+enum { TASK_PAIRS = 256 };
+
+/* Walks the centres in step with the tensor's vectors. */
+struct centre_cursor {
+    const float *centres;
+    size_t channels, run, step;
+    size_t channel, left;
+};
+
+static struct centre_cursor cursor_at(const struct conversion_call *call, size_t vector)
+{
+    static const float zeros[LANES];
+    if (!call->centres)
+        return (struct centre_cursor){.centres = zeros, .left = SIZE_MAX};
+    return (struct centre_cursor){.centres = call->centres,
+                                  .channels = call->channels,
+                                  .run = call->run,
+                                  .step = LANES % call->channels,
+                                  .channel = vector / call->run * LANES % call->channels,
+                                  .left = call->run - vector % call->run};
+}
+
+INLINE vec next_centre(struct centre_cursor *cursor)
+{
+    vec centre = vec_load(cursor->centres + cursor->channel, LANES);
+    if (--cursor->left == 0) {
+        cursor->left = cursor->run;
+        cursor->channel += cursor->step;
+        cursor->channel -= cursor->channel >= cursor->channels ? cursor->channels : 0;
+    }
+    return centre;
+}
+
+/* Those of the first pixel, and a vector more, which starts over. Each is a bfloat16 itself, so a
+ * zero comes back as zero, and no sign is reversed. */
+static void take_centres(const struct conversion_call *call)
+{
+    for (size_t i = 0; i < call->channels + LANES; i++) {
+        size_t channel = i % call->channels;
+        float first = call->values[channel / LANES * call->run * LANES + channel % LANES];
+        call->centres[i] = pairs_high(pairs_of((vec){0}, vec_all(first)))[0];
+    }
+}
+
+static void convert_pairs(const struct conversion_call *call, size_t first, size_t end)
+{
+    struct centre_cursor cursor = cursor_at(call, 2 * first);
+    float *values = call->values + 2 * first * LANES;
+    float *words = call->words + first * LANES;
+    bool widens = call->widens;
+    for (size_t i = first; i < end; i++, values += 2 * (size_t)LANES, words += LANES) {
+        vec low = next_centre(&cursor);
+        vec high = next_centre(&cursor);
+        if (widens) {
+            vec pairs = vec_load(words, LANES);
+            vec_store(values, pairs_low(pairs) + low, LANES);
+            vec_store(values + LANES, pairs_high(pairs) + high, LANES);
+        } else {
+            low = vec_load(values, LANES) - low;
+            vec_store(words, pairs_of(low, vec_load(values + LANES, LANES) - high), LANES);
+        }
+    }
+}
+
+void OF_VARIANT(conversion)(const struct conversion_call *call)
+{
+    size_t pairs = call->count / 2 / LANES;
+    if (call->centres && !call->widens)
+        take_centres(call);
+#pragma omp parallel for if (threads_pay_off(call->count))
+    for (size_t first = 0; first < pairs; first += TASK_PAIRS)
+        convert_pairs(call, first, MIN(first + TASK_PAIRS, pairs));
+    float *values = call->values + 2 * pairs * LANES;
+    float *words = call->words + pairs * LANES;
+    memcpy(call->widens ? values : words, call->widens ? words : values,
+           (call->count - 2 * pairs * LANES) * sizeof(float));
+}

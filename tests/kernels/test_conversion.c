@@ -1,0 +1,80 @@
+#include "base/arena.h"
+#include "base/numbers.h"
+#include "base/random.h"
+#include "kernels/element/loops.h"
+#include "kernels/engine/registry.h"
+#include "tests/testing.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern const struct simd simd_base, simd_portable8, simd_portable16;
+
+enum { SPARE_FLOATS = ARENA_ALIGNMENT / sizeof(float) };
+
+static size_t channel_at(const struct conversion_call *call, size_t lanes, size_t i)
+{
+    return (i / lanes / call->run * lanes + i % lanes) % call->channels;
+}
+
+/* Each channel lies around a mean of its own, with a few zeros after the first pixel. */
+static float *draw_values(const struct conversion_call *call, size_t lanes, uint64_t seed)
+{
+    float *values = NEW(float, call->count);
+    for (size_t i = 0; i < call->count; i++) {
+        double mean = 200 * random_uniform(seed, channel_at(call, lanes, i)) - 100;
+        bool is_zero = i >= call->channels * call->run && i % 7 == 0;
+        values[i] = is_zero ? 0 : (float)(mean + random_uniform(seed + 1, i));
+    }
+    return values;
+}
+
+/* A centre is within 1.25 of its channel's other values. The buffers are as short as allowed. */
+static void check_round_trip(const struct simd *simd, struct conversion_call call, bool is_centred,
+                             uint64_t seed)
+{
+    float *exact = draw_values(&call, (size_t)simd->lanes, seed);
+    call.values = COPY(exact, call.count);
+    call.words = NEW(float, call.count / 2 + SPARE_FLOATS);
+    call.centres = is_centred ? NEW(float, call.channels + SPARE_FLOATS) : NULL;
+    simd->element->conversion(&call);
+    memset(call.values, 0xff, call.count * sizeof(float));
+    call.widens = true;
+    simd->element->conversion(&call);
+    for (size_t i = 0; i < call.count; i++) {
+        double rounded = is_centred && exact[i] != 0 ? 1.25 : fabsf(exact[i]);
+        assert_near(call.values[i], exact[i], 0x1p-8 * rounded);
+        assert_true(call.values[i] * exact[i] >= 0);
+    }
+    free(exact);
+    free(call.values);
+    free(call.words);
+    free(call.centres);
+}
+
+static void values_come_back_within_the_rounding_of_what_was_stored(void **state)
+{
+    (void)state;
+    const struct simd *variants[] = {&simd_base, &simd_portable8, &simd_portable16, simd_select(0)};
+    threads_start(2, NULL, NULL);
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        struct dice dice = {seed};
+        const struct simd *simd = variants[seed % COUNT_OF(variants)];
+        bool is_blocked = dice_roll(&dice, 0, 1);
+        int channels = is_blocked ? simd->lanes * dice_roll(&dice, 1, 3) : dice_roll(&dice, 1, 40);
+        int pixels = dice_roll(&dice, 1, seed % 5 ? 9 : 400);
+        struct conversion_call call = {.count =
+                                           (size_t)(channels * pixels * dice_roll(&dice, 1, 5)),
+                                       .channels = (size_t)channels,
+                                       .run = is_blocked ? (size_t)pixels : 1};
+        check_round_trip(simd, call, dice_roll(&dice, 0, 2), seed);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(values_come_back_within_the_rounding_of_what_was_stored)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
