@@ -33,7 +33,7 @@ loss AS (
     SELECT plan.id AS plan_id, cause.name,
         iif(cause.name = 'bubble' AND norm_group = 0 AND EXISTS (
                 SELECT 1 FROM unit WHERE unit.model_id = search.model_id AND NOT frozen
-                                     AND op IN ('batch_norm', 'sequence_batch_norm')),
+                    AND op IN ('batch_norm', 'sequence_batch_norm', 'norm_coefficients')),
             'norm groups, which allow micro-batches and change what is learned',
             coalesce(iif(splits > 1, split_remedy, NULL), remedy)) AS remedy,
         CASE cause.name

@@ -119,6 +119,8 @@ static void the_largest_loss_is_the_limit(void **state)
     assert_near(query_number("limit.db", remedy), 0, 0);
     change_database("limit.db", "UPDATE unit SET frozen = 0");
     assert_near(query_number("limit.db", remedy), 1, 0);
+    change_database("limit.db", "UPDATE unit SET op = 'norm_coefficients'"); /* a norm in stages */
+    assert_near(query_number("limit.db", remedy), 1, 0);
     change_database("limit.db", "UPDATE search SET cores = 8");
     assert_near(
         query_number("limit.db", "SELECT limited_by = 'batch' FROM limits WHERE plan_id = 1"), 1,
