@@ -69,12 +69,12 @@ SELECT run.id AS run_id, plan_id, run.created, kind, status, nullif(error, '') A
        CASE WHEN tested THEN test_accuracy END AS test_accuracy,
        nullif(step_s, 0) AS step_s, step_spread, nullif(images_per_s, 0) AS images_per_s,
        nullif(first_step_s, 0) AS first_step_s,
-       predicted_step_s + reading_s AS predicted_step_s, reading_s,
+       predicted_step_s + reading_s AS predicted_step_s,
        nullif(adjusted_step_s, 0) AS adjusted_step_s, disturbed, run.oversubscribed,
        synchronous_sends, nullif(peak_bytes, 0) AS peak_bytes, predicted_peak_bytes,
        nullif(data, '') AS data, nullif(output, '') AS output,
        nullif(checkpoint, '') AS checkpoint, seed,
-       cpu_model, simd, hpf_version, onednn_version, mpi_version, command
+       cpu_model, simd, hpf_version, onednn_version, mpi_version, command, reading_s
 FROM run JOIN plan ON plan.id = plan_id;
 
 CREATE VIEW speedups AS

@@ -114,6 +114,13 @@ static int compare_view(void *handle, int count, char **view, char **names)
     return 0;
 }
 
+static int refuse_view(void *unused, int count, char **view, char **names)
+{
+    (void)unused, (void)count, (void)names;
+    fail_msg("a column of the view %s has moved", view[0]);
+    return 1;
+}
+
 static void an_upgrade_keeps_every_row_of_every_view(void **state)
 {
     (void)state;
@@ -128,6 +135,15 @@ static void an_upgrade_keeps_every_row_of_every_view(void **state)
                     unpack_format1("untouched.db"));
     assert_int_equal(sqlite3_exec(handle, sql, compare_view, handle, NULL), SQLITE_OK);
     assert_int_equal(compared_views, 17);
+    /* New columns come last, for programs that read SELECT * by position. */
+    assert_int_equal(
+        sqlite3_exec(
+            handle,
+            "SELECT view.name FROM old.sqlite_master AS view, pragma_table_info(view.name, "
+            "'old') AS was, pragma_table_info(view.name, 'main') AS now "
+            "WHERE view.type = 'view' AND was.name = now.name AND was.cid != now.cid",
+            refuse_view, NULL, NULL),
+        SQLITE_OK);
     sqlite3_close(handle);
     free(sql);
 }
