@@ -8,6 +8,10 @@ MAN_PAGES = $(PROGRAMS:%=$(BUILD)/man/hpf-%.1)
 # Only the user knows which Python has Keras, so the module is left where that one's pip can take it.
 PYTHON_PACKAGE = LICENSE pyproject.toml $(shell find python -name '*.py' -o -name py.typed)
 
+# The examples stand beside the manual, which links to them, and in share/hpf, since small systems omit share/doc.
+install_files = for f in $$(find $2 -type f ! -name '*.pyc'); do \
+	install -D -m $$(test -x $$f && echo 755 || echo 644) $$f '$(ROOT)/$1'/$$f || exit; done
+
 .PHONY: install uninstall dist deb
 
 $(BUILD)/man/%.1: $(BUILD)/bin/% packaging/make-man
@@ -24,9 +28,8 @@ install: $(BINARIES) $(MAN_PAGES)
 	install -D -t '$(ROOT)/bin' $(BINARIES)
 	install -D -m 644 -t '$(ROOT)/share/man/man1' $(MAN_PAGES)
 	for p in $(PROGRAMS); do install -D -m 644 packaging/completion.bash '$(COMPLETIONS)'/hpf-$$p; done
-	for f in README.md CHANGELOG.md LICENSE experiments/README.md $$(find docs examples -type f ! -name '*.pyc'); do \
-	    install -D -m $$(test -x $$f && echo 755 || echo 644) $$f '$(ROOT)/share/doc/hpf'/$$f; done
-	for f in $(PYTHON_PACKAGE); do install -D -m 644 $$f '$(ROOT)/share/hpf'/$$f; done
+	$(call install_files,share/doc/hpf,README.md CHANGELOG.md LICENSE experiments/README.md docs examples)
+	$(call install_files,share/hpf,$(PYTHON_PACKAGE) examples)
 endif
 
 uninstall:
