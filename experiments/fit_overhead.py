@@ -17,12 +17,12 @@ import hpf
 import keras
 import numpy as np
 import tensorflow as tf
-import transformer
 from keras import callbacks, layers
-from transformer import BLOCKS, CLASSES, DROPOUT, HEADS, TOKENS, VOCABULARY, WIDTH
 
 Turn = Callable[[], tuple[float, float]]
 RANDOM = np.random.default_rng(0)
+TOKENS, VOCABULARY, CLASSES = 128, 8000, 10
+WIDTH, HEADS, BLOCKS, DROPOUT = 128, 4, 4, 0.1
 
 
 class Block(layers.Layer):
@@ -36,6 +36,15 @@ class Block(layers.Layer):
     def call(self, x: Any, training: bool = False) -> Any:
         x = self.norms[0](x + self.drops[0](self.attend(x, x), training=training))
         return self.norms[1](x + self.drops[1](self.feed(x), training=training))
+
+
+def of_layers(x: Any) -> Any:
+    for _ in range(BLOCKS):
+        y = layers.MultiHeadAttention(HEADS, WIDTH // HEADS)(x, x)
+        x = layers.LayerNormalization()(layers.Add()([x, layers.Dropout(DROPOUT)(y)]))
+        y = layers.Dense(WIDTH)(layers.Dense(4 * WIDTH, "gelu")(x))
+        x = layers.LayerNormalization()(layers.Add()([x, layers.Dropout(DROPOUT)(y)]))
+    return layers.GlobalAveragePooling1D()(x)
 
 
 def of_blocks(x: Any) -> Any:
@@ -64,7 +73,7 @@ def turn(model: Any, x: Any, y: Any, listeners: list[Any], **options: Any) -> Tu
 def blocks(samples: int, _: Path) -> list[Turn]:
     data = RANDOM.integers(0, VOCABULARY, (samples, TOKENS)), RANDOM.integers(0, CLASSES, samples)
     turns = []
-    for body in (transformer.transformer, of_blocks):
+    for body in (of_layers, of_blocks):
         tokens = keras.Input((TOKENS,), dtype="int32")
         features = body(layers.Embedding(VOCABULARY, WIDTH)(tokens))
         model = keras.Model(tokens, layers.Dense(CLASSES, "softmax")(features))
