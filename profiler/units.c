@@ -246,12 +246,21 @@ static bool time_point(struct timer *timer, struct profile_point point, struct e
     return ok;
 }
 
+/* A rank that rested while an earlier team worked must decide on each round as the others do. */
+static void catch_up(struct timer *timer)
+{
+    comm_broadcast(timer->team, &timer->noise, sizeof timer->noise);
+    comm_broadcast(timer->team, &timer->profile->process_bytes,
+                   sizeof timer->profile->process_bytes);
+}
+
 /* Times the points from `first` to `end`, which have one thread count. */
 static bool time_team(struct timer *timer, int first, int end, struct error *err)
 {
     const struct profiling *profiling = timer->profiling;
     const struct machine *machine = &timer->profile->machine;
     int threads = profiling->points[first].threads;
+    catch_up(timer);
     struct comm *host = comm_split_by_host(timer->team);
     profiler_bind_threads(host, profiling->topology, threads);
     timer->budget_bytes = profiling->memory_bytes / 2 / (size_t)comm_size(host);

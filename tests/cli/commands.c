@@ -73,6 +73,14 @@ struct outcome command_expect_success(struct outcome outcome)
     return outcome;
 }
 
+void command_run_self(int ranks, const char *settings, const char *arguments)
+{
+    char *self = file_resolve("/proc/self/exe");
+    command_ok("%s CMOCKA_TEST_ABORT=1 \"$MPIRUN\" -np %d --oversubscribe --bind-to none '%s' %s",
+               settings, ranks, self, arguments);
+    free(self);
+}
+
 void assert_outcome(struct outcome outcome, int status, const char *words)
 {
     if (outcome.status != status)

@@ -23,6 +23,9 @@ struct outcome command_run(const char *format, ...) PRINTF_LIKE(1, 2);
 #define command_ok(...) command_expect_success(command_run(__VA_ARGS__))
 struct outcome command_expect_success(struct outcome outcome);
 
+/* Runs this test program on so many ranks, after a shell's `settings`. All must succeed. */
+void command_run_self(int ranks, const char *settings, const char *arguments);
+
 /* The command ended with this status, and said `words` exactly once on standard error. */
 void assert_outcome(struct outcome outcome, int status, const char *words);
 

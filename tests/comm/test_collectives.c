@@ -1,6 +1,5 @@
 /* Every algorithm of every kind, on real ranks. This program runs itself under mpirun, and stands
  * in for the MPI functions that tell it which ranks share a host. */
-#include "base/file.h"
 #include "base/numbers.h"
 #include "comm/collective_queue.h"
 #include "tests/cli/commands.h"
@@ -206,43 +205,32 @@ static int run_rank(const char *what)
     return 0;
 }
 
-static char *self;
-
-static void run_ranks(int ranks, const char *what)
-{
-    command_ok("CMOCKA_TEST_ABORT=1 \"$MPIRUN\" -np %d --oversubscribe --bind-to none '%s' %s",
-               ranks, self, what);
-}
-
 static void every_algorithm_works_on_one_to_nine_ranks(void **state)
 {
     (void)state;
-    run_ranks(RANKS, "one");
+    command_run_self(RANKS, "", "one");
 }
 
 static void hosts_may_have_any_of_the_ranks(void **state)
 {
     (void)state;
-    run_ranks(RANKS, "several");
+    command_run_self(RANKS, "", "several");
 }
 
 static void a_host_without_shared_memory_is_an_error_on_every_rank(void **state)
 {
     (void)state;
-    run_ranks(4, "full");
+    command_run_self(4, "", "full");
 }
 
 int main(int argc, char **argv)
 {
     if (argc > 1)
         return run_rank(argv[1]);
-    self = file_resolve(argv[0]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_algorithm_works_on_one_to_nine_ranks),
         cmocka_unit_test(hosts_may_have_any_of_the_ranks),
         cmocka_unit_test(a_host_without_shared_memory_is_an_error_on_every_rank),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    free(self);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,5 @@
 /* Random models train and predict under random split plans as they do on one rank. The program
  * starts itself under mpirun. Its arguments are then the seeds. */
-#include "base/file.h"
 #include "base/numbers.h"
 #include "executor/private.h"
 #include "graph/rewrites/rewrite.h"
@@ -249,23 +248,16 @@ static int run_rank(char **seeds, int count)
     return !ok;
 }
 
-static char *self;
-
 static void a_split_changes_no_result(void **state)
 {
     (void)state;
-    command_ok("CMOCKA_TEST_ABORT=1 OMP_NUM_THREADS=1 \"$MPIRUN\" -np %d --oversubscribe "
-               "--bind-to none '%s' $(seq %d)",
-               RANKS, self, SEEDS);
+    command_run_self(RANKS, "OMP_NUM_THREADS=1", "$(seq 80)");
 }
 
 int main(int argc, char **argv)
 {
     if (argc > 1)
         return run_rank(argv + 1, argc - 1);
-    self = file_resolve(argv[0]);
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_split_changes_no_result)};
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    free(self);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

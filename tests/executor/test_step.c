@@ -1,7 +1,6 @@
 /* No MPI call in a step lies outside the lists and programs. This program stands in for MPI's
  * functions, through MPI's profiling interface, and runs itself under mpirun to count their calls.
  */
-#include "base/file.h"
 #include "db/store.h"
 #include "executor/step.h"
 #include "tests/cli/commands.h"
@@ -9,6 +8,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct mpi_calls {
     size_t sends, receives, allreduces, others;
@@ -169,17 +169,13 @@ static int run_rank(const char *path)
     return 0;
 }
 
-static char *self;
-
 static void check_plan(const char *model, const char *options)
 {
     command_ok("hpf-tune \"$F/%s.json\"" PINNED
                " -o step.db --batch 8 --oversubscribe --partitions 2 "
                "--replicas 2 --micro-batches 2 --threads 1 %s",
                model, options);
-    command_ok("OMP_NUM_THREADS=1 CMOCKA_TEST_ABORT=1 \"$MPIRUN\" -np 4 --oversubscribe "
-               "--bind-to none '%s' step.db",
-               self);
+    command_run_self(4, "OMP_NUM_THREADS=1", "step.db");
 }
 
 static void a_step_makes_the_calls_of_its_lists_and_no_others(void **state)
@@ -196,7 +192,9 @@ static void every_function_that_communicates_is_counted(void **state)
 {
     (void)state;
     const char *uncounted =
-        command_ok("nm -u '%s' | grep -o '\\bMPI_[A-Za-z_]*' | LC_ALL=C sort | xargs", self).out;
+        command_ok("nm -u /proc/%d/exe | grep -o '\\bMPI_[A-Za-z_]*' | LC_ALL=C sort | xargs",
+                   getpid())
+            .out;
     assert_string_equal(uncounted,
                         "MPI_Abort MPI_Comm_group MPI_Comm_rank MPI_Comm_size MPI_Finalize "
                         "MPI_Get_library_version MPI_Group_free MPI_Group_incl "
@@ -221,13 +219,10 @@ int main(int argc, char **argv)
 {
     if (argc > 1)
         return run_rank(argv[1]);
-    self = file_resolve(argv[0]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_makes_the_calls_of_its_lists_and_no_others),
         cmocka_unit_test(every_function_that_communicates_is_counted),
         cmocka_unit_test(stored_lists_that_disagree_do_not_run),
     };
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    free(self);
-    return failures;
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
