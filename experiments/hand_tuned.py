@@ -8,7 +8,6 @@ pipeline depth and the kernels that suit it best.
 import argparse
 import statistics
 import subprocess
-import tempfile
 from pathlib import Path
 
 import models
@@ -50,12 +49,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=3)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=".") as name:
-        folder = Path(name)
-        rows = [
-            compare(models.write(m, folder), folder / f"{i}.db", args)
-            for i, m in enumerate(args.models)
-        ]
+    rows = [compare(model, database, args) for model, database in models.each(args.models)]
     gains = ["over two replicas", "over one core", "over equal layers"]
     print_table(["model, batch", "chosen", "step (s)", *gains], rows)
 

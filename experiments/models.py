@@ -5,7 +5,8 @@ The ResNets and VGG-16 are the CIFAR-sized networks of the HyPar-Flow paper.
 """
 
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -204,6 +205,13 @@ def write(name: str, folder: Path) -> Path:
     path = folder / f"{name}.json"
     path.write_text(MODELS[name]().to_json())
     return path
+
+
+def each(names: list[str]) -> Iterator[tuple[Path, Path]]:
+    """Each model's file, and a place for its database, in a folder that all hosts can see."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        for i, name in enumerate(names):
+            yield write(name, Path(folder)), Path(folder, f"{i}.db")
 
 
 if __name__ == "__main__":

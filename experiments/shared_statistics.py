@@ -6,7 +6,6 @@ The other plan has the same layout and half the batch as its norm group, so it s
 
 import argparse
 import statistics
-import tempfile
 from pathlib import Path
 
 import models
@@ -39,12 +38,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--steps", type=int, default=3)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=".") as name:
-        folder = Path(name)
-        rows = [
-            compare(models.write(m, folder), folder / f"{i}.db", args)
-            for i, m in enumerate(args.models)
-        ]
+    rows = [compare(model, database, args) for model, database in models.each(args.models)]
     print_table(["model, batch", "ratio of steps", "least", "most", "predicted"], rows)
 
 
