@@ -30,6 +30,9 @@ void store_search(struct database *db, const struct graph *graph, struct search 
                   struct search_result *result);
 void load_search(struct database *db, int64_t id, struct search *search);
 
+/* Part of store_search. Gives the plan its id. */
+void store_plan(struct database *db, const struct graph *graph, struct plan *plan);
+
 /* Makes the empty database `to` hold one plan, with its search and model, as plan 1. */
 void store_plan_alone(struct database *to, const struct graph *graph, const struct search *search,
                       const struct plan *plan);
