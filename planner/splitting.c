@@ -247,20 +247,24 @@ static int *list_splits(const struct space *space, int *count)
     return splits;
 }
 
-/* Up to four times the best number so far. */
+/* Up to four times the number that leads among splits, even if it has yet to beat `whole_s`. */
 static struct split_variant *best_variant(const struct space *space, const struct profile *profile,
                                           double whole_s)
 {
     const double gain = 0.98;
     struct split_variant *best = NULL;
     double best_s = whole_s;
+    double leader_s = INFINITY;
+    int leader = 1;
     int count = 0;
     int *splits = list_splits(space, &count);
-    for (int i = 0; i < count; i++) {
-        if (isfinite(best_s) && splits[i] / 4 > (best ? best->split.spec.splits : 1))
-            break;
+    for (int i = 0; i < count && (isinf(leader_s) || splits[i] / 4 <= leader); i++) {
         struct choice choice = choose_for(space, profile, splits[i]);
         bool wins = choice.merit.step_s < gain * best_s;
+        if (wins || choice.merit.step_s < gain * leader_s) {
+            leader = splits[i];
+            leader_s = choice.merit.step_s;
+        }
         variant_destroy(wins ? best : choice.variant);
         if (wins) {
             best = choice.variant;

@@ -203,6 +203,29 @@ static void tensors_wait_in_bf16_only_where_that_is_the_cheapest_way_to_fit(void
     }
 }
 
+/* Only messages that are as short as an eighth of a layer's output are quick. */
+static void many_splits_are_found_where_few_gain_nothing(void **state)
+{
+    (void)state;
+    struct scenario *scenario = scenario_create(16, 1, 1e9);
+    struct link_cost links[] = {{TIER_NETWORK, LINK_TRANSFER, 2, 64, 1e-6},
+                                {TIER_NETWORK, LINK_TRANSFER, 2, SCENARIO_WIDTH / 2, 2e-6},
+                                {TIER_NETWORK, LINK_TRANSFER, 2, SCENARIO_WIDTH, 1e-2},
+                                {TIER_NETWORK, LINK_TRANSFER, 2, MIB, 2e-2}};
+    scenario->search.links = links;
+    scenario->search.link_count = COUNT_OF(links);
+    scenario->search.recipe.batch = 1;
+    const double whole_s = SCENARIO_LAYERS * 3e-3;
+    for (scenario->space.pins.splits = 2; scenario->space.pins.splits < 8;
+         scenario->space.pins.splits *= 2)
+        assert_true(best_plan(scenario)->predicted_step_s > whole_s);
+    scenario->space.pins.splits = 0;
+    const struct plan *plan = best_plan(scenario);
+    assert_int_equal(plan->layout.splits, 16);
+    assert_true(plan->predicted_step_s < whole_s / 2);
+    scenario_free(scenario);
+}
+
 static void when_nothing_fits_the_advice_works(void **state)
 {
     (void)state;
@@ -274,6 +297,7 @@ int main(void)
         cmocka_unit_test(impossible_pins_are_explained),
         cmocka_unit_test(less_memory_costs_kernels_and_then_recomputation),
         cmocka_unit_test(tensors_wait_in_bf16_only_where_that_is_the_cheapest_way_to_fit),
+        cmocka_unit_test(many_splits_are_found_where_few_gain_nothing),
         cmocka_unit_test(when_nothing_fits_the_advice_works),
         cmocka_unit_test(the_adjusted_time_follows_the_slowest_core),
     };
