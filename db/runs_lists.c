@@ -39,6 +39,14 @@ struct listed_plan *list_plans(struct database *db, int *count)
     return plans;
 }
 
+static int64_t *read_ids(struct database *db, sqlite3_stmt *rows, int *count)
+{
+    int64_t *ids = NULL;
+    for (*count = 0; sql_next(db, rows);)
+        *APPEND(ids, *count) = sqlite3_column_int64(rows, 0);
+    return ids;
+}
+
 int64_t *list_timed_runs(struct database *db, const struct graph *graph, int *count)
 {
     sqlite3_stmt *rows =
@@ -47,10 +55,7 @@ int64_t *list_timed_runs(struct database *db, const struct graph *graph, int *co
                   "JOIN search ON search.id = search_id JOIN model ON model.id = model_id "
                   "WHERE digest = ? ORDER BY timed_run.id DESC",
                   "l", (int64_t)graph_digest(graph));
-    int64_t *ids = NULL;
-    for (*count = 0; sql_next(db, rows);)
-        *APPEND(ids, *count) = sqlite3_column_int64(rows, 0);
-    return ids;
+    return read_ids(db, rows, count);
 }
 
 int64_t *list_benchmarks(struct database *db, int64_t plan_id, const struct run *like, bool timed,
@@ -64,10 +69,7 @@ int64_t *list_benchmarks(struct database *db, int64_t plan_id, const struct run 
         "AND mpi_version = ? ORDER BY step_s",
         "littttt", plan_id, timed, like->cpu_model, like->versions.simd, like->versions.hpf,
         like->versions.onednn, like->versions.mpi);
-    int64_t *ids = NULL;
-    for (*count = 0; sql_next(db, rows);)
-        *APPEND(ids, *count) = sqlite3_column_int64(rows, 0);
-    return ids;
+    return read_ids(db, rows, count);
 }
 
 void store_missing_comparisons(struct database *db)
