@@ -3,7 +3,36 @@
 #include "base/printable.h"
 #include "cli/tune/report.h"
 
+#include <float.h>
 #include <stdlib.h>
+
+_Static_assert(TUNE_TRIAL_GROUP == 16, "the advice for groups_faster names it");
+
+/* Keras holds some settings as float32, whose digits beyond those that tell it from its neighbours
+ * are not the user's. */
+static double shortened(double value)
+{
+    for (int digits = 1; digits <= FLT_DECIMAL_DIG && value == (float)value; digits++) {
+        char text[32];
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtof(text, NULL) == value)
+            return strtod(text, NULL);
+    }
+    return value;
+}
+
+static void tell_of_optimizer(struct progress *progress, const struct model *model)
+{
+    struct optimizer shown = model->optimizer;
+    for (const struct field *field = optimizer_fields; field->name; field++)
+        if (field->type == FIELD_REAL)
+            field_set_real(field, &shown, shortened(field_real(field, &shown)));
+    struct text text = {0};
+    optimizer_write(&shown, &text);
+    progress_note(progress, "Optimizer: %s%s", text.chars + sizeof " name",
+                  model->default_optimizer ? " (by default)" : "");
+    free(text.chars);
+}
 
 static void tell_of_model(const struct narration *narration, const struct tune_search *begun)
 {
@@ -16,12 +45,8 @@ static void tell_of_model(const struct narration *narration, const struct tune_s
                   text_count(graph->unit_count, "unit", "units").text,
                   text_count(graph_parameters(graph), "parameter", "parameters").text);
     free(name);
-    struct text optimizer = {0};
-    optimizer_write(&model->optimizer, &optimizer);
     progress_note(progress, "Loss: %s%s", model->loss, model->default_loss ? " (by default)" : "");
-    progress_note(progress, "Optimizer: %s%s", optimizer.chars + sizeof " name",
-                  model->default_optimizer ? " (by default)" : "");
-    free(optimizer.chars);
+    tell_of_optimizer(progress, model);
     if (graph->precision == PRECISION_BF16)
         progress_note(progress, "Precision: bf16 in the products that it makes faster%s",
                       narration->request->precision ? "" : " (as the model asks)");
@@ -30,7 +55,7 @@ static void tell_of_model(const struct narration *narration, const struct tune_s
                       text_count(begun->norm_group, "sample", "samples").text,
                       narration->request->norm_group == TUNE_NORM_GROUP_AUTO
                           ? ", chosen for throughput; it changes what is learned"
-                          : " (--norm-group)");
+                          : ", as asked");
 }
 
 static void on_began(void *context, const struct tune_search *begun)
@@ -83,26 +108,32 @@ static void on_stored(void *context, const struct tune_search *stored)
     struct narration *narration = context;
     struct session *session = narration->session;
     const struct search *search = stored->search;
+    const struct plan *plan = stored->result->plans;
     if (stored->reused_costs && !narration->row_count)
-        progress_note(&session->progress,
-                      "Reusing the costs in %s (--reprofile measures them again)",
-                      session->database);
+        progress_advise(&session->progress, "reused_costs", "Reusing the costs in %s",
+                        session->database);
     if (stored->spoiled_costs && !narration->told_of_load)
         progress_advise(&session->progress, "spoiled_costs",
                         "Warning: other load spoiled the measured costs, so the interval is wider "
                         "and the plan may not be the fastest");
     narration->told_of_load |= stored->spoiled_costs;
     if (stored->bf16_is_unused && !narration->row_count)
-        progress_note(&session->progress, "This processor has bfloat16. --precision bf16 may be "
-                                          "faster, but rounds what products read");
+        progress_advise(&session->progress, "has_bf16",
+                        "This processor has bfloat16. Products in it may be faster, but round "
+                        "what they read");
     if (stored->group_speedup > 1.05)
-        progress_note(&session->progress,
-                      "Batch norm takes the whole batch, as in Keras. --norm-group %d would be "
-                      "%.2f times as fast (simulated), but changes what is learned",
-                      TUNE_TRIAL_GROUP, stored->group_speedup);
+        progress_advise(&session->progress, "groups_faster",
+                        "Batch norm takes the whole batch, as in Keras. Groups of %d would be "
+                        "%.2f times as fast (simulated), but change what is learned",
+                        TUNE_TRIAL_GROUP, stored->group_speedup);
+    if (narration->json && narration->request->case_count == 1)
+        progress_note(&session->progress, "Plan %lld: %s, on %s; a simulated step takes %s",
+                      (long long)plan->id, layout_text(&plan->layout).text,
+                      text_count(plan->layout.hosts, "host", "hosts").text,
+                      text_seconds(plan->predicted_step_s).text);
     narration->profile_s += search->profile_s + stored->confirmation->seconds;
     narration->search_s += search->search_s;
-    text_join(&narration->extrapolations, " ", stored->result->plans->extrapolations);
+    text_join(&narration->extrapolations, " ", plan->extrapolations);
     report_stored(narration, stored);
 }
 

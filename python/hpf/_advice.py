@@ -1,4 +1,4 @@
-"""What a caller of hpf.fit can do about an error or a warning, by its code.
+"""What a caller of hpf.fit can do about an error, a warning or a note, by its code.
 
 cli/advice.c has the commands' words for the same codes. A code that is missing here gets no advice.
 """
@@ -12,6 +12,8 @@ ADVICE = {
     "diverged": LOWER_RATE,
     "diverged_after_checkpoint": LOWER_RATE,
     "few_norm_groups": "raise batch_size, or lower norm_group",
+    "groups_faster": "norm_group=16 asks for them",
+    "has_bf16": "the dtype policy mixed_bfloat16 asks for them",
     "has_checkpoints": "pass resume=True to go on from them, or name another folder as checkpoint",
     "has_validation_set": "leave out validation_split",
     "hold_out_less": "pass a smaller validation_split",
@@ -23,6 +25,8 @@ ADVICE = {
     "other_run": "use the same settings, or name another folder as checkpoint",
     "past_the_end": "epochs is a total, so raise it",
     "pins_exceed_cores": "ask for fewer partitions, replicas or splits",
+    "reused_costs": 'tune_options=["--reprofile"] measures them again',
+    "spoiled_costs": 'on idle cores, tune_options=["--reprofile"] measures them again',
     "strategy_data": 'leave out partitions, or pass strategy="hybrid"',
     "strategy_model": 'leave out replicas, or pass strategy="hybrid"',
     "too_large_for_rank": "run on more nodes or pass more splits, or make that layer smaller",

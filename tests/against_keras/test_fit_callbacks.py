@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 from hpf import _job, _ranks
-from live_support import hpf, keras, needs_keras_2, small, tf_keras
+from live_support import around, hpf, keras, needs_keras_2, small, tf_keras
 from twins import CLASSES, LIBRARIES, Twins, X, Y, classifier
 
 
@@ -196,6 +196,19 @@ class Callbacks(Twins):
             written = b"".join(path.read_bytes() for path in logs.glob("train/*tfevents*"))
             self.assertIn(b"epoch_loss", written)
             self.assertIn(b"histogram", written)
+
+    def test_the_notes_name_the_plan_and_no_bare_option(self):
+        model = around(keras, (4,), keras.layers.BatchNormalization(), optimizer="adam")
+        for _ in range(2):
+            with (
+                contextlib.redirect_stdout(io.StringIO()),
+                contextlib.redirect_stderr(io.StringIO()) as notes,
+            ):
+                self.fit(model, X, Y, 8, verbose=2, norm_group=4)
+        self.assertIn("adam learning_rate=0.001 ", notes.getvalue())
+        self.assertRegex(notes.getvalue(), r"Plan \d+: 1 partition x 1 replica x 1 thread")
+        self.assertIn('; tune_options=["--reprofile"] measures', notes.getvalue())
+        self.assertNotRegex(notes.getvalue(), r'[^"]--')
 
     def test_weights_that_cannot_be_loaded_are_kept(self):
         with (

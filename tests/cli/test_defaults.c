@@ -37,7 +37,19 @@ static void the_tuner_says_what_groups_would_gain(void **state)
     (void)state;
     const char *tune = "hpf-tune \"$F/resnet.json\" -o many.db --machine frontera --batch 4096 "
                        "--partitions 4 --replicas 1";
-    assert_outcome(command_run("%s", tune), 0, "times as fast (simulated), but changes what");
+    assert_outcome(command_run("%s", tune), 0,
+                   "as fast (simulated), but change what is learned; --norm-group 16 asks");
+}
+
+static void a_float32_rate_is_shown_short_and_kept_exact(void **state)
+{
+    (void)state;
+    assert_outcome(command_run("hpf-tune \"$F/mlp.json\" -o rate.db --batch 4 --cores 1 "
+                               "--lr 0.0010000000474974513 --momentum 0.1234567891"),
+                   0, "learning_rate=0.001 momentum=0.1234567891");
+    assert_near(
+        query_number("rate.db", "SELECT optimizer GLOB '*=0.0010000000474974513 *' FROM search"), 1,
+        0);
 }
 
 static void threads_still_have_a_core_each_after_the_run(void **state)
@@ -118,6 +130,7 @@ int main(void)
         cmocka_unit_test(batch_norm_takes_the_whole_batch),
         cmocka_unit_test(pins_that_need_groups_are_refused_with_the_option),
         cmocka_unit_test(the_tuner_says_what_groups_would_gain),
+        cmocka_unit_test(a_float32_rate_is_shown_short_and_kept_exact),
         cmocka_unit_test(threads_still_have_a_core_each_after_the_run),
         cmocka_unit_test(accuracy_goes_by_the_output_as_in_keras),
         cmocka_unit_test(a_missing_mpirun_is_named),
