@@ -1,9 +1,13 @@
 /* A machine's measured costs. */
+#include "db/profiles.h"
+
 #include "base/json.h"
 #include "db/machines.h"
 #include "db/private.h"
 #include "db/store.h"
+#include "graph/rewrites/rewrite.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,9 +66,32 @@ void store_profile(struct database *db, const struct graph *graph, const struct 
                     graph->kinds[profile->costs[i].kind].signature);
 }
 
+/* The name under which a kind's costs are looked for. If `loosely`, it leaves out what hardly
+ * changes the time. The caller frees it. */
+static char *key_of(const char *signature, bool loosely)
+{
+    static const char slight[] = "name metrics judged channels unscaled group synchronized always "
+                                 "keeps_aspect shared_batch";
+    if (!loosely)
+        return heap_string(signature);
+    struct text key = {0};
+    char *words = heap_string(signature);
+    for (char *rest = words; rest;) {
+        char *word = strsep(&rest, " ");
+        struct phrase setting;
+        snprintf(setting.text, sizeof setting.text, "%.*s", (int)strcspn(word, "="), word);
+        if (text_ends_with(word, ":add") || text_ends_with(word, ":set"))
+            *strrchr(word, ':') = '\0';
+        if (!text_has_word(slight, setting.text))
+            text_append(&key, " %s", word);
+    }
+    free(words);
+    return key.chars ? key.chars : heap_string("");
+}
+
 /* Format 1 spelled signatures otherwise. The graphs that it stored with a profile have both
- * spellings, and this maps the new ones to the old. */
-static json_t *format_1_signatures(struct database *db, int64_t profile_id, int norm_group)
+ * spellings, and this maps the keys of the new ones to those of the old. */
+static json_t *format_1_keys(struct database *db, int64_t profile_id, int norm_group, bool loosely)
 {
     json_t *spellings = json_object();
     sqlite3_stmt *models =
@@ -82,9 +109,13 @@ static json_t *format_1_signatures(struct database *db, int64_t profile_id, int 
             renewed.units[u].measured_as = NULL;
         }
         graph_finish(&renewed, norm_group);
-        for (int u = 0; sql_healthy(db) && u < old.unit_count; u++)
-            json_object_set_new(spellings, renewed.kinds[renewed.units[u].kind].signature,
-                                json_string(old.kinds[old.units[u].kind].signature));
+        for (int u = 0; sql_healthy(db) && u < old.unit_count; u++) {
+            char *today = key_of(renewed.kinds[renewed.units[u].kind].signature, loosely);
+            char *then = key_of(old.kinds[old.units[u].kind].signature, loosely);
+            json_object_set_new(spellings, today, json_string(then));
+            free(today);
+            free(then);
+        }
         graph_free(&renewed);
         graph_free(&old);
     }
@@ -102,28 +133,44 @@ static int compare_costs(const void *a, const void *b)
     return order ? order : strcmp(first->kernel, second->kernel);
 }
 
-/* The rows lie in the order in which jobs add them, so all are read once, and then sorted. */
-static void load_costs(struct database *db, const struct graph *graph, struct profile *profile)
+/* Adds those of the kinds that have none yet. The rows lie in the order in which jobs add them, so
+ * all are read once, and then sorted. */
+static void load_costs(struct database *db, const struct graph *graph, struct profile *profile,
+                       bool loosely)
 {
-    json_t *spellings = format_1_signatures(db, profile->id, graph->norm_group);
+    json_t *spellings = format_1_keys(db, profile->id, graph->norm_group, loosely);
     struct names last_kinds = {0};
-    int *earlier_kinds = NEW(int, graph->kind_count); /* that format 1 spelled alike */
+    int *earlier_kinds = NEW(int, graph->kind_count); /* that have the same key */
+    bool *timed = NEW(bool, graph->kind_count);
+    for (int i = 0; i < profile->cost_count; i++)
+        timed[profile->costs[i].kind] = true;
     for (int kind = 0; kind < graph->kind_count; kind++) {
-        const char *signature = graph->kinds[kind].signature;
-        signature = json_text(spellings, signature, signature);
-        earlier_kinds[kind] = names_find(&last_kinds, signature);
-        names_set(&last_kinds, signature, kind);
+        if (timed[kind])
+            continue;
+        char *key = key_of(graph->kinds[kind].signature, loosely);
+        earlier_kinds[kind] = names_find(&last_kinds, json_text(spellings, key, key));
+        names_set(&last_kinds, json_text(spellings, key, key), kind);
+        free(key);
     }
     sqlite3_stmt *rows = rows_select(db, &costs, "WHERE profile_id = ?", "l", profile->id);
-    for (struct unit_cost cost = {0}; graph->kind_count && rows_next(db, &costs, rows, &cost);)
-        for (cost.kind = names_find(&last_kinds, sql_text(rows, 1)); cost.kind >= 0;
+    for (struct unit_cost cost = {0}; graph->kind_count && rows_next(db, &costs, rows, &cost);) {
+        char *key = key_of(sql_text(rows, 1), loosely);
+        for (cost.kind = names_find(&last_kinds, key); cost.kind >= 0;
              cost.kind = earlier_kinds[cost.kind])
             *APPEND(profile->costs, profile->cost_count) = cost;
+        free(key);
+    }
+    free(timed);
     if (profile->costs)
         qsort(profile->costs, (size_t)profile->cost_count, sizeof *profile->costs, compare_costs);
     free(earlier_kinds);
     names_free(&last_kinds);
     json_decref(spellings);
+}
+
+void load_similar_costs(struct database *db, const struct graph *graph, struct profile *profile)
+{
+    load_costs(db, graph, profile, true);
 }
 
 void load_profile(struct database *db, int64_t id, const struct graph *graph,
@@ -136,7 +183,7 @@ void load_profile(struct database *db, int64_t id, const struct graph *graph,
     int64_t machine_id = sqlite3_column_int64(rows, 0);
     machine_select(db, machine_id, &profile->machine);
     profile->links = machine_select_links(db, machine_id, &profile->link_count);
-    load_costs(db, graph, profile);
+    load_costs(db, graph, profile, false);
     rows = rows_select(db, &allreduces, "WHERE profile_id = ?", "l", id);
     for (struct allreduce_cost cost = {0}; rows_next(db, &allreduces, rows, &cost);)
         if (sql_expect(db,
@@ -144,6 +191,23 @@ void load_profile(struct database *db, int64_t id, const struct graph *graph,
                            cost.seconds > 0,
                        "an allreduce's time"))
             *APPEND(profile->allreduces, profile->allreduce_count) = cost;
+}
+
+struct graph_form *list_graph_forms(struct database *db, int64_t profile_id, int *count)
+{
+    sqlite3_stmt *rows =
+        sql_start(db,
+                  "SELECT coalesce(rewrites, ?) AS names, precision = ? "
+                  "FROM search JOIN model ON model.id = model_id WHERE profile_id = ? "
+                  "GROUP BY names, precision ORDER BY max(search.id) DESC",
+                  "ttl", first_rewrites, precision_names[PRECISION_BF16], profile_id);
+    struct graph_form *forms = NULL;
+    for (*count = 0; sql_next(db, rows);) {
+        struct graph_form *form = APPEND(forms, *count);
+        TEXT_SET(form->rewrites, sql_text(rows, 0));
+        form->precision = sqlite3_column_int(rows, 1) ? PRECISION_BF16 : PRECISION_FLOAT32;
+    }
+    return forms;
 }
 
 static bool same_versions(const struct versions *a, const struct versions *b)

@@ -102,3 +102,11 @@ struct profile split_costs_scale(const struct profile *profile, const struct gra
     }
     return scaled;
 }
+
+void split_costs_add_copying(struct profile *profile, const struct graph *graph, int kind)
+{
+    struct unit_size size = size_of(graph, graph->kinds[kind].first_unit);
+    for (int i = 0, count = profile->cost_count; i < count; i++)
+        if (profile->costs[i].kind == 0 && profile->costs[i].phase == PHASE_UPDATE)
+            add_streaming(profile, profile->costs[i], kind, size);
+}

@@ -15,6 +15,7 @@ static const struct rewrite {
 } rewrites[] = {REWRITES(ROW)};
 
 const char all_rewrites[] = REWRITES(NAME);
+const char first_rewrites[] = "padding epilogues norm_activations";
 
 struct graph rewrite_copy(const struct graph *graph, const char *names)
 {
@@ -30,12 +31,13 @@ struct graph rewrite_copy(const struct graph *graph, const char *names)
 }
 
 /* A unit's random numbers must not depend on which rewrites a plan chooses, and a seed should give
- * the same ones in every release. So its stream is its place under these three, whichever apply. */
+ * the same ones in every release. So its stream is its place under the first rewrites, whichever
+ * apply. */
 static void number_streams(struct graph *graph)
 {
     for (int u = 0; u < graph->unit_count; u++)
         graph->units[u].stream = u;
-    struct graph fused = rewrite_copy(graph, "padding epilogues norm_activations");
+    struct graph fused = rewrite_copy(graph, first_rewrites);
     for (int u = 0; u < fused.unit_count; u++)
         graph->units[fused.units[u].stream].stream = u;
     graph_free(&fused);
@@ -43,8 +45,14 @@ static void number_streams(struct graph *graph)
 
 void graph_rewrite(struct graph *graph, const char *names)
 {
-    struct graph *source = COPY(graph, 1);
-    number_streams(source);
+    struct graph *source = graph->source;
+    if (source) {
+        graph->source = NULL;
+        graph_free(graph);
+    } else {
+        source = COPY(graph, 1);
+        number_streams(source);
+    }
     *graph = rewrite_copy(source, names);
     graph->source = source;
 }

@@ -12,9 +12,9 @@
 
 #include <stdlib.h>
 
-static bool load_from(struct tuning *tuning, const char *path, int64_t id, struct error *err)
+static bool load_own(struct tuning *tuning, int64_t id, struct error *err)
 {
-    struct database *db = database_open_costs(path, err);
+    struct database *db = database_open_costs(tuning->session->database, err);
     if (!db)
         return false;
     struct versions versions = job_versions();
@@ -26,22 +26,6 @@ static bool load_from(struct tuning *tuning, const char *path, int64_t id, struc
     bool ok = database_check(db, err);
     database_close(db);
     return ok;
-}
-
-static bool load_foreign(struct tuning *tuning, struct error *err)
-{
-    const char *path = tuning->request->from;
-    const struct profile *profile = &tuning->profile;
-    if (!load_from(tuning, path, profile->id, err))
-        return false;
-    for (int i = 0; i < profile->cost_count; i++) {
-        struct profile_point point = {profile->costs[i].threads, profile->costs[i].samples};
-        if (profile_covers(profile, tuning->graph, &tuning->search.recipe.optimizer, point))
-            return true;
-    }
-    return error_input_coded(
-        err, "no_costs",
-        "%s: it has no costs for this model with this optimizer, precision and norm group", path);
 }
 
 static void start_profile(struct tuning *tuning, int haste)
@@ -91,20 +75,22 @@ static void list_missing(const struct tuning *tuning, struct job *job)
     free(points);
 }
 
-/* By way of a database, so that the profile is as a later command would load it: in order, and with
- * the earlier of two costs for one thing. */
-static bool take_costs(struct tuning *tuning, const struct job *job, struct error *err)
+bool tune_settle_profile(struct tuning *tuning, struct error *err)
 {
     struct profile *profile = &tuning->profile;
-    if (!job_costs_take(job, profile, err))
-        return false;
+    int64_t id = profile->id;
     struct database *db = database_blank();
     store_profile(db, tuning->graph, profile);
     profile_free(profile);
-    load_profile(db, job->profile.profile_id, tuning->graph, profile);
+    load_profile(db, id, tuning->graph, profile);
     bool ok = database_check(db, err);
     database_close(db);
     return ok;
+}
+
+static bool take_costs(struct tuning *tuning, const struct job *job, struct error *err)
+{
+    return job_costs_take(job, &tuning->profile, err) && tune_settle_profile(tuning, err);
 }
 
 /* After a stop, which `err` describes. What profiling anew has begun is dropped, since the old
@@ -294,7 +280,7 @@ static struct file_path start_from_cache(struct tuning *tuning, int haste)
 
 bool tune_complete_profile(struct tuning *tuning, int64_t id, struct error *err)
 {
-    return load_from(tuning, tuning->session->database, id, err) && measure_missing(tuning, err);
+    return load_own(tuning, id, err) && measure_missing(tuning, err);
 }
 
 bool tune_obtain_profile(struct tuning *tuning, struct error *err)
@@ -302,9 +288,8 @@ bool tune_obtain_profile(struct tuning *tuning, struct error *err)
     struct session *session = tuning->session;
     bool caches = session->caches;
     if (tuning->request->from)
-        return load_foreign(tuning, err);
-    if (!tuning->reprofiles && file_size(session->database) > 0 &&
-        !load_from(tuning, session->database, 0, err))
+        return tune_load_source(tuning, err);
+    if (!tuning->reprofiles && file_size(session->database) > 0 && !load_own(tuning, 0, err))
         return false;
     int haste = choose_haste(tuning);
     if (tuning->profile.haste > haste)

@@ -107,6 +107,8 @@ static bool tune_cases(struct study *study, struct error *err)
 {
     int count = study->common.request->case_count;
     study->norm_group = choose_norm_group(study);
+    if (study->common.request->from && !tune_match_source(&study->common, study->norm_group, err))
+        return false;
     for (int i = 0; i < count; i++) {
         if (stop_check(err) && tune_case(study, i, err))
             continue;

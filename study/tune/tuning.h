@@ -1,5 +1,5 @@
-/* The parts of tuning, a file each: study.c takes each case through target.c, profile.c,
- * calibrate.c, search.c, split.c and confirm.c. */
+/* The parts of tuning, a file each: study.c takes each case through target.c, profile.c or
+ * source.c, calibrate.c, search.c, split.c and confirm.c. */
 #pragma once
 
 #include "base/measurements.h"
@@ -40,6 +40,12 @@ struct tuning {
 /* Finds what can be measured on, once for all cases. */
 bool tune_survey(struct tuning *tuning, struct error *err);
 
+/* Once for all cases, if the request takes its costs from another database: rewrites the graph so
+ * that it has costs for every unit. */
+bool tune_match_source(struct tuning *tuning, int norm_group, struct error *err);
+/* Loads those for a case. */
+bool tune_load_source(struct tuning *tuning, struct error *err);
+
 /* The steps of a case, in order. The first sets the search's machine, hosts and cores. */
 bool tune_choose_target(struct tuning *tuning, struct error *err);
 bool tune_choose_batch(struct tuning *tuning, struct error *err);
@@ -51,7 +57,11 @@ void tune_free(struct tuning *tuning);
  * stores the costs that were finished. */
 bool tune_obtain_profile(struct tuning *tuning, struct error *err);
 
-/* The same for a profile that the session's database has. */
+/* Puts the profile as a later command would load it: in order, and with the earlier of two costs
+ * for one thing. */
+bool tune_settle_profile(struct tuning *tuning, struct error *err);
+
+/* Like tune_obtain_profile, for a profile that the session's database has. */
 bool tune_complete_profile(struct tuning *tuning, int64_t id, struct error *err);
 
 /* After the search, which it repeats if the chosen plan has splits that can be timed here. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define UNPACK "gzip -dc \"$F/format1.db.gz\" > "
+#define ONE_EPOCH " --data \"$F/resnet.npz\" --scale --epochs 1 --json"
 
 static void assert_trains_as_run(int run_id, const char *data)
 {
@@ -56,12 +57,53 @@ static void a_profile_of_version_1_plans_for_more_nodes(void **state)
     assert_true(number_in(plan, "predicted_step_s") > 0);
 }
 
+#define FROM_OLD "hpf-tune \"$F/%s.json\" --from measured.db --batch 8 -o from.db %s"
+
+/* Today's rewrites make units of these that 0.1.0 did not have, and it timed groups of 2. */
+static void a_profile_of_version_1_serves_each_of_its_models(void **state)
+{
+    (void)state;
+    static const char *const models[] = {"cnn", "tangled", "tagger", "encoder"};
+    command_ok(UNPACK "measured.db");
+    for (int i = 0; i < COUNT_OF(models); i++)
+        command_ok(FROM_OLD, models[i], "--norm-group 2");
+    assert_outcome(command_run(FROM_OLD, "resnet", "--norm-group 2"), 0, "are fused as when");
+    assert_outcome(command_run(FROM_OLD, "resnet", ""), 0, "for groups of another size");
+    double old = number_in(command_json("hpf-run from.db" ONE_EPOCH), "loss");
+    command_ok("hpf-tune \"$F/resnet.json\" --batch 8 --cores 1 -o today.db");
+    assert_near(old, number_in(command_json("hpf-run today.db" ONE_EPOCH), "loss"), 1e-4);
+}
+
+/* 0.1.0 had slices in its place. */
+static void a_copy_that_was_not_timed_is_estimated(void **state)
+{
+    (void)state;
+    command_ok("hpf-tune \"$F/split.json\" --batch 8 --cores 1 -o measured.db");
+    change_database("measured.db", "DELETE FROM unit_cost WHERE signature GLOB 'split *'");
+    command_ok(FROM_OLD " && hpf-run from.db --steps 1 --no-baselines", "split", "");
+}
+
+static void missing_costs_are_named(void **state)
+{
+    (void)state;
+    command_ok(UNPACK "measured.db");
+    assert_outcome(command_run(FROM_OLD, "resnet", "--precision bf16"), 2,
+                   "in bf16, only in float32");
+    assert_outcome(command_run(FROM_OLD, "resnet", "--optimizer adamax --clip-norm 1"), 2,
+                   "which is adamax with 2 arrays of state and clipping by norm, but for ");
+    assert_outcome(command_run(FROM_OLD, "resnet", "--loss mse"), 2,
+                   "for 2 of this model's 12 kinds of unit; the first is that of layer 'dense'");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_database_of_version_1_trains_as_it_did_and_merges),
         cmocka_unit_test(a_database_of_version_1_is_plotted_untouched),
         cmocka_unit_test(a_profile_of_version_1_plans_for_more_nodes),
+        cmocka_unit_test(a_profile_of_version_1_serves_each_of_its_models),
+        cmocka_unit_test(a_copy_that_was_not_timed_is_estimated),
+        cmocka_unit_test(missing_costs_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
