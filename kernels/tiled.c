@@ -56,6 +56,8 @@ static int part_length(int total, size_t most)
  * forward pass lose nothing by it, but the weight gradient's sums get shorter. */
 static int most_tiles(const struct tiled_plan *plan, int lanes)
 {
+    if (plan->joint)
+        return ENOUGH_USES;
     if (!plan->cached)
         return ENOUGH_USES_UNCACHED;
     int outs = divide_up(plan->out_blocks, plan->block_shares);
@@ -110,7 +112,7 @@ static void lay_out(struct tiled_plan *plan, int lanes)
     size_t end = 0;
     bool one_product =
         plan->panel * plan->block_shares >= plan->out_blocks && plan->slice == plan->in_blocks;
-    if (one_product && !plan->weight_gradient) {
+    if (one_product && !plan->weight_gradient && !plan->joint) {
         /* Each position's outputs replace the inputs of the one before, which are still in L1. */
         int blocks = MAX(plan->in_blocks, plan->panel);
         plan->inputs = plan->outputs = place(&end, blocks, plan->positions + 1, plan->chunk, lanes);
@@ -124,8 +126,13 @@ static void lay_out(struct tiled_plan *plan, int lanes)
                               plan->in_blocks * lanes, lanes);
     else
         plan->weights = place(&end, plan->panel, plan->positions, plan->slice * lanes, lanes);
+    if (plan->joint) {
+        plan->sums = place(&end, plan->in_blocks, plan->positions, plan->panel * lanes, lanes);
+        plan->filter_offset = end;
+        end += plan->tile_shares > 1 ? round_up(plan->filter_floats, LINE_FLOATS) : 0;
+    }
     plan->bias_offset = end;
-    plan->thread_floats = end + caches_odd_lines((size_t)plan->out_blocks * (size_t)lanes);
+    plan->thread_floats = end + caches_odd_lines((size_t)tiled_bias_blocks(plan) * (size_t)lanes);
 }
 
 void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)
@@ -137,7 +144,7 @@ void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)
     plan->chunk = chunk_for(plan, most_tiles(plan, lanes));
     plan->panel = divide_up(plan->out_blocks, plan->block_shares);
     plan->slice = plan->in_blocks;
-    if (!plan->cached)
+    if (!plan->cached && !plan->joint)
         cut_weights(plan, (size_t)lanes);
     lay_out(plan, lanes);
 }

@@ -6,6 +6,10 @@
  * input gradient is the same with the filter mirrored. The weight gradient spreads inputs and
  * output gradients, multiplies over tiles, and gathers weights.
  *
+ * A joint pass is the input gradient, and gets the weight gradient from the same spread dy. That is
+ * the weight gradient of the mirrored convolution: x takes the place of the output gradients, and
+ * the taps come out reversed.
+ *
  * A volume is a stack of images, its layers. The filter's taps in depth are not transformed: the
  * layers under them count as more input channels. */
 #pragma once
@@ -26,6 +30,9 @@ struct tiled_planes {
 struct tiled_plan {
     enum tiled_scheme scheme;
     bool mirrored, weight_gradient; /* the pass: forward if neither */
+    /* Mirrored, and with the weight gradient. Each thread has all the weights of its panel in its
+     * scratch, and the sums of their gradients. */
+    bool joint;
     /* The cache has all weights, or one sum of their gradients for each share of the tiles. */
     bool cached;
     int positions;
@@ -44,12 +51,22 @@ struct tiled_plan {
 
     /* In each thread's scratch. So are the weights, a slice of a panel, unless they are cached. */
     struct tiled_planes inputs, outputs, weights;
+    /* Of a joint pass. The blocks of the sums are those of dy, and their items the channels of x.
+     * A thread that shares these with an earlier one gathers them into a filter of its own. */
+    struct tiled_planes sums;
+    size_t filter_offset, filter_floats;
     size_t bias_offset, thread_floats;
     size_t cache_floats; /* of the weights, or of one sum */
 
     struct rounds rounds; /* of the weight gradient, whose parts are chunks */
 
-    const float *mask; /* of one call of the input gradient: y, to mask dy with, or NULL */
+    bool masks;    /* the input gradient applies the ReLU's mask */
+    bool in_place; /* it masks or corrects dy where that lies, and not in a copy */
+
+    /* Of one call of the input gradient. A joint one has the gradients as its filter. */
+    const float *mask; /* y, to mask dy with, or NULL */
+    float *x;          /* or z, if that is stored */
+    float *weight_values;
 
     const struct bf16_loops *bf16; /* or NULL. Only TILED_1X1 is accurate enough with them */
 };
@@ -88,6 +105,11 @@ static inline int tiled_threads(const struct tiled_plan *plan)
     return plan->tile_shares * plan->block_shares * plan->input_shares;
 }
 
+static inline int tiled_bias_blocks(const struct tiled_plan *plan)
+{
+    return plan->joint ? plan->tap_blocks : plan->out_blocks;
+}
+
 /* Whether each sample's inputs have one reader, which may then change them as it goes. */
 static inline bool tiled_owns_samples(const struct tiled_plan *plan)
 {
@@ -95,6 +117,6 @@ static inline bool tiled_owns_samples(const struct tiled_plan *plan)
     return plan->block_shares == 1 && samples % plan->tile_shares == 0;
 }
 
-/* Completes a plan whose members up to `out_blocks` are set. The layout of the cache
- * does not depend on the number of tiles. */
+/* Completes a plan whose members up to `out_blocks`, and `filter_floats`, are set. The layout of
+ * the cache does not depend on the number of tiles. */
 void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads);

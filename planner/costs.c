@@ -1,6 +1,7 @@
 #include "planner/costs.h"
 
 #include "base/numbers.h"
+#include "graph/joint.h"
 
 #include <limits.h>
 #include <math.h>
@@ -26,6 +27,7 @@ static void add_cost(struct kernel_options *options, const struct unit_cost *cos
         option->threads = cost->threads;
         option->emulated = text_equal(cost->implementation, KERNEL_EMULATED);
         option->fused = text_equal(cost->implementation, KERNEL_FUSED);
+        option->joint = kernel_is_joint(cost->kernel);
         option->parallelism = parallelism;
     }
     /* Work that is done once a step does not depend on the size, so each size measures it again. */
@@ -168,7 +170,14 @@ static double pass_seconds(const struct costs *costs, const struct kernel_option
     double weights_s = option->parallelism.divides_weights
                            ? 0
                            : fmin(options->work.cold.fixed / NODE_CORE_BYTES_PER_S, timed_s);
-    call.work = &options->work;
+    struct node_work work = options->work;
+    if (option->joint) {
+        const struct footprint *more = &options[PASS_WEIGHT - PASS_BACKWARD].work.cold;
+        work.cold = (struct footprint){work.cold.fixed + more->fixed,
+                                       work.cold.each_sample + more->each_sample};
+        work.sums_gradients = true;
+    }
+    call.work = &work;
     call.seconds = scale * timed_s + (1 - scale) * weights_s;
     return node_seconds(&costs->node, &call);
 }
@@ -196,37 +205,63 @@ static int objections(const struct kernel_option *option, const struct usage *us
     return foreign << 3 | option->emulated << 2 | heavy << 1 | lost_earlier;
 }
 
-struct kernel_choice costs_choose(const struct costs *costs, int kind, const struct usage *usage,
-                                  struct kernel_policy policy)
+struct ranked_option {
+    const struct kernel_option *option; /* or NULL */
+    int objections;
+    double step_s;
+};
+
+/* Of a pass's joint kernels, or of the others. */
+static struct ranked_option best_option(const struct costs *costs, int kind, enum pass pass,
+                                        const struct usage *usage, struct kernel_policy policy,
+                                        bool joint)
 {
     size_t weight_bytes =
         graph_unit_weight_floats(costs->graph, costs->graph->kinds[kind].first_unit) *
         sizeof(float);
     int threads = costs_timed_threads(costs, usage->threads);
-    struct kernel_choice choice = {0};
-    for (int pass = 0; pass < PASS_COUNT; pass++) {
-        const struct kernel_options *options = &costs->options[kind][pass];
-        const struct kernel_option *best = NULL;
-        int fewest = INT_MAX;
-        double best_s = INFINITY;
-        for (const struct kernel_option *option = options->items;
-             option < options->items + options->count; option++) {
-            if (option->threads != threads)
-                continue;
-            int against = objections(option, usage, policy, weight_bytes);
-            double scale = 1;
-            double samples = call_of(costs, option, usage, &scale).timed.samples;
-            double step_s = usage->micro_batches * scale * curve_at(&option->seconds[0], samples) +
-                            option->each_step_s;
-            if (against < fewest || (against == fewest && step_s < best_s)) {
-                fewest = against;
-                best_s = step_s;
-                best = option;
-            }
-        }
-        if (best)
-            TEXT_SET(choice.name[pass], best->kernel);
+    const struct kernel_options *options = &costs->options[kind][pass];
+    struct ranked_option best = {.objections = INT_MAX, .step_s = INFINITY};
+    for (const struct kernel_option *option = options->items;
+         option < options->items + options->count; option++) {
+        if (option->threads != threads || option->joint != joint)
+            continue;
+        int against = objections(option, usage, policy, weight_bytes);
+        double scale = 1;
+        double samples = call_of(costs, option, usage, &scale).timed.samples;
+        double step_s = usage->micro_batches * scale * curve_at(&option->seconds[0], samples) +
+                        option->each_step_s;
+        if (against < best.objections || (against == best.objections && step_s < best.step_s))
+            best = (struct ranked_option){option, against, step_s};
     }
+    return best;
+}
+
+/* A schedule that puts weight gradients off needs them to fill its bubbles. */
+static bool takes_joint(struct ranked_option joint, const struct ranked_option best[PASS_COUNT],
+                        const struct usage *usage, struct kernel_policy policy)
+{
+    int against = MAX(best[PASS_BACKWARD].objections, best[PASS_WEIGHT].objections);
+    if (!joint.option || joint.objections > against)
+        return false;
+    if (policy.family && text_equal(policy.family, KERNEL_FUSED))
+        return true;
+    return !usage->split && joint.step_s < best[PASS_BACKWARD].step_s + best[PASS_WEIGHT].step_s;
+}
+
+struct kernel_choice costs_choose(const struct costs *costs, int kind, const struct usage *usage,
+                                  struct kernel_policy policy)
+{
+    struct ranked_option best[PASS_COUNT];
+    for (enum pass pass = 0; pass < PASS_COUNT; pass++)
+        best[pass] = best_option(costs, kind, pass, usage, policy, false);
+    struct ranked_option joint = best_option(costs, kind, PASS_BACKWARD, usage, policy, true);
+    if (takes_joint(joint, best, usage, policy))
+        best[PASS_BACKWARD] = best[PASS_WEIGHT] = joint;
+    struct kernel_choice choice = {0};
+    for (int pass = 0; pass < PASS_COUNT; pass++)
+        if (best[pass].option)
+            TEXT_SET(choice.name[pass], best[pass].option->kernel);
     return choice;
 }
 
@@ -241,7 +276,8 @@ bool costs_cover(const struct costs *costs, int kind, int threads,
     return threads > 0;
 }
 
-/* Each further thread has buffers that fit an L2 cache, and perhaps gradients of its own. */
+/* Each further thread has buffers that fit an L2 cache, and perhaps gradients of its own. In a
+ * joint kernel it has all that the others have. */
 static struct kernel_needs needs_of(const struct kernel_option *option, const struct usage *usage,
                                     bool own_gradients, size_t weight_bytes)
 {
@@ -251,8 +287,8 @@ static struct kernel_needs needs_of(const struct kernel_option *option, const st
         .saved_bytes = (size_t)llround(curve_at(&option->saved_bytes, usage->samples)),
         .cache_bytes = option->cache_bytes + own_gradients * more * option->cache_bytes / threads,
         .scratch_bytes = (size_t)llround(curve_at(&option->scratch_bytes, usage->samples))};
-    needs.scratch_bytes +=
-        more * MIN(needs.scratch_bytes / threads, MIB + own_gradients * weight_bytes);
+    size_t most = option->joint ? SIZE_MAX : MIB + own_gradients * weight_bytes;
+    needs.scratch_bytes += more * MIN(needs.scratch_bytes / threads, most);
     return needs;
 }
 
@@ -270,7 +306,7 @@ struct rates costs_rates(const struct costs *costs, int kind, const struct usage
     for (int pass = 0; pass < PASS_COUNT; pass++) {
         const struct kernel_option *option =
             find_option(&options[pass], choice->name[pass], threads);
-        if (!option)
+        if (!option || (option->joint && pass == PASS_WEIGHT))
             continue;
         rates.pass_s[pass] = pass_seconds(costs, &options[pass], option, usage);
         rates.spread += option->spread * rates.pass_s[pass];

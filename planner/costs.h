@@ -10,7 +10,7 @@
 struct kernel_option {
     char kernel[24];
     int threads;
-    bool emulated, fused;
+    bool emulated, fused, joint;
     struct curve seconds[2]; /* with weight gradients fused, and split; accumulation included */
     struct curve saved_bytes, scratch_bytes;
     double each_step_s, spread;

@@ -19,6 +19,10 @@ void contest_destroy(struct contest *contest);
 void contest_begin(struct contest *contest, const struct timed_step *step,
                    struct profile_point point);
 
+/* Whether some kernel must have a first or second trial, however long that takes. Those go first.
+ */
+bool contest_owes_trials(const struct contest *contest);
+
 /* Chooses the next round's engines. Returns whether one of them has not run yet. A trial
  * has NO_PICK wherever the winner is clear. */
 bool contest_pick(const struct contest *contest, enum round_type type, int (*picks)[PHASE_COUNT]);
@@ -26,6 +30,6 @@ bool contest_pick(const struct contest *contest, enum round_type type, int (*pic
 void contest_record(struct contest *contest, enum round_type type, const int (*picks)[PHASE_COUNT],
                     const struct reading (*readings)[PHASE_COUNT]);
 
-/* Appends each kernel's median times to the profile. Rivals keep their ratios to the winner, and
+/* Appends each kernel's typical times to the profile. Rivals keep their ratios to the winner, and
  * all are scaled so that the winners add up to the median final round. */
 void contest_finish(struct contest *contest, struct profile *profile);

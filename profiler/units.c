@@ -149,7 +149,8 @@ static bool run_heat(struct timer *timer, struct timed_rounds *rounds, const str
     double spent_s = 0;
     double allowed_s =
         heat->seconds * profiler_effort(timer->profile->haste, timer->profiling->point_count);
-    while (settled < heat->least_rounds || (settled < heat->most_rounds && spent_s < allowed_s)) {
+    while (settled < heat->least_rounds || (settled < heat->most_rounds && spent_s < allowed_s) ||
+           (heat->type == ROUND_TRIAL && contest_owes_trials(timer->contest))) {
         ACTIVITY("timing layers");
         if (!comm_agree(timer->team, stop_check(err), err))
             return false;

@@ -133,7 +133,8 @@ bool unit_keeps_operand(const struct unit *unit, int operand, enum pass pass)
         return !stages->stores;
     if (stages->normalizes)
         return operand != STAGE_ADDEND;
-    return unit->op->keeps_inputs || (stages->measures && unit_has_weight_pass(unit));
+    return unit->op->keeps_inputs ||
+           ((stages->measures || unit_is(unit, "conv")) && unit_has_weight_pass(unit));
 }
 
 bool unit_keeps_output(const struct unit *unit, int output, enum pass pass)

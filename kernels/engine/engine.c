@@ -1,3 +1,4 @@
+#include "graph/joint.h"
 #include "kernels/engine/private.h"
 
 #include "base/numbers.h"
@@ -29,6 +30,13 @@ static const struct instance *instance_for(const struct engine *engine, int kind
     return &instances_of(engine, kind, pass)[size];
 }
 
+/* A joint kernel takes the weight pass if and only if it has the backward pass. */
+static bool may_follow(const struct kernel *backward, const struct kernel *kernel)
+{
+    return kernel == backward || !((kernel && kernel_is_joint(kernel->name)) ||
+                                   (backward && kernel_is_joint(backward->name)));
+}
+
 static bool create_sizes(struct engine *engine, const struct unit *unit, enum pass pass,
                          const struct kernel *kernel, bool allows_reference)
 {
@@ -40,7 +48,8 @@ static bool create_sizes(struct engine *engine, const struct unit *unit, enum pa
                                .pass = pass,
                                .threads = setup->threads,
                                .simd = setup->simd};
-    bool ok = true;
+    bool ok =
+        pass != PASS_WEIGHT || may_follow(engine_kernel(engine, unit->kind, PASS_BACKWARD), kernel);
     for (int size = setup->size_count - 1; ok && size >= 0; size--) {
         spec.samples = setup->sizes[size];
         ok = instance_create(&row[size], kernel, &spec) &&

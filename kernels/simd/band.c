@@ -49,43 +49,46 @@ static bool next_run(struct patch *rest, int image_width, struct patch *run)
     return true;
 }
 
-/* What no earlier band or later tap has under it. */
-static struct patch new_inputs(const struct tiled_plan *plan, const struct images *images,
-                               struct band band, int block, int tap)
+/* The part of a band's inputs that no earlier band or later tap has under it. */
+static struct patch new_inputs(const struct tiled_plan *plan, const struct band *band,
+                               struct patch patch, int tap)
 {
-    if (band.layer > -plan->before[0] && tap < plan->depth_taps - 1)
+    int rows = band->top > -plan->before[1] ? MAX(plan->overlap - band->rows.first, 0) : 0;
+    int columns = band->left > -plan->before[2] ? MAX(plan->overlap - band->columns.first, 0) : 0;
+    if ((band->layer > -plan->before[0] && tap < plan->depth_taps - 1) || rows >= patch.rows ||
+        columns >= patch.length)
         return (struct patch){0};
-    if (band.top > -plan->before[1])
-        band.rows.first = plan->overlap;
-    if (band.left > -plan->before[2])
-        band.columns.first = plan->overlap;
-    if (range_length(band.rows) <= 0 || range_length(band.columns) <= 0)
-        return (struct patch){0};
-    return band_patch(&band, images, plan->in, block, band.layer + tap);
+    patch.rows -= rows;
+    patch.length -= columns;
+    patch.first += rows * plan->in[2] + columns;
+    patch.values += rows * patch.pitch + columns * patch.step;
+    return patch;
 }
 
-INLINE void mask_run(struct patch run, const float *y, size_t width)
+INLINE void mask_run(struct patch run, const struct images *dy, const float *y, size_t width)
 {
-    for (ptrdiff_t at = 0; at < run.length * run.step; at += run.step)
-        vec_store(run.values + at,
-                  vec_where_positive(vec_load(y + at, width), vec_load(run.values + at, width)),
-                  width);
+    ptrdiff_t step = images_step(dy);
+    ptrdiff_t at = images_offset(dy, run.sample, run.block) + run.first * step;
+    const float *from = dy->values;
+    for (int left = run.length; left > 0; left--, at += step, run.values += run.step)
+        vec_store(run.values,
+                  vec_where_positive(vec_load(y + at, width), vec_load(from + at, width)), width);
 }
 
-/* Brings the pixels that a band is the first to read up to date in `images`. */
-static void update_in_place(const struct tiled_plan *plan, const struct linear *linear,
-                            const struct images *images, struct patch rest)
+/* Writes the inputs to a patch, as the convolution is to see them. */
+static void prepare_inputs(const struct tiled_plan *plan, const struct linear *linear,
+                           struct patch rest)
 {
-    size_t width = block_width(images->channels, rest.block);
+    size_t width = block_width(linear->in.channels, rest.block);
     for (struct patch run; next_run(&rest, plan->in[2], &run);) {
         if (!plan->mirrored)
             patch_normalize(linear->normalizer, &run, false);
         else if (!plan->mask)
             patch_correct(linear->measurer, &run);
         else if (width == LANES)
-            mask_run(run, plan->mask + (run.values - images->values), LANES);
+            mask_run(run, &linear->in, plan->mask, LANES);
         else
-            mask_run(run, plan->mask + (run.values - images->values), width);
+            mask_run(run, &linear->in, plan->mask, width);
     }
 }
 
@@ -97,13 +100,39 @@ struct patch band_read(const struct tiled_plan *plan, const struct linear *linea
     bool stores = normalizer && normalizer->z;
     if (stores)
         images.values = normalizer->z;
-    if (stores || (plan->mirrored && (plan->mask || linear->measurer)))
-        update_in_place(plan, linear, &images, new_inputs(plan, &images, *band, block, tap));
     struct patch patch = band_patch(band, &images, plan->in, block, band->layer + tap);
-    if (!normalizer || stores)
+    if (!(plan->mirrored ? plan->mask || linear->measurer : normalizer != NULL))
+        return patch;
+    bool in_place = stores || plan->in_place;
+    if (!in_place)
+        patch = patch_moved(patch, memory);
+    prepare_inputs(plan, linear, in_place ? new_inputs(plan, band, patch, tap) : patch);
+    return patch;
+}
+
+vec band_sum(const struct tiled_plan *plan, const struct band *band, const struct patch *inputs,
+             int tap, size_t width)
+{
+    vec sum = {0};
+    struct patch rest = new_inputs(plan, band, *inputs, tap);
+    for (struct patch run; next_run(&rest, plan->in[2], &run);)
+        sum += width == LANES ? run_sum(run.values, run.length, run.step, LANES)
+                              : run_sum(run.values, run.length, run.step, width);
+    return sum;
+}
+
+struct patch band_read_outputs(const struct tiled_plan *plan, const struct linear *linear,
+                               const struct band *band, int block, vec *memory)
+{
+    const struct normalizer *normalizer = plan->joint ? linear->normalizer : NULL;
+    struct images images = linear->out;
+    if (plan->joint)
+        images.values = plan->x;
+    struct patch patch = band_patch(band, &images, plan->out, block, band->layer);
+    if (!normalizer || normalizer->z)
         return patch;
     patch = patch_moved(patch, memory);
-    for (struct patch rest = patch, run; next_run(&rest, plan->in[2], &run);)
+    for (struct patch rest = patch, run; next_run(&rest, plan->out[2], &run);)
         patch_normalize(normalizer, &run, false);
     return patch;
 }

@@ -79,6 +79,8 @@ INLINE struct strip band_strip(const struct band *band, const struct patch *patc
 
 #define bands_cut OF_VARIANT(bands_cut)
 #define band_read OF_VARIANT(band_read)
+#define band_sum OF_VARIANT(band_sum)
+#define band_read_outputs OF_VARIANT(band_read_outputs)
 #define band_finish OF_VARIANT(band_finish)
 
 /* Over the patches of the inputs, or over the outputs. */
@@ -89,6 +91,15 @@ void bands_cut(const struct tiled_plan *plan, bool of_inputs, struct range tiles
  * `memory`, which has BAND_PIXELS. Take a block's bands in order, and the last tap first. */
 struct patch band_read(const struct tiled_plan *plan, const struct linear *linear,
                        const struct band *band, int block, int tap, vec *memory);
+
+/* Of what band_read gave. Over all bands and taps it counts each pixel once. */
+vec band_sum(const struct tiled_plan *plan, const struct band *band, const struct patch *inputs,
+             int tap, size_t width);
+
+/* What a weight gradient reads under a band of outputs: dy, or in a joint pass x, as the
+ * convolution saw it. */
+struct patch band_read_outputs(const struct tiled_plan *plan, const struct linear *linear,
+                               const struct band *band, int block, vec *memory);
 
 /* Hands finished outputs to the stage that follows, if there is one. */
 void band_finish(const struct tiled_plan *plan, const struct linear *linear,

@@ -12,6 +12,7 @@ struct part {
     size_t position_stride, block_stride;
     uint16_t *blanks; /* see blank.h. Spreading the inputs finds them, or makes this NULL */
     int share;        /* of the tiles */
+    float *sums;      /* or NULL. Spreading adds each channel's values to it */
 };
 
 typedef void transform_function(const struct tiled_plan *plan, const struct linear *linear,
@@ -22,9 +23,7 @@ struct scheme {
     void (*spread_inputs)(const struct tiled_plan *plan, const struct linear *linear,
                           struct part *part);
     transform_function *gather_outputs;
-    /* Also adds the gradients of each of the part's channels to `sums`. */
-    void (*spread_gradients)(const struct tiled_plan *plan, const struct linear *linear,
-                             const struct part *part, float *sums);
+    transform_function *spread_gradients;                /* or in a joint pass x */
     transform_function *spread_weights, *gather_weights; /* gathering adds to the filter */
 };
 

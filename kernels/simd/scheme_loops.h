@@ -19,6 +19,13 @@ INLINE float *planes_of(const struct part *part, int block, int item)
     return part->planes + (size_t)(block - part->blocks.first) * part->block_stride + item * LANES;
 }
 
+INLINE void add_to_sums(const struct part *part, int block, vec sum)
+{
+    if (part->sums)
+        vec_store(part->sums + block * LANES, vec_load(part->sums + block * LANES, LANES) + sum,
+                  LANES);
+}
+
 /* One block of the tensor under one tap in depth. Returns whether any of the blanks is left. */
 INLINE bool spread_input_block(const struct tiled_plan *plan, const struct linear *linear,
                                const struct bands *bands, const struct part *part, int block,
@@ -29,8 +36,11 @@ INLINE bool spread_input_block(const struct tiled_plan *plan, const struct linea
     size_t width = block_width(linear->in.channels, block);
     bool has_blanks = false;
     int item = 0;
+    vec sum = {0};
     for (const struct band *band = bands->each; band < bands->each + bands->count; band++) {
         struct patch patch = band_read(plan, linear, band, block, tap, memory);
+        if (part->sums)
+            sum += band_sum(plan, band, &patch, tap, width);
         for (int row = 0; row < band->tile_rows; row++, item += band->tiles) {
             const struct strip from = band_strip(band, &patch, row * TILE, PATCH, width);
             if (part->blanks)
@@ -38,6 +48,7 @@ INLINE bool spread_input_block(const struct tiled_plan *plan, const struct linea
             strip_spread(spread_input, from, PATCH, planes + item * LANES, part->position_stride);
         }
     }
+    add_to_sums(part, block, sum);
     return has_blanks;
 }
 
@@ -53,23 +64,23 @@ static void spread_inputs(const struct tiled_plan *plan, const struct linear *li
 }
 
 static void spread_gradients(const struct tiled_plan *plan, const struct linear *linear,
-                             const struct part *part, float *sums)
+                             const struct part *part)
 {
-    const struct images out = linear->out;
+    vec memory[BAND_PIXELS];
     struct bands bands;
     bands_cut(plan, false, part->items, &bands);
     for (int block = part->blocks.first; block < part->blocks.end; block++) {
         float *to = planes_of(part, block, 0);
-        size_t width = block_width(out.channels, block);
+        size_t width = block_width(linear->out.channels, block);
         vec sum = {0};
         for (const struct band *band = bands.each; band < bands.each + bands.count; band++) {
-            struct patch patch = band_patch(band, &out, plan->out, block, band->layer);
+            struct patch patch = band_read_outputs(plan, linear, band, block, memory);
             for (int row = 0; row < band->tile_rows; row++, to += band->tiles * LANES)
                 sum +=
                     strip_spread(spread_gradient, band_strip(band, &patch, row * TILE, TILE, width),
                                  TILE, to, part->position_stride);
         }
-        vec_store(sums + block * LANES, vec_load(sums + block * LANES, LANES) + sum, LANES);
+        add_to_sums(part, block, sum);
     }
 }
 
@@ -91,6 +102,14 @@ INLINE struct strip taps_of(const struct filter *filter, int in_block, int lane,
         taps.corner = (ptrdiff_t)in * filter->outs + out_block * LANES;
     }
     taps.row_stride = TAPS * taps.step;
+    return taps;
+}
+
+INLINE struct strip taps_reversed(struct strip taps)
+{
+    taps.corner += (TAPS * TAPS - 1) * taps.step;
+    taps.step = -taps.step;
+    taps.row_stride = -taps.row_stride;
     return taps;
 }
 
@@ -241,12 +260,14 @@ INLINE void gather_weight_block(const struct tiled_plan *plan, struct filter fil
                                 const struct part *part, int in, int out)
 {
     const float *from = planes_of(part, out, (in - part->items.first) * LANES);
-    filter = filter_of_block(plan, filter, &in);
+    filter = filter_of_block(plan, filter, plan->joint ? &out : &in);
     /* A tap that never meets an input and a gradient at once has no gradient. Optimizers such as
      * Adam would scale the other taps' rounding errors up to a whole step. */
     const struct strip_finish adding = {.addend = filter.values, .gains = weight_gains};
     for (int lane = 0; lane < LANES; lane++, from += LANES) {
         struct strip to = taps_of(&filter, in, lane, out);
+        if (plan->joint)
+            to = taps_reversed(to);
         if (is_whole_block(&filter, in, out))
             strip_gather(gather_weight, from, part->position_stride, strip_as_regular(to, ALL_TAPS),
                          TAPS, adding);

@@ -1,26 +1,11 @@
 /* The loops of a Winograd convolution. Threads share nothing that they write, so they never wait
  * for each other, and the order of every sum is fixed. */
-#include "kernels/simd/product.h"
-#include "kernels/simd/scheme.h"
-#include "kernels/stages.h"
+#include "kernels/simd/tiled_worker.h"
 
 static const struct scheme *const schemes[] = {
     [TILED_4X4] = &OF_VARIANT(scheme_4x4),
     [TILED_2X2] = &OF_VARIANT(scheme_2x2),
     [TILED_1X1] = &OF_VARIANT(scheme_1x1),
-};
-
-/* Prefetch slots, the most urgent first. */
-enum { FOR_FILTER, FOR_TENSORS };
-
-struct tiled_worker {
-    const struct tiled_plan *plan;
-    const struct linear *linear;
-    const struct scheme *scheme;
-    float *scratch, *cache;
-    struct range tiles, blocks, tap_blocks; /* its share */
-    int tile_share;
-    struct prefetch prefetch;
 };
 
 static struct part part_in(float *memory, const struct tiled_planes *planes, struct range blocks,
@@ -65,142 +50,6 @@ static void multiply(struct tiled_worker *worker, const struct part *inputs, str
     }
 }
 
-static size_t rounds_in(const struct tiled_plan *plan, struct range tiles, int ins, int outs)
-{
-    return (size_t)plan->positions *
-           product_rounds(plan->weight_gradient, range_length(tiles), ins, outs);
-}
-
-/* Roughly what some tiles are the first to need of a tensor with such `sides`: whole samples, or a
- * stretch of the first sample. Patches reach `lead` pixels further than their tiles. */
-static struct area area_under(const struct tiled_plan *plan, const struct images *images,
-                              const int sides[3], struct range tiles, size_t lead)
-{
-    if (range_length(tiles) <= 0)
-        return (struct area){0};
-    int per_layer = plan->tile_grid[1] * plan->tile_grid[2];
-    int per_sample = plan->tile_grid[0] * per_layer;
-    size_t layer = (size_t)sides[1] * (size_t)sides[2] * (size_t)images_step(images);
-    size_t plane = (size_t)sides[0] * layer;
-    size_t runs = images->blocked ? (size_t)images->channels / LANES : 1;
-    size_t sample = runs * plane;
-    const float *values = images->values + (size_t)(tiles.first / per_sample) * sample;
-    if (range_length(tiles) >= per_sample)
-        return (struct area){values, sample, sample, (size_t)(range_length(tiles) / per_sample)};
-    /* Only a whole row of tiles lies in one stretch, so a part of one stands for that of the next.
-     */
-    int first = tiles.first % per_sample;
-    if (plan->chunk < plan->tile_grid[2] && plan->scheme != TILED_1X1)
-        first += plan->tile_grid[2];
-    size_t begin = layer * (size_t)first / (size_t)per_layer + lead * (size_t)images_step(images);
-    size_t length = layer * (size_t)range_length(tiles) / (size_t)per_layer;
-    if (begin >= plane)
-        return (struct area){0};
-    return (struct area){values + begin, MIN(length, plane - begin), plane, runs};
-}
-
-/* From a tile's first output to the first input that no earlier tile needs. */
-static size_t lead_of_inputs(const struct tiled_plan *plan)
-{
-    int layers = plan->depth_taps - 1 - plan->before[0];
-    int rows = plan->overlap - plan->before[1];
-    return ((size_t)layers * (size_t)plan->in[1] + (size_t)rows) * (size_t)plan->in[2];
-}
-
-/* Those that lie as the outputs do, or as the inputs. Some may be NULL, or equal. */
-struct tensors {
-    const float *each[5];
-};
-
-static struct tensors output_tensors(const struct tiled_plan *plan, const struct linear *linear)
-{
-    const struct normalizer *n = linear->normalizer;
-    if (plan->mirrored && n)
-        return (struct tensors){
-            {n->x.values, n->masks_by_z ? n->z : NULL, n->dz, n->d_addend, n->dx}};
-    return (struct tensors){{linear->out.values, linear->finish.addend}};
-}
-
-static struct tensors input_tensors(const struct tiled_plan *plan, const struct linear *linear)
-{
-    const struct normalizer *n = linear->normalizer;
-    if (plan->mirrored)
-        return (struct tensors){
-            {linear->in.values, linear->measurer ? linear->measurer->y.values : plan->mask}};
-    return (struct tensors){{linear->in.values, n ? n->addend : NULL, n ? n->z : NULL}};
-}
-
-/* `area` is that of the tensor at `origin`. Returns the next slot. */
-static int prefetch_alike(struct prefetch *prefetch, int slot, struct tensors tensors,
-                          struct area area, const float *origin, size_t rounds)
-{
-    for (int i = 0; i < COUNT_OF(tensors.each); i++) {
-        const float *tensor = tensors.each[i];
-        if (!tensor || (i > 0 && tensor == tensors.each[i - 1]))
-            continue;
-        struct area own = area;
-        own.start = area.start ? tensor + (area.start - origin) : NULL;
-        prefetch_set(prefetch, slot++, own, rounds);
-    }
-    return slot;
-}
-
-/* During a chunk's products: what it will write, and what the next chunk will read. */
-static void prefetch_tensors(struct tiled_worker *worker, struct range chunk)
-{
-    const struct tiled_plan *plan = worker->plan;
-    const struct linear *linear = worker->linear;
-    struct range next = subrange(worker->tiles, chunk.end, plan->chunk);
-    size_t rounds = rounds_in(plan, chunk, plan->depth_taps * range_length(worker->tap_blocks),
-                              range_length(worker->blocks));
-    struct area out =
-        area_under(plan, &linear->out, plan->out, plan->weight_gradient ? next : chunk, 0);
-    struct area in = area_under(plan, &linear->in, plan->in, next, lead_of_inputs(plan));
-    int slot = prefetch_alike(&worker->prefetch, FOR_TENSORS, output_tensors(plan, linear), out,
-                              linear->out.values, rounds);
-    prefetch_alike(&worker->prefetch, slot, input_tensors(plan, linear), in, linear->in.values,
-                   rounds);
-}
-
-static struct area area_of_filter(const struct filter *filter, struct range panel,
-                                  struct range slice)
-{
-    if (range_length(panel) <= 0)
-        return (struct area){0};
-    struct range ins = filter->mirrored ? panel : slice;
-    struct range outs = filter->mirrored ? slice : panel;
-    if (filter->blocked) {
-        size_t block = (size_t)filter->taps * LANES * LANES;
-        size_t stride = (size_t)filter->ins / LANES * block;
-        return (struct area){filter->values + (size_t)outs.first * stride +
-                                 (size_t)ins.first * block,
-                             (size_t)range_length(ins) * block, stride, (size_t)range_length(outs)};
-    }
-    size_t stride = (size_t)filter->outs;
-    return (struct area){filter->values + ((size_t)ins.first * stride + (size_t)outs.first) * LANES,
-                         (size_t)(MIN(outs.end * LANES, filter->outs) - outs.first * LANES), stride,
-                         (size_t)(MIN(ins.end * LANES, filter->ins) - ins.first * LANES)};
-}
-
-/* During a slice's products: the gradients that it will add to, or the next slice's weights. */
-static void prefetch_filter(struct tiled_worker *worker, const struct part *outputs,
-                            struct range slice)
-{
-    const struct tiled_plan *plan = worker->plan;
-    if (plan->scheme != TILED_1X1 && !worker->linear->filter.blocked)
-        return; /* its taps lie apart */
-    struct range panel = outputs->blocks;
-    size_t rounds = rounds_in(plan, outputs->items, range_length(slice), range_length(panel));
-    if (!plan->weight_gradient) {
-        if (slice.end == plan->in_blocks)
-            panel = subrange(worker->blocks, panel.end, plan->panel);
-        slice =
-            subrange((struct range){0, plan->in_blocks}, slice.end % plan->in_blocks, plan->slice);
-    }
-    prefetch_set(&worker->prefetch, FOR_FILTER,
-                 area_of_filter(&worker->linear->filter, panel, slice), rounds);
-}
-
 static void multiply_slices(struct tiled_worker *worker, const struct part *inputs,
                             struct range blocks, const struct part *outputs)
 {
@@ -239,6 +88,43 @@ static void multiply_cached(struct tiled_worker *worker, const struct part *inpu
         multiply(worker, inputs, weights.items, &weights, outputs, false);
 }
 
+static struct part joint_weights(const struct tiled_worker *worker)
+{
+    const struct tiled_plan *plan = worker->plan;
+    return part_in(worker->scratch, &plan->weights, worker->blocks,
+                   (struct range){0, plan->in_blocks});
+}
+
+static struct part joint_sums(const struct tiled_worker *worker)
+{
+    const struct tiled_plan *plan = worker->plan;
+    return part_in(worker->scratch, &plan->sums, (struct range){0, plan->in_blocks},
+                   worker->blocks);
+}
+
+/* Both products of a position, while its planes are in L1. The results replace the spread x. */
+static void multiply_jointly(struct tiled_worker *worker, const struct part *dy,
+                             const struct part *x)
+{
+    struct part weights = joint_weights(worker);
+    struct part sums = joint_sums(worker);
+    struct matrix dy_at = matrix_of(dy);
+    dy_at.blocks = worker->plan->in_blocks;
+    struct product gradient = {matrix_of(x), dy_at, matrix_of(&sums), range_length(x->items),
+                               .prefetch = &worker->prefetch};
+    struct product result = {dy_at, matrix_of(&weights), matrix_of(x), range_length(x->items),
+                             .prefetch = &worker->prefetch};
+    for (int position = 0; position < worker->plan->positions; position++) {
+        gradient.finish.addend = x->items.first > worker->tiles.first ? gradient.c.values : NULL;
+        product_over_items(&gradient);
+        product_over_channels(&result);
+        gradient.a.values = result.c.values += x->position_stride;
+        gradient.b.values = result.a.values += dy->position_stride;
+        gradient.c.values += sums.position_stride;
+        result.b.values += weights.position_stride;
+    }
+}
+
 static void run_chunk(struct tiled_worker *worker, struct range chunk)
 {
     const struct tiled_plan *plan = worker->plan;
@@ -247,6 +133,7 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
     uint16_t blanks[TILED_MAX_CHUNK];
     if (plan->scheme == TILED_4X4 && !plan->weight_gradient)
         inputs.blanks = memset(blanks, UINT8_MAX, sizeof blanks);
+    inputs.sums = plan->joint ? worker->bias_sums : NULL;
     worker->scheme->spread_inputs(plan, worker->linear, &inputs);
     prefetch_tensors(worker, chunk);
     for (int first = worker->blocks.first; first < worker->blocks.end; first += plan->panel) {
@@ -254,16 +141,46 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
         struct part outputs = part_in(worker->scratch, &plan->outputs, panel, chunk);
         outputs.blanks = inputs.blanks;
         outputs.share = worker->tile_share;
-        if (plan->weight_gradient)
-            worker->scheme->spread_gradients(plan, worker->linear, &outputs,
-                                             worker->scratch + plan->bias_offset);
-        if (plan->cached)
+        outputs.sums = plan->joint ? NULL : worker->bias_sums;
+        if (plan->weight_gradient || plan->joint)
+            worker->scheme->spread_gradients(plan, worker->linear, &outputs);
+        if (plan->joint)
+            multiply_jointly(worker, &inputs, &outputs);
+        else if (plan->cached)
             multiply_cached(worker, &inputs, &outputs);
         else
             multiply_uncached(worker, &inputs, &outputs);
         if (!plan->weight_gradient)
             worker->scheme->gather_outputs(plan, worker->linear, &outputs);
     }
+}
+
+static void run_chunks(struct tiled_worker *worker)
+{
+    int chunk = worker->plan->chunk;
+    for (int first = worker->tiles.first; first < worker->tiles.end; first += chunk)
+        run_chunk(worker, subrange(worker->tiles, first, chunk));
+}
+
+static void run_jointly(struct tiled_worker *worker)
+{
+    const struct tiled_plan *plan = worker->plan;
+    struct linear linear = *worker->linear;
+    float *gradients = linear.filter.values;
+    if (worker->tile_share > 0)
+        gradients =
+            memset(worker->scratch + plan->filter_offset, 0, plan->filter_floats * sizeof(float));
+    if (range_length(worker->tiles) <= 0)
+        return;
+    struct tiled_worker own = *worker;
+    own.linear = &linear;
+    linear.filter.values = plan->weight_values;
+    struct part weights = joint_weights(worker);
+    worker->scheme->spread_weights(plan, &linear, &weights);
+    run_chunks(&own);
+    linear.filter.values = gradients;
+    struct part sums = joint_sums(worker);
+    worker->scheme->gather_weights(plan, &linear, &sums);
 }
 
 static void run_thread(const struct tiled_plan *plan, const struct linear *linear, int thread)
@@ -283,9 +200,14 @@ static void run_thread(const struct tiled_plan *plan, const struct linear *linea
         .blocks = range_share(plan->out_blocks, plan->block_shares, thread % plan->block_shares),
         .tap_blocks = range_share(plan->tap_blocks, plan->input_shares, input_share),
     };
-    memset(worker.scratch + plan->bias_offset, 0, (size_t)plan->out_blocks * sizeof(vec));
-    for (int first = worker.tiles.first; first < worker.tiles.end; first += plan->chunk)
-        run_chunk(&worker, subrange(worker.tiles, first, plan->chunk));
+    float *bias_sums = worker.scratch + plan->bias_offset;
+    memset(bias_sums, 0, (size_t)tiled_bias_blocks(plan) * sizeof(vec));
+    if (linear->bias_gradient && !(plan->joint && worker.blocks.first > 0))
+        worker.bias_sums = bias_sums;
+    if (plan->joint)
+        run_jointly(&worker);
+    else
+        run_chunks(&worker);
 }
 
 void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *linear)
@@ -294,11 +216,16 @@ void OF_VARIANT(tiled_run)(const struct tiled_plan *plan, const struct linear *l
 #pragma omp parallel for if (threads > 1)
     for (int thread = 0; thread < threads; thread++)
         run_thread(plan, linear, thread);
+    if (plan->joint && plan->tile_shares > 1)
+        add_arrays(linear->filter.values,
+                   linear->scratch + (size_t)plan->block_shares * plan->thread_floats +
+                       plan->filter_offset,
+                   threads - plan->block_shares, plan->thread_floats, plan->filter_floats);
     /* Each share of the inputs has summed the same gradients. The first one's threads come first.
      */
     if (linear->bias_gradient)
         add_arrays(linear->bias_gradient, linear->scratch + plan->bias_offset,
-                   threads / plan->input_shares, plan->thread_floats, (size_t)linear->out.channels);
+                   threads / plan->input_shares, plan->thread_floats, (size_t)linear->filter.outs);
 }
 
 static void transform_cache(const struct tiled_plan *plan, const struct linear *linear,

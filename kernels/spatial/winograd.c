@@ -6,6 +6,7 @@
 #include "kernels/layout.h"
 #include "kernels/linear.h"
 #include "kernels/spatial/convolution.h"
+#include "kernels/stages.h"
 #include "kernels/tiled.h"
 
 #include <limits.h>
@@ -70,8 +71,13 @@ static bool set_shapes(struct tiled_plan *plan, const struct kernel_spec *spec)
     return tiles <= INT_MAX / 2;
 }
 
+static size_t filter_floats(const struct kernel_spec *spec)
+{
+    return shape_elements(&spec->graph->weights[spec->unit->first_weight].shape);
+}
+
 /* Whatever changes the inputs in place is claimed only if no other thread reads them. */
-static void claim(const struct tiled_plan *plan, const struct kernel_spec *spec,
+static void claim(struct tiled_plan *plan, const struct kernel_spec *spec,
                   struct kernel_traits *traits)
 {
     bool forward = spec->pass == PASS_FORWARD;
@@ -79,12 +85,18 @@ static void claim(const struct tiled_plan *plan, const struct kernel_spec *spec,
     traits->epilogue = forward;
     if (plan->scheme == TILED_1X1)
         return;
-    bool in_place = tiled_owns_samples(plan);
-    traits->epilogue = traits->measures = forward || in_place;
-    traits->normalizes = !forward || in_place || !unit_stages(spec->unit)->stores;
+    bool owns = tiled_owns_samples(plan);
+    bool leaves_dy = !plan->joint || spec->unit->epilogue.residual != NO_TENSOR;
+    /* Each tap in depth would make its own copy. */
+    plan->in_place = plan->mirrored && owns && (leaves_dy || plan->depth_taps > 1);
+    plan->masks = plan->mirrored && spec->unit->epilogue.relu && (owns || !leaves_dy);
+    traits->epilogue = traits->measures = forward || owns || !leaves_dy;
+    traits->normalizes = !forward || owns || !unit_stages(spec->unit)->stores;
 }
 
-static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, bool cached,
+enum weights_way { CACHED, UNCACHED, JOINT };
+
+static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, enum weights_way way,
                    struct kernel_traits *traits, void **state)
 {
     int lanes = spec->simd->lanes;
@@ -93,12 +105,14 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
         .scheme = scheme,
         .mirrored = unit_is_transposed_dense(spec->unit) ? spec->pass == PASS_FORWARD : backward,
         .weight_gradient = spec->pass == PASS_WEIGHT,
-        .cached = cached,
+        .joint = way == JOINT,
+        .cached = way == CACHED,
         .bf16 = bf16_loops_for(spec, traits),
         .positions = schemes[scheme].positions,
         .tile = schemes[scheme].tile,
         .overlap = schemes[scheme].overlap,
         .depth_taps = 1,
+        .filter_floats = filter_floats(spec),
     };
     if (!set_shapes(&plan, spec))
         return false;
@@ -108,7 +122,7 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
     size_t copies = spec->pass == PASS_WEIGHT ? (size_t)plan.tile_shares : 1;
     traits->needs.scratch_bytes = threads * plan.thread_floats * sizeof(float);
     traits->needs.cache_bytes = copies * plan.cache_floats * sizeof(float);
-    if (plan.weight_gradient) {
+    if (plan.weight_gradient || plan.joint) {
         int chunks = divide_up(divide_up(plan.tiles, plan.tile_shares), plan.chunk);
         plan.rounds = rounds_of_unit(spec, chunks);
         traits->needs.scratch_bytes += rounds_scratch_bytes(&plan.rounds);
@@ -121,13 +135,37 @@ static bool create(const struct kernel_spec *spec, enum tiled_scheme scheme, boo
 static bool create_cached(const struct kernel_spec *spec, struct kernel_traits *traits,
                           void **state)
 {
-    return convolution_suits_winograd(spec) && create(spec, TILED_4X4, true, traits, state);
+    return convolution_suits_winograd(spec) && create(spec, TILED_4X4, CACHED, traits, state);
 }
 
 static bool create_uncached(const struct kernel_spec *spec, struct kernel_traits *traits,
                             void **state)
 {
-    return convolution_suits_winograd(spec) && create(spec, TILED_4X4, false, traits, state);
+    return convolution_suits_winograd(spec) && create(spec, TILED_4X4, UNCACHED, traits, state);
+}
+
+/* With more channels, the transform that the passes share is a small part of them. */
+static bool suits_joint(const struct kernel_spec *spec)
+{
+    enum { MOST_CHANNEL_PAIRS = 64 * 128, TAPS = 3 * 3 };
+    if (!convolution_suits_winograd(spec) || !unit_has_weight_pass(spec->unit) ||
+        !spec->graph->tensors[spec->unit->inputs[0]]->needs_gradient)
+        return false;
+    /* An output that sees only padding lies under no patch of dy, and the bias would miss it. */
+    struct geometry geometry = geometry_of(spec->graph, spec->unit);
+    for (const struct window_axis *axis = geometry.window; axis < geometry.window + 3; axis++)
+        if (MAX(axis->before, axis->after) >= axis->size)
+            return false;
+    return filter_floats(spec) <= (size_t)TAPS * MOST_CHANNEL_PAIRS;
+}
+
+static bool create_joint(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    if (!suits_joint(spec))
+        return false;
+    traits->normalizes = true; /* or the engine would, for a weight pass that does nothing */
+    TEXT_SET(traits->implementation, KERNEL_FUSED);
+    return spec->pass == PASS_WEIGHT || create(spec, TILED_4X4, JOINT, traits, state);
 }
 
 static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
@@ -136,12 +174,12 @@ static bool create_2x2(const struct kernel_spec *spec, struct kernel_traits *tra
     for (int i = 1; i < 3; i++)
         if (geometry.in[i] > 2 || geometry.window[i].before != 1 || geometry.window[i].after != 1)
             return false;
-    return convolution_suits_winograd(spec) && create(spec, TILED_2X2, false, traits, state);
+    return convolution_suits_winograd(spec) && create(spec, TILED_2X2, UNCACHED, traits, state);
 }
 
 static bool create_dense(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    return create(spec, TILED_1X1, false, traits, state);
+    return create(spec, TILED_1X1, UNCACHED, traits, state);
 }
 
 static struct linear describe(const struct tiled_plan *plan, const struct kernel_call *call)
@@ -165,10 +203,21 @@ static void run(void *state, const struct kernel_call *call)
 {
     struct tiled_plan plan = *(const struct tiled_plan *)state;
     struct linear linear = describe(&plan, call);
-    if (plan.scheme != TILED_1X1 && plan.mirrored && call->unit->epilogue.relu &&
-        tiled_owns_samples(&plan))
+    if (plan.masks)
         plan.mask = call->out[0].y;
+    if (plan.joint) {
+        plan.x = call->normalizer && call->normalizer->z ? call->normalizer->z : call->in[0].x;
+        plan.weight_values = linear.filter.values;
+        linear.filter.values = call->gradients[0];
+        linear.bias_gradient = call->gradients[1];
+    }
     rounds_run(&plan.rounds, call->simd, run_round, &plan, &linear);
+}
+
+static void do_nothing(void *state, const struct kernel_call *call)
+{
+    (void)state;
+    (void)call;
 }
 
 static void each_step(void *state, const struct kernel_call *call)
@@ -193,6 +242,11 @@ const struct kernel winograd_kernels[] = {
      .name = "winograd-2x2",
      .create = create_2x2,
      .run = {run, run, run},
+     .destroy = free},
+    {.op = "conv",
+     .name = "winograd-joint",
+     .create = create_joint,
+     .run = {[PASS_BACKWARD] = run, [PASS_WEIGHT] = do_nothing},
      .destroy = free},
     {.op = "dense",
      .name = "gemm",

@@ -10,6 +10,7 @@ static void one_rank_matches_keras(void **state)
     assert_trains_as_keras("cnn", "--cores 1");
     assert_trains_as_keras("resnet", "--cores 1");
     assert_trains_as_keras("resnet", "--cores 1 --kernels winograd");
+    assert_trains_as_keras("resnet", "--cores 1 --kernels fused");
 }
 
 static const struct {

@@ -246,7 +246,8 @@ static void check(struct stage_trial *trial, const char *only, double tolerance)
 
 static struct stage_trial draw_trial(struct dice *dice)
 {
-    static const char *const kernels[] = {"gemm", "gemm", "winograd", "onednn-nhwc"};
+    static const char *const kernels[] = {"gemm", "gemm", "winograd", "winograd-joint",
+                                          "onednn-nhwc"};
     struct stage_trial trial = {.training = true};
     trial.samples = dice_roll(dice, 1, 5);
     trial.threads = dice_roll(dice, 0, 9) ? dice_roll(dice, 1, 2) : dice_roll(dice, 5, 16);

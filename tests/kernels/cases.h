@@ -24,7 +24,7 @@ struct op_case {
     void (*draw)(const struct draft *draft);
     reference_op *reference;
     int trials;
-    const char *reaches[2]; /* kernels that decline some units, and must take some of these */
+    const char *reaches[3]; /* kernels that decline some units, and must take some of these */
     const struct layer_case *layers; /* up to a row of zeros, or NULL */
 };
 

@@ -71,7 +71,8 @@ static void check_variant(const struct op_case *op_case, int variant)
         int k = 0;
         while (kernel_at(op_case->op, k) != kernel_find(op_case->op, op_case->reaches[i]))
             k++;
-        assert_int_equal(passes[k], (1 << PASS_COUNT) - 1);
+        for (enum pass pass = 0; pass < PASS_COUNT; pass++)
+            assert_int_equal(passes[k] >> pass & 1, kernel_at(op_case->op, k)->run[pass] != NULL);
     }
 }
 

@@ -30,6 +30,7 @@ static int set_up(void **state)
                &(struct conv_settings){.window.axes = {axis, axis}, .filters = 16});
     assert_null(graph->failure);
     graph_finish(graph, 1);
+    graph->tensors[0]->needs_gradient = true;
     fixture->recipe = (struct recipe){.batch = 1, .optimizer = {.name = "sgd"}};
     fixture->sample = sample_choose(graph, 0, point.samples, SIZE_MAX);
     threads_start(point.threads, NULL, NULL);
@@ -157,7 +158,8 @@ static void test_trials_choose_and_final_rounds_set_the_cost(void **state)
         assert_int_equal(picks[CONV][PHASE_UPDATE], NO_PICK);
         bool is_slow = picks[CONV][PASS_FORWARD] != 1;
         assert_true(++trials[is_slow] < fixture->step.engine_count);
-        readings[CONV][PASS_FORWARD].seconds = 1 + is_slow;
+        for (int pass = 0; pass < PASS_COUNT; pass++)
+            readings[CONV][pass].seconds = 1 + (picks[CONV][pass] != 1);
         contest_record(contest, ROUND_TRIAL, (const int(*)[PHASE_COUNT])picks,
                        (const struct reading(*)[PHASE_COUNT])readings);
     }
@@ -190,11 +192,109 @@ static void test_trials_choose_and_final_rounds_set_the_cost(void **state)
     contest_destroy(contest);
 }
 
+static int engine_of(const struct fixture *fixture, const char *name)
+{
+    int e = 0;
+    while (kernel_at("conv", e) != kernel_find("conv", name))
+        e++;
+    assert_true(timed_step_offers(&fixture->step, e, CONV, PASS_BACKWARD));
+    return e;
+}
+
+/* Each pass of `best` takes 1 s, and of the others 1.2 s, but for the joint one. Final rounds take
+ * twice as long. */
+struct script {
+    int best, joint;
+    double joint_s;
+    int paused_trial; /* that one of the best's forward passes takes 5 s; from 1 */
+    int best_trials;
+};
+
+static void play_script(struct contest *contest, enum round_type type, struct script *script,
+                        int (*picks)[PHASE_COUNT])
+{
+    struct reading readings[KINDS][PHASE_COUNT] = {0};
+    contest_pick(contest, type, picks);
+    assert_int_equal(picks[CONV][PASS_BACKWARD] == script->joint,
+                     picks[CONV][PASS_WEIGHT] == script->joint);
+    for (int pass = 0; pass < PASS_COUNT; pass++) {
+        int e = picks[CONV][pass];
+        double seconds = e == script->best ? 1 : 1.2;
+        if (e == script->joint)
+            seconds = pass == PASS_BACKWARD ? script->joint_s : 0;
+        if (type == ROUND_TRIAL && pass == PASS_FORWARD && e == script->best &&
+            ++script->best_trials == script->paused_trial)
+            seconds = 5;
+        readings[CONV][pass].seconds = seconds * (type == ROUND_FINAL ? 2 : 1);
+    }
+    contest_record(contest, type, (const int(*)[PHASE_COUNT])picks,
+                   (const struct reading(*)[PHASE_COUNT])readings);
+}
+
+/* With only the trials that are owed. `picks` are left as those of the final round. */
+static struct profile play_contest(struct fixture *fixture, struct script script,
+                                   int (*picks)[PHASE_COUNT])
+{
+    script.best = engine_of(fixture, "winograd");
+    script.joint = engine_of(fixture, "winograd-joint");
+    struct contest *contest = contest_create(&fixture->graph, &fixture->recipe);
+    contest_begin(contest, &fixture->step, point);
+    for (int trials = 0; contest_owes_trials(contest); trials++) {
+        assert_true(trials < 2 * fixture->step.engine_count);
+        play_script(contest, ROUND_TRIAL, &script, picks);
+    }
+    play_script(contest, ROUND_SPLIT, &script, picks);
+    assert_int_equal(picks[CONV][PASS_WEIGHT], script.best);
+    play_script(contest, ROUND_FINAL, &script, picks);
+    struct profile profile = {0};
+    contest_finish(contest, &profile);
+    contest_destroy(contest);
+    return profile;
+}
+
+static double cost_of(const struct profile *profile, enum pass pass, const char *kernel)
+{
+    for (const struct unit_cost *cost = profile->costs; cost < profile->costs + profile->cost_count;
+         cost++)
+        if (cost->kind == CONV && cost->phase == (int)pass && text_equal(cost->kernel, kernel))
+            return cost->seconds;
+    return NAN;
+}
+
+static void test_a_pause_does_not_lose_the_contest(void **state)
+{
+    int picks[KINDS][PHASE_COUNT];
+    struct profile profile =
+        play_contest(*state, (struct script){.joint_s = 3, .paused_trial = 1}, picks);
+    assert_int_equal(picks[CONV][PASS_FORWARD], engine_of(*state, "winograd"));
+    assert_near(cost_of(&profile, PASS_FORWARD, "winograd"), 2, 1e-12);
+    assert_near(cost_of(&profile, PASS_FORWARD, "winograd-uncached"), 2.4, 1e-12);
+    profile_free(&profile);
+}
+
+static void test_a_joint_kernel_competes_with_both_passes(void **state)
+{
+    for (int wins = 0; wins < 2; wins++) {
+        int picks[KINDS][PHASE_COUNT];
+        struct script script = {.joint_s = wins ? 1.9 : 2.1};
+        struct profile profile = play_contest(*state, script, picks);
+        assert_int_equal(picks[CONV][PASS_WEIGHT],
+                         engine_of(*state, wins ? "winograd-joint" : "winograd"));
+        assert_near(cost_of(&profile, PASS_BACKWARD, "winograd-joint"), 2 * script.joint_s, 1e-12);
+        assert_near(cost_of(&profile, PASS_WEIGHT, "winograd-joint"), 0, 1e-12);
+        assert_near(cost_of(&profile, PASS_BACKWARD, "winograd"), 2, 1e-12);
+        assert_near(cost_of(&profile, PASS_WEIGHT, "winograd"), 2, 1e-12);
+        profile_free(&profile);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_luck_does_not_lower_the_winner),
         cmocka_unit_test(test_trials_choose_and_final_rounds_set_the_cost),
+        cmocka_unit_test(test_a_pause_does_not_lose_the_contest),
+        cmocka_unit_test(test_a_joint_kernel_competes_with_both_passes),
         cmocka_unit_test(test_exact_times_are_kept),
         cmocka_unit_test(test_pauses_that_every_round_has_are_counted)};
     return cmocka_run_group_tests_name("contest", tests, set_up, tear_down);
