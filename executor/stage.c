@@ -4,6 +4,7 @@
 #include "executor/first_touch.h"
 #include "graph/ops/end.h"
 #include "graph/size_limits.h"
+#include "schedule/joined_update.h"
 #include "schedule/verify.h"
 
 #include <limits.h>
@@ -143,6 +144,32 @@ static bool take_actions(struct stage *stage, struct error *err)
     return ok;
 }
 
+/* A stored list may wait for the totals only before its update. */
+static bool knows_totals_in_time(const struct stage *stage)
+{
+    int last = stage->execution.plan->layout.micro_batches - 1;
+    for (const struct action *action = stage->actions.actions;; action++) {
+        if (action->type == ACTION_WAIT_COLLECTIVE &&
+            stage->tables.collectives.items[action->collective].purpose == PURPOSE_TOTALS)
+            return true;
+        if (action_computes(action) && action->type != ACTION_FORWARD && action->micro == last)
+            return false;
+    }
+}
+
+static void find_joins(struct stage *stage)
+{
+    const struct execution *execution = &stage->execution;
+    const struct graph *graph = execution->graph;
+    stage->joins = NEW(bool, graph->unit_count);
+    if (!joined_update_suits_layout(&execution->plan->layout) || !knows_totals_in_time(stage))
+        return;
+    for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
+        stage->joins[*u] =
+            engine_traits(stage->engine, graph->units[*u].kind, PASS_WEIGHT)->updates &&
+            joined_update_suits_unit(graph, &graph->units[*u], &execution->recipe->optimizer);
+}
+
 bool stage_create(struct stage *stage, const struct execution *execution, const int *other_batches,
                   int count, struct error *err)
 {
@@ -174,6 +201,8 @@ bool stage_create(struct stage *stage, const struct execution *execution, const 
     bool ok = prepare_collectives(stage, err) && graph_fits_rank(execution->graph, err) &&
               take_actions(stage, err) && create_engine(stage, other_batches, count, err) &&
               create_arena(stage, err) && create_transfers(stage, err);
+    if (ok)
+        find_joins(stage);
     return comm_agree(world, ok, err);
 }
 
@@ -193,6 +222,7 @@ void stage_destroy(struct stage *stage)
     shards_free(&stage->shards);
     free(stage->totals);
     free(stage->squares);
+    free(stage->joins);
     free(stage->first_slot);
     free(stage->units);
     *stage = (struct stage){0};

@@ -27,6 +27,7 @@ struct stage {
     struct shards shards;
     size_t norm_count; /* as collectives_norm_count gives it */
     double *squares;   /* of the gradients: so many sums, and at least one */
+    bool *joins;       /* for each unit: whether its last weight pass may make an update */
 
     struct comm *members; /* of this partition, for use between steps */
     struct comm **groups; /* of the collectives; NULL where this rank is no member */

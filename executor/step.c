@@ -136,7 +136,8 @@ static struct batch batch_of(struct stepper *stepper, int micro)
                                                           : (int64_t)~stage->inferences,
                           .exchange = stepper->spec->exchange,
                           .totals = &stepper->sums.own,
-                          .output_losses = stage->split ? NULL : stage->totals + TOTAL_COUNT};
+                          .output_losses = stage->split ? NULL : stage->totals + TOTAL_COUNT,
+                          .is_first = micro == 0};
 }
 
 static bool has_work(const struct stage *stage, const struct instruction *instruction,
@@ -146,6 +147,20 @@ static bool has_work(const struct stage *stage, const struct instruction *instru
     return instruction_computes(instruction) && batch->samples &&
            (instruction->part != PART_BEFORE || batch->training || !unit_uses_groups(unit) ||
             unit->statistics.always);
+}
+
+static void run_weight_pass(const struct stepper *stepper, const struct program *program,
+                            const struct instruction *instruction,
+                            char *const regions[REGION_COUNT], struct batch batch, bool is_last)
+{
+    const struct stage *stage = stepper->stage;
+    struct joined_update joined;
+    if (is_last && update_is_joined(stage, stepper->spec, &stepper->sums, instruction->unit)) {
+        joined = update_join(stage, stepper->spec, &stepper->sums, instruction->unit);
+        batch.joined = &joined;
+    }
+    engine_run(stage->engine, program, instruction, regions, &batch);
+    engine_accumulate(stage->engine, instruction->unit, batch.samples);
 }
 
 static void compute(struct stepper *stepper, const struct action *action)
@@ -163,6 +178,10 @@ static void compute(struct stepper *stepper, const struct action *action)
             run_repeated(stage, program, instruction, regions, &batch);
         else if (!instruction_computes(instruction) && is_last)
             run_once_a_step(stepper, instruction);
+        bool is_weight_pass =
+            instruction->type == INSTRUCTION_KERNEL && instruction->pass == PASS_WEIGHT;
+        if (is_weight_pass && batch.is_first && !batch.samples)
+            engine_skip_first(stage->engine, instruction->unit);
         if (!has_work(stage, instruction, &batch))
             continue;
         transfers_poll(stage->transfers);
@@ -171,9 +190,10 @@ static void compute(struct stepper *stepper, const struct action *action)
                                         .chunk = action->chunk,
                                         .micro = action->micro,
                                         .peer = -1});
-        engine_run(stage->engine, program, instruction, regions, &batch);
-        if (instruction->pass == PASS_WEIGHT)
-            engine_accumulate(stage->engine, instruction->unit, batch.samples);
+        if (is_weight_pass)
+            run_weight_pass(stepper, program, instruction, regions, batch, is_last);
+        else
+            engine_run(stage->engine, program, instruction, regions, &batch);
     }
 }
 

@@ -259,6 +259,23 @@ struct update update_prepare(const struct stage *stage, const struct step_spec *
     return optimizer_prepare(&stage->execution.recipe->optimizer, spec->step, *stage->squares);
 }
 
+/* A short batch may leave the last micro-batch empty, and without a pass. */
+bool update_is_joined(const struct stage *stage, const struct step_spec *spec,
+                      const struct step_sums *sums, int unit)
+{
+    const struct layout *layout = &stage->execution.plan->layout;
+    return stage->joins[unit] && update_is_due(sums) &&
+           layout_span(layout, spec->samples, stage->group_size, 0, layout->micro_batches - 1)
+               .samples;
+}
+
+struct joined_update update_join(const struct stage *stage, const struct step_spec *spec,
+                                 const struct step_sums *sums, int unit)
+{
+    struct trained trained = engine_trained(stage->engine, unit, 0);
+    return optimizer_join(&trained, update_prepare(stage, spec), row_scale(stage, spec, sums));
+}
+
 static void refresh(const struct stage *stage, int u)
 {
     if (stage->execution.graph->units[u].frozen)
@@ -307,8 +324,14 @@ void update_finish_shards(const struct stage *stage)
     }
 }
 
-static void move_unit(const struct stage *stage, int u, double scale, const struct update *update)
+static void move_unit(const struct stage *stage, const struct step_spec *spec,
+                      const struct step_sums *sums, int u, const struct update *update)
 {
+    double scale = row_scale(stage, spec, sums);
+    if (update_is_joined(stage, spec, sums, u)) {
+        engine_update_rest(stage->engine, u, update, scale);
+        return;
+    }
     if (!sums_squares(stage)) {
         engine_complete(stage->engine, u, scale);
         engine_update(stage->engine, u, update);
@@ -356,13 +379,13 @@ void update_units(const struct stage *stage, const struct step_spec *spec,
             small_floats += graph_unit_weight_floats(stage->execution.graph, *u);
             continue;
         }
-        move_unit(stage, *u, row_scale(stage, spec, sums), &own);
+        move_unit(stage, spec, sums, *u, &own);
         refresh(stage, *u);
     }
 #pragma omp parallel for schedule(dynamic) if (threads_pay_off(small_floats))
     for (int i = 0; i < stage->unit_count; i++)
         if (is_small(stage, stage->units[i]))
-            move_unit(stage, stage->units[i], row_scale(stage, spec, sums), &own);
+            move_unit(stage, spec, sums, stage->units[i], &own);
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
         if (is_small(stage, *u))
             refresh(stage, *u);

@@ -198,16 +198,22 @@ static void move_used_rows(const struct trained *trained, const struct update *u
                                      .used = knows_rows ? trained->used_rows : NULL});
 }
 
+static void follow_weight(const struct trained *trained, struct update *update)
+{
+    if (trained->optimizer->nadam_variables && text_equal(trained->optimizer->name, "nadam"))
+        look_ahead(trained->optimizer, trained->weight->rules.place, update);
+    if (trained->weight->no_decay)
+        update->shrink = 0;
+    update->keeps_gradient = trained->keeps_gradient;
+    follow_slices(trained, update);
+}
+
 void optimizer_move(const struct trained *trained, struct update update, double squares)
 {
     struct parameter parameter = trained->parameter;
     if (trained->optimizer->clip_norm > 0)
         update.scale = clipping(squares, trained->optimizer->clip_norm);
-    if (trained->optimizer->nadam_variables && text_equal(trained->optimizer->name, "nadam"))
-        look_ahead(trained->optimizer, trained->weight->rules.place, &update);
-    if (trained->weight->no_decay)
-        update.shrink = 0;
-    follow_slices(trained, &update);
+    follow_weight(trained, &update);
     if (trained->used_rows && !trained->weight->frozen && rests_unless_used(&update)) {
         move_used_rows(trained, &update);
         return;
@@ -224,7 +230,7 @@ void optimizer_move(const struct trained *trained, struct update update, double 
 
 void optimizer_clear(const struct trained *trained)
 {
-    clear_arrays(trained, 0);
+    clear_arrays(trained, trained->keeps_gradient ? 1 : 0);
 }
 
 void optimizer_constrain(const struct trained *trained)
@@ -250,4 +256,29 @@ bool optimizer_is_serial(const struct trained *trained)
     return !threads_pay_off(trained->parameter.count) && !weight->frozen && !trained->used_rows &&
            !weight->slices.arrays && !*weight->rules.constraint &&
            trained->optimizer->clip_norm == 0;
+}
+
+struct joined_update optimizer_join(const struct trained *trained, struct update update,
+                                    double scale)
+{
+    follow_weight(trained, &update);
+    return (struct joined_update){.loops = trained->simd->update,
+                                  .update = update,
+                                  .regularizes = is_regularized(trained->weight) || scale != 1,
+                                  .scale = (float)scale,
+                                  .l1 = (float)trained->weight->rules.l1,
+                                  .l2 = (float)trained->weight->rules.l2,
+                                  .values = trained->parameter.values,
+                                  .state = trained->parameter.state,
+                                  .stride = trained->parameter.stride,
+                                  .states = optimizer_state_count(trained->optimizer)};
+}
+
+void optimizer_move_joined(const struct joined_update *joined, float *gradient, size_t count)
+{
+    if (joined->regularizes)
+        joined->loops->regularize(joined->values, gradient, joined->scale, joined->l1, joined->l2,
+                                  count);
+    joined->loops->step(&joined->update, joined->values, gradient, joined->state, joined->stride,
+                        count);
 }

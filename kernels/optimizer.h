@@ -21,7 +21,8 @@ struct trained {
     const struct unit *unit;
     const struct weight *weight;
     struct parameter parameter;
-    bool is_copy; /* of a shared weight, whose original stands for it in sums over weights */
+    bool is_copy;        /* of a shared weight, whose original stands for it in sums over weights */
+    bool keeps_gradient; /* which nothing clears, since its kernel overwrites it in each step */
     /* Only of an embedding's table: for each row, whether this rank has added to its gradient. */
     uint8_t *used_rows;
 };
@@ -36,7 +37,7 @@ double optimizer_complete(const struct trained *trained, double scale);
 /* For a step counted from 0. `squares` is the sum of optimizer_complete over the whole model. */
 struct update optimizer_prepare(const struct optimizer *optimizer, int64_t step, double squares);
 
-/* Of a whole weight. It leaves the gradient zero for the next step. */
+/* Of a whole weight. It leaves the gradient zero for the next step, unless it is kept. */
 void optimizer_update(const struct trained *trained, struct update update);
 
 /* Whether that starts no threads, so that several threads may each update other weights. */
@@ -49,3 +50,9 @@ double optimizer_squares(const struct trained *trained);
 void optimizer_move(const struct trained *trained, struct update update, double squares);
 void optimizer_clear(const struct trained *trained);
 void optimizer_constrain(const struct trained *trained);
+
+/* Completing and moving, as a weight pass does them. The weight must be of no table and not frozen,
+ * and the optimizer must clip by no norm. The second is for a pass that has stored the gradient. */
+struct joined_update optimizer_join(const struct trained *trained, struct update update,
+                                    double scale);
+void optimizer_move_joined(const struct joined_update *joined, float *gradient, size_t count);

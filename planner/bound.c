@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "schedule/generator.h"
+#include "schedule/joined_update.h"
 
 #include <limits.h>
 #include <math.h>
@@ -92,7 +93,8 @@ static struct model_time model_time_of(struct bounds *bounds, struct usage usage
     int socket = bounds->predictor->search->machine.cores_per_socket;
     int busy = usage.busy_cores;
     usage.busy_cores = busy >= socket ? socket : busy - busy % coarse_step(busy);
-    int64_t key = ((int64_t)usage.threads << 16 | usage.busy_cores) << 31 | usage.samples;
+    int64_t key = (((int64_t)usage.threads << 16 | usage.busy_cores) << 31 | usage.samples) << 1 |
+                  usage.may_join;
     int at = 0;
     for (int end = bounds->time_count; at < end;)
         if (bounds->times[(at + end) / 2].key < key)
@@ -136,8 +138,10 @@ double bound_shape_s(struct bounds *bounds, const struct layout *shape)
 {
     int share = share_of(bounds, shape);
     int ranks_per_host = divide_up(layout_ranks(shape), bounds->predictor->search->hosts);
-    struct usage usage = {
-        .threads = shape->threads, .samples = 1, .busy_cores = ranks_per_host * shape->threads};
+    struct usage usage = {.threads = shape->threads,
+                          .samples = 1,
+                          .may_join = joined_update_suits_layout(shape),
+                          .busy_cores = ranks_per_host * shape->threads};
     double stages = shape->partitions;
     struct model_time small = model_time_of(bounds, usage);
     double least_s = INFINITY;
@@ -189,7 +193,7 @@ static struct known_placement *placement_known(struct bounds *bounds, const stru
         .layout = *layout,
         .slowdown = predict_slowdown(bounds->predictor, layout),
         .shard_saving = costs_shard_saving(&bounds->predictor->search->recipe.optimizer,
-                                           sharers_of(bounds, layout)),
+                                           sharers_of(bounds, layout), false),
         .may_fit = may_fit(bounds, layout)};
     return known;
 }

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "graph/joint.h"
+#include "schedule/joined_update.h"
 
 #include <limits.h>
 #include <math.h>
@@ -26,7 +27,8 @@ static void add_cost(struct kernel_options *options, const struct unit_cost *cos
         TEXT_SET(option->kernel, cost->kernel);
         option->threads = cost->threads;
         option->emulated = text_equal(cost->implementation, KERNEL_EMULATED);
-        option->fused = text_equal(cost->implementation, KERNEL_FUSED);
+        option->updates = joined_update_has_kernel(cost->kernel);
+        option->fused = option->updates || text_equal(cost->implementation, KERNEL_FUSED);
         option->joint = kernel_is_joint(cost->kernel);
         option->parallelism = parallelism;
     }
@@ -104,6 +106,10 @@ struct costs costs_create(const struct graph *graph, const struct search *search
         for (int phase = 0; phase < PHASE_COUNT; phase++)
             costs.options[kind][phase].work = node_work_of(graph, graph->kinds[kind].first_unit,
                                                            phase, &search->recipe.optimizer);
+    costs.may_join = NEW(bool, graph->kind_count);
+    for (int kind = 0; kind < graph->kind_count; kind++)
+        costs.may_join[kind] = joined_update_suits_unit(
+            graph, &graph->units[graph->kinds[kind].first_unit], &search->recipe.optimizer);
     for_each_option(&costs, fit_option);
     list_timed(&costs);
     return costs;
@@ -116,6 +122,7 @@ void costs_free(struct costs *costs)
         for (int phase = 0; phase < PHASE_COUNT; phase++)
             free(costs->options[kind][phase].items);
     free(costs->options);
+    free(costs->may_join);
     free(costs->timed);
     *costs = (struct costs){0};
 }
@@ -205,6 +212,22 @@ static int objections(const struct kernel_option *option, const struct usage *us
     return foreign << 3 | option->emulated << 2 | heavy << 1 | lost_earlier;
 }
 
+static bool is_joined(const struct costs *costs, int kind, const struct kernel_option *option,
+                      const struct usage *usage)
+{
+    return option->updates && usage->may_join && costs->may_join[kind];
+}
+
+/* What choosing an option adds once a step. */
+static double once_s(const struct costs *costs, int kind, const struct kernel_option *option,
+                     const struct usage *usage)
+{
+    const struct kernel_option *update = update_option(costs, kind, option->threads);
+    if (update && is_joined(costs, kind, option, usage))
+        return option->each_step_s - update->each_step_s;
+    return option->updates ? 0 : option->each_step_s;
+}
+
 struct ranked_option {
     const struct kernel_option *option; /* or NULL */
     int objections;
@@ -230,7 +253,7 @@ static struct ranked_option best_option(const struct costs *costs, int kind, enu
         double scale = 1;
         double samples = call_of(costs, option, usage, &scale).timed.samples;
         double step_s = usage->micro_batches * scale * curve_at(&option->seconds[0], samples) +
-                        option->each_step_s;
+                        once_s(costs, kind, option, usage);
         if (against < best.objections || (against == best.objections && step_s < best.step_s))
             best = (struct ranked_option){option, against, step_s};
     }
@@ -292,6 +315,28 @@ static struct kernel_needs needs_of(const struct kernel_option *option, const st
     return needs;
 }
 
+/* From the kernels' own times in `rates`. A joined update finds the gradient in cache, and in a
+ * step of one micro-batch it never leaves that. */
+static void price_each_step(const struct costs *costs, int kind, const struct usage *usage,
+                            bool joins, struct rates *rates)
+{
+    const struct kernel_option *update =
+        update_option(costs, kind, costs_timed_threads(costs, usage->threads));
+    const struct kernel_options *options = costs->options[kind];
+    struct node_work moved = options[PHASE_UPDATE].work;
+    struct node_work collected = {0};
+    if (joins) {
+        double saved_passes = usage->micro_batches == 1 ? 4 : 3; /* over the gradient */
+        collected.cold.fixed =
+            moved.cold.fixed - saved_passes * options[PASS_FORWARD].work.cold.fixed;
+        moved = (struct node_work){0};
+    }
+    double move_s = joins ? 0 : update->each_step_s;
+    rates->update_s = step_seconds(costs, update, usage, &moved, move_s + rates->update_s);
+    rates->move_s = step_seconds(costs, update, usage, &moved, move_s);
+    rates->collect_s = step_seconds(costs, update, usage, &collected, rates->collect_s);
+}
+
 struct rates costs_rates(const struct costs *costs, int kind, const struct usage *usage,
                          const struct kernel_choice *choice)
 {
@@ -301,7 +346,8 @@ struct rates costs_rates(const struct costs *costs, int kind, const struct usage
     if (!update)
         return (struct rates){0};
     size_t weight_bytes = (size_t)options[PASS_FORWARD].work.cold.fixed;
-    struct rates rates = {.update_s = update->each_step_s};
+    bool joins = false;
+    struct rates rates = {.clears = !text_starts_with(choice->name[PASS_WEIGHT], "gemm-rows")};
     double total_s = 0;
     for (int pass = 0; pass < PASS_COUNT; pass++) {
         const struct kernel_option *option =
@@ -313,22 +359,22 @@ struct rates costs_rates(const struct costs *costs, int kind, const struct usage
         total_s += rates.pass_s[pass];
         bool own_gradients = pass == PASS_WEIGHT && !option->parallelism.divides_weights;
         double copies = own_gradients ? (double)usage->threads / threads : 1;
-        *(pass == PASS_WEIGHT ? &rates.collect_s : &rates.update_s) += copies * option->each_step_s;
+        joins |= is_joined(costs, kind, option, usage);
+        if (joins || !option->updates)
+            *(pass == PASS_WEIGHT ? &rates.collect_s : &rates.update_s) +=
+                copies * option->each_step_s;
         struct kernel_needs needs = needs_of(option, usage, own_gradients, weight_bytes);
         kernel_needs_join(&rates.needs, &needs);
     }
-    const struct node_work *moved = &options[PHASE_UPDATE].work;
-    rates.update_s = step_seconds(costs, update, usage, moved, rates.update_s);
-    rates.move_s = step_seconds(costs, update, usage, moved, update->each_step_s);
-    rates.collect_s = step_seconds(costs, update, usage, &(struct node_work){0}, rates.collect_s);
+    price_each_step(costs, kind, usage, joins, &rates);
     rates.spread = total_s > 0 ? rates.spread / total_s : 0;
     return rates;
 }
 
-/* Of an update's reads and writes, other replicas' shares leave one: clearing the gradient. */
-double costs_shard_saving(const struct optimizer *optimizer, int replicas)
+/* Of an update's reads and writes, other replicas' shares may leave one: clearing the gradient. */
+double costs_shard_saving(const struct optimizer *optimizer, int replicas, bool clears)
 {
-    return (1 - 1.0 / replicas) * (1 - 0.5 / (2 + optimizer_state_count(optimizer)));
+    return (1 - 1.0 / replicas) * (1 - 0.5 * clears / (2 + optimizer_state_count(optimizer)));
 }
 
 struct unit_fit *costs_fits(const struct costs *costs, int *count)

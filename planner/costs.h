@@ -11,6 +11,7 @@ struct kernel_option {
     char kernel[24];
     int threads;
     bool emulated, fused, joint;
+    bool updates; /* its `each_step_s` takes the update's place where that is joined to it */
     struct curve seconds[2]; /* with weight gradients fused, and split; accumulation included */
     struct curve saved_bytes, scratch_bytes;
     double each_step_s, spread;
@@ -28,6 +29,7 @@ struct costs {
     const struct graph *graph;
     const struct search *search;
     struct kernel_options (*options)[PHASE_COUNT]; /* for each kind */
+    bool *may_join;                                /* its update, for each kind */
     struct phrase update_name;
     struct node node;
     struct profile_point *timed; /* the largest size of each thread count that every kind has */
@@ -38,6 +40,7 @@ struct costs {
 struct usage {
     int threads, samples, micro_batches;
     bool split;
+    bool may_join;  /* updates to weight passes */
     int busy_cores; /* of a host, which share its memory bandwidth */
 };
 
@@ -51,6 +54,7 @@ struct rates {
     double pass_s[PASS_COUNT];
     double collect_s, update_s; /* once a step; the update includes preparing the new weights */
     double move_s;              /* the optimizer's part of the update */
+    bool clears;                /* the gradients, which its kernel does not overwrite */
     double spread;
     struct kernel_needs needs;
 };
@@ -77,7 +81,7 @@ struct rates costs_rates(const struct costs *costs, int kind, const struct usage
                          const struct kernel_choice *choice);
 
 /* The part of `move_s` that so many replicas save by sharding. */
-double costs_shard_saving(const struct optimizer *optimizer, int replicas);
+double costs_shard_saving(const struct optimizer *optimizer, int replicas, bool clears);
 
 /* The fitted lines, for storing. The caller frees them. */
 struct unit_fit *costs_fits(const struct costs *costs, int *count);

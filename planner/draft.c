@@ -189,7 +189,8 @@ static struct running_sums sum_units(const struct plan_draft *draft, struct savi
         double micro_s = own->pass_s[PASS_FORWARD] * (1 + saving.recomputes) +
                          own->pass_s[PASS_BACKWARD] + own->pass_s[PASS_WEIGHT] +
                          predict_conversion_s(predictor, &draft->usage, converted);
-        double update_s = own->update_s - own->move_s * costs_shard_saving(optimizer, sharers);
+        double update_s =
+            own->update_s - own->move_s * costs_shard_saving(optimizer, sharers, own->clears);
         sums.work_s[u + 1] =
             sums.work_s[u] + draft->usage.micro_batches * micro_s + own->collect_s + update_s;
         double floats = (double)graph_unit_weight_floats(graph, u) +

@@ -66,8 +66,8 @@ static void time_update(struct plan_estimate *estimate, int partition, const str
         timings->update_s[partition] += slowdown * rates->update_s;
         return;
     }
-    double saving =
-        costs_shard_saving(&estimate->predictor->search->recipe.optimizer, layout_members(layout));
+    double saving = costs_shard_saving(&estimate->predictor->search->recipe.optimizer,
+                                       layout_members(layout), rates->clears);
     timings->update_s[partition] += slowdown * rates->move_s * (1 - saving);
     timings->finish_s[partition] += slowdown * (rates->update_s - rates->move_s);
 }

@@ -4,6 +4,7 @@
 #include "planner/estimate.h"
 #include "planner/extrapolation.h"
 #include "schedule/generator.h"
+#include "schedule/joined_update.h"
 #include "schedule/memory.h"
 
 #include <math.h>
@@ -52,6 +53,7 @@ struct usage predict_usage(const struct predictor *predictor, const struct layou
                           .samples = predict_samples(predictor, layout, 0),
                           .micro_batches = layout->micro_batches,
                           .split = generator_find(layout->schedule)->split,
+                          .may_join = joined_update_suits_layout(layout),
                           .busy_cores = layout_ranks_per_host(layout) * layout->threads};
 }
 

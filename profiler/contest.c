@@ -55,6 +55,7 @@ static void enter(const struct timed_step *step, int kind, enum pass pass, struc
             each[e].entered =
                 timed_step_offers(step, e, kind, pass) && (lenient || !each[e].retired);
             each[e].joint = kernel && kernel_is_joint(kernel->name);
+            each[e].updates = engine_traits(step->engines[e], kind, pass)->updates;
             any |= each[e].entered && !each[e].joint;
         }
 }

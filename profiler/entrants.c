@@ -30,7 +30,7 @@ double entrants_typical(struct series times)
 static double time_of(const struct entrant *entrant, double (*summary)(struct series), double share)
 {
     return summary(entrant->seconds[0]) + summary(entrant->accumulate_s) +
-           share * summary(entrant->each_step_s);
+           (entrant->updates ? 0 : share * summary(entrant->each_step_s));
 }
 
 /* Of those that are not joint. */
@@ -152,8 +152,12 @@ bool entrants_owe_trial(const struct entrants *entrants, int phase)
             prospect(entrants, phase, e, entrants->least_share) <= contending);
 }
 
-/* With few samples a kernel can lose for reasons that more samples would remove. */
+/* With few samples a kernel can lose for reasons that more samples would remove. The least of the
+ * leader's many times may also be far below any single one. */
 bool entrants_is_hopeless(const struct entrants *entrants, int phase, int e, int samples)
 {
-    return prospect(entrants, phase, e, 0) > (samples < 16 ? 2 * hopeless : hopeless);
+    double typical = fmin(ratio_to_leader(entrants, phase, e, entrants_typical, 1),
+                          ratio_to_leader(entrants, phase, e, entrants_typical, 0));
+    return fmin(prospect(entrants, phase, e, 0), typical) >
+           (samples < 16 ? 2 * hopeless : hopeless);
 }

@@ -12,6 +12,7 @@ enum { MAX_ENTRANTS = 24 };
 
 struct entrant {
     bool entered, retired, joint;
+    bool updates; /* its `each_step_s` stands for the update, which its rivals have still to make */
     struct series seconds[2]; /* fused and split */
     struct series accumulate_s, each_step_s;
     struct series final_s; /* only of a winner */

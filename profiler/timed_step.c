@@ -6,6 +6,7 @@
 #include "profiler/stand_ins.h"
 #include "schedule/memory.h"
 
+#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -236,6 +237,26 @@ static double lap(struct round *round, int unit)
     return (round->mark_s - since_s) / count;
 }
 
+/* The pass again, as a step's only one, with all of the unit's update. Returns its reading. */
+static double run_joined(struct round *round, const struct program *program,
+                         const struct instruction *instruction, struct batch batch)
+{
+    struct timed_step *step = round->step;
+    int u = instruction->unit;
+    struct engine *engine = engine_for(round, u, PASS_WEIGHT);
+    struct trained trained = engine_trained(engine, u, 0);
+    struct joined_update joined = optimizer_join(&trained, step->update, 1);
+    batch.is_first = true;
+    batch.joined = &joined;
+    double start_s = round->mark_s;
+    engine_penalty(engine, u);
+    engine_run(engine, program, instruction, step->regions, &batch);
+    engine_update_rest(engine, u, &step->update, 1);
+    double seconds = lap(round, u);
+    step->repeated_s += round->mark_s - start_s;
+    return seconds;
+}
+
 static void run_action(struct round *round, const struct program *program, enum pass action)
 {
     struct timed_step *step = round->step;
@@ -258,7 +279,8 @@ static void run_action(struct round *round, const struct program *program, enum 
             stand_in_produce(step->graph, program, instruction, step->regions, step->cache_bytes);
         round->mark_s = process_now_s();
         engine_run(engine, program, instruction, step->regions, &batch);
-        reading->seconds += lap(round, instruction->unit);
+        double pass_s = lap(round, instruction->unit);
+        reading->seconds += pass_s;
         if (instruction->pass == PASS_WEIGHT) {
             engine_accumulate(engine, instruction->unit, step->samples);
             reading->accumulate_s += lap(round, instruction->unit);
@@ -266,6 +288,11 @@ static void run_action(struct round *round, const struct program *program, enum 
             engine_refresh(engine, instruction->unit, PASS_WEIGHT);
             reading->each_step_s += lap(round, instruction->unit);
         }
+        int kind = step->graph->units[instruction->unit].kind;
+        if (instruction->type == INSTRUCTION_KERNEL &&
+            engine_traits(engine, kind, instruction->pass)->updates)
+            reading->each_step_s +=
+                fmax(run_joined(round, program, instruction, batch), pass_s) - pass_s;
     }
 }
 
@@ -306,6 +333,7 @@ double timed_step_run(struct timed_step *step, struct probe *probe, const int (*
                           .probe = probe,
                           .probed_s = process_now_s()};
     memset(readings, 0, (size_t)step->graph->kind_count * sizeof *readings);
+    step->repeated_s = 0;
     run_update(&round);
     for (enum pass action = 0; action < (split ? PASS_COUNT : PASS_WEIGHT); action++)
         run_action(&round, &step->chunks[split].program, action);

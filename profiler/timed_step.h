@@ -40,6 +40,7 @@ struct timed_step {
     float *filler;
     size_t filler_floats, cache_bytes;
     int *timed_counts; /* for each kind */
+    double repeated_s; /* of the latest round, in passes that ran again with their update */
 };
 
 /* Threads must have been started. `cache_bytes` is this rank's share of the caches. Call

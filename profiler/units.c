@@ -118,7 +118,7 @@ static double run_round(struct timer *timer, struct timed_rounds *rounds, enum r
         double waited_s = noise_waited_s();
         double start_s = process_now_s();
         probe_s = timed_step_run(rounds->step, timer->probe, picks, type, rounds->readings);
-        round_s = process_now_s() - start_s;
+        round_s = process_now_s() - start_s - rounds->step->repeated_s;
         waited_s = fmax(noise_waited_s() - waited_s, 0);
         again = !untried && is_dropped(timer, rounds, type, round_s, waited_s, probe_s);
     }

@@ -5,6 +5,7 @@
 #include "graph/ops/end.h"
 #include "graph/rewrites/split.h"
 #include "schedule/buckets.h"
+#include "schedule/joined_update.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -146,6 +147,7 @@ struct collectives collectives_find(const struct graph *graph, const struct reci
     struct collectives collectives =
         collectives_empty(schedule->chunks, layout_members(&plan->layout));
     collectives.ties = ties_find(graph, plan);
+    collectives.totals_at_once = joined_update_suits_layout(&plan->layout);
     add_short_sum(&collectives, PURPOSE_TOTALS, schedule->partitions,
                   (struct rank_group){.all_members = true},
                   TOTAL_COUNT + (size_t)graph_port_count(graph, true));
@@ -312,10 +314,13 @@ static void insert_into(struct schedule *schedule, const struct collectives *col
     for (int i = 0; i < old.count; i++) {
         if (i == position)
             append_all(&list, collectives, p, ACTION_START_COLLECTIVE, PURPOSE_TOTALS);
+        if (i == position && collectives->totals_at_once)
+            append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TOTALS);
         if (old.actions[i].type == ACTION_UPDATE) {
             append_all(&list, collectives, p, ACTION_START_COLLECTIVE, PURPOSE_TIE);
             append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TIE);
-            append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TOTALS);
+            if (!collectives->totals_at_once)
+                append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TOTALS);
             append_all(&list, collectives, p, ACTION_START_COLLECTIVE, PURPOSE_NORM);
             append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_NORM);
         }

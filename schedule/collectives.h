@@ -71,6 +71,7 @@ struct collectives {
     int members; /* of a partition */
     struct chunk_collectives *chunks;
     struct ties ties;
+    bool totals_at_once; /* their wait follows their start, since an update may be joined */
 };
 
 struct collectives collectives_find(const struct graph *graph, const struct recipe *recipe,
@@ -121,5 +122,7 @@ size_t collectives_scratch_bytes(const struct collectives *collectives, int part
  *
  *     ... last forward, start totals ... reduce, start ties, wait ties, wait totals,
  *                                                start norm, wait norm, update,
- *                                                gather if sharded */
+ *                                                gather if sharded
+ *
+ * The wait for the totals follows their start if `totals_at_once`. */
 void collectives_insert(struct schedule *schedule, const struct collectives *collectives);

@@ -61,6 +61,9 @@ void engine_run(struct engine *engine, const struct program *program,
                 const struct batch *batch);
 void engine_accumulate(struct engine *engine, int unit, int samples);
 
+/* In place of a unit's weight pass, if the step's first micro-batch is empty. */
+void engine_skip_first(struct engine *engine, int unit);
+
 /* Once a step: for the weight pass before gradients are reduced, and for the other passes after
  * the weights have changed. */
 void engine_refresh(struct engine *engine, int unit, enum pass pass);
@@ -69,6 +72,8 @@ void engine_refresh(struct engine *engine, int unit, enum pass pass);
 double engine_penalty(const struct engine *engine, int unit);
 double engine_complete(struct engine *engine, int unit, double scale);
 void engine_update(struct engine *engine, int unit, const struct update *update);
+/* What those two have left to do after a weight pass with a joined update. */
+void engine_update_rest(struct engine *engine, int unit, const struct update *update, double scale);
 
 /* "2.6.3" */
 struct phrase engine_onednn_version(void);

@@ -2,6 +2,7 @@
 #include "kernels/engine/private.h"
 
 #include "base/arena.h"
+#include "kernels/clear.h"
 #include "kernels/layout.h"
 
 #include <stdlib.h>
@@ -38,6 +39,12 @@ void *engine_cache(const struct engine *engine, int u, enum pass pass)
     return engine->base + cache;
 }
 
+static bool overwrites_gradient(const struct engine *engine, const struct unit *unit, int index)
+{
+    return index == 0 && unit->needs_gradient &&
+           engine_traits(engine, unit->kind, PASS_WEIGHT)->overwrites;
+}
+
 struct trained engine_trained(const struct engine *engine, int unit, int index)
 {
     const struct graph *graph = engine->setup.graph;
@@ -48,9 +55,18 @@ struct trained engine_trained(const struct engine *engine, int unit, int index)
                             .weight = &graph->weights[w],
                             .parameter = engine_parameter(engine, unit, index),
                             .is_copy = graph->weights[w].original != w,
+                            .keeps_gradient =
+                                overwrites_gradient(engine, &graph->units[unit], index),
                             .used_rows = unit_is(&graph->units[unit], "embedding")
                                              ? engine_cache(engine, unit, PASS_WEIGHT)
                                              : NULL};
+}
+
+void engine_skip_first(struct engine *engine, int unit)
+{
+    struct trained trained = engine_trained(engine, unit, 0);
+    if (trained.keeps_gradient)
+        clear_floats(trained.parameter.gradient, trained.parameter.count);
 }
 
 float *engine_gradients(const struct engine *engine, int unit)
@@ -129,6 +145,17 @@ void engine_update(struct engine *engine, int u, const struct update *update)
 {
     for (int w = 0; w < trained_count(engine, u); w++) {
         struct trained trained = engine_trained(engine, u, w);
+        optimizer_update(&trained, *update);
+    }
+}
+
+void engine_update_rest(struct engine *engine, int u, const struct update *update, double scale)
+{
+    struct trained trained = engine_trained(engine, u, 0);
+    optimizer_constrain(&trained);
+    for (int w = 1; w < trained_count(engine, u); w++) {
+        trained = engine_trained(engine, u, w);
+        optimizer_complete(&trained, scale);
         optimizer_update(&trained, *update);
     }
 }

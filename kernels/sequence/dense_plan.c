@@ -86,3 +86,32 @@ struct dense_plan dense_plan_for(const struct kernel_spec *spec, const struct bf
                                           (size_t)(plan.parts - 1) * plan.part_floats);
     return plan;
 }
+
+/* Every task reads its band of b from L3, so a band is at most a few times L2. Threads share the
+ * columns only if there are too few rows. */
+struct dense_plan dense_plan_wide(const struct kernel_spec *spec, const struct bf16_loops *bf16,
+                                  const struct dense_product *product)
+{
+    enum { BAND_CACHES = 8 };
+    struct dense_plan plan = dense_plan_for(spec, bf16, product, false);
+    size_t width = (size_t)spec->simd->plain_tile.columns * (size_t)spec->simd->lanes;
+    int panels = divide_up(product->columns, (int)width);
+    int groups = plan.task_groups.period;
+    int task_groups = groups >= plan.threads * THREAD_TASKS * LEAST_GROUPS ? LEAST_GROUPS : 1;
+    size_t steps =
+        (size_t)divide_up(product->depth, plan.slice) * (size_t)plan.slice / (bf16 ? 2 : 1);
+    size_t most = BAND_CACHES * caches_l2_floats() / (MAX(steps, SUM_RUN) * width);
+    plan.cached = plan.wide = true;
+    plan.parts = 1;
+    plan.band =
+        MIN(equal_parts(panels, most), divide_up(panels, divide_up(2 * plan.threads - 1, groups)));
+    plan.task_groups = (struct task_sizes){task_groups, task_groups, groups};
+
+    size_t task_rows = (size_t)task_groups * GROUP_TILES * (size_t)spec->simd->plain_tile.rows;
+    plan.panel_floats = caches_odd_lines(steps * width);
+    plan.joined_stride = caches_odd_lines((size_t)plan.band * width);
+    plan.thread_floats = (size_t)task_groups * plan.rows_floats + task_rows * plan.joined_stride;
+    plan.cache_bytes = (size_t)panels * plan.panel_floats * sizeof(float);
+    plan.scratch_bytes = (size_t)plan.threads * plan.thread_floats * sizeof(float);
+    return plan;
+}

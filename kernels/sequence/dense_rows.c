@@ -1,8 +1,11 @@
 /* Dense layers as products that read and write the tensors where they lie. Sequences have many rows
  * and modest weights, so it pays to pack those once a step. Large weights that meet few rows are
- * better packed in each call, a block at a time, which reads them from memory only once. */
+ * better packed in each call, a block at a time, which reads them from memory only once. Their
+ * gradient need never reach memory, if the update is joined to its product. */
 #include "base/numbers.h"
+#include "kernels/clear.h"
 #include "kernels/linear.h"
+#include "kernels/optimizer.h"
 #include "kernels/rounds.h"
 #include "kernels/sequence/dense_plan.h"
 
@@ -28,8 +31,11 @@ static struct dense_product product_of(const struct linear *linear)
                                   .scratch = linear->scratch};
 }
 
+enum dense_method { DENSE_CACHED, DENSE_UNCACHED, DENSE_WIDE };
+
+/* A wide product packs all of dy, which should be no larger than the gradient. */
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state,
-                   bool cached)
+                   enum dense_method method)
 {
     const struct shape *y = unit_shape(spec->unit);
     if (y->rank > 2)
@@ -43,14 +49,21 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     if (spec->pass == PASS_WEIGHT)
         sizes = (struct dense_product){
             .rows = sizes.depth, .depth = rows, .columns = sizes.columns, .a.transposed = true};
-    struct dense_rows dense = {
-        .plan = dense_plan_for(spec, bf16_loops_for(spec, traits), &sizes, cached)};
+    const struct bf16_loops *bf16 = bf16_loops_for(spec, traits);
+    struct dense_rows dense = {.plan = dense_plan_for(spec, bf16, &sizes, method == DENSE_CACHED)};
     if (spec->pass == PASS_WEIGHT)
         dense.rounds = rounds_of_unit(spec, divide_up(rows, dense.plan.slice));
+    size_t before = rounds_scratch_bytes(&dense.rounds);
     traits->needs.cache_bytes = dense.plan.cache_bytes;
-    traits->needs.scratch_bytes = rounds_scratch_bytes(&dense.rounds) + dense.plan.scratch_bytes;
+    if (method == DENSE_WIDE && sizes.depth <= sizes.rows && !before) {
+        dense.plan = dense_plan_wide(spec, bf16, &sizes);
+        before = dense.plan.cache_bytes;
+    }
+    traits->needs.scratch_bytes = before + dense.plan.scratch_bytes;
     traits->accumulates = true;
     traits->epilogue = spec->pass == PASS_FORWARD;
+    traits->overwrites = spec->pass == PASS_WEIGHT;
+    traits->updates = method == DENSE_WIDE;
     *state = COPY(&dense, 1);
     return true;
 }
@@ -58,13 +71,18 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
 static bool create_cached(const struct kernel_spec *spec, struct kernel_traits *traits,
                           void **state)
 {
-    return create(spec, traits, state, spec->pass != PASS_WEIGHT);
+    return create(spec, traits, state, spec->pass == PASS_WEIGHT ? DENSE_UNCACHED : DENSE_CACHED);
 }
 
 static bool create_uncached(const struct kernel_spec *spec, struct kernel_traits *traits,
                             void **state)
 {
-    return create(spec, traits, state, false);
+    return create(spec, traits, state, DENSE_UNCACHED);
+}
+
+static bool create_wide(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
+{
+    return create(spec, traits, state, DENSE_WIDE);
 }
 
 static void multiply(const struct dense_rows *dense, const struct kernel_call *call, enum pass pass)
@@ -84,33 +102,56 @@ static void backward(void *state, const struct kernel_call *call)
     multiply(state, call, PASS_BACKWARD);
 }
 
-static void run_round(const struct simd *simd, const void *state, const struct linear *linear)
+/* Of the parts that `linear` names. It overwrites the filter. */
+static struct dense_product gradient_of(const struct dense_plan *plan, const struct linear *linear)
 {
-    (void)simd;
-    const struct dense_plan *plan = state;
     size_t ins = (size_t)linear->in.channels;
     size_t outs = (size_t)linear->out.channels;
     size_t first = (size_t)linear->first_part * (size_t)plan->slice;
     size_t end = MIN((size_t)linear->end_part * (size_t)plan->slice,
                      (size_t)linear->samples * (size_t)linear->in.width);
-    plan->loops->run(plan,
-                     &(struct dense_product){.rows = (int)ins,
-                                             .depth = (int)(end - first),
-                                             .columns = (int)outs,
-                                             .a = {linear->in.values + first * ins, ins, true},
-                                             .b = {linear->out.values + first * outs, outs},
-                                             .c = linear->filter.values,
-                                             .c_stride = outs,
-                                             .finish.addend = linear->filter.values,
-                                             .column_sums = linear->bias_gradient,
-                                             .scratch = linear->scratch});
+    return (struct dense_product){.rows = (int)ins,
+                                  .depth = (int)(end - first),
+                                  .columns = (int)outs,
+                                  .a = {linear->in.values + first * ins, ins, true},
+                                  .b = {linear->out.values + first * outs, outs},
+                                  .c = linear->filter.values,
+                                  .c_stride = outs,
+                                  .column_sums = linear->bias_gradient,
+                                  .scratch = linear->scratch};
+}
+
+static void run_round(const struct simd *simd, const void *state, const struct linear *linear)
+{
+    (void)simd;
+    const struct dense_plan *plan = state;
+    struct dense_product product = gradient_of(plan, linear);
+    plan->loops->run(plan, &product);
 }
 
 static void weight_gradient(void *state, const struct kernel_call *call)
 {
     const struct dense_rows *dense = state;
+    const struct dense_plan *plan = &dense->plan;
+    const struct batch *batch = call->batch;
     struct linear linear = linear_describe(call, PASS_WEIGHT);
-    rounds_run(&dense->rounds, call->simd, run_round, &dense->plan, &linear);
+    struct dense_product product = gradient_of(plan, &linear);
+    product.finish.addend = batch->is_first ? NULL : product.c;
+    if (plan->wide) {
+        product.joined = batch->joined;
+        product.cache = linear.scratch;
+        product.scratch += plan->cache_bytes / sizeof(float);
+        plan->loops->prepare(plan, &product);
+    }
+    if (rounds_scratch_bytes(&dense->rounds)) {
+        if (batch->is_first)
+            clear_floats(product.c, dense->rounds.weights);
+        rounds_run(&dense->rounds, call->simd, run_round, plan, &linear);
+    } else {
+        plan->loops->run(plan, &product);
+    }
+    if (batch->joined && !plan->wide)
+        optimizer_move_joined(batch->joined, product.c, dense->rounds.weights);
 }
 
 static void prepare(const struct dense_rows *dense, const struct kernel_call *call, enum pass pass)
@@ -141,11 +182,18 @@ static void prepare_backward(void *state, const struct kernel_call *call)
         .op = "dense", .name = (called), .precision = (reads), .create = create_uncached,          \
         .run = {forward, backward}, .destroy = free                                                \
     }
+#define WIDE(called, reads)                                                                        \
+    {                                                                                              \
+        .op = "dense", .name = (called), .precision = (reads), .create = create_wide,              \
+        .run[PASS_WEIGHT] = weight_gradient, .destroy = free                                       \
+    }
 
 const struct kernel dense_rows_kernels[] = {
     CACHED("gemm-rows", PRECISION_FLOAT32),
     UNCACHED("gemm-rows-uncached", PRECISION_FLOAT32),
+    WIDE("gemm-rows-wide", PRECISION_FLOAT32),
     CACHED("gemm-rows-bf16", PRECISION_BF16),
     UNCACHED("gemm-rows-uncached-bf16", PRECISION_BF16),
+    WIDE("gemm-rows-wide-bf16", PRECISION_BF16),
     {0},
 };

@@ -3,6 +3,7 @@
 
 #include "kernels/simd/dense_tiles.h"
 #include "kernels/simd/sums.h"
+#include "kernels/update.h"
 
 /* The rows of a transposed a that are prefetched together: whole groups, and whole lines. */
 enum { STRIP_ROWS = 3 * LINE_FLOATS };
@@ -80,17 +81,17 @@ static void multiply_rows(const struct dense_worker *worker, struct tile_row *r,
 }
 
 /* The panels are quicker to read, but only in float32 do they hold what b does. */
-static void add_column_sums(const struct dense_worker *worker, struct range slice,
-                            struct range columns)
+static void add_column_sums(const struct dense_worker *worker, const float *block,
+                            struct range slice, struct range columns)
 {
     struct dense_part b = dense_part_of(worker->task.product.b, slice, columns);
     float *sums = worker->task.product.column_sums + columns.first;
     for (int column = 0; column < b.width; column += LANES) {
         size_t width = block_width(b.width, column / LANES);
         const float *first =
-            TERMS == 1 ? worker->block + (size_t)(column / PANEL) * worker->plan->panel_floats +
-                             column % PANEL
-                       : b.values + column;
+            TERMS == 1
+                ? block + (size_t)(column / PANEL) * worker->plan->panel_floats + column % PANEL
+                : b.values + column;
         vec sum = run_sum(first, b.count, TERMS == 1 ? PANEL : (ptrdiff_t)b.stride, width);
         vec_store(sums + column, vec_load(sums + column, width) + sum, width);
     }
@@ -109,7 +110,7 @@ static void pack_own_block(const struct dense_worker *worker, struct tile_row *r
     const struct dense_product *p = &worker->task.product;
     pack_block(p->b, slice, columns, worker->block, r->panel_floats);
     if (p->column_sums && worker->task.rows.first == 0)
-        add_column_sums(worker, slice, columns);
+        add_column_sums(worker, worker->block, slice, columns);
     const struct dense_task *next = next_slice(worker, &slice);
     r->ahead[1] =
         lookahead_of(dense_part_of(next->product.b, slice, next->band),
@@ -128,6 +129,7 @@ static void multiply_block(const struct dense_worker *worker, struct range slice
         .panel_floats = plan->panel_floats,
         .c = p->c + at,
         .c_stride = p->c_stride,
+        .addend_stride = p->c_stride,
         .steps = steps_of(range_length(slice)),
         .columns = range_length(columns),
         .finish = {.addend = p->c + at, .relu = p->finish.relu && slice.end == p->depth}};
@@ -149,6 +151,65 @@ static void run_dense_task(const struct dense_worker *worker)
         for (int term = 0; term < terms.end; term += plan->slice)
             multiply_block(worker, subrange(terms, term, plan->slice),
                            subrange(worker->task.band, column, plan->block * PANEL));
+}
+
+/* Of a wide task, whose rows of a are packed with its first block and serve all the others. `whole`
+ * is at the first of the task's results. */
+static void multiply_wide_block(const struct dense_worker *worker, const struct tile_row *whole,
+                                struct range slice, struct range columns)
+{
+    const struct dense_task *task = &worker->task;
+    int at = columns.first - task->band.first;
+    struct tile_row r = *whole;
+    r.panels = cached_block(worker->plan, task->product.cache, slice, columns);
+    r.c += at;
+    r.finish.addend = r.finish.addend ? r.finish.addend + at : NULL;
+    r.steps = steps_of(range_length(slice));
+    r.columns = range_length(columns);
+    if (task->product.column_sums && task->rows.first == 0)
+        add_column_sums(worker, r.panels, slice, columns);
+    if (columns.end == task->band.end)
+        r.ahead[0] = lookahead_of(left_after(worker, task->rows, slice, STRIP_ROWS),
+                                  rounds_in(worker, &r, range_length(task->rows)));
+    struct dense_worker own = *worker;
+    for (int row = task->rows.first; row < task->rows.end; row += GROUP_ROWS) {
+        struct range rows = subrange(task->rows, row, GROUP_ROWS);
+        r.a = (struct tile_words){own.packed_rows, 1, GROUP_ROWS};
+        if (at == 0)
+            multiply_part(&own, &r, rows, slice);
+        else
+            tile_row_multiply(&r, range_length(rows));
+        own.packed_rows += worker->plan->rows_floats;
+    }
+}
+
+static void run_wide_task(const struct dense_worker *worker)
+{
+    const struct dense_plan *plan = worker->plan;
+    const struct dense_task *task = &worker->task;
+    const struct dense_product *p = &task->product;
+    size_t at = (size_t)task->rows.first * p->c_stride + (size_t)task->band.first;
+    struct tile_row r = {.panel_floats = plan->panel_floats,
+                         .c = p->joined ? worker->block : p->c + at,
+                         .c_stride = p->joined ? plan->joined_stride : p->c_stride,
+                         .finish.addend = p->finish.addend ? p->finish.addend + at : NULL};
+    r.addend_stride = r.finish.addend ? p->c_stride : r.c_stride;
+    for (int term = 0; term < p->depth; term += plan->slice) {
+        for (int column = task->band.first; column < task->band.end; column += plan->block * PANEL)
+            multiply_wide_block(worker, &r,
+                                subrange((struct range){0, p->depth}, term, plan->slice),
+                                subrange(task->band, column, plan->block * PANEL));
+        r.finish.addend = r.c;
+        r.addend_stride = r.c_stride;
+    }
+    if (p->joined)
+        p->joined->loops->step_block(
+            p->joined, &(struct weight_block){.first = at,
+                                              .stride = p->c_stride,
+                                              .rows = (size_t)range_length(task->rows),
+                                              .width = (size_t)range_length(task->band),
+                                              .gradient = r.c,
+                                              .gradient_stride = r.c_stride});
 }
 
 /* Has a row for each of the result's, and then one for the column sums. */
@@ -215,14 +276,15 @@ static void run_dense_thread(const struct dense_plan *plan, const struct dense_p
     struct dense_worker worker = {.plan = plan};
     const struct dense_task *task = &worker.task;
     worker.packed_rows = whole->scratch + (size_t)tasks.thread * plan->thread_floats;
-    worker.block = worker.packed_rows + plan->rows_floats;
+    worker.block =
+        worker.packed_rows + plan->rows_floats * (plan->wide ? (size_t)plan->task_groups.most : 1);
     while (tasks_next(&tasks)) {
         worker.task = task_of(plan, whole, tasks.first, tasks.end - tasks.first);
         worker.likely_next = task_of(plan, whole, MIN(tasks.end, items - 1), tasks.sizes.least);
         if (task->product.column_sums != whole->column_sums && task->rows.first == 0)
             memset(task->product.column_sums + task->band.first, 0,
                    (size_t)range_length(task->band) * sizeof(float));
-        run_dense_task(&worker);
+        (plan->wide ? run_wide_task : run_dense_task)(&worker);
     }
 }
 

@@ -63,7 +63,7 @@ struct tile_row {
     const float *panels;
     size_t panel_floats;
     float *c;
-    size_t c_stride;
+    size_t c_stride, addend_stride; /* which are equal if there is no addend */
     int steps, columns;
     struct finish finish;
     struct lookahead ahead[2]; /* of a, and of b */
@@ -145,13 +145,13 @@ INLINE void multiply_tile(struct tile_row *r, enum tile_reading reading, struct 
     struct register_tile tile = {sides.rows, sides.columns, sums};
     size_t width = sides.columns > 1 ? LANES : (size_t)MIN(r->columns - column, LANES);
     if (reading != READ_ANY)
-        prefetch_rows((r->finish.addend ? r->finish.addend : r->c) + column, r->c_stride,
+        prefetch_rows((r->finish.addend ? r->finish.addend : r->c) + column, r->addend_stride,
                       PLAIN_ROWS, PANEL);
     sum_tile(r, tile, reading, b);
     if (r->finish.bias)
         add_to_tile(tile, r->finish.bias + column, 0, width);
     if (r->finish.addend)
-        add_to_tile(tile, r->finish.addend + column, r->c_stride, width);
+        add_to_tile(tile, r->finish.addend + column, r->addend_stride, width);
     if (r->finish.relu)
         store_tile(tile, r->c + column, r->c_stride, width, true);
     else
@@ -185,7 +185,7 @@ INLINE void move_down(struct tile_row *r, int rows)
     r->a.values += (size_t)rows * r->a.row_stride;
     r->c += (size_t)rows * r->c_stride;
     if (r->finish.addend)
-        r->finish.addend += (size_t)rows * r->c_stride;
+        r->finish.addend += (size_t)rows * r->addend_stride;
 }
 
 INLINE void multiply_few_rows(struct tile_row *r, int rows)

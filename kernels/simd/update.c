@@ -48,10 +48,13 @@ INLINE vec sgd(const struct update *u, struct slots *slots, vec g)
     return u->nesterov ? g * u->rate - velocity * u->momentum : -velocity;
 }
 
+/* Arrays often lie a whole number of pages apart, and a load after a store to another would wait.
+ */
 INLINE vec adam(const struct update *u, struct slots *slots, struct gradient g)
 {
+    vec old = vec_load(slots->next + slots->stride, slots->width);
     vec first = moving_mean(slots, u->first_share, g.value);
-    vec second = moving_mean(slots, u->second_share, g.square);
+    vec second = put(slots, old + (g.square - old) * u->second_share);
     if (u->amsgrad)
         second = moving_most(slots, 1, second);
     return (first * u->rate + g.value * u->fresh_rate) /
@@ -131,23 +134,63 @@ INLINE void step_at(const struct update *u, float *values, float *gradient, stru
         g = vec_select(g > limit, limit, vec_select(g < -limit, -limit, g));
     }
     struct gradient whole = {.value = g, .square = g * g, .magnitude = vec_abs(g)};
+    vec old = vec_load(values, slots.width);
     vec change = u->slices_gap ? sliced_change_of(u, slots, whole, gradient + u->slices_gap)
                                : change_of(u, slots, whole);
-    vec old = vec_load(values, slots.width);
     vec_store(values, old - old * u->shrink - change, slots.width);
-    vec_store(gradient, (vec){0}, slots.width);
+    if (!u->keeps_gradient)
+        vec_store(gradient, (vec){0}, slots.width);
 }
 
 /* The update is a copy, which stores cannot alias. */
-static void step_run(struct update u, float *values, float *gradient, struct slots slots,
+INLINE void step_vectors(struct update u, float *values, struct slots slots,
+                         const struct weight_block block)
+{
+    size_t whole = block.width - block.width % LANES;
+    for (size_t row = 0; row < block.rows; row++) {
+        size_t at = block.first + row * block.stride;
+        float *gradient = block.gradient + row * block.gradient_stride;
+        for (size_t i = 0; i < whole; i += LANES)
+            step_at(&u, values + at + i, gradient + i,
+                    (struct slots){slots.next + at + i, slots.stride, LANES});
+    }
+}
+
+INLINE struct update plainly(struct update u, enum update_rule rule)
+{
+    u.rule = rule;
+    u.clip_value = 0;
+    u.slices_gap = 0;
+    u.amsgrad = false;
+    return u;
+}
+
+/* In cache the choices would take longer than the arithmetic, so the usual rules have loops without
+ * them. */
+static void step_rectangle(const struct update *u, float *values, struct slots slots,
+                           const struct weight_block *block)
+{
+    bool is_plain = u->clip_value == 0 && !u->slices_gap && !u->amsgrad;
+    if (is_plain && u->rule == UPDATE_ADAM)
+        step_vectors(plainly(*u, UPDATE_ADAM), values, slots, *block);
+    else if (is_plain && u->rule == UPDATE_SGD)
+        step_vectors(plainly(*u, UPDATE_SGD), values, slots, *block);
+    else
+        step_vectors(*u, values, slots, *block);
+    size_t rest = block->width % LANES;
+    size_t whole = block->width - rest;
+    for (size_t row = 0; rest && row < block->rows; row++) {
+        size_t at = block->first + row * block->stride + whole;
+        step_at(u, values + at, block->gradient + row * block->gradient_stride + whole,
+                (struct slots){slots.next + at, slots.stride, rest});
+    }
+}
+
+static void step_run(const struct update *u, float *values, float *gradient, struct slots slots,
                      size_t count)
 {
-    size_t whole = count - count % LANES;
-    for (size_t i = 0; i < whole; i += LANES)
-        step_at(&u, values + i, gradient + i, (struct slots){slots.next + i, slots.stride, LANES});
-    if (whole < count)
-        step_at(&u, values + whole, gradient + whole,
-                (struct slots){slots.next + whole, slots.stride, count - whole});
+    step_rectangle(u, values, slots,
+                   &(struct weight_block){.rows = 1, .width = count, .gradient = gradient});
 }
 
 /* A small weight starts no team, as it may be one thread's part of many. */
@@ -156,12 +199,12 @@ static void step(const struct update *update, float *values, float *gradient, fl
 {
     enum { RUN = 1024 };
     if (!threads_pay_off(count)) {
-        step_run(*update, values, gradient, (struct slots){state, stride}, count);
+        step_run(update, values, gradient, (struct slots){state, stride}, count);
         return;
     }
 #pragma omp parallel for
     for (size_t at = 0; at < count; at += RUN)
-        step_run(*update, values + at, gradient + at, (struct slots){state + at, stride},
+        step_run(update, values + at, gradient + at, (struct slots){state + at, stride},
                  MIN(RUN, count - at));
 }
 
@@ -186,7 +229,7 @@ static void step_row(const struct update *update, const struct table_rows *table
         table->used[row] = false;
     else if (!has_gradient(table, at, count))
         return;
-    step_run(*update, table->values + at, table->gradient + at,
+    step_run(update, table->values + at, table->gradient + at,
              (struct slots){table->state + at, table->stride}, count);
     for (size_t array = 1; array <= (size_t)table->arrays; array++)
         memset(table->gradient + array * table->gap + at, 0, count * sizeof(float));
@@ -226,6 +269,25 @@ static void regularize(const float *values, float *gradient, float scale, float 
     regularize_at(values + whole, gradient + whole, scale, l1, l2, count - whole);
 }
 
+static void regularize_run(const struct joined_update *joined, const float *values, float *gradient,
+                           size_t count)
+{
+    size_t whole = count - count % LANES;
+    for (size_t i = 0; i < whole; i += LANES)
+        regularize_at(values + i, gradient + i, joined->scale, joined->l1, joined->l2, LANES);
+    regularize_at(values + whole, gradient + whole, joined->scale, joined->l1, joined->l2,
+                  count - whole);
+}
+
+static void step_block(const struct joined_update *joined, const struct weight_block *block)
+{
+    for (size_t row = 0; joined->regularizes && row < block->rows; row++)
+        regularize_run(joined, joined->values + block->first + row * block->stride,
+                       block->gradient + row * block->gradient_stride, block->width);
+    step_rectangle(&joined->update, joined->values, (struct slots){joined->state, joined->stride},
+                   block);
+}
+
 /* Runs are short enough for single precision. */
 static double measure_block(const float *values, double l1, double l2, size_t count)
 {
@@ -261,4 +323,8 @@ static double measure(const float *values, double l1, double l2, size_t count)
     return total;
 }
 
-const struct update_loops OF_VARIANT(update_loops) = {step, step_rows, regularize, measure};
+const struct update_loops OF_VARIANT(update_loops) = {.step = step,
+                                                      .step_block = step_block,
+                                                      .step_rows = step_rows,
+                                                      .regularize = regularize,
+                                                      .measure = measure};

@@ -48,6 +48,8 @@ static struct plan plan_for(const struct graph *graph, const struct recipe *reci
         plan.chunks[c] = (struct plan_chunk){first, end - first, segments,
                                              .narrows = graph->precision == PRECISION_BF16};
     }
+    for (int i = 0; layout_ranks(&layout) > 1 && i < partitions * graph->kind_count; i++)
+        TEXT_SET(plan.kernels[i].name[PASS_WEIGHT], i % 3 ? "gemm-rows-wide" : "");
     struct plan_tables tables = plan_tables_create(graph, recipe, &plan);
     assert_true(messages_insert(&plan.schedule, &tables.wiring, (struct durations){.of = no_time}));
     plan_tables_free(&tables);

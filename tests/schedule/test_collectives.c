@@ -1,4 +1,5 @@
 /* Properties of the collectives of seeded random plans. */
+#include "schedule/joined_update.h"
 #include "schedule/verify.h"
 #include "tests/schedule/random_plan.h"
 
@@ -183,7 +184,7 @@ static int check_totals_lead(struct random_plan *random)
              i < position_of(list, ACTION_WAIT_COLLECTIVE, 0); i++)
             passes += action_computes(&list->actions[i]) && list->actions[i].chunk == c &&
                       action_pass(&list->actions[i]) == PASS_BACKWARD;
-        assert_true(passes > 0);
+        assert_true(passes > 0 || joined_update_suits_layout(&random->plan.layout));
         const struct program *program = &random->tables.programs[c];
         for (int i = 0; i < program->instruction_count; i++) {
             const struct op *op = random->graph.units[program->instructions[i].unit].op;
