@@ -38,6 +38,8 @@ static const struct advice {
     {"needs_norm_group", "--norm-group N allows that, and changes what is learned"},
     {"no_costs", "tune this model on that machine first, with the same optimizer and --precision"},
     {"no_described_network", "add it, or run hpf-tune --describe on two nodes"},
+    {"no_initializer", "pass --weights, or tune again with another, as in --replace "
+                       "'Dense=Dense(kernel_initializer=he_normal)'"},
     {"no_network", "tune on two nodes, or add --machine"},
     {"no_shared_memory", "make room there, or tune again with another --allreduce"},
     {"no_targets", "add those, or use --predict"},

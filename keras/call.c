@@ -143,6 +143,8 @@ static bool read_class(struct keras_call call, const struct keras_class *class, 
         graph_identity(graph, call.inputs[0]);
     if (call.frozen)
         freeze(graph, first_unit);
+    for (int u = first_unit; call.always_training && u < graph->unit_count; u++)
+        unit_draw_always(&graph->units[u]);
     return add_activity_penalty(&call, err);
 }
 
@@ -305,13 +307,10 @@ bool keras_call_layer(const struct keras_call *scope, const json_t *layer,
                       : read_class(call, class, err);
     if (ok)
         list_results(&call, class, moved, values);
-    /* Whoever takes the mask off the result takes it off the input too. */
-    if (ok && !call.legacy && keras_returns_input(layer) && call.masks[0] != NO_TENSOR) {
-        reader->values[arguments->values[0]] = reader->values[values->values[0]];
-        values->values[0] = arguments->values[0];
-    }
+    if (ok && !call.legacy && call.masks[0] != NO_TENSOR)
+        keras_note_same_tensor(reader, layer, arguments->values[0], &values->values[0]);
     for (int i = 0; ok && results.erases_masks && i < arguments->count; i++)
-        reader->values[arguments->values[i]].mask = NO_TENSOR;
+        keras_set_mask(reader, arguments->values[i], NO_TENSOR);
     json_decref(config);
     free(inputs);
     return ok;

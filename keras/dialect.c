@@ -103,6 +103,13 @@ static void rename_activation(json_t *config, const char *key, bool keras_2)
         json_object_set_new(config, key, json_string("softmax"));
 }
 
+bool keras_is_told_to_train(const json_t *argument, bool around)
+{
+    if (!json_is_boolean(argument) && !json_is_number(argument))
+        return around;
+    return json_is_true(argument) || json_number_value(argument) != 0;
+}
+
 /* Keras 3 overrides a call's `training`. Keras 2 obeys the innermost call that has one. */
 static int modes_of(const json_t *layer, int around, const struct keras_reader *reader)
 {
@@ -112,7 +119,7 @@ static int modes_of(const json_t *layer, int around, const struct keras_reader *
         const json_t *flag =
             json_member(json_member(json_array_get(nodes, i), "kwargs"), "training");
         if (json_is_boolean(flag) || json_is_number(flag))
-            modes |= json_is_true(flag) || json_number_value(flag) ? MODE_TRAINING : MODE_INFERENCE;
+            modes |= keras_is_told_to_train(flag, false) ? MODE_TRAINING : MODE_INFERENCE;
         else
             modes |= around;
     }
@@ -150,8 +157,7 @@ static void set_for_inference(json_t *layer, json_t *config)
     json_object_del(config, "recurrent_dropout");
 }
 
-static bool heed_modes(json_t *layer, struct setting own, struct keras_reader *reader,
-                       struct error *err)
+static bool heed_modes(json_t *layer, struct setting own, struct error *err)
 {
     json_t *config = json_member(layer, "config");
     if (!keras_class_find(keras_class_name(layer)) || !depends_on_mode(layer, config))
@@ -164,10 +170,7 @@ static bool heed_modes(json_t *layer, struct setting own, struct keras_reader *r
                            "not supported",
                            own.path);
     else if (own.modes & MODE_TRAINING)
-        model_warn(reader->model,
-                   "layer '%s' is called with training=True; it trains as in Keras, but hpf "
-                   "evaluates and predicts with it in inference mode",
-                   own.path);
+        json_object_set_new(layer, "always_training", json_true());
     return true;
 }
 
@@ -220,6 +223,8 @@ static void normalize_settings(json_t *layer, json_t *config, struct keras_reade
     unwrap_numbers(config);
     if (json_member(layer, "embedding_dropout"))
         json_object_set(config, "dropout", json_member(layer, "embedding_dropout"));
+    if (json_member(layer, "batch_statistics"))
+        json_object_set_new(config, "training", json_true());
     if (!keras_is_operation(layer))
         check_policy(config, reader);
     rename_activation(config, "activation", reader->keras_2);
@@ -285,8 +290,7 @@ static bool normalize_layer(json_t *layer, struct setting around, struct keras_r
         keras_translate_tf_op(layer);
         json_t *config = json_member(layer, "config");
         normalize_settings(layer, config, reader);
-        ok =
-            heed_modes(layer, own, reader, err) && normalize_inner_layers(config, own, reader, err);
+        ok = heed_modes(layer, own, err) && normalize_inner_layers(config, own, reader, err);
     }
     json_object_set_new(layer, "path", json_string(path));
     free(path);

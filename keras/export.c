@@ -248,6 +248,8 @@ static json_t *export_layer(struct conversion *conversion, const json_t *layer, 
     } else {
         obstruct(conversion, "", name);
     }
+    if (json_member(layer, "always_training") || json_member(layer, "batch_statistics"))
+        obstruct(conversion, "training mode at inference in ", json_text(layer, "path", name));
     json_t *own = legal_name(json_text(layer, "name", json_text(saved, "name", "model")));
     json_object_set(config, "name", own);
     return json_pack("{ss ss so? sn so}", "module", module, "class_name", name, "config", config,

@@ -46,7 +46,7 @@ static bool read_model(struct keras_reader *reader, const struct keras_source *s
         model_warn(model, "the weights are left out, since '%s' is not beside the model",
                    source->missing_shard);
     reader->omits_modules = source->container == KERAS_HDF5;
-    keras_upgrade(root, model);
+    keras_upgrade(root);
     keras_find_dialect(root, source->version, reader);
     struct keras_kept kept = {0};
     keras_keep(source, reader->keras_2, &kept);

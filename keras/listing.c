@@ -122,9 +122,9 @@ static void link_node(const struct network *network, const json_t *json, struct 
                                    &node->source_count, err);
     node->arguments = json_object();
     const json_t *keywords = json_member(json, "kwargs");
+    node->training = json_member(keywords, "training");
     const char **keys = json_sorted_keys(keywords);
     for (size_t i = 0; i < json_object_size(keywords); i++) {
-        /* The plain form has already heeded `training`, where Keras does. */
         if (keras_is_mask_keyword(keys[i]) || text_equal(keys[i], "training"))
             continue;
         int earlier = node->source_count;

@@ -19,11 +19,12 @@ struct layer_call {
     struct call_source *sources;
     int source_count;
     json_t *arguments, *constants;
-    int origin; /* the call whose result it hands on unchanged, or itself */
-    /* The layers that read its results, or those that others hand on. Listed only where their order
-     * can matter. */
+    const json_t *training; /* that argument, or NULL */
+    int origin;             /* the call whose result it hands on unchanged, or itself */
+    int inference_origin;   /* likewise when dropouts do so too */
+    /* Of its results, or of those that others hand on at inference. Set only where the readers'
+     * order can matter. */
     const struct layer_call *last_reader;
-    int reader_count;
 };
 
 struct entry {

@@ -1,6 +1,11 @@
-/* Tells the masks that Keras 3 passes along by itself from those that a user has computed. */
+/* Keras 3's masks: which it passes along by itself and which a user has computed, and which tensors
+ * share one. */
+#include "graph/ops/arithmetic.h"
 #include "graph/ops/mask.h"
+#include "graph/ops/noise.h"
 #include "keras/network.h"
+
+#include <stdlib.h>
 
 /* NULL if that tensor has not been read. */
 static const struct keras_value *known_value(const struct network_call *run,
@@ -58,6 +63,21 @@ static bool restates_concatenation(const struct network_call *run, const struct 
     return source_of(run, part, "ops.BroadcastTo");
 }
 
+/* Whether it may come from mask_by_mode. */
+static bool may_depend_on_mode(const struct graph *graph, int mask)
+{
+    bool *feeds = NEW(bool, graph->unit_count);
+    bool found = false;
+    feeds[graph->tensors[mask]->unit] = true;
+    for (int u = graph->tensors[mask]->unit; u >= 0 && !found; u--) {
+        found = feeds[u] && unit_is(&graph->units[u], "where");
+        for (int i = 0; feeds[u] && i < graph->units[u].input_count; i++)
+            feeds[graph->tensors[graph->units[u].inputs[i]]->unit] = true;
+    }
+    free(feeds);
+    return found;
+}
+
 /* Keras 3 spells out as operations the masks that it passes along by itself, so these look like a
  * user's. All are computed as spelt, except where that would only repeat the tensor's own mask.
  * MultiHeadAttention always takes the query's own. */
@@ -73,24 +93,44 @@ bool network_is_implied_mask(const struct network_call *run, const struct layer_
     const struct keras_value *value = known_value(run, &node->sources[source->masked]);
     const struct layer_call *maker = origin_of(run, source);
     return value && value->mask != NO_TENSOR &&
-           (restates_mask(run, maker, value->mask) || restates_concatenation(run, maker));
+           (restates_mask(run, maker, value->mask) ||
+            (restates_concatenation(run, maker) &&
+             !may_depend_on_mode(run->scope.graph, value->mask)));
 }
 
-/* At inference a dropout returns the very tensor that it was given, and Keras 3's
- * MultiHeadAttention then takes the mask off that too. */
-void network_warn_of_attention_masks(const struct network_call *run, int n)
+void keras_note_same_tensor(struct keras_reader *reader, const json_t *layer, int input,
+                            int *result)
 {
-    const struct layer_call *node = &run->network->nodes[n];
-    for (int i = 0; i < node->source_count; i++) {
-        int from = run->network->nodes[node->sources[i].node].origin;
-        const struct layer_call *before =
-            source_of(run, &run->network->nodes[from],
-                      "Dropout SpatialDropout1D AlphaDropout GaussianDropout GaussianNoise");
-        if (before && run->states[from].had_mask && before->reader_count > 1)
-            model_warn(
-                run->scope.reader->model,
-                "layer '%s' takes the mask off '%s'. When Keras evaluates, the input of that "
-                "dropout loses its mask too; hpf keeps it there, as both do in training",
-                network_node_path(run, n), network_node_path(run, from));
+    struct keras_value *given = &reader->values[input];
+    struct keras_value *made = &reader->values[*result];
+    if (keras_returns_input(layer)) {
+        made->alike = given->alike;
+        *given = *made;
+        *result = input;
+    } else if (keras_is_noise(layer)) {
+        made->alike = given->alike = given->alike ? given->alike : input + 1;
     }
+}
+
+/* Ones stand for no mask. */
+static int mask_by_mode(struct graph *graph, int training, int inference)
+{
+    if (training == inference)
+        return training;
+    int either = training != NO_TENSOR ? training : inference;
+    int ones = graph_affine(graph, either, 0, 1);
+    return graph_where(graph, graph_in_training(graph, either),
+                       training != NO_TENSOR ? training : ones,
+                       inference != NO_TENSOR ? inference : ones);
+}
+
+void keras_set_mask(struct keras_reader *reader, int value, int mask)
+{
+    struct keras_value *own = &reader->values[value];
+    if (own->mask == mask)
+        return;
+    own->mask = mask;
+    for (int v = 0; own->alike && v < reader->value_count; v++)
+        if (reader->values[v].alike == own->alike)
+            reader->values[v].mask = mask_by_mode(reader->graph, reader->values[v].mask, mask);
 }

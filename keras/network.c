@@ -68,19 +68,23 @@ void keras_end_layer(struct keras_reader *reader, struct keras_value value)
 
 /* Keras 3 lists all the weights of a frozen outermost layer as frozen, though they may train. It
  * does not load a Sequential model's flag, and Keras 2 loads no model's. */
-static struct keras_call scope_of(const struct network_call *run, const struct entry *entry)
+static struct keras_call scope_of(const struct network_call *run, const struct layer_call *node)
 {
+    const struct entry *entry = &run->network->entries[node->entry];
     struct keras_call scope = run->scope;
+    if (scope.legacy)
+        scope.always_training = keras_is_told_to_train(node->training, scope.always_training);
     scope.frozen_on_load |= run->outermost && !scope.legacy && keras_is_frozen(entry->json) &&
                             !entry_is(entry, "Sequential");
     return scope;
 }
 
-static bool call_layer(struct network_call *run, struct entry *entry,
+static bool call_layer(struct network_call *run, const struct layer_call *node,
                        const struct keras_arguments *arguments, struct keras_value_list *results,
                        struct error *err)
 {
-    struct keras_call scope = scope_of(run, entry);
+    struct entry *entry = &run->network->entries[node->entry];
+    struct keras_call scope = scope_of(run, node);
     struct keras_reader *reader = scope.reader;
     char *group = text_format("%s%s/", scope.store_group, entry->store_key);
     if (run->wrapped)
@@ -101,11 +105,12 @@ static bool call_layer(struct network_call *run, struct entry *entry,
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
-static bool call_network(const struct network_call *run, const struct entry *entry,
+static bool call_network(const struct network_call *run, const struct layer_call *node,
                          const struct keras_arguments *arguments, struct keras_value_list *results,
                          struct error *err)
 {
-    struct network_call inner = {scope_of(run, entry), entry->nested, run->wrapped};
+    const struct entry *entry = &run->network->entries[node->entry];
+    struct network_call inner = {scope_of(run, node), entry->nested, run->wrapped};
     /* In Keras 3 a model's flag only sets those of its layers, which may have changed since. */
     inner.scope.frozen |= run->scope.reader->keras_2 && keras_is_frozen(entry->json);
     return run_network(&inner, arguments, results, err);
@@ -144,15 +149,13 @@ static bool read_node(struct network_call *run, int n, struct error *err)
                                         .constants = node->constants};
     bool ok = entry_is_input(entry) ? read_input(run, entry, &run->states[n], err)
                                     : gather_arguments(run, node, &arguments, err);
-    if (ok && !reader->keras_2 && entry_is(entry, "MultiHeadAttention"))
-        network_warn_of_attention_masks(run, n);
     bool named = false;
     int first_weight = reader->graph->weight_count;
     if (ok && entry->nested) {
-        ok = call_network(run, entry, &arguments, results, err);
+        ok = call_network(run, node, &arguments, results, err);
         named = !ok;
     } else if (ok && !entry_is_input(entry)) {
-        ok = call_layer(run, entry, &arguments, results, err);
+        ok = call_layer(run, node, &arguments, results, err);
     }
     ok = ok && keras_share_weights(&reader->context, entry->json, first_weight, err);
     for (int i = 0; i < results->count; i++)
@@ -228,7 +231,7 @@ static bool bind_inputs(struct network_call *run, const struct keras_arguments *
         state->had_mask = arguments->masks[i] != NO_TENSOR;
         /* Keras 3 puts the mask on the caller's own tensor. */
         if (state->had_mask && !run->scope.legacy)
-            run->scope.reader->values[value].mask = arguments->masks[i];
+            keras_set_mask(run->scope.reader, value, arguments->masks[i]);
         struct keras_value masked = run->scope.reader->values[value];
         if (masked.mask != arguments->masks[i]) {
             masked.mask = arguments->masks[i];

@@ -25,5 +25,3 @@ static inline const char *network_node_path(const struct network_call *run, int 
 /* masks.c. Whether the call's source of that index is a mask that only repeats a tensor's own. */
 bool network_is_implied_mask(const struct network_call *run, const struct layer_call *node,
                              int index);
-/* For the call `n`, of a MultiHeadAttention layer of Keras 3. */
-void network_warn_of_attention_masks(const struct network_call *run, int n);

@@ -85,11 +85,15 @@ static void find_origins(struct network *network)
 {
     int *needed = NEW(int, network->node_count);
     for (int n = 0; n < network->node_count; n++)
-        network->nodes[n].origin = n;
+        network->nodes[n].origin = network->nodes[n].inference_origin = n;
     for (int i = 0, count = list_needed(network, needed); i < count; i++) {
         struct layer_call *node = &network->nodes[needed[i]];
-        if (hands_on(network, node))
+        bool unchanged = hands_on(network, node);
+        if (unchanged)
             node->origin = network->nodes[node->sources[0].node].origin;
+        if (unchanged ||
+            (node->source_count == 1 && keras_is_noise(network->entries[node->entry].json)))
+            node->inference_origin = network->nodes[node->sources[0].node].inference_origin;
     }
     free(needed);
 }
@@ -117,12 +121,12 @@ void network_order_readers(struct network *network)
         if (!orders[i].arrival || keras_is_operation(network->entries[node->entry].json))
             continue;
         for (int s = 0; s < node->source_count; s++) {
-            struct layer_call *read = &network->nodes[network->nodes[node->sources[s].node].origin];
+            struct layer_call *read =
+                &network->nodes[network->nodes[node->sources[s].node].inference_origin];
             if (read->last_reader == node)
                 continue;
             node->sources[s].earlier_reader = read->last_reader;
             read->last_reader = node;
-            read->reader_count++;
         }
     }
     free(orders);

@@ -33,6 +33,7 @@ struct keras_value {
     int tensor; /* with its axes as Keras has them, or NO_TENSOR */
     int moved;  /* with its first axis moved to the end, or NO_TENSOR */
     int mask;
+    int alike; /* unless 0, all values with this number are one tensor when Keras 3 infers */
 };
 
 struct keras_replacement {
@@ -79,7 +80,7 @@ struct keras_reader keras_reader_make(const struct keras_overrides *overrides, s
 void keras_reader_free(struct keras_reader *reader);
 
 /* upgrade.c and branches.c. These and the next few rewrite the JSON in place. */
-void keras_upgrade(json_t *root, struct model *model);
+void keras_upgrade(json_t *root);
 void keras_unfold_branches(json_t *model);
 
 /* dialect.c. The model's structure counts for more than `version`, which may be empty. */
@@ -89,6 +90,9 @@ bool keras_normalize(json_t *model, struct keras_reader *reader, struct error *e
 /* The same for one call of a layer by itself, which is named by its path. */
 bool keras_normalize_layer(json_t *layer, bool inference, struct keras_reader *reader,
                            struct error *err);
+
+/* Whether a call has training=True, by its own argument, which may be NULL, or else by `around`. */
+bool keras_is_told_to_train(const json_t *argument, bool around);
 
 /* wiring.c: one model's own nodes and ends, and a new InputLayer for a Sequential one. */
 bool keras_normalize_wiring(json_t *model, struct error *err);
@@ -141,6 +145,13 @@ bool keras_read_inner(const struct keras_call *call, const json_t *layer, struct
 int keras_value_add(struct keras_reader *reader, struct keras_value value);
 int keras_value_tensor(struct keras_reader *reader, int value);
 bool keras_is_frozen(const json_t *layer);
+
+/* masks.c. Keras 3 keeps a mask on the tensor itself, and some layers return the very tensor that
+ * they are given. After the call of any layer on a masked input, this may replace the result. */
+void keras_note_same_tensor(struct keras_reader *reader, const json_t *layer, int input,
+                            int *result);
+/* Sets a value's mask, and for inference that of each value that is then the same tensor. */
+void keras_set_mask(struct keras_reader *reader, int value, int mask);
 
 /* One of the model's outputs. */
 struct keras_output {

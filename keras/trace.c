@@ -160,6 +160,7 @@ static bool lower_layer(struct lowering *lowering, const json_t *step, struct er
                                         .arguments = json_member(step, "arguments")};
     struct keras_call scope = scope_of(reader);
     scope.step_axes = json_is_true(json_member(step, "steps"));
+    scope.always_training = json_is_true(json_member(step, "always"));
     struct keras_value_list results = {0};
     bool ok =
         keras_normalize_layer(layer, json_is_true(json_member(step, "inference")), reader, err) &&
@@ -267,7 +268,7 @@ static json_t *report(struct lowering *lowering, const json_t *trace)
 json_t *keras_lower_trace(const char *path, const struct keras_overrides *overrides,
                           struct error *err)
 {
-    struct model model = {0};
+    struct model model = {.has_weights = true};
     struct lowering lowering = {.reader = keras_reader_make(overrides, &model)};
     json_error_t why;
     json_t *trace = json_load_file(path, 0, &why);

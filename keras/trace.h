@@ -3,8 +3,8 @@
  *   {"name", "keras_2", "constants", "steps": [STEP...], "outputs": [OUTPUT...], "compile"}
  *   STEP   = {"name", "class", "inputs": [VALUE...]} and either
  *              an op:            {"op", "settings", "weights": [{"name", "shape"}...]}
- *              a built-in layer: {"layer", "inference", "steps", "arguments", "keywords",
- *                                 "masks", "elements": [of each result...]}
+ *              a built-in layer: {"layer", "inference", "always", "steps", "arguments",
+ *                                 "keywords", "masks", "elements": [of each result...]}
  *   OUTPUT = {"name", "value", "mask"}
  *
  * Values count the steps' results from 0. "constants" is how many of the graph's constants Python

@@ -198,7 +198,7 @@ static void convert(json_t *config, const char *old, const char *text, const cha
     json_decref(otherwise);
 }
 
-static void upgrade_settings(json_t *layer, json_t *config, struct model *model)
+static void upgrade_settings(json_t *layer, json_t *config)
 {
     const char *class_name = keras_class_name(layer);
     for (const struct renaming *row = renamings; row < renamings + COUNT_OF(renamings); row++)
@@ -218,14 +218,13 @@ static void upgrade_settings(json_t *layer, json_t *config, struct model *model)
     if (text_equal(class_name, "SimpleRNN"))
         json_object_del(config, "implementation");
 
+    /* Keras 2 has neither of these two settings, and passes over a layer's other keys. */
     double mode = json_number_value(json_member(config, "mode"));
     if (text_equal(class_name, "BatchNormalization") && mode != 1) {
         if (mode == 2)
-            model_warn(model, "batch norm has Keras 1's mode=2; it trains the same, but hpf "
-                              "evaluates with moving statistics, not the batch's");
+            json_object_set_new(layer, "batch_statistics", json_true());
         json_object_del(config, "mode");
     }
-    /* Keras 2 has no such setting, and passes over a layer's other keys. */
     if (text_equal(class_name, "Embedding")) {
         if (json_number_value(json_member(config, "dropout")) > 0)
             json_object_set(layer, "embedding_dropout", json_member(config, "dropout"));
@@ -244,13 +243,13 @@ static void wrap_list(json_t *model, int depth)
     json_object_set_new(model, "config", json_pack("{so sO}", "name", name, "layers", layers));
 }
 
-static void upgrade_layer(json_t *layer, struct model *model, int depth);
+static void upgrade_layer(json_t *layer, int depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
-static void upgrade_list(const json_t *layers, struct model *model, int depth)
+static void upgrade_list(const json_t *layers, int depth)
 {
     for (size_t i = 0; i < json_array_size(layers); i++)
-        upgrade_layer(json_array_get(layers, i), model, depth + 1);
+        upgrade_layer(json_array_get(layers, i), depth + 1);
 }
 
 /* Until Keras 2.1, some layers left the order of axes to a setting outside the file. */
@@ -272,7 +271,7 @@ static void inherit_channels_first(const json_t *layers)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): at most KERAS_MAX_NESTING deep
-static void upgrade_layer(json_t *layer, struct model *model, int depth)
+static void upgrade_layer(json_t *layer, int depth)
 {
     if (depth > KERAS_MAX_NESTING)
         return;
@@ -287,18 +286,18 @@ static void upgrade_layer(json_t *layer, struct model *model, int depth)
 
     json_t *config = json_member(layer, "config");
     add_batch_axis(config);
-    upgrade_list(json_member(config, "layers"), model, depth);
+    upgrade_list(json_member(config, "layers"), depth);
     inherit_channels_first(json_member(config, "layers"));
     if (json_is_object(json_member(config, "layer")))
-        upgrade_layer(json_member(config, "layer"), model, depth + 1);
+        upgrade_layer(json_member(config, "layer"), depth + 1);
     if (text_equal(keras_class_name(layer), "Sequential") && depth == 0)
         keras_unfold_branches(layer);
     else if (!keras_is_custom(layer) && (keras_class_find(keras_class_name(layer)) ||
                                          text_equal(keras_class_name(layer), "InputLayer")))
-        upgrade_settings(layer, config, model);
+        upgrade_settings(layer, config);
 }
 
-void keras_upgrade(json_t *root, struct model *model)
+void keras_upgrade(json_t *root)
 {
-    upgrade_layer(root, model, 0);
+    upgrade_layer(root, 0);
 }

@@ -122,7 +122,8 @@ static bool check_groups(const struct space *space, struct error *err)
         return true;
     const struct unit *always = NULL;
     for (int u = 0; u < space->graph->unit_count; u++)
-        always = space->graph->units[u].statistics.always ? &space->graph->units[u] : always;
+        if (space->graph->units[u].statistics.always && !space->graph->units[u].op->uses_groups)
+            always = &space->graph->units[u];
     if (graph_group_size(space->graph) != WHOLE_BATCH)
         error_set_coded(err, STATUS_BAD_INPUT, "few_norm_groups",
                         "a batch of %d has only %d norm groups of %d", batch, space_groups(space),

@@ -30,6 +30,18 @@ static void warn_of_frozen_layers(const struct execution *execution)
                         frozen > 1 ? " is the first" : "");
 }
 
+static bool check_initializers(const struct graph *graph, struct error *err)
+{
+    for (const struct weight *own = graph->weights; own < graph->weights + graph->weight_count;
+         own++)
+        if (!*own->initializer.distribution || *own->initializer.distribution == '+')
+            return error_input_coded(err, "no_initializer",
+                                     "no weights are given, and hpf cannot run the initializer of "
+                                     "the %s of layer '%s'",
+                                     own->name, graph->layers[own->layer].name);
+    return true;
+}
+
 static bool open_checkpoint(struct weights_origin *origin, const char *path, struct error *err)
 {
     bool damaged = false;
@@ -71,19 +83,23 @@ struct optimizer_state weights_origin_state(const struct weights_origin *origin)
     return origin->file ? origin->file->state : origin->execution->files->own_state;
 }
 
-void weights_origin_announce(const struct weights_origin *origin, const char *path)
+bool weights_origin_announce(const struct weights_origin *origin, const char *path,
+                             struct error *err)
 {
     const struct execution *execution = origin->execution;
     if (weights_origin_is_drawn(origin)) {
+        if (!check_initializers(graph_source(execution->graph), err))
+            return false;
         progress_note(execution->progress,
                       "Initial weights: the model's initializers, seed %" PRIu64, execution->seed);
         warn_of_frozen_layers(execution);
-        return;
+        return true;
     }
     progress_note(execution->progress, "Initial weights: %s",
                   origin->checkpoint ? checkpoint_file_path(origin->checkpoint)
                   : origin->file     ? path
                                      : "those that the model's file had when it was tuned");
+    return true;
 }
 
 char *weights_origin_class_names(const struct weights_origin *origin)

@@ -23,8 +23,9 @@ bool weights_origin_is_drawn(const struct weights_origin *origin);
 /* That comes with the weights, unless they are a checkpoint's. Its steps are zero if none does. */
 struct optimizer_state weights_origin_state(const struct weights_origin *origin);
 
-/* Tells the user where the weights come from. */
-void weights_origin_announce(const struct weights_origin *origin, const char *path);
+/* Tells the user where the weights come from. Fails if they are to be drawn, and one cannot be. */
+bool weights_origin_announce(const struct weights_origin *origin, const char *path,
+                             struct error *err);
 
 /* Of the weights' values, whatever file holds them. It reads those that have not been read. */
 bool weights_origin_digest(const struct weights_origin *origin, struct phrase *digest,

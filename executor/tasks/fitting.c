@@ -229,9 +229,11 @@ static bool find_first_step(struct fitting *task, struct error *err)
                                  "%s is at step %" PRId64
                                  ", and this run would end at step %" PRId64,
                                  training->checkpoint, task->first.step, task->total_steps);
-    if (!task->checkpoints.found && comm_rank(task->execution->world) == 0)
-        weights_origin_announce(&task->inputs.origin, training->weights);
-    return true;
+    const struct comm *world = task->execution->world;
+    return comm_agree(world,
+                      task->checkpoints.found || comm_rank(world) != 0 ||
+                          weights_origin_announce(&task->inputs.origin, training->weights, err),
+                      err);
 }
 
 /* It reads whichever of the initial weights have not been read. */

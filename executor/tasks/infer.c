@@ -41,8 +41,8 @@ static bool check_inputs(struct inferring *task, struct error *err)
     const struct inference *inference = task->inference;
     const struct task_inputs *inputs = &task->inputs;
     task->class_names = weights_origin_class_names(&inputs->origin);
-    weights_origin_announce(&inputs->origin, inference->weights);
-    return (!inference->evaluate || check_classes(inputs->feed, task->class_names, err)) &&
+    return weights_origin_announce(&inputs->origin, inference->weights, err) &&
+           (!inference->evaluate || check_classes(inputs->feed, task->class_names, err)) &&
            (!*inference->predictions ||
             outputs_check_predictions(inputs->execution->graph, inputs->feed,
                                       inference->predictions, inference->data->path,

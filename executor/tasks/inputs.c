@@ -4,6 +4,8 @@
 #include "executor/outputs/outputs.h"
 #include "executor/weights_files.h"
 
+#include <stdlib.h>
+
 static bool open_weights(struct task_inputs *inputs, struct task_sources sources, struct error *err)
 {
     struct weights_origin *origin = &inputs->origin;
@@ -13,6 +15,29 @@ static bool open_weights(struct task_inputs *inputs, struct task_sources sources
             error_input_coded(err, "replaces_weights",
                               "will not overwrite %s, which has the initial weights",
                               sources.save));
+}
+
+bool inputs_check_inference(const struct graph *graph, struct error *err)
+{
+    bool *measured = NEW(bool, graph->weight_count);
+    const struct unit *reader = NULL;
+    for (int pass = 0; pass < 2; pass++)
+        for (const struct unit *unit = graph->units; unit < graph->units + graph->unit_count;
+             unit++) {
+            if (!unit->op->uses_groups || !unit->weight_count)
+                continue;
+            int variance = graph->weights[unit->first_weight + unit->weight_count - 1].original;
+            bool always = unit->statistics.always && !unit->frozen;
+            measured[variance] |= always;
+            reader = measured[variance] && !always ? unit : reader;
+        }
+    free(measured);
+    return !reader ||
+           error_input(err,
+                       "layer '%s' is called both with and without training=True, so Keras's "
+                       "evaluation would change the moving statistics that it reads; hpf can train "
+                       "this model, but not validate, evaluate or predict",
+                       graph->layers[reader->layer].name);
 }
 
 bool inputs_open(struct task_inputs *inputs, struct task_sources sources, struct error *err)
@@ -32,6 +57,10 @@ bool inputs_open(struct task_inputs *inputs, struct task_sources sources, struct
         return false;
     inputs->feed = feed_open(execution, sources.data, sources.use, err);
     if (!inputs->feed)
+        return false;
+    bool infers = sources.use != USE_TRAIN || feed_samples(inputs->feed, SPLIT_VALIDATION) ||
+                  feed_samples(inputs->feed, SPLIT_TEST);
+    if (infers && !inputs_check_inference(graph_source(execution->graph), err))
         return false;
     feed_announce(inputs->feed);
     return comm_agree(world, !leads || open_weights(inputs, sources, err), err);

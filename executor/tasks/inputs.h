@@ -36,3 +36,6 @@ struct whole_plan {
     int partition;
 };
 struct execution inputs_on_one_rank(const struct execution *execution, struct whole_plan *whole);
+
+/* Whether hpf infers with this graph as Keras does. inputs_open checks it for its own data. */
+bool inputs_check_inference(const struct graph *graph, struct error *err);

@@ -55,7 +55,10 @@ static json_t *describe_start(const struct serving *task)
     json_t *samples = json_array();
     for (enum split split = 0; split < SPLIT_COUNT; split++)
         json_array_append_new(samples, json_integer(feed_samples(task->feeds[0], split)));
-    return json_pack("{so so sb si sI sI sf sf sf so so so}", "samples", samples, "outputs",
+    struct error refusal;
+    bool infers = inputs_check_inference(graph_source(graph), &refusal);
+    return json_pack("{so? so so sb si sI sI sf sf sf so so so}", "inference_refusal",
+                     infers ? NULL : event_text(refusal.message), "samples", samples, "outputs",
                      describe_outputs(graph), "separable", is_separable(graph), "most_steps",
                      task->training.steps, "step", (json_int_t)at->step, "position",
                      (json_int_t)at->position, "loss", at->sums.loss, "correct", at->sums.correct,

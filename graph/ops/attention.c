@@ -2,14 +2,21 @@
 
 #define OWN(member) FIELD(struct attention_settings, member)
 
-static const struct field fields[] = {
-    OWN(axis),           OWN(rate),
-    OWN(heads),          OWN(key_heads),
-    OWN(gain),           OWN(additive),
-    OWN(has_factors),    OWN(causal),
-    OWN(reach),          FIELD_LIST(struct attention_settings, mask_axes),
-    OWN(blind_averages), OWN(drops_heads),
-    OWN(slab_heads),     {0}};
+static const struct field fields[] = {OWN(axis),
+                                      OWN(rate),
+                                      OWN(heads),
+                                      OWN(key_heads),
+                                      OWN(gain),
+                                      OWN(additive),
+                                      OWN(has_factors),
+                                      OWN(causal),
+                                      OWN(reach),
+                                      FIELD_LIST(struct attention_settings, mask_axes),
+                                      OWN(blind_averages),
+                                      OWN(drops_heads),
+                                      OWN(slab_heads),
+                                      OWN(always),
+                                      {0}};
 
 struct shape attention_pair_shape(const struct attention_settings *settings,
                                   const struct shape *queries, const struct shape *keys, int axes)

@@ -28,6 +28,7 @@ struct attention_settings {
     bool blind_averages; /* a query that sees no key weighs all alike, in place of none */
     bool drops_heads;    /* the scores of a single head lack that axis */
     int slab_heads;      /* unless 0, its heads are one rank's share of so many */
+    bool always;         /* it drops out at inference too */
 };
 
 /* The shape of the scores, with ones in place of the axes that a mask lacks. It is not valid if it

@@ -11,20 +11,25 @@
 #define DRAWS                                                                                      \
     FIELD_EACH("low", struct augment_settings, draws, .low),                                       \
         FIELD_EACH("high", struct augment_settings, draws, .high)
+#define RESIZING                                                                                   \
+    MARGINS, FIELD_LIST(struct resample_settings, sides), RESAMPLE(interpolation),                 \
+        RESAMPLE(antialias)
 
 static const struct field margin_fields[] = {MARGINS, {0}};
-static const struct field resize_fields[] = {MARGINS,
-                                             FIELD_LIST(struct resample_settings, sides),
-                                             RESAMPLE(interpolation),
-                                             RESAMPLE(antialias),
-                                             {0}};
-static const struct field flip_fields[] = {DRAWS, AUGMENT(keeps_aspect), {0}};
-static const struct field warp_fields[] = {
-    DRAWS, AUGMENT(keeps_aspect), AUGMENT(interpolation), AUGMENT(fill_mode), AUGMENT(fill_value),
-    {0}};
+static const struct field resize_fields[] = {RESIZING, {0}};
+static const struct field crop_fields[] = {RESIZING, RESAMPLE(shared_batch), RESAMPLE(always), {0}};
+static const struct field flip_fields[] = {DRAWS, AUGMENT(keeps_aspect), AUGMENT(always), {0}};
+static const struct field warp_fields[] = {DRAWS,
+                                           AUGMENT(keeps_aspect),
+                                           AUGMENT(interpolation),
+                                           AUGMENT(fill_mode),
+                                           AUGMENT(fill_value),
+                                           AUGMENT(always),
+                                           {0}};
 static const struct field tone_fields[] = {DRAWS,
                                            FIELD_AS("least", struct augment_settings, clip.low),
                                            FIELD_AS("most", struct augment_settings, clip.high),
+                                           AUGMENT(always),
                                            {0}};
 
 static bool infer_margins(struct op_shapes *shapes, struct error *err)
@@ -109,7 +114,7 @@ const struct op image_ops[] = {
     {"pad", RESAMPLING(infer_pad, margin_fields)},
     {"crop", RESAMPLING(infer_margins, margin_fields)},
     {"resize", RESAMPLING(infer_resize, resize_fields)},
-    {"random_crop", RESAMPLING(infer_random_crop, resize_fields)},
+    {"random_crop", RESAMPLING(infer_random_crop, crop_fields)},
     {"random_flip", AUGMENTING(infer_augment, flip_fields)},
     {"random_translation", AUGMENTING(infer_warp, warp_fields)},
     {"random_rotation", AUGMENTING(infer_warp, warp_fields)},

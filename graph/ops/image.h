@@ -10,6 +10,7 @@ struct resample_settings {
     int sides[WINDOW_MAX_AXES];
     char interpolation[16]; /* empty for the nearest pixel */
     bool antialias;
+    bool shared_batch, always; /* of a random crop: all samples have one draw; at inference too */
 };
 
 /* "pad", "crop" or "resize"; or "random_crop", with the settings of the resize that it is at
@@ -33,6 +34,7 @@ struct augment_settings {
     char fill_mode[12];     /* "reflect", "wrap", "constant" or "nearest" */
     double fill_value;
     struct interval clip; /* of contrast and brightness */
+    bool always;          /* it draws at inference too */
 };
 
 /* "random_" and flip, translation, rotation, zoom, contrast or brightness. */

@@ -1,6 +1,7 @@
 #include "graph/ops/noise.h"
 
 #include "graph/ops/arithmetic.h"
+#include "graph/ops/mask.h"
 
 #define NOISE(member) FIELD(struct noise_settings, member)
 #define SLAB                                                                                       \
@@ -8,9 +9,9 @@
         FIELD_AS("slab_length", struct noise_settings, slab.length)
 #define PENALTY(member) FIELD(struct penalty_settings, member)
 
-static const struct field noise_fields[] = {
-    NOISE(rate), NOISE(shared_axes), NOISE(shared_batch), SLAB, {0}};
-static const struct field gaussian_fields[] = {NOISE(rate), SLAB, {0}};
+static const struct field noise_fields[] = {NOISE(rate), NOISE(shared_axes), NOISE(shared_batch),
+                                            SLAB,        NOISE(always),      {0}};
+static const struct field gaussian_fields[] = {NOISE(rate), SLAB, NOISE(always), {0}};
 static const struct field random_fields[] = {
     FIELD_LIST(struct random_settings, shape), FIELD(struct random_settings, shared_batch), {0}};
 static const struct field penalty_fields[] = {PENALTY(l1), PENALTY(l2), PENALTY(sums), {0}};
@@ -47,6 +48,19 @@ const struct op noise_ops[] = {
 int graph_noise(struct graph *graph, const char *op, int x, const struct noise_settings *settings)
 {
     return settings->rate == 0 ? graph_identity(graph, x) : graph_add(graph, op, &x, 1, settings);
+}
+
+void unit_draw_always(struct unit *unit)
+{
+    if (!unit->op->uses_groups)
+        fields_parse(unit->op->fields, "always=1", unit->settings);
+}
+
+/* A dropout leaves a one as it is at inference, and never in training. */
+int graph_in_training(struct graph *graph, int mask)
+{
+    int dropped = graph_dropout(graph, graph_affine(graph, mask, 0, 1), 0.5, 0);
+    return graph_mask(graph, dropped, graph_shape(graph, mask)->rank, 1);
 }
 
 int graph_activity_penalty(struct graph *graph, int x, const struct penalty_settings *settings)

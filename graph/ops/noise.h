@@ -9,6 +9,7 @@ struct noise_settings {
     int shared_axes;   /* along which values have one draw */
     bool shared_batch; /* all samples have the same draws */
     struct slab slab;  /* that its tensors are of the whole, whose draws they get */
+    bool always;       /* it draws at inference too */
 };
 
 /* "dropout", "alpha_dropout", "gaussian_dropout" or "gaussian_noise". */
@@ -19,6 +20,13 @@ static inline int graph_dropout(struct graph *graph, int x, double rate, int sha
     return graph_noise(graph, "dropout", x,
                        &(struct noise_settings){.rate = rate, .shared_axes = shared_axes});
 }
+
+/* Makes a unit that draws only in training, of whatever op, do so at inference too. Others stay as
+ * they are. */
+void unit_draw_always(struct unit *unit);
+
+/* Shaped as `mask`: ones in training, and zeros at inference. */
+int graph_in_training(struct graph *graph, int mask);
 
 struct random_settings {
     int shape[SHAPE_MAX_RANK];

@@ -5,7 +5,8 @@
 #define NORM(member) FIELD(struct norm_settings, member)
 #define COMMON NORM(scale), NORM(bias), NORM(epsilon)
 #define BATCH                                                                                      \
-    FIELD(struct batch_norm_settings, momentum), FIELD(struct batch_norm_settings, synchronized)
+    FIELD(struct batch_norm_settings, momentum), FIELD(struct batch_norm_settings, synchronized),  \
+        FIELD(struct batch_norm_settings, always)
 
 static const struct field batch_fields[] = {
     COMMON, BATCH, FIELD(struct batch_norm_settings, slab_share), {0}};
@@ -50,6 +51,7 @@ static bool infer_batch(struct op_shapes *shapes, struct error *err)
     shapes->statistics =
         (struct statistics){.momentum = pow(batch->momentum, (double)shape_elements(&steps)),
                             .synchronized = batch->synchronized,
+                            .always = batch->always,
                             .slab_share = batch->slab_share,
                             .sums = 2 * (size_t)shape_channels(in)};
     return true;

@@ -16,6 +16,7 @@ struct batch_norm_settings {
     double momentum; /* the moving statistics take one step for each place before `axis` */
     bool synchronized;
     double slab_share; /* as in its statistics. The slab's spare rows must be zeros */
+    bool always;       /* it takes the batch's statistics at inference too, unless it is frozen */
 };
 
 /* `mask` is shaped as `x` with one channel, or is NO_TENSOR. */

@@ -5,16 +5,25 @@
 #define GATE(member) FIELD(struct gate_inputs_settings, member)
 #define CELL(member) FIELD(struct recurrent_settings, member)
 
-static const struct field gate_fields[] = {GATE(axis),  GATE(rate),  GATE(gates),
-                                           GATE(units), GATE(cudnn), {0}};
-static const struct field cell_fields[] = {CELL(axis),          CELL(bias),
-                                           CELL(rate),          CELL(gates),
-                                           CELL(activation),    CELL(gate_activation),
-                                           CELL(masked),        CELL(zeroes_masked),
-                                           CELL(backwards),     CELL(flips),
-                                           CELL(returns_steps), CELL(returns_states),
-                                           CELL(resets_after),  CELL(two_biases),
-                                           CELL(cudnn),         {0}};
+static const struct field gate_fields[] = {GATE(axis),  GATE(rate),   GATE(gates), GATE(units),
+                                           GATE(cudnn), GATE(always), {0}};
+static const struct field cell_fields[] = {CELL(axis),
+                                           CELL(bias),
+                                           CELL(rate),
+                                           CELL(gates),
+                                           CELL(activation),
+                                           CELL(gate_activation),
+                                           CELL(masked),
+                                           CELL(zeroes_masked),
+                                           CELL(backwards),
+                                           CELL(flips),
+                                           CELL(returns_steps),
+                                           CELL(returns_states),
+                                           CELL(resets_after),
+                                           CELL(two_biases),
+                                           CELL(cudnn),
+                                           CELL(always),
+                                           {0}};
 
 static bool check_steps(const struct shape *in, int axis, struct error *err)
 {

@@ -17,7 +17,8 @@ struct gate_inputs_settings {
     int axis;
     double rate;
     int gates, units;
-    bool cudnn; /* each gate's part of a kernel holds its transpose, in row order */
+    bool cudnn;  /* each gate's part of a kernel holds its transpose, in row order */
+    bool always; /* it drops out at inference too */
 };
 
 static inline int graph_gate_inputs(struct graph *graph, int x,
@@ -39,6 +40,7 @@ struct recurrent_settings {
     bool resets_after; /* GRU: the reset gate applies after the recurrent product */
     bool two_biases;   /* one for the inputs and one for the recurrent product */
     bool cudnn;
+    bool always; /* it drops out at inference too */
 };
 
 static inline int graph_recurrent(struct graph *graph, const int *inputs, int count,

@@ -1,5 +1,6 @@
 /* Divides batch norms into the stages of ops/norm_stages.h, where the convolution before can
- * measure or the one after can normalize. A stage that neither takes is a unit of its own. */
+ * measure or the one after can normalize. A stage that neither takes is a unit of its own.
+ * Stages measure only in training, so a norm that always does stays whole. */
 #include "graph/ops/conv.h"
 #include "graph/rewrites/private.h"
 
@@ -215,7 +216,7 @@ void rewrite_norm_stages(struct graph *graph)
         staging.of[t] = (struct successor){.moments = NO_TENSOR, .normalized_by = NO_UNIT};
     const struct unit *end = graph->units + graph->unit_count;
     for (const struct unit *unit = graph->units; unit < end; unit++)
-        if (unit_is(unit, "batch_norm"))
+        if (unit_is(unit, "batch_norm") && !unit->statistics.always)
             choose_stages(&staging, unit);
     for (const struct unit *unit = graph->units; unit < end; unit++) {
         if (staging.of[unit->first_output].staged)

@@ -63,8 +63,13 @@ static bool read_batch_norm(const struct keras_call *call, struct error *err)
         !json_read_real(call->config, "momentum", &settings.momentum, err) ||
         !json_read_flag(call->config, "synchronized", &settings.synchronized, err))
         return false;
-    bool frozen = (call->legacy ? call->frozen_itself : call->frozen) ||
-                  json_is_false(json_member(call->config, "training"));
+    const json_t *mode = json_member(call->config, "training");
+    bool frozen = json_is_boolean(mode) ? json_is_false(mode)
+                  : call->legacy        ? call->frozen_itself
+                                        : call->frozen;
+    settings.always = !frozen && (call->always_training || json_is_true(mode));
+    if (json_is_true(mode) && call->frozen)
+        settings.momentum = 1;
     /* Keras 3 calls a layer within TimeDistributed once for each step. Keras 2 takes the steps for
      * samples. */
     struct shape steps = shape_pick(&call->shape, shape_axes(0, call->step_axes), false);

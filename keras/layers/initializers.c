@@ -129,11 +129,12 @@ bool keras_read_initializer(const struct keras_call *call, const char *key, cons
     if (found.status)
         return error_input(err, "%s: %s", key, found.message);
     /* It matters only to training from scratch, so it is no reason to refuse the model. */
-    if (!call->context->model->has_weights)
-        model_warn(call->context->model,
-                   "hpf cannot run the %s %.60s%s; unless training is given weights, %s stands in "
-                   "for it",
-                   key, json_text(setting, "config", class_name),
-                   is_spelling_of(class_name, "Constant") ? " with an array" : "", fallback);
-    return read_class(fallback, NULL, weight, err);
+    if (call->context->model->has_weights)
+        return read_class(fallback, NULL, weight, err);
+    model_warn(call->context->model,
+               "hpf cannot run the %s %.60s%s, so training must be given weights", key,
+               json_text(setting, "config", class_name),
+               is_spelling_of(class_name, "Constant") ? " with an array" : "");
+    weight->initializer = (struct initializer){0};
+    return true;
 }

@@ -62,6 +62,12 @@ bool keras_is_operation(const json_t *layer)
     return text_starts_with(keras_class_name(layer), "ops.");
 }
 
+bool keras_is_noise(const json_t *layer)
+{
+    const char *name = keras_class_name(layer);
+    return strstr(name, "Dropout") || text_equal(name, "GaussianNoise");
+}
+
 bool keras_returns_input(const json_t *layer)
 {
     const char *name = keras_class_name(layer);
@@ -69,7 +75,7 @@ bool keras_returns_input(const json_t *layer)
     const json_t *activation = json_member(config, "activation");
     if (text_equal(name, "Activation"))
         return !activation || text_equal(json_string_value(activation), "linear");
-    if (strstr(name, "Dropout") || text_equal(name, "GaussianNoise"))
+    if (keras_is_noise(layer))
         return json_number_value(json_member(config, "rate")) == 0 &&
                json_number_value(json_member(config, "stddev")) == 0;
     return text_has_word("Identity ActivityRegularization", name);

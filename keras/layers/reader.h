@@ -70,8 +70,9 @@ struct keras_call {
     const char *store_group; /* of its weights, within the layer's: "" or such as "cell/" */
     int step_axes;           /* leading axes that TimeDistributed adds to the batch */
     bool frozen;
-    bool frozen_itself;  /* by its own flag, whatever those of the models and wrappers around it */
-    bool frozen_on_load; /* as Keras lists its weights, once it has loaded an .h5 file */
+    bool always_training; /* it is called with training=True, also at inference */
+    bool frozen_itself;   /* by its own flag, whatever those of the models and wrappers around it */
+    bool frozen_on_load;  /* as Keras lists its weights, once it has loaded an .h5 file */
 
     bool legacy; /* saved by Keras 2 or older, where a few layers compute something else */
     struct keras_context *context;
@@ -142,6 +143,7 @@ const char *keras_class_name(const json_t *object); /* empty if it has none */
 bool keras_is_model(const json_t *layer);
 bool keras_is_operation(const json_t *layer);
 bool keras_returns_input(const json_t *layer); /* the very tensor, even in training */
+bool keras_is_noise(const json_t *layer);      /* which returns the very tensor at inference */
 const json_t *keras_tensor_reference(const json_t *value);
 
 /* Whether a call argument of this name is another argument's mask. */

@@ -1,5 +1,6 @@
 /* Attention layers. Projections are dense units, so they are tuned and cut like any others. */
 #include "base/numbers.h"
+#include "graph/ops/arithmetic.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/conv.h"
 #include "graph/size_limits.h"
@@ -380,16 +381,20 @@ static bool read_attention(const struct keras_call *call, struct error *err)
     if (!add_score_weights(call, &a, err))
         return false;
     add_pair_mask(&a, a.masks[VALUE], MASK_KEYS);
-    int output = add_attention(&a, false);
+    /* Scores that are returned are dropped out just as those that weigh the values. */
+    bool drops_scores = a.returns_scores && a.settings.rate > 0;
+    int output = drops_scores ? NO_TENSOR : add_attention(&a, false);
+    a.settings.drops_heads = true;
+    int scores = drops_scores ? graph_dropout(a.graph, add_attention(&a, true), a.settings.rate, 0)
+                              : NO_TENSOR;
+    if (drops_scores)
+        output = graph_merge(a.graph, "matmul", scores, a.tensors[VALUE]);
     if (a.masks[QUERY] != NO_TENSOR)
         output = graph_apply_mask(a.graph, output, a.masks[QUERY]);
     sequence_set_results(call, output, a.masks[QUERY]);
-    if (!a.returns_scores)
-        return true;
-    a.settings.drops_heads = true;
-    int scores = add_attention(&a, true);
-    call->results->outputs[call->results->count++] =
-        a.settings.rate > 0 ? graph_dropout(a.graph, scores, a.settings.rate, 0) : scores;
+    if (a.returns_scores)
+        call->results->outputs[call->results->count++] =
+            drops_scores ? scores : add_attention(&a, true);
     return true;
 }
 

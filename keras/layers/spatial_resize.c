@@ -166,6 +166,7 @@ static bool read_random_crop(const struct keras_call *call, struct error *err)
     const int *in = call->shape.dims + call->step_axes;
     const int *out = settings.sides;
     int spare = MIN(in[0] - out[0], in[1] - out[1]);
+    settings.shared_batch = !call->legacy && spare > 0;
     if (call->legacy || spare > 0)
         return add(call, spare >= 0 ? "random_crop" : "resize", &settings);
     for (int i = 0; i < 2; i++)

@@ -28,7 +28,7 @@ static struct norm_call describe(const struct kernel_call *call)
     int channels = shape_channels(unit_shape(unit));
     bool blocked = layout_is_blocked(unit_shape(unit), call->simd->lanes);
     const struct norm_settings *settings = unit->settings;
-    bool measures = call->batch->training && !unit->frozen;
+    bool measures = (call->batch->training || unit->statistics.always) && !unit->frozen;
     int group = measures ? graph_unit_group(call->graph, unit) : call->samples;
     return (struct norm_call){
         .geometry = {.samples = call->samples,
@@ -134,17 +134,17 @@ static void forward(void *state, const struct kernel_call *call)
     struct norm_call norm = describe(call);
     size_t channels = (size_t)norm.geometry.channels;
     size_t moving = (size_t)call->unit->weight_count - 2;
-    bool trains = norm.measures;
+    bool measures = norm.measures;
     norm.y = call->y;
     norm.residual = call->residual;
     norm.sums = call->scratch;
-    for (size_t i = 0; i < 2 && !trains; i++)
+    for (size_t i = 0; i < 2 && !measures; i++)
         memcpy(norm.moments + i * channels, call->weights[moving + i], channels * sizeof(float));
     if (call->part == PART_BEFORE && real_pixels(call) < norm.geometry.pixels) {
         share_real_moments(call, norm, real_pixels(call));
         return;
     }
-    if (trains && call->part == PART_AFTER) {
+    if (measures && call->part == PART_AFTER) {
         share_moments(call, &norm);
         norm.measures = false;
     }
@@ -153,7 +153,7 @@ static void forward(void *state, const struct kernel_call *call)
         share_moments(call, &norm);
         return;
     }
-    for (size_t i = 0; i < 2 && trains && !call->replay; i++)
+    for (size_t i = 0; i < 2 && measures && call->batch->training && !call->replay; i++)
         add_groups(call, norm.moments + i * channels, 1 / (float)call->batch->global_samples,
                    call->gradients[moving + i]);
 }

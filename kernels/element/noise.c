@@ -105,7 +105,8 @@ static void apply(const struct noise *noise, const struct kernel_call *call, con
                   const float *addend, float *to)
 {
     bool relu = call->unit->epilogue.relu && !call->dy;
-    if (!call->batch->training || (call->dy && noise->call.kind == NOISE_ADD)) {
+    bool draws = call->batch->training || settings_of(call->unit)->always;
+    if (!draws || (call->dy && noise->call.kind == NOISE_ADD)) {
         call->simd->epilogue(to, from, addend, relu, kernel_floats(call));
         return;
     }

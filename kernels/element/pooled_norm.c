@@ -209,7 +209,9 @@ static void measure(const struct cells *cells)
 
 static bool uses_moving_statistics(const struct cells *cells)
 {
-    return cells->over_batch && (!cells->call->batch->training || cells->call->unit->frozen);
+    const struct unit *unit = cells->call->unit;
+    return cells->over_batch &&
+           (unit->frozen || !(cells->call->batch->training || unit->statistics.always));
 }
 
 static void find_moments(const struct cells *cells)
@@ -227,7 +229,7 @@ static void find_moments(const struct cells *cells)
         take_averages(cells, MEAN);
     else
         measure(cells);
-    if (cells->over_batch && !call->replay)
+    if (cells->over_batch && call->batch->training && !call->replay)
         report_statistics(cells);
 }
 

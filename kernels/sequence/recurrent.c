@@ -165,7 +165,8 @@ static struct recurrent_arrays common_arrays(const struct recurrent_plan *plan,
     struct recurrent_arrays arrays = {0};
     if (settings_of(call->unit)->masked)
         arrays.fates = (const uint8_t *)((float *)call->saved + plan->fates_at);
-    if (settings_of(call->unit)->rate > 0 && call->batch->training) {
+    if (settings_of(call->unit)->rate > 0 &&
+        (call->batch->training || settings_of(call->unit)->always)) {
         float *factors = (float *)call->scratch + plan->factors_at;
         size_t sequences = (size_t)(plan->sequences / call->samples);
         sequence_draw_factors(call, settings_of(call->unit)->rate,

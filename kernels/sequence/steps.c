@@ -14,7 +14,7 @@ int sequence_count(int axes, const struct shape *input)
 void sequence_draw_factors(const struct kernel_call *call, double dropped, size_t count,
                            float *factors)
 {
-    float rate = call->batch->training ? (float)dropped : 0;
+    float rate = (float)dropped;
     float kept = 1 / (1 - rate);
 #pragma omp parallel for if (threads_pay_off((size_t)call->samples * count))
     for (int n = 0; n < call->samples; n++) {

@@ -170,7 +170,8 @@ static void run(const struct attention_plan *plan, const struct kernel_call *cal
 {
     const struct attention_settings *settings = call->unit->settings;
     struct attention_job job = {plan, call, settings,
-                                .drops = settings->rate > 0 && call->batch->training};
+                                .drops = settings->rate > 0 &&
+                                         (call->batch->training || settings->always)};
     bool sums_shares = backward && plan->shares > 1;
     int total = task_count(&job);
     struct task_share shares[plan->threads];

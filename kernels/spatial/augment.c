@@ -301,7 +301,8 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
 static void run(void *state, const struct kernel_call *call)
 {
     (void)state;
-    if (!call->batch->training) {
+    const struct augment_settings *settings = call->unit->settings;
+    if (!call->batch->training && !settings->always) {
         simd_store_or_add(call->simd, call->y, call->in[0].x, false, kernel_floats(call));
         return;
     }

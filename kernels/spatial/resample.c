@@ -67,7 +67,11 @@ static void move_rows(const struct kernel_call *call, const struct geometry *geo
 {
     const int *in = geometry->in + 1;
     const int *out = geometry->out + 1;
-    uint64_t key = geometry_image_key(call, (size_t)geometry->steps, image);
+    const struct resample_settings *settings = call->unit->settings;
+    size_t steps = (size_t)geometry->steps;
+    uint64_t key = settings->shared_batch
+                       ? random_bits(kernel_random_key(call, -call->batch->first), image % steps)
+                       : geometry_image_key(call, steps, image);
     size_t top = (size_t)(random_uniform(key, 0) * (in[0] - out[0] + 1));
     size_t left = (size_t)(random_uniform(key, 1) * (in[1] - out[1] + 1));
     size_t channels = (size_t)shape_channels(unit_shape(call->unit));
@@ -85,7 +89,8 @@ static void move_rows(const struct kernel_call *call, const struct geometry *geo
 /* Serves both passes: it has a `dy` only in the backward one. */
 static void random_crop_run(void *state, const struct kernel_call *call)
 {
-    if (!call->batch->training) {
+    const struct resample_settings *settings = call->unit->settings;
+    if (!call->batch->training && !settings->always) {
         forward(state, call);
         return;
     }

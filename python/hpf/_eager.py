@@ -123,7 +123,7 @@ def keras_draws(ops: Any) -> dict[str, Any]:
 
 
 def at_inference(layer: Any) -> Any:
-    """The layer's call, as hpf evaluates it."""
+    """The layer's call, as hpf's check evaluates it."""
     original, signature = layer.call, inspect.signature(layer.call)
 
     @functools.wraps(original)

@@ -64,6 +64,8 @@ class Training:
             size = self.job.begun["samples"][split]
             if size:
                 self.held_out[prefix] = Stored(None, batch or self.job.batch, size, split=split)
+        if validation and self.job.begun["inference_refusal"]:
+            raise InputError(self.job.begun["inference_refusal"])
         if isinstance(validation, Stored) and validation.samples:
             self.job.write(validation.samples, "validation")
             usual = self.job.batch if isinstance(self.train, Stored) else _sources.KERAS_BATCH

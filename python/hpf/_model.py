@@ -50,6 +50,6 @@ def describe(
         example = (None, None, None) if example is None else tuple(example)
         described = Described(model, example, Path(folder), stand_ins, use)
         obstacles = check.refuse_differences(described)
-    for text in described.warnings() + obstacles:
+    for text in described.lowered.warnings + obstacles:
         warnings.warn(text, stacklevel=3)
     return described

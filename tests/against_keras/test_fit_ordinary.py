@@ -1,7 +1,5 @@
 """The check passes models that hpf trains rightly, and leaves them as they were."""
 
-import warnings
-
 import numpy as np
 from live_support import Case, around, check, keras, needs_keras_2, noise, small, tf_keras
 
@@ -45,9 +43,7 @@ class EitherKeras:
         always = [L.GaussianNoise(1.0), L.BatchNormalization(), L.Dropout(0.5)]
         calls = [lambda x, layer=layer: layer(x, training=True) for layer in always]
         model = around(self.K, (7, 9, 2), L.RandomCrop(4, 4), L.RandomFlip(), *calls)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "layer 'batch_norm.* is called with training=True")
-            self.passes(model)
+        self.passes(model)
 
     def test_a_chaotic_model(self):
         steep = self.K.initializers.RandomNormal(stddev=2.0, seed=1)

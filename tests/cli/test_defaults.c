@@ -52,6 +52,19 @@ static void a_float32_rate_is_shown_short_and_kept_exact(void **state)
         0);
 }
 
+static void an_unknown_initializer_needs_weights(void **state)
+{
+    (void)state;
+    command_ok("sed s/GlorotUniform/Mine/g \"$F/mlp.json\" > mine.json");
+    const char *tune = "hpf-tune mine.json -o mine.db --batch 4 --cores 1";
+    const char *train = "hpf-run mine.db --data \"$F/mlp.npz\" --scale --steps 1";
+    assert_outcome(command_run("%s", tune), 0, "Mine, so training must be given weights");
+    assert_outcome(command_run("%s", train), 2, "cannot run the initializer of the kernel");
+    command_ok("hpf-run mine.db --steps 1 --no-baselines");
+    command_ok("%s --weights \"$F/mlp.initial.weights.h5\"", train);
+    command_ok("%s --replace 'Dense=Dense(kernel_initializer=he_normal)' && %s", tune, train);
+}
+
 static void threads_still_have_a_core_each_after_the_run(void **state)
 {
     (void)state;
@@ -131,6 +144,7 @@ int main(void)
         cmocka_unit_test(pins_that_need_groups_are_refused_with_the_option),
         cmocka_unit_test(the_tuner_says_what_groups_would_gain),
         cmocka_unit_test(a_float32_rate_is_shown_short_and_kept_exact),
+        cmocka_unit_test(an_unknown_initializer_needs_weights),
         cmocka_unit_test(threads_still_have_a_core_each_after_the_run),
         cmocka_unit_test(accuracy_goes_by_the_output_as_in_keras),
         cmocka_unit_test(a_missing_mpirun_is_named),

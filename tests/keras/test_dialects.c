@@ -176,8 +176,11 @@ static void obeys_the_training_argument_of_keras_2(void **state)
     (void)state;
     assert_same_model(MODEL(OLD_INPUT("2"), OLD_CALL("Dropout", "'rate': 0.5", TOLD("false"))),
                       MODEL(INPUT("2")));
-    free(describe(MODEL(OLD_INPUT("2"), OLD_CALL("Dropout", "'rate': 0.5", TOLD("true")))));
-    assert_contains(model_warnings(), "'l1' is called with training=True");
+    char *units = describe(MODEL(OLD_INPUT("2"), OLD_CALL("Dropout", "'rate': 0.5", TOLD("true")),
+                                 OLD_CALL("Dropout", "'rate': 0.25", "[['l1', 0, 0]]")));
+    assert_contains(units, "rate=0.5 always=1 0\n");
+    assert_contains(units, "rate=0.25 1");
+    free(units);
     assert_model_refused(MODEL(OLD_INPUT("2"), OLD_CALL("Dropout", "'rate': 0.5",
                                                         TOLD("false") ", [['l1', 0, 0, {}]]")),
                          &layers_only, "'l1' is called both with and without training=False");
@@ -196,6 +199,17 @@ static void obeys_the_training_argument_of_keras_2(void **state)
     assert_int_equal(graph_parameters(&model.graph), 8);
     free(trained.chars);
     model_free(&model);
+}
+
+static void mode_2_of_keras_1_always_measures(void **state)
+{
+    (void)state;
+    assert_same_model(MODEL(OLD_INPUT("2"), LAYER("BatchNormalization", "'mode': 2")),
+                      MODEL(OLD_INPUT("2"), OLD_CALL("BatchNormalization", "", TOLD("true"))));
+    char *units = describe(
+        MODEL(OLD_INPUT("2"), LAYER("BatchNormalization", "'mode': 2, 'trainable': false")));
+    assert_contains(units, "momentum=1 always=1");
+    free(units);
 }
 
 static void a_plain_layer_is_an_identity(void **state)
@@ -273,6 +287,7 @@ int main(void)
         cmocka_unit_test(translates_tensorflow_operations),
         cmocka_unit_test(keeps_what_keras_2_computed),
         cmocka_unit_test(obeys_the_training_argument_of_keras_2),
+        cmocka_unit_test(mode_2_of_keras_1_always_measures),
         cmocka_unit_test(a_plain_layer_is_an_identity),
         cmocka_unit_test(numbers_the_calls_of_nested_models),
         cmocka_unit_test(gives_each_mask_to_its_argument),

@@ -150,15 +150,12 @@ static void takes_masks_off_in_the_order_of_keras(void **state)
     assert_masked(MODEL(IDS, EMBED, ATTEND("1"), ATTEND("1"), DENSE("2"), DENSE("3"), SUM("4, 5")),
                   "l3");
     assert_masked(MODEL(IDS, EMBED, ATTEND("1"), DENSE("1"), ATTEND("3"), SUM("2, 4")), "l2 l4");
-    assert_string_equal(model_warnings(), "");
     assert_masked(MODEL(IDS, EMBED, CALL("Identity", "", "1"), ATTEND("2"), SUM("1, 3")), "l3");
     assert_masked(
         MODEL(IDS, EMBED, CALL("Identity", "", "1"), ATTEND("2"), SUM("1, 3"), ATTEND("4")), "l3");
-    assert_string_equal(model_warnings(), "");
     assert_masked(MODEL(IDS, EMBED, CALL("Dropout", "'rate': 0.5", "1"), ATTEND("2"), SUM("1, 3"),
                         ATTEND("4")),
                   "l3 l5");
-    assert_contains(model_warnings(), "'l3' takes the mask off 'l2'. When Keras evaluates");
 }
 
 #define TENSOR(name) "{'config': {'keras_history': ['" name "', 0, 0]}}"

@@ -268,6 +268,8 @@ def node_for(call: LayerCall, inputs: list[Node], training: bool) -> Node:
     while recording.training and twins:
         place, node = twins.pop(0)
         if place > recording.calls:
+            if node.payload.always and not training and depends_on_phase(call.layer):
+                refuse("it gets training=True at inference, and not in training")
             recording.calls, node.payload.trains = place, training
             node.inputs = [by_phase(*pair) for pair in zip(inputs, node.inputs)]
             return node
@@ -312,6 +314,12 @@ def record(layer: Any, call: Any, named: dict[str, Any], description: dict[str, 
     return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
 
+def same_tensors(x: Traced) -> list[Traced]:
+    """Those that share a mask in Keras, since outside training a dropout returns its input."""
+    found: list[Traced] = vars(x).setdefault("same_tensors", [x])
+    return found
+
+
 def record_built_in(layer: Any, call: Any, named: dict[str, Any]) -> Any:
     """A last activation is traced if it is the user's, or if a loss may want the logits."""
     name, activation = class_name(library_class(layer)), getattr(layer, "activation", None)
@@ -325,10 +333,14 @@ def record_built_in(layer: Any, call: Any, named: dict[str, Any]) -> Any:
         path = current().layers[-1][0]
         description = {"class_name": name, "name": path, "config": config_of(layer)}
         result = record(layer, call, named, description)
+    if ("Dropout" in name or name == "GaussianNoise") and not named.get("training"):
+        vars(result)["same_tensors"] = same_tensors(lift(named["inputs"]))
+        same_tensors(result).append(result)
     if name == "MultiHeadAttention" and not _live.is_keras_2(layer):  # it takes the masks off
         mask = mask_of(named["query"])
         for role in ("query", "value", "key"):
             if isinstance(named[role], Traced):
-                named[role]._keras_mask = None
+                for x in same_tensors(named[role]):
+                    vars(x)["_keras_mask"] = None
         _nested.flatten(result)[0]._keras_mask = mask
     return layer.activation(result) if apart else result

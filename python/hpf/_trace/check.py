@@ -194,7 +194,7 @@ class Trial:
 
 
 def write_with_fixed_draws(path: Path, lowered: Lowered) -> None:
-    """And with an optimizer that keeps no state."""
+    """And with every layer in inference mode, and an optimizer that keeps no state."""
     constants, variables = lowered.constants, lowered.variables
     header = {
         **copy.deepcopy(lowered.header),
@@ -203,6 +203,8 @@ def write_with_fixed_draws(path: Path, lowered: Lowered) -> None:
         "values": True,
         "steps": 0,
     }
+    for unit in header["units"]:
+        unit["settings"].pop("always", None)
     draws = [unit for unit in header["units"] if unit["op"] in ("random_uniform", "random_normal")]
     shapes = [unit["settings"].get("shape", []) for unit in draws]
     for unit, shape in zip(draws, shapes):

@@ -11,7 +11,7 @@ from .. import _eager, _hpf_file, _live, _optimizer, _weights
 from .._inputs import Inputs
 from .._stand_ins import OPTIMIZER_OPTIONS, StandIns
 from . import ports
-from .built_in import depends_on_phase, plain
+from .built_in import plain
 from .layers import ModelRecording
 from .lowering import layer_classes, lower
 from .tracing import trace_model
@@ -59,13 +59,6 @@ class Described:
     @property
     def preprocesses(self) -> bool:
         return self.trace.preprocesses
-
-    def warnings(self) -> list[str]:
-        return self.lowered.warnings + [
-            f"layer '{layer.name}' is called with training=True; it trains as in Keras, but hpf "
-            "evaluates and predicts with it in inference mode"
-            for layer in filter(depends_on_phase, self.trace.always_training())
-        ]
 
     def compile_settings(self) -> dict[str, Any]:
         """As in a Keras file."""

@@ -51,6 +51,7 @@ def layer_step(node: Node, inputs: list[int], trained: Collection[int]) -> dict[
             "config": {**layer["config"], "trainable": trains or not node.variables},
         },
         "inference": not follows and call.takes_training,
+        "always": follows and call.always,
         "inputs": inputs[:count],
         "masks": [next(masks) if masked else None for masked in call.masked],
     }

@@ -22,6 +22,7 @@ from .built_in import mask_of
 from .elements import by_phase
 from .layers import ModelRecording, within
 from .losses import Compiled
+from .shapes import full_like
 from .steps import in_order
 from .tensor import Batch, Node, Traced, constant, held, lift, refuse
 
@@ -109,8 +110,9 @@ def joined(training: Traced, inference: Traced) -> Traced:
         refuse("the shape of an output depends on `training`")
     x = Traced(by_phase(held(training), held(inference)), training.shape, training.kind)
     masks = [mask_of(each) for each in (training, inference)]
-    if masks[0] is not None:
-        masks = [lift(masks[0]), lift(masks[0] if masks[1] is None else masks[1])]
+    if any(mask is not None for mask in masks):
+        either = lift(masks[masks[0] is None])
+        masks = [full_like(either, True) if mask is None else lift(mask) for mask in masks]
         vars(x)["_keras_mask"] = joined(*masks)
     return x
 
