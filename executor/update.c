@@ -1,253 +1,8 @@
 #include "executor/update.h"
 
-#include "base/activity.h"
-#include "base/stop.h"
 #include "executor/sharded_state.h"
 #include "executor/weight_work.h"
-#include "graph/rewrites/split.h"
 #include "kernels/threads.h"
-
-#include <math.h>
-#include <string.h>
-
-/* A shared batch norm moves its statistics once for each call. This turns one call's value into
- * its part of a single move with the same result. */
-static void discount(struct parameter parameter, size_t count, double momentum, int later_calls)
-{
-    float factor = (float)pow(momentum, later_calls);
-    for (size_t i = 0; later_calls && i < count; i++)
-        parameter.gradient[i] = factor * (parameter.gradient[i] - parameter.values[i]);
-}
-
-/* Into the first of this partition's copies, which it returns. */
-static float *sum_own_copies(const struct stage *stage, const struct tie *tie, size_t count)
-{
-    float *sum = NULL;
-    for (int c = 0; c < tie->copy_count; c++) {
-        const struct tied_copy *copy = &tie->copies[c];
-        if (copy->partition != stage->partition)
-            continue;
-        struct parameter parameter = engine_parameter(stage->engine, copy->unit, copy->index);
-        if (tie->weight->is_statistic)
-            discount(parameter, count,
-                     stage->execution.graph->units[copy->unit].statistics.momentum,
-                     tie->copy_count - 1 - c);
-        if (sum)
-            simd_store_or_add(stage->simd, sum, parameter.gradient, true, count);
-        else
-            sum = parameter.gradient;
-    }
-    return sum;
-}
-
-void sums_deliver(const struct stage *stage, const struct collective *collective)
-{
-    if (collective->purpose != PURPOSE_TIE)
-        return;
-    const struct tie *tie = &stage->tables.collectives.ties.items[collective->source];
-    const float *sum = NULL;
-    for (const struct tied_copy *copy = tie->copies; copy < tie->copies + tie->copy_count; copy++) {
-        if (copy->partition != stage->partition)
-            continue;
-        float *gradient = engine_parameter(stage->engine, copy->unit, copy->index).gradient;
-        if (sum)
-            simd_store_or_add(stage->simd, gradient, sum, false, collective->count);
-        else
-            sum = gradient;
-    }
-}
-
-void sums_average_statistics(const struct stage *stage)
-{
-    const struct graph *graph = stage->execution.graph;
-    for (const int *u = stage->units; graph->splits && u < stage->units + stage->unit_count; u++) {
-        const struct unit *unit = &graph->units[*u];
-        if (!unit_trains(unit) || graph_divides_weights(graph, unit))
-            continue;
-        for (int w = 0; w < unit->weight_count; w++) {
-            struct trained trained = engine_trained(stage->engine, *u, w);
-            for (size_t i = 0; trained.weight->is_statistic && i < trained.parameter.count; i++)
-                trained.parameter.gradient[i] /= (float)graph->splits;
-        }
-    }
-}
-
-/* Of the ranks that share a replica's samples, the first stands for the weights that all have. */
-static bool counts_weights(const struct stage *stage, int u)
-{
-    const struct graph *graph = stage->execution.graph;
-    return stage->split == 0 || graph_divides_weights(graph, &graph->units[u]);
-}
-
-struct step_sums sums_start(const struct stage *stage)
-{
-    memset(stage->totals, 0, (size_t)(TOTAL_COUNT + stage->output_count) * sizeof(double));
-    return (struct step_sums){.totals = stage->totals};
-}
-
-/* What the work on a stage's units, or on its shards from `first` on, needs to know. */
-struct weights_pass {
-    const struct stage *stage;
-    int first;
-    double scale;
-    bool spans_splits; /* the sum of squares does */
-    const struct update *update;
-};
-
-static size_t unit_floats(const void *context, int item)
-{
-    const struct stage *stage = ((const struct weights_pass *)context)->stage;
-    return graph_unit_gradient_floats(stage->execution.graph, stage->units[item]);
-}
-
-static size_t shard_floats(const void *context, int item)
-{
-    const struct weights_pass *pass = context;
-    return pass->stage->shards.items[pass->first + item].count;
-}
-
-static double unit_penalty(const void *context, int item)
-{
-    const struct stage *stage = ((const struct weights_pass *)context)->stage;
-    int u = stage->units[item];
-    return counts_weights(stage, u) ? engine_penalty(stage->engine, u) : 0;
-}
-
-static double sum_penalties(const struct stage *stage)
-{
-    const struct graph *graph = stage->execution.graph;
-    bool any = false;
-    for (int w = 0; w < graph->weight_count; w++)
-        any |= graph->weights[w].rules.l1 != 0 || graph->weights[w].rules.l2 != 0;
-    return weight_work_run(&(struct weight_work){.count = any ? stage->unit_count : 0,
-                                                 .context = &(struct weights_pass){.stage = stage},
-                                                 .floats = unit_floats,
-                                                 .run = unit_penalty});
-}
-
-static void fill_totals(const struct stage *stage, const struct step_spec *spec,
-                        struct step_sums *sums)
-{
-    double *totals = sums->totals;
-    totals[TOTAL_LOSS] = sums->own.loss;
-    if (stage->split == 0) {
-        totals[TOTAL_CORRECT] = sums->own.correct;
-        totals[TOTAL_JUDGED] = sums->own.judged;
-        totals[TOTAL_ROWS] = sums->own.counted;
-    }
-    if (stage->replica == 0)
-        totals[TOTAL_PENALTY] = spec->samples * sum_penalties(stage);
-    totals[TOTAL_STOP] = spec->stop || stop_requested();
-    totals[TOTAL_CHECKPOINT] = spec->checkpoint;
-    struct error ignored;
-    ACTIVITY("checking the samples");
-    totals[TOTAL_BAD_SAMPLES] = spec->checked && !feed_check(spec->checked, &ignored);
-}
-
-/* A loss that leaves rows out was divided by all of them, and is a mean over the rest. */
-static double row_scale(const struct stage *stage, const struct step_spec *spec,
-                        const struct step_sums *sums)
-{
-    if (!stage->counts_rows)
-        return 1;
-    return sums->totals[TOTAL_ROWS] != 0 ? spec->samples / sums->totals[TOTAL_ROWS] : 0;
-}
-
-/* Whether the gradients are completed for a sum of their squares, before the update. */
-static bool sums_squares(const struct stage *stage)
-{
-    return stage->norm_count > 0;
-}
-
-/* The sum that the squares of a weight, or of a part of one, belong to. */
-static double *squares_of(const struct stage *stage, const struct trained *trained)
-{
-    return &stage->squares[trained->optimizer->clip_norm > 0 ? trained->weight->original : 0];
-}
-
-/* Returns its part of the global norm's sum. */
-static double complete(const struct stage *stage, const struct trained *trained, double scale,
-                       bool counts)
-{
-    double squares = optimizer_complete(trained, scale);
-    if (!counts || trained->is_copy)
-        return 0;
-    if (trained->optimizer->clip_norm == 0)
-        return squares;
-    *squares_of(stage, trained) += optimizer_squares(trained);
-    return 0;
-}
-
-static int trained_count(const struct stage *stage, int u)
-{
-    const struct unit *unit = &stage->execution.graph->units[u];
-    return unit_trains(unit) ? unit->weight_count : 0;
-}
-
-static double complete_unit(const void *context, int item)
-{
-    const struct weights_pass *pass = context;
-    const struct stage *stage = pass->stage;
-    int u = stage->units[item];
-    bool counts = counts_weights(stage, u) || !pass->spans_splits;
-    double squares = 0;
-    for (int w = 0; w < trained_count(stage, u); w++) {
-        struct trained trained = engine_trained(stage->engine, u, w);
-        squares += complete(stage, &trained, pass->scale, counts);
-    }
-    return squares;
-}
-
-static double complete_shard(const void *context, int item)
-{
-    const struct weights_pass *pass = context;
-    const struct shard *shard = &pass->stage->shards.items[item];
-    if (shard->member != pass->stage->member)
-        return 0;
-    struct trained trained = sharded_trained(pass->stage, shard);
-    return complete(pass->stage, &trained, pass->scale, true);
-}
-
-/* Several shards may add to the sum of one weight, and so must take turns. */
-static size_t summed_shard_floats(const void *context, int item)
-{
-    const struct stage *stage = ((const struct weights_pass *)context)->stage;
-    return stage->execution.recipe->optimizer.clip_norm > 0 ? SIZE_MAX
-                                                            : shard_floats(context, item);
-}
-
-static double *sum_squares(const struct stage *stage, double scale)
-{
-    memset(stage->squares, 0, stage->norm_count * sizeof(double));
-    bool sharded = stage->execution.plan->layout.sharded;
-    double global = weight_work_run(&(struct weight_work){
-        .count = sharded ? stage->shards.count : stage->unit_count,
-        .context =
-            &(struct weights_pass){.stage = stage,
-                                   .scale = scale,
-                                   .spans_splits = graph_splits_weights(stage->execution.graph)},
-        .floats = sharded ? summed_shard_floats : unit_floats,
-        .run = sharded ? complete_shard : complete_unit});
-    *stage->squares += global;
-    return stage->squares;
-}
-
-void *sums_prepare(const struct stage *stage, const struct step_spec *spec,
-                   const struct collective *collective, struct step_sums *sums)
-{
-    if (collective->purpose == PURPOSE_BUCKET)
-        return engine_gradients(stage->engine, collective->source) + collective->first;
-    if (collective->purpose == PURPOSE_GATHER)
-        return engine_trained_values(stage->engine, collective->source) + collective->first;
-    if (collective->purpose == PURPOSE_TIE)
-        return sum_own_copies(stage, &stage->tables.collectives.ties.items[collective->source],
-                              collective->count);
-    if (collective->purpose == PURPOSE_TOTALS) {
-        fill_totals(stage, spec, sums);
-        return sums->totals;
-    }
-    return sum_squares(stage, row_scale(stage, spec, sums));
-}
 
 bool update_is_due(const struct step_sums *sums)
 {
@@ -273,7 +28,7 @@ struct joined_update update_join(const struct stage *stage, const struct step_sp
                                  const struct step_sums *sums, int unit)
 {
     struct trained trained = engine_trained(stage->engine, unit, 0);
-    return optimizer_join(&trained, update_prepare(stage, spec), row_scale(stage, spec, sums));
+    return optimizer_join(&trained, update_prepare(stage, spec), sums_row_scale(stage, spec, sums));
 }
 
 static void refresh(const struct stage *stage, int u)
@@ -284,10 +39,24 @@ static void refresh(const struct stage *stage, int u)
     engine_refresh(stage->engine, u, PASS_BACKWARD);
 }
 
+/* The stage's shards from `first` on. */
+struct shards_pass {
+    const struct stage *stage;
+    int first;
+    double scale;
+    const struct update *update;
+};
+
+static size_t shard_floats(const void *context, int item)
+{
+    const struct shards_pass *pass = context;
+    return pass->stage->shards.items[pass->first + item].count;
+}
+
 /* Here and below, gradients are completed as late as may be, so that they are in cache to move. */
 static double move_shard(const void *context, int item)
 {
-    const struct weights_pass *pass = context;
+    const struct shards_pass *pass = context;
     const struct stage *stage = pass->stage;
     const struct shard *shard = &stage->shards.items[pass->first + item];
     struct trained trained = sharded_trained(stage, shard);
@@ -295,17 +64,19 @@ static double move_shard(const void *context, int item)
         optimizer_clear(&trained);
         return 0;
     }
-    if (!sums_squares(stage))
+    if (!sums_has_squares(stage))
         optimizer_complete(&trained, pass->scale);
-    optimizer_move(&trained, *pass->update, *squares_of(stage, &trained));
+    optimizer_move(&trained, *pass->update, *sums_squares_of(stage, &trained));
     return 0;
 }
 
 void update_shards(const struct stage *stage, const struct step_spec *spec,
                    const struct step_sums *sums, const struct update *update, int gather, int *next)
 {
-    struct weights_pass pass = {
-        .stage = stage, .first = *next, .scale = row_scale(stage, spec, sums), .update = update};
+    struct shards_pass pass = {.stage = stage,
+                               .first = *next,
+                               .scale = sums_row_scale(stage, spec, sums),
+                               .update = update};
     while (*next < stage->shards.count && stage->shards.items[*next].gather == gather)
         ++*next;
     weight_work_run(&(struct weight_work){
@@ -327,19 +98,19 @@ void update_finish_shards(const struct stage *stage)
 static void move_unit(const struct stage *stage, const struct step_spec *spec,
                       const struct step_sums *sums, int u, const struct update *update)
 {
-    double scale = row_scale(stage, spec, sums);
+    double scale = sums_row_scale(stage, spec, sums);
     if (update_is_joined(stage, spec, sums, u)) {
         engine_update_rest(stage->engine, u, update, scale);
         return;
     }
-    if (!sums_squares(stage)) {
+    if (!sums_has_squares(stage)) {
         engine_complete(stage->engine, u, scale);
         engine_update(stage->engine, u, update);
         return;
     }
-    for (int w = 0; w < trained_count(stage, u); w++) {
+    for (int w = 0; w < engine_trained_count(stage->engine, u); w++) {
         struct trained trained = engine_trained(stage->engine, u, w);
-        optimizer_move(&trained, *update, *squares_of(stage, &trained));
+        optimizer_move(&trained, *update, *sums_squares_of(stage, &trained));
         optimizer_constrain(&trained);
     }
 }
@@ -389,21 +160,4 @@ void update_units(const struct stage *stage, const struct step_spec *spec,
     for (const int *u = stage->units; u < stage->units + stage->unit_count; u++)
         if (is_small(stage, *u))
             refresh(stage, *u);
-}
-
-struct step_result sums_result(const struct stage *stage, const struct step_spec *spec,
-                               const struct step_sums *sums)
-{
-    double *totals = sums->totals;
-    for (int port = 0; port < stage->output_count; port++)
-        totals[TOTAL_COUNT + port] *= row_scale(stage, spec, sums);
-    return (struct step_result){
-        .output_losses = totals + TOTAL_COUNT,
-        .totals = {.loss =
-                       totals[TOTAL_LOSS] * row_scale(stage, spec, sums) + totals[TOTAL_PENALTY],
-                   .correct = totals[TOTAL_CORRECT],
-                   .judged = totals[TOTAL_JUDGED]},
-        .stop = totals[TOTAL_STOP] > 0,
-        .checkpoint = totals[TOTAL_CHECKPOINT] > 0,
-        .bad_samples = totals[TOTAL_BAD_SAMPLES] > 0};
 }

@@ -1,26 +1,7 @@
-/* The local work around a step's collectives, and the update that follows them. Nothing here
- * communicates. */
+/* The update of a rank's weights, after the step's sums. Nothing here communicates. */
 #pragma once
 
-#include "executor/step.h"
-
-struct step_sums {
-    struct totals own;
-    double *totals; /* the stage's */
-};
-
-/* Zeros, for the start of a step. */
-struct step_sums sums_start(const struct stage *stage);
-
-/* Before a collective starts: computes this rank's terms, and returns the buffer that has them. */
-void *sums_prepare(const struct stage *stage, const struct step_spec *spec,
-                   const struct collective *collective, struct step_sums *sums);
-
-/* Once it is complete: takes the sum wherever else it is needed. */
-void sums_deliver(const struct stage *stage, const struct collective *collective);
-
-/* After the buckets, in which each split has added the whole batch's statistics. */
-void sums_average_statistics(const struct stage *stage);
+#include "executor/sums.h"
 
 /* The update follows the step's sums, and is left out if any rank's samples were unsound. */
 bool update_is_due(const struct step_sums *sums);
@@ -46,6 +27,3 @@ void update_finish_shards(const struct stage *stage);
 /* In place of those two, unless the plan is sharded. */
 void update_units(const struct stage *stage, const struct step_spec *spec,
                   const struct step_sums *sums, const struct update *update);
-
-struct step_result sums_result(const struct stage *stage, const struct step_spec *spec,
-                               const struct step_sums *sums);

@@ -38,6 +38,9 @@ void engine_bind(struct engine *engine, char *base, const struct weight_memory *
 
 struct parameter engine_parameter(const struct engine *engine, int unit, int index);
 
+/* Its weights, or none unless the unit trains. */
+int engine_trained_count(const struct engine *engine, int unit);
+
 /* Of a unit that trains. */
 struct trained engine_trained(const struct engine *engine, int unit, int index);
 

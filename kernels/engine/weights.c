@@ -114,7 +114,7 @@ void engine_take_back(const struct engine *engine, int u, int index, int array, 
         memset(keras, 0, shape_elements(shape) * sizeof(float));
 }
 
-static int trained_count(const struct engine *engine, int u)
+int engine_trained_count(const struct engine *engine, int u)
 {
     const struct unit *unit = &engine->setup.graph->units[u];
     return unit_trains(unit) ? unit->weight_count : 0;
@@ -123,7 +123,7 @@ static int trained_count(const struct engine *engine, int u)
 double engine_penalty(const struct engine *engine, int u)
 {
     double penalty = 0;
-    for (int w = 0; w < trained_count(engine, u); w++) {
+    for (int w = 0; w < engine_trained_count(engine, u); w++) {
         struct trained trained = engine_trained(engine, u, w);
         penalty += trained.is_copy ? 0 : optimizer_penalty(&trained);
     }
@@ -133,7 +133,7 @@ double engine_penalty(const struct engine *engine, int u)
 double engine_complete(struct engine *engine, int u, double scale)
 {
     double squares = 0;
-    for (int w = 0; w < trained_count(engine, u); w++) {
+    for (int w = 0; w < engine_trained_count(engine, u); w++) {
         struct trained trained = engine_trained(engine, u, w);
         double own = optimizer_complete(&trained, scale);
         squares += trained.is_copy ? 0 : own;
@@ -143,7 +143,7 @@ double engine_complete(struct engine *engine, int u, double scale)
 
 void engine_update(struct engine *engine, int u, const struct update *update)
 {
-    for (int w = 0; w < trained_count(engine, u); w++) {
+    for (int w = 0; w < engine_trained_count(engine, u); w++) {
         struct trained trained = engine_trained(engine, u, w);
         optimizer_update(&trained, *update);
     }
@@ -153,7 +153,7 @@ void engine_update_rest(struct engine *engine, int u, const struct update *updat
 {
     struct trained trained = engine_trained(engine, u, 0);
     optimizer_constrain(&trained);
-    for (int w = 1; w < trained_count(engine, u); w++) {
+    for (int w = 1; w < engine_trained_count(engine, u); w++) {
         trained = engine_trained(engine, u, w);
         optimizer_complete(&trained, scale);
         optimizer_update(&trained, *update);
