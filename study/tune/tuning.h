@@ -1,5 +1,5 @@
 /* The parts of tuning, a file each: study.c takes each case through target.c, profile.c or
- * source.c, calibrate.c, search.c, split.c and confirm.c. */
+ * source.c, measure.c, calibrate.c, search.c, split.c and confirm.c. */
 #pragma once
 
 #include "base/measurements.h"
@@ -63,6 +63,10 @@ bool tune_settle_profile(struct tuning *tuning, struct error *err);
 
 /* Like tune_obtain_profile, for a profile that the session's database has. */
 bool tune_complete_profile(struct tuning *tuning, int64_t id, struct error *err);
+
+/* Their second half, for the profile as it is. */
+bool tune_measure_missing(struct tuning *tuning, struct error *err);
+bool tune_has_all_points(const struct tuning *tuning);
 
 /* After the search, which it repeats if the chosen plan has splits that can be timed here. */
 bool tune_measure_split(struct tuning *tuning, struct error *err);
