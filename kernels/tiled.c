@@ -147,4 +147,6 @@ void tiled_plan_blocks(struct tiled_plan *plan, int lanes, int threads)
     if (!plan->cached && !plan->joint)
         cut_weights(plan, (size_t)lanes);
     lay_out(plan, lanes);
+    plan->streams_inputs = plan->scheme == TILED_4X4 && !plan->cached &&
+                           (size_t)plan->in_blocks * plan->inputs.block_stride > caches_l2_floats();
 }

@@ -48,6 +48,7 @@ struct tiled_plan {
     int tile_shares, block_shares, input_shares;
     /* What a thread works on at a time: tiles, output blocks and input blocks. */
     int chunk, panel, slice;
+    bool streams_inputs; /* each panel reads them again, from beyond L2 */
 
     /* In each thread's scratch. So are the weights, a slice of a panel, unless they are cached. */
     struct tiled_planes inputs, outputs, weights;

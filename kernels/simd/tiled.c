@@ -35,7 +35,8 @@ static void multiply(struct tiled_worker *worker, const struct part *inputs, str
                               matrix_of(c),
                               range_length(inputs->items),
                               .prefetch = &worker->prefetch,
-                              .bf16 = worker->plan->bf16};
+                              .bf16 = worker->plan->bf16,
+                              .a_exceeds_l1 = worker->plan->streams_inputs};
     product.a.values += (size_t)(slice.first - inputs->blocks.first) * inputs->block_stride;
     product.a.blocks = range_length(slice);
     for (int position = 0; position < worker->plan->positions; position++) {
