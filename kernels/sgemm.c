@@ -1,6 +1,7 @@
 #include "kernels/sgemm.h"
 
 #include "base/numbers.h"
+#include "kernels/sequence/dense_plan.h"
 #include "kernels/sums.h"
 
 /* On x86-64 dnnl_sgemm sums in blocks, except where the result is one row or one column. Elsewhere
@@ -86,4 +87,17 @@ void sgemm_run(char a_order, char b_order, dnnl_dim_t m, dnnl_dim_t n, dnnl_dim_
     /* A vector has few blocks, so oneDNN's threads share each. */
     for (dnnl_dim_t block = 0; block < blocks; block++)
         run_block(&p, block, c);
+}
+
+void sgemm_or_plan_run(const struct dense_plan *plan, const struct dense_product *product)
+{
+    struct dense_operand a = product->a;
+    struct dense_operand b = product->b;
+    if (plan)
+        plan->loops->run(plan, product);
+    else
+        sgemm_run(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', product->rows,
+                  product->columns, product->depth, a.values, (dnnl_dim_t)a.stride, b.values,
+                  (dnnl_dim_t)b.stride, product->finish.addend != NULL, product->c,
+                  (dnnl_dim_t)product->c_stride);
 }

@@ -1,42 +1,108 @@
 /* Products of two tensors' last two axes, for each place of their equal leading axes. */
-#include "kernels/kernel.h"
+#include "base/numbers.h"
+#include "kernels/sequence/dense_plan.h"
 #include "kernels/sgemm.h"
 
-#include <omp.h>
+#include <stdlib.h>
+
+/* y = a b, da = dy b', and db = a' dy */
+enum { PRODUCT_Y, PRODUCT_DA, PRODUCT_DB, PRODUCT_COUNT };
+
+struct tensor_product {
+    struct dense_product products[PRODUCT_COUNT]; /* without their addresses */
+    bool has_plans;                               /* or else oneDNN multiplies */
+    struct dense_plan plans[PRODUCT_COUNT];
+    int count; /* of each product in a call */
+    int dealt; /* the threads that each take whole products, or 1 if all share each */
+    size_t thread_floats;
+};
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    traits->accumulates = true;
-    return kernel_create_plain(spec, traits, state);
+    const struct shape *a = kernel_input_shape(spec, 0);
+    int m = a->dims[a->rank - 2];
+    int k = shape_channels(a);
+    int n = shape_channels(kernel_input_shape(spec, 1));
+    size_t wide = (size_t)n;
+    size_t deep = (size_t)k;
+    struct tensor_product matmul = {
+        .products =
+            {{m, k, n, {.stride = deep}, {.stride = wide}, .c_stride = wide},
+             {m, n, k, {.stride = wide}, {.stride = wide, .transposed = true}, .c_stride = deep},
+             {k, m, n, {.stride = deep, .transposed = true}, {.stride = wide}, .c_stride = wide}},
+        .count = spec->samples * (int)(shape_pixels(a) / (size_t)m)};
+    matmul.dealt = matmul.count >= spec->threads ? spec->threads : 1;
+    traits->plain = traits->accumulates = true;
+    *state = COPY(&matmul, 1);
+    return true;
 }
 
-/* Serves both passes. Given enough products, each thread takes whole ones. */
-static void run(void *state, const struct kernel_call *call)
+static bool create_planned(const struct kernel_spec *spec, struct kernel_traits *traits,
+                           void **state)
 {
-    (void)state;
+    create(spec, traits, state);
+    struct tensor_product *matmul = *state;
+    struct kernel_spec each = *spec;
+    each.threads /= matmul->dealt;
+    for (int p = 0; p < PRODUCT_COUNT; p++) {
+        if ((p == PRODUCT_Y) != (spec->pass == PASS_FORWARD))
+            continue;
+        if (matmul->products[p].depth > DENSE_MOST_DEPTH)
+            return false;
+        matmul->plans[p] = dense_plan_for(&each, NULL, &matmul->products[p], false);
+        matmul->thread_floats =
+            MAX(matmul->thread_floats, matmul->plans[p].scratch_bytes / sizeof(float));
+    }
+    matmul->has_plans = true;
+    traits->needs.scratch_bytes = (size_t)matmul->dealt * matmul->thread_floats * sizeof(float);
+    return true;
+}
+
+/* Product number `i` of its kind, from and to whole tensors. */
+static void multiply(const struct tensor_product *matmul, int kind, size_t i, const float *a,
+                     const float *b, float *c, bool adds, float *scratch)
+{
+    struct dense_product product = matmul->products[kind];
+    product.a.values = a + i * (size_t)product.rows * (size_t)product.depth;
+    product.b.values = b + i * (size_t)product.depth * (size_t)product.columns;
+    product.c = c + i * (size_t)product.rows * (size_t)product.columns;
+    product.finish.addend = adds ? product.c : NULL;
+    product.scratch = scratch;
+    sgemm_or_plan_run(matmul->has_plans ? &matmul->plans[kind] : NULL, &product);
+}
+
+static void run_share(const struct tensor_product *matmul, const struct kernel_call *call,
+                      int share)
+{
     const struct kernel_input *a = &call->in[0];
     const struct kernel_input *b = &call->in[1];
-    dnnl_dim_t m = a->shape->dims[a->shape->rank - 2];
-    dnnl_dim_t k = shape_channels(a->shape);
-    dnnl_dim_t n = shape_channels(b->shape);
-    dnnl_dim_t count = (dnnl_dim_t)kernel_floats(call) / (m * n);
-#pragma omp parallel for if (count >= omp_get_max_threads())
-    for (dnnl_dim_t i = 0; i < count; i++) {
-        const float *left = a->x + i * m * k;
-        const float *right = b->x + i * k * n;
-        if (!call->dy) {
-            sgemm_run('N', 'N', m, n, k, left, k, right, n, false, call->y + i * m * n, n);
-            continue;
-        }
-        const float *dy = call->dy + i * m * n;
-        if (a->dx)
-            sgemm_run('N', 'T', m, k, n, dy, n, right, n, a->adds, a->dx + i * m * k, k);
-        if (b->dx)
-            sgemm_run('T', 'N', k, n, m, left, k, dy, n, b->adds, b->dx + i * k * n, n);
+    float *scratch = (float *)call->scratch + (size_t)share * matmul->thread_floats;
+    size_t end = (size_t)share_begin(matmul->count, matmul->dealt, share + 1);
+    for (size_t i = (size_t)share_begin(matmul->count, matmul->dealt, share); i < end; i++) {
+        if (!call->dy)
+            multiply(matmul, PRODUCT_Y, i, a->x, b->x, call->y, false, scratch);
+        if (call->dy && a->dx)
+            multiply(matmul, PRODUCT_DA, i, call->dy, b->x, a->dx, a->adds, scratch);
+        if (call->dy && b->dx)
+            multiply(matmul, PRODUCT_DB, i, a->x, call->dy, b->dx, b->adds, scratch);
     }
 }
 
+/* Serves both passes. */
+static void run(void *state, const struct kernel_call *call)
+{
+    const struct tensor_product *matmul = state;
+    if (matmul->dealt == 1) {
+        run_share(matmul, call, 0);
+        return;
+    }
+#pragma omp parallel for
+    for (int share = 0; share < matmul->dealt; share++)
+        run_share(matmul, call, share);
+}
+
 const struct kernel matmul_kernels[] = {
-    {.op = "matmul", .name = "onednn", .create = create, .run = {run, run}},
+    {.op = "matmul", .name = "onednn", .create = create, .run = {run, run}, .destroy = free},
+    {.op = "matmul", .name = "gemm", .create = create_planned, .run = {run, run}, .destroy = free},
     {0},
 };

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernels/bf16.h"
+#include "kernels/sums.h"
 #include "kernels/tasks.h"
 
 struct dense_operand {
@@ -31,6 +32,9 @@ struct dense_product {
      * task's part of it goes from the scratch to the update, and is not stored. */
     const struct joined_update *joined;
 };
+
+/* The longest sum that stays accurate, as a run of slices that are runs. */
+enum { DENSE_MOST_DEPTH = SUM_RUN * SUM_RUN };
 
 /* Tasks take the rows in groups of so many tiles. */
 enum { GROUP_TILES = 2 };

@@ -294,7 +294,11 @@ static void dense_run(const struct dense_plan *plan, const struct dense_product 
     int bands = divide_up(product->columns, plan->band * PANEL);
     struct task_share shares[plan->threads];
     tasks_deal(shares, plan->threads, parts * bands * plan->task_groups.period);
-#pragma omp parallel for if (plan->threads > 1)
+    if (plan->threads == 1) { /* which may be one of a team, and must start none */
+        run_dense_thread(plan, product, (struct tasks){shares, 1, 0, plan->task_groups});
+        return;
+    }
+#pragma omp parallel for
     for (int thread = 0; thread < plan->threads; thread++)
         run_dense_thread(plan, product,
                          (struct tasks){shares, plan->threads, thread, plan->task_groups});

@@ -147,6 +147,8 @@ static void draw_reduction(const struct draft *d)
 static void draw_matmul(const struct draft *d)
 {
     struct shape a = draw_image(d, 5);
+    if (roll(d, 0, 2) == 0) /* so large that threads share it */
+        a = (struct shape){3, {1, roll(d, 200, 1100), roll(d, 20, 40)}};
     struct shape b = {3, {a.dims[0], a.dims[2], draw_channels(d)}};
     add_source(d, a);
     add_source(d, b);
@@ -318,7 +320,7 @@ const struct op_case element_cases[] = {
     {"where", "where", draw_merge, reference_merge, 4},
     {"sum", "sum", draw_reduction, reference_reduction, 8},
     {"extreme", "extreme", draw_reduction, reference_reduction, 8},
-    {"matmul", "matmul", draw_matmul, reference_matmul, 5},
+    {"matmul", "matmul", draw_matmul, reference_matmul, 8},
     {"concatenate", "concatenate", draw_concatenate, reference_concatenate, 16},
     {"split", "split", draw_split, reference_split, 20},
     {"reshape", "reshape", draw_reshape, reference_copy, 12},
