@@ -117,11 +117,11 @@ static void refuses_what_it_cannot_draw(void **state)
         assert_model_refused(MODEL(INPUT("3, 3, 1"), cases[i][0]), &layers_only, cases[i][1]);
 }
 
-static void warns_where_the_default_stands_in(void **state)
+static void nothing_stands_in_for_an_unknown_initializer(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {CONV("STFT", ""), "kernel_initializer STFT; unless training is given weights, Glorot"},
+        {CONV("STFT", ""), "kernel_initializer STFT, so training must be given weights"},
         {CONV("Constant", "'value': [1, 2]"), "Constant with an array"},
         {CONV("HeNormal", "'input_axes': [0]"), "HeNormal"},
         {CONV_WITH("{'class_name': 'Zeros', 'registered_name': 'Zeros'}"), "Zeros"},
@@ -129,7 +129,7 @@ static void warns_where_the_default_stands_in(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         struct model model = model_read(MODEL(INPUT("3, 3, 1"), cases[i][0]), &layers_only);
         assert_contains(model_warnings(), cases[i][1]);
-        assert_string_equal(model.graph.weights[0].initializer.distribution, "uniform");
+        assert_string_equal(model.graph.weights[0].initializer.distribution, "");
         model_free(&model);
     }
 }
@@ -163,7 +163,7 @@ int main(void)
         cmocka_unit_test(a_part_has_the_values_of_the_whole),
         cmocka_unit_test(depends_on_the_key_alone),
         cmocka_unit_test(refuses_what_it_cannot_draw),
-        cmocka_unit_test(warns_where_the_default_stands_in),
+        cmocka_unit_test(nothing_stands_in_for_an_unknown_initializer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
