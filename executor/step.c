@@ -198,28 +198,29 @@ static void compute(struct stepper *stepper, const struct action *action)
 }
 
 /* One tensor of a message. */
-struct cargo {
+struct payload {
     int slot, peer;
     float *values;
     float *rounded; /* or NULL, where the values travel as they are */
     size_t floats;
 };
 
-static void transfer(const struct stage *stage, const struct action *action, struct cargo cargo)
+static void transfer(const struct stage *stage, const struct action *action, struct payload payload)
 {
-    float *words = cargo.rounded ? cargo.rounded : cargo.values;
-    size_t count = cargo.rounded ? bf16_words(cargo.floats) : cargo.floats;
-    if (cargo.rounded && action->type == ACTION_SEND)
-        bf16_best_loops(stage->simd)->narrow(cargo.values, cargo.floats, cargo.rounded);
+    float *words = payload.rounded ? payload.rounded : payload.values;
+    size_t count = payload.rounded ? bf16_words(payload.floats) : payload.floats;
+    if (payload.rounded && action->type == ACTION_SEND)
+        bf16_best_loops(stage->simd)->narrow(payload.values, payload.floats, payload.rounded);
     if (action->type == ACTION_POST_RECEIVE)
-        transfers_receive(stage->transfers, cargo.slot, cargo.peer, action->channel, words, count);
+        transfers_receive(stage->transfers, payload.slot, payload.peer, action->channel, words,
+                          count);
     else if (action->type == ACTION_SEND)
-        transfers_send(stage->transfers, cargo.slot, cargo.peer, action->channel, words, count);
+        transfers_send(stage->transfers, payload.slot, payload.peer, action->channel, words, count);
     else
-        while (!transfers_test(stage->transfers, cargo.slot))
+        while (!transfers_test(stage->transfers, payload.slot))
             collective_poll(stage->queue);
-    if (cargo.rounded && action->type == ACTION_WAIT_RECEIVE)
-        bf16_best_loops(stage->simd)->widen(cargo.rounded, cargo.floats, cargo.values);
+    if (payload.rounded && action->type == ACTION_WAIT_RECEIVE)
+        bf16_best_loops(stage->simd)->widen(payload.rounded, payload.floats, payload.values);
 }
 
 static void communicate(const struct stepper *stepper, const struct action *action)
@@ -242,11 +243,11 @@ static void communicate(const struct stepper *stepper, const struct action *acti
         const struct shape *shape = graph_shape(stage->execution.graph, channel->tensors[t]);
         transfer(
             stage, action,
-            (struct cargo){.slot = stage_slot(stage, action) + t,
-                           .peer = peer,
-                           .values = program_address(&chunk->program, end->buffers[t], regions),
-                           .rounded = program_address(&chunk->program, end->rounded[t], regions),
-                           .floats = samples * shape_elements(shape)});
+            (struct payload){.slot = stage_slot(stage, action) + t,
+                             .peer = peer,
+                             .values = program_address(&chunk->program, end->buffers[t], regions),
+                             .rounded = program_address(&chunk->program, end->rounded[t], regions),
+                             .floats = samples * shape_elements(shape)});
     }
 }
 

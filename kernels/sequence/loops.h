@@ -1,5 +1,5 @@
 /* This family's vector loops, which kernels/simd/sequence.c compiles for each instruction set.
- * graph/ops/sequence.h describes the tensors. */
+ * graph/ops/attention.h and recurrent.h describe the tensors. */
 #pragma once
 
 #include "graph/activation.h"
