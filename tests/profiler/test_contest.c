@@ -4,6 +4,7 @@
 #include "graph/ops/end.h"
 #include "kernels/threads.h"
 #include "profiler/contest.h"
+#include "profiler/entrants.h"
 #include "tests/testing.h"
 
 #include <math.h>
@@ -288,6 +289,19 @@ static void test_a_joint_kernel_competes_with_both_passes(void **state)
     }
 }
 
+static void test_the_leaders_luck_retires_no_rival(void **state)
+{
+    (void)state;
+    struct entrants *entrants = NEW(struct entrants, 1);
+    struct entrant *each = entrants->each[PASS_WEIGHT];
+    each[0].seconds[0] = (struct series){.values = (double[]){0.7, 1, 1, 1}, .count = 4};
+    each[1].seconds[0] = (struct series){.values = (double[]){1.2}, .count = 1};
+    each[2].seconds[0] = (struct series){.values = (double[]){1.6}, .count = 1};
+    assert_false(entrants_is_hopeless(entrants, PASS_WEIGHT, 1, 16));
+    assert_true(entrants_is_hopeless(entrants, PASS_WEIGHT, 2, 16));
+    free(entrants);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -295,6 +309,7 @@ int main(void)
         cmocka_unit_test(test_trials_choose_and_final_rounds_set_the_cost),
         cmocka_unit_test(test_a_pause_does_not_lose_the_contest),
         cmocka_unit_test(test_a_joint_kernel_competes_with_both_passes),
+        cmocka_unit_test(test_the_leaders_luck_retires_no_rival),
         cmocka_unit_test(test_exact_times_are_kept),
         cmocka_unit_test(test_pauses_that_every_round_has_are_counted)};
     return cmocka_run_group_tests_name("contest", tests, set_up, tear_down);
