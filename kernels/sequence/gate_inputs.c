@@ -92,7 +92,8 @@ static struct gates begin(const struct kernel_call *call, enum pass pass)
 {
     struct gate_job job = job_for(call->unit, call->in[0].shape, call->samples);
     float *scratch = call->scratch;
-    sequence_draw_factors(call, settings_of(call->unit)->rate,
+    bool drops = call->batch->training || settings_of(call->unit)->always;
+    sequence_draw_factors(call, drops ? settings_of(call->unit)->rate : 0,
                           job.sequences / (size_t)call->samples * job.gates * job.ins, scratch);
     struct gates g = {.job = job,
                       .product = product_for(call->unit, &job, pass),
