@@ -47,6 +47,13 @@ static void take_centres(const struct conversion_call *call)
     }
 }
 
+/* A ReLU's mask may be read from the same tensor, so its positive values must not come back as
+ * zeros. Those that would are first raised to where they round away from zero. */
+INLINE vec difference(vec value, vec centre)
+{
+    return vec_select(value > 0, vec_max(value, centre * 0x1p-8F), value) - centre;
+}
+
 static void convert_pairs(const struct conversion_call *call, size_t first, size_t end)
 {
     struct centre_cursor cursor = cursor_at(call, 2 * first);
@@ -61,8 +68,9 @@ static void convert_pairs(const struct conversion_call *call, size_t first, size
             vec_store(values, pairs_low(pairs) + low, LANES);
             vec_store(values + LANES, pairs_high(pairs) + high, LANES);
         } else {
-            low = vec_load(values, LANES) - low;
-            vec_store(words, pairs_of(low, vec_load(values + LANES, LANES) - high), LANES);
+            low = difference(vec_load(values, LANES), low);
+            high = difference(vec_load(values + LANES, LANES), high);
+            vec_store(words, pairs_of(low, high), LANES);
         }
     }
 }

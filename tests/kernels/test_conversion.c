@@ -72,9 +72,40 @@ static void values_come_back_within_the_rounding_of_what_was_stored(void **state
     }
 }
 
+/* The centres are every bfloat16 from 1 to 2, and the other values zeros or far below them. */
+static void a_relu_keeps_its_mask(void **state)
+{
+    (void)state;
+    enum { CHANNELS = 128, PIXELS = 24 };
+    const struct simd *variants[] = {&simd_base, &simd_portable8, &simd_portable16, simd_select(0)};
+    float exact[PIXELS * CHANNELS];
+    for (int pixel = 0; pixel < PIXELS; pixel++)
+        for (int c = 0; c < CHANNELS; c++)
+            exact[pixel * CHANNELS + c] = pixel % 5 == 4 ? 0 : ldexpf(1 + (float)c / 128, -pixel);
+    for (int v = 0; v < COUNT_OF(variants); v++) {
+        float words[COUNT_OF(exact) / 2 + SPARE_FLOATS];
+        float centres[CHANNELS + SPARE_FLOATS];
+        struct conversion_call call = {.values = COPY(exact, COUNT_OF(exact)),
+                                       .words = words,
+                                       .count = COUNT_OF(exact),
+                                       .centres = centres,
+                                       .channels = CHANNELS,
+                                       .run = 1};
+        variants[v]->element->conversion(&call);
+        call.widens = true;
+        variants[v]->element->conversion(&call);
+        for (int i = 0; i < COUNT_OF(exact); i++) {
+            assert_int_equal(call.values[i] > 0, exact[i] > 0);
+            assert_near(call.values[i], exact[i], 0x1p-7);
+        }
+        free(call.values);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(values_come_back_within_the_rounding_of_what_was_stored)};
+        cmocka_unit_test(values_come_back_within_the_rounding_of_what_was_stored),
+        cmocka_unit_test(a_relu_keeps_its_mask)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
