@@ -204,6 +204,8 @@ static void split_results(const struct keras_call *call, const struct recurrence
 static bool read_recurrent(const struct keras_call *call, struct error *err)
 {
     struct recurrence r = {cell_class_of(call->op)};
+    if (!r.class)
+        return error_input(err, "it has no cell that hpf knows");
     bool is_cell = text_ends_with(call->op, "Cell");
     if (is_cell && !json_member(call->config, "return_sequences"))
         return error_input(err, "a cell is supported only within an RNN layer");
