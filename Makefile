@@ -168,10 +168,12 @@ lint: $(BINARIES) $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 	ruff format --no-cache --check
 	mypy examples python experiments
 
+# The analyzer gives a function a third of its usual steps, which saves five minutes on two cores.
+TIDY_FLAGS = -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=75000
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES)) | have-deps
 	@mkdir -p $(@D)
 	@echo "tidy $<"
-	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics -DVARIANT=base $(FLAGS_base)
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) $(TIDY_FLAGS) -DVARIANT=base $(FLAGS_base)
 	@touch $@
 
 format:
