@@ -206,10 +206,12 @@ static int objections(const struct kernel_option *option, const struct usage *us
 {
     bool foreign = policy.family && !strstr(option->kernel, policy.family) &&
                    !(option->fused && text_equal(policy.family, KERNEL_FUSED));
-    bool heavy = policy.lean && option->cache_bytes > weight_bytes;
+    /* A cache may be small, about one copy of the weights, or more. */
+    int heavy = policy.lean *
+                ((option->cache_bytes > weight_bytes / 2) + (option->cache_bytes > weight_bytes));
     bool lost_earlier = curve_largest(&option->seconds[0]) * usage->threads <
                         (double)usage->samples * option->threads;
-    return foreign << 3 | option->emulated << 2 | heavy << 1 | lost_earlier;
+    return foreign << 4 | option->emulated << 3 | heavy << 1 | lost_earlier;
 }
 
 static bool is_joined(const struct costs *costs, int kind, const struct kernel_option *option,
