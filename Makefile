@@ -42,7 +42,7 @@ export PATH := $(PATH):$(DEPS)/bin
 
 WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-SANITIZERS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+SANITIZERS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -DSANITIZED)
 SOURCE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -fopenmp $(PACKAGE_FLAGS) $(CPPFLAGS)
 COMPILE = $(COMPILER) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZERS) -MMD -MP $(CFLAGS)
 LINK = $(COMPILER) -fopenmp $(SANITIZERS) $(CFLAGS) $(LDFLAGS) -Wl,--as-needed

@@ -15,10 +15,10 @@
 
 /* Before a loop of constant length over vectors that must stay in registers. Builds that only
  * check results skip it: there it takes minutes to compile. */
-#if defined(__clang__)
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#elif defined(__SANITIZE_ADDRESS__) || LANES * 4 > __BIGGEST_ALIGNMENT__
+#if defined(SANITIZED) || (!defined(__clang__) && LANES * 4 > __BIGGEST_ALIGNMENT__)
 #define UNROLLED
+#elif defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
