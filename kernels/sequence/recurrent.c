@@ -63,6 +63,12 @@ static int gates_at_once(const struct unit *unit, const struct recurrent_part *p
     return settings_of(unit)->cudnn ? 1 : part->gates;
 }
 
+/* Rounds count the rows in the first product's slices. Those of a GRU's second may differ. */
+static int round_slice(const struct recurrent_plan *plan)
+{
+    return plan->products[0].slice;
+}
+
 /* Returns the floats of their scratch. */
 static size_t plan_products(struct recurrent_plan *plan, const struct kernel_spec *spec)
 {
@@ -74,7 +80,7 @@ static size_t plan_products(struct recurrent_plan *plan, const struct kernel_spe
         plan->products[i] = dense_plan_for(spec, plan->bf16, &sizes, false);
         bytes = MAX(bytes, plan->products[i].scratch_bytes);
     }
-    plan->rounds = rounds_of_unit(spec, divide_up(sizes.depth, plan->products->slice));
+    plan->rounds = rounds_of_unit(spec, divide_up(sizes.depth, round_slice(plan)));
     return (rounds_scratch_bytes(&plan->rounds) + bytes) / sizeof(float);
 }
 
@@ -197,8 +203,8 @@ static void add_part_gradient(const struct kernel_gradient *of, const struct lin
     const struct recurrent_part *part = &plan->parts[index];
     const struct dense_plan *product = &plan->products[index];
     size_t rows = (size_t)plan->sequences * (size_t)plan->steps;
-    size_t first = (size_t)round->first_part * (size_t)product->slice;
-    size_t end = MIN((size_t)round->end_part * (size_t)product->slice, rows);
+    size_t first = (size_t)round->first_part * (size_t)round_slice(plan);
+    size_t end = MIN((size_t)round->end_part * (size_t)round_slice(plan), rows);
     size_t units = (size_t)plan->units;
     size_t columns = (size_t)plan->gates * units;
     struct dense_operand state = {of->arrays->operands + ((size_t)index * rows + first) * units,
