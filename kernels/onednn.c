@@ -1,6 +1,7 @@
 #include "kernels/onednn.h"
 
 #include "base/arena.h"
+#include "base/numbers.h"
 #include "kernels/layout.h"
 
 #include <stdlib.h>
@@ -49,6 +50,20 @@ struct onednn_window onednn_window_of(const struct geometry *geometry)
         window.after[i] = axis->after;
     }
     return window;
+}
+
+/* As oneDNN may hold it, with the channels padded to its widest block. */
+static size_t image_bytes(const struct shape *shape, int steps)
+{
+    enum { WIDEST_BLOCK = 16 };
+    return shape_pixels(shape) / (size_t)steps *
+           round_up((size_t)shape_channels(shape), WIDEST_BLOCK) * sizeof(float);
+}
+
+bool onednn_takes_images(const struct kernel_spec *spec, const struct geometry *geometry)
+{
+    return image_bytes(kernel_input_shape(spec, 0), geometry->steps) <= INT32_MAX &&
+           image_bytes(unit_shape(spec->unit), geometry->steps) <= INT32_MAX;
 }
 
 int onednn_layout(const struct shape *shape, int lanes)

@@ -22,6 +22,10 @@ struct onednn_window {
 dnnl_engine_t onednn_engine(void);
 struct onednn_window onednn_window_of(const struct geometry *geometry);
 
+/* Whether each image of the unit's input and output is under 2 GiB. oneDNN 2 has 32-bit offsets
+ * within an image, and does not check them. */
+bool onednn_takes_images(const struct kernel_spec *spec, const struct geometry *geometry);
+
 /* An image's layout is one of these, or the number of channels in a block. */
 enum { ONEDNN_CHANNELS_LAST = 0, ONEDNN_CHANNELS_FIRST = 1 };
 

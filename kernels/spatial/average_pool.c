@@ -7,7 +7,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     struct geometry geometry = geometry_of(spec->graph, spec->unit);
     /* oneDNN adds a window's pixels one by one. */
     bool too_long = spec->pass == PASS_FORWARD && geometry_taps(&geometry) > SUM_RUN;
-    if (geometry.steps > 1 || too_long)
+    if (geometry.steps > 1 || too_long || !onednn_takes_images(spec, &geometry))
         return false;
     /* oneDNN has no fast kernels for blocks of four. */
     traits->plain = spec->simd->lanes == 4;

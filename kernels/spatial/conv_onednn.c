@@ -185,7 +185,7 @@ static bool create(const struct kernel_spec *spec, bool blocked, struct kernel_t
                    void **state)
 {
     struct convolution conv = convolution_of(spec);
-    if (pointwise_is_joint(spec))
+    if (pointwise_is_joint(spec) || !onednn_takes_images(spec, &conv.geometry))
         return false;
     /* Steps join the batch, which they can do only with channels last. */
     traits->plain = conv.geometry.steps > 1;

@@ -5,6 +5,7 @@
 #include "kernels/caches.h"
 #include "kernels/layout.h"
 #include "kernels/linear.h"
+#include "kernels/onednn.h"
 #include "kernels/rounds.h"
 #include "kernels/spatial/convolution.h"
 #include "kernels/spatial/loops.h"
@@ -188,9 +189,10 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     struct convolution conv = convolution_of(spec);
     int lanes = spec->simd->lanes;
     int groups = merged_groups(&conv, lanes);
+    bool too_long =
+        conv.pass == PASS_WEIGHT && convolution_image_pixels(&conv) > CONVOLUTION_ONEDNN_PIXELS;
     /* Groups must be blocks. In 1-D all are merged, if oneDNN cannot take the pass. */
-    if (conv.x->rank < 3 && conv.pass == PASS_WEIGHT &&
-        convolution_image_pixels(&conv) > CONVOLUTION_ONEDNN_PIXELS)
+    if (conv.x->rank < 3 && (too_long || !onednn_takes_images(spec, &conv.geometry)))
         groups = 1;
     if (is_left_to_winograd(spec) || (groups > 1 && conv.x->rank < 3))
         return false;
