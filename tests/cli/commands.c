@@ -25,6 +25,17 @@ static const char *slurp(const char *name, struct file_bytes *kept)
     return kept->data;
 }
 
+/* A third of a launch goes into finding devices and clearing PMIx's shared memory, which one host
+ * does not need. The Python module's tests launch without these settings. */
+static void shorten_launches(void)
+{
+    setenv("HWLOC_PLUGINS_PATH", "/dev/null", 1);
+    setenv("HWLOC_COMPONENTS", "-linuxio,-x86", 1);
+    setenv("PMIX_MCA_gds", "hash", 1);
+    /* Otherwise Open MPI 4 takes two seconds to end a job in which a rank has failed. */
+    setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
+}
+
 static _Noreturn void become_shell(const char *folder, const char *command)
 {
     const char *given = getenv("HPF_BIN");
@@ -32,8 +43,7 @@ static _Noreturn void become_shell(const char *folder, const char *command)
     setenv("PATH", text_format("%s:%s", programs, getenv("PATH")), 1);
     setenv("HPF_BIN", programs, 1);
     setenv("MPIRUN", tools_find("mpirun"), 1);
-    /* Otherwise Open MPI 4 takes two seconds to end a job in which a rank has failed. */
-    setenv("OMPI_MCA_odls_base_sigkill_timeout", "0", 1);
+    shorten_launches();
     setenv("XDG_CACHE_HOME", file_within(file_resolve(folder), ".cache").text, 1);
     setenv("F", file_resolve("tests/fixtures"), 1);
     /* Open MPI's plug-ins leak, and are unloaded before a suppression could name them. */
@@ -52,8 +62,9 @@ struct outcome command_run(const char *format, ...)
     char command[2048];
     va_list args;
     va_start(args, format);
-    vsnprintf(command, sizeof command, format, args);
+    int length = vsnprintf(command, sizeof command, format, args);
     va_end(args);
+    assert_true(length < (int)sizeof command);
 
     const char *folder = scratch_path("");
     fflush(NULL);

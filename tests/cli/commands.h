@@ -5,11 +5,17 @@
 #include "base/json.h"
 #include "tests/testing.h"
 
-/* For hpf-tune, wherever what the plan computes is checked. Otherwise timings would choose among
- * kernels and algorithms that round differently, and a failure might not repeat. Later options
- * override it.
+/* Options for hpf-tune, which later ones override. With the first it measures as briefly as it can.
  */
-#define PINNED " --kernels onednn --allreduce node"
+#define BRIEF " --samples 1"
+
+/* Wherever what the plan computes is checked. Otherwise timings would choose among kernels and
+ * algorithms that round differently, and a failure might not repeat. */
+#define PINNED " --kernels onednn --allreduce node" BRIEF
+
+/* For a layout that the test chooses. Only one core is timed, and no link, so the plan and the time
+ * that it takes to make are the same on any host. */
+#define CROWDED " --cores 1 --oversubscribe"
 
 /* The texts last until the next command. */
 struct outcome {

@@ -15,7 +15,7 @@ static void every_algorithm_trains_as_keras(void **state)
     (void)state;
     for (int a = 0; a < ALGORITHM_COUNT; a++) {
         const char *name = algorithm_at(COLLECTIVE_ALLREDUCE, a)->name;
-        char *options = text_format(REPLICAS " --allreduce %s", name);
+        char *options = text_format("--replicas 3 --allreduce %s", name);
         char *sql = text_format("SELECT min(algorithm = '%s') * count(DISTINCT urgent) "
                                 "FROM plan_algorithms" LATEST,
                                 name);
@@ -33,13 +33,13 @@ static const json_t *tune_with_fastest(const char *short_name, const char *long_
                             short_name, long_name);
     change_database("timed.db", sql);
     free(sql);
-    return command_json("hpf-tune \"$F/resnet.json\" -o timed.db --batch 8 --json " REPLICAS);
+    return command_json("hpf-tune \"$F/resnet.json\" -o timed.db --batch 8 --json " REPLICAS BRIEF);
 }
 
 static void a_plan_takes_the_fastest_that_was_timed_for_each_size(void **state)
 {
     (void)state;
-    command_ok("hpf-tune \"$F/resnet.json\" -o timed.db --batch 8 " REPLICAS);
+    command_ok("hpf-tune \"$F/resnet.json\" -o timed.db --batch 8 " REPLICAS BRIEF);
     if (query_number("timed.db", "SELECT max(cores) FROM machine") < 2)
         skip();
     assert_near(query_number("timed.db", "SELECT count(DISTINCT algorithm) FROM allreduce_costs"),

@@ -1,19 +1,16 @@
 /* Data that several ranks read together. */
 #include "tests/cli/commands.h"
+#include "tests/cli/trained.h"
 #include "tests/data/data_files.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* A few steps of float32 sums in another order. */
-static const double rounding = 1e-5;
-
 static int tune_plans(void **state)
 {
     (void)state;
-    const char *tune =
-        "hpf-tune \"$F/resnet.json\"" PINNED " --batch 12 --norm-group 2 --oversubscribe";
-    command_ok("%s -o one.db --cores 1", tune);
+    const char *tune = "hpf-tune \"$F/resnet.json\"" PINNED CROWDED " --batch 12 --norm-group 2";
+    command_ok("%s -o one.db", tune);
     command_ok(
         "%s -o four.db --partitions 2 --replicas 2 --threads 2 --micro-batches 2 --recompute all",
         tune);

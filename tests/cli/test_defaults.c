@@ -8,11 +8,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+static int tune_once(void **state)
+{
+    (void)state;
+    const json_t *plan = command_json("hpf-tune \"$F/resnet.json\" --batch 18 --json");
+    assert_near(number_in(plan, "norm_group"), 18, 0);
+    return 0;
+}
+
 static void batch_norm_takes_the_whole_batch(void **state)
 {
     (void)state;
-    const json_t *plan = command_json("hpf-tune \"$F/resnet.json\" --batch 18 -o whole.db --json");
-    assert_near(number_in(plan, "norm_group"), 18, 0);
+    command_ok("cp plan.db whole.db");
     assert_near(query_number("whole.db", "SELECT max(micro_batches) FROM plans"), 1, 0);
     assert_near(query_number("whole.db", "SELECT min(norm_group) FROM plans"), 18, 0);
 
@@ -35,8 +42,9 @@ static void pins_that_need_groups_are_refused_with_the_option(void **state)
 static void the_tuner_says_what_groups_would_gain(void **state)
 {
     (void)state;
-    const char *tune = "hpf-tune \"$F/resnet.json\" -o many.db --machine frontera --batch 4096 "
-                       "--partitions 4 --replicas 1";
+    const char *tune =
+        "hpf-tune \"$F/resnet.json\" -o many.db --from plan.db --machine frontera --batch 4096 "
+        "--partitions 4 --replicas 1";
     assert_outcome(command_run("%s", tune), 0,
                    "as fast (simulated), but change what is learned; --norm-group 16 asks");
 }
@@ -68,13 +76,14 @@ static void an_unknown_initializer_needs_weights(void **state)
 static void threads_still_have_a_core_each_after_the_run(void **state)
 {
     (void)state;
-    if (number_in(command_json("hpf-tune \"$F/cnn.json\"" PINNED " -o all.db --batch 8 --json"),
-                  "search_cores") < 2)
+    if (query_number("plan.db", "SELECT cores FROM search") < 2)
         skip();
-    command_ok("hpf-tune \"$F/cnn.json\"" PINNED " -o all.db --batch 8 --threads 2 --replicas 1 "
+    command_ok("cp plan.db all.db && hpf-tune \"$F/cnn.json\"" PINNED
+               " -o all.db --batch 8 --threads 2 --replicas 1 "
                "--partitions 1 && OMP_PROC_BIND=master hpf-run all.db --steps 3 --no-baselines");
-    assert_near(query_number("all.db", "SELECT timed FROM runs"), 1, 0);
-    assert_near(query_number("all.db", "SELECT cpus GLOB '*[,-]*' FROM ranks"), 1, 0);
+    assert_near(query_number("all.db", "SELECT timed FROM runs ORDER BY run_id DESC"), 1, 0);
+    assert_near(query_number("all.db", "SELECT cpus GLOB '*[,-]*' FROM ranks ORDER BY run_id DESC"),
+                1, 0);
 }
 
 static void a_host_file_from_windows_works(void **state)
@@ -150,5 +159,5 @@ int main(void)
         cmocka_unit_test(a_missing_mpirun_is_named),
         cmocka_unit_test(a_host_file_from_windows_works),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, tune_once, NULL);
 }

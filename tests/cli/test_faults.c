@@ -102,7 +102,7 @@ static void benchmarks_and_tuning_stop_cleanly(void **state)
 static void a_stopped_tuning_keeps_its_costs(void **state)
 {
     (void)state;
-    const char *tune = "hpf-tune \"$F/resnet.json\"" PINNED " -o part.db --cores 1 --norm-group 1";
+    const char *tune = "hpf-tune \"$F/resnet.json\" -o part.db --cores 1 --norm-group 1";
     struct outcome outcome = command_run(
         "for t in 0.7 1 1.5 2 3 5 8 12 18 27 40 60; do %s --batch 4096 --time-limit $t; status=$?; "
         "test -e part.db && break; done; exit $status",

@@ -106,9 +106,8 @@ static void changed_data_stops_the_run_and_leaves_a_sound_checkpoint(void **stat
         "\"class_name\": \"Dense\", \"config\": {\"units\": 1, \"batch_input_shape\": [null, "
         "1024]}}]}}";
     scratch_write("line.json", model, strlen(model));
-    command_ok("mkdir set && hpf-tune line.json" PINNED
-               " -o line.db --batch 1024 --lr 1e-7 --momentum 0.5 --oversubscribe "
-               "--partitions 1 --replicas 2 --threads 1 --shard on");
+    command_ok("mkdir set && hpf-tune line.json" PINNED CROWDED
+               " -o line.db --batch 1024 --lr 1e-7 --momentum 0.5 --replicas 2 --shard on");
     write_array("set/x_train.npy", 3072, 1024, 0.5F);
     write_array("set/y_train.npy", 3072, 1, 3);
     write_array("other.npy", 3072, 1024, -8);

@@ -6,13 +6,13 @@
 
 #include <stdlib.h>
 
-#define PLAN PINNED " --batch 8 --oversubscribe --threads 1 "
+#define PLAN PINNED CROWDED " --batch 8 "
 #define DATA " --data \"$F/resnet.npz\" --scale --no-shuffle "
 
 static void training_goes_on_from_a_file_as_if_it_had_not_stopped(void **state)
 {
     (void)state;
-    command_ok("hpf-tune \"$F/resnet.json\" --optimizer adam -o keras.db --cores 1" PLAN);
+    command_ok("hpf-tune \"$F/resnet.json\" --optimizer adam -o keras.db" PLAN);
     command_ok("hpf-run keras.db" DATA "--epochs 2 --save straight.weights.h5");
     command_ok("hpf-run keras.db" DATA "--save half.hpf");
 
@@ -74,7 +74,7 @@ static void a_table_and_a_frozen_weight_reach_sharded_ranks(void **state)
     command_ok("hpf-run keras.db" DATA "--steps 1 --save start.hpf");
     write_variant("table.hpf", (float[]){0.01F, 0.002F, 0.002F}, 3);
     write_variant("plain.hpf", NULL, 0);
-    command_ok("hpf-tune plain.hpf -o keras.db --cores 1 --global-clip-norm 0.1 --lr 0.01 "
+    command_ok("hpf-tune plain.hpf -o keras.db --global-clip-norm 0.1 --lr 0.01 "
                "--lr-schedule piecewise:0=0.002" PLAN);
     command_ok("hpf-run keras.db" DATA "--steps 3 --save pieces.hpf");
     command_ok("hpf-tune table.hpf -o own.db --partitions 1 --replicas 2 --shard on "

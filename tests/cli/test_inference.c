@@ -19,9 +19,9 @@ static int tune(void **state)
 {
     (void)state;
     command_ok("hpf-tune \"$F/cnn.json\"" PINNED " -o one.db --batch 8 --cores 1");
-    command_ok("hpf-tune \"$F/cnn.json\"" PINNED
-               " -o four.db --batch 7 --partitions 2 --replicas 2 "
-               "--micro-batches 2 --threads 1 --oversubscribe");
+    command_ok("hpf-tune \"$F/cnn.json\"" PINNED CROWDED
+               " -o four.db --from one.db --batch 7 --partitions 2 --replicas 2 "
+               "--micro-batches 2");
     return 0;
 }
 
@@ -129,8 +129,9 @@ static void each_epoch_is_reported_and_recorded(void **state)
 static void a_dry_run_needs_none_of_the_plans_hosts_and_changes_nothing(void **state)
 {
     (void)state;
-    command_ok("hpf-tune \"$F/cnn.json\" -o far.db --batch 8 --machine frontera --nodes 2 "
-               "--partitions 1 --replicas 2 --threads 1 --micro-batches 1");
+    command_ok(
+        "hpf-tune \"$F/cnn.json\" -o far.db --from one.db --batch 8 --machine frontera --nodes 2 "
+        "--partitions 1 --replicas 2 --threads 1 --micro-batches 1");
     char *before = heap_string(command_ok("ls; cksum far.db").out);
     const json_t *run = command_json("hpf-run far.db" DATA "--epochs 5 --checkpoint new/folder "
                                      "--save far.weights.h5 --dry-run --json");

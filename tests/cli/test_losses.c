@@ -118,7 +118,7 @@ static struct figures run_epoch(double *kernel, bool training)
     return means;
 }
 
-#define TUNE "hpf-tune model.hpf" PINNED " --batch 6 --oversubscribe --threads 1 "
+#define TUNE "hpf-tune model.hpf" PINNED CROWDED " --batch 6 "
 #define TRAIN " --data set.npz --no-shuffle --class-weights 1=3 --json "
 
 static void assert_figures(const json_t *run, const char *database)
@@ -140,14 +140,14 @@ static void assert_figures(const json_t *run, const char *database)
 static void every_layout_computes_the_formulas_also_across_a_checkpoint(void **state)
 {
     (void)state;
-    command_ok(TUNE "-o one.db --cores 1");
+    command_ok(TUNE "-o one.db");
     assert_figures(command_json("hpf-run one.db" TRAIN), "one.db");
-    command_ok(TUNE "-o replicas.db --replicas 3 --partitions 1 --recompute all");
+    command_ok(TUNE "-o replicas.db --from one.db --replicas 3 --partitions 1 --recompute all");
     command_ok("hpf-run replicas.db" TRAIN "--steps 1 --checkpoint kept");
     command_ok("cp -r kept copy");
     assert_figures(command_json("hpf-run replicas.db" TRAIN "--checkpoint kept --resume"),
                    "replicas.db");
-    command_ok(TUNE "-o both.db --replicas 2 --partitions 2");
+    command_ok(TUNE "-o both.db --from one.db --replicas 2 --partitions 2");
     assert_figures(command_json("hpf-run both.db" TRAIN "--checkpoint copy --resume"), "both.db");
     command_ok("hpf-run both.db --data set.npz --weights copy --predict both.npy && "
                "hpf-run one.db --data set.npz --weights copy --predict one.npy && "

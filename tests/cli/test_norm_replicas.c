@@ -9,33 +9,21 @@
 
 enum { NPY_HEADER = 128 };
 
-static const char *const keys[] = {"loss", "test_loss", "test_accuracy"};
-
 /* `pins` ends at a NULL. Whatever the search has chosen, `sharers` replicas share groups. */
 static void check_layouts(const char *model, const char *data, const char *recipe, int sharers,
                           const char *const *pins)
 {
     char *choose = text_format("UPDATE plan SET norm_replicas = %d WHERE replicas %% %d = 0",
                                sharers, sharers);
-    double first[COUNT_OF(keys)] = {0};
-    for (int i = -1; i < 0 || pins[i]; i++) {
-        const char *name = i < 0 ? "first" : "other";
-        command_ok("hpf-tune \"$F/%s.json\"" PINNED " -o norm.db --oversubscribe --threads 1 "
-                   "--partitions 1 --micro-batches 1 %s %s",
-                   model, recipe, i < 0 ? "--replicas 1" : pins[i]);
+    const char *tune = PINNED CROWDED " --partitions 1 --micro-batches 1";
+    struct trainings trainings = {.model = model, .data = data};
+    command_ok("hpf-tune \"$F/%s.json\" %s %s -o one.db", model, tune, recipe);
+    assert_trains_alike(&trainings, "one.db");
+    for (; *pins; pins++) {
+        command_ok("hpf-tune \"$F/%s.json\" %s %s %s --from one.db -o norm.db", model, tune, recipe,
+                   *pins);
         change_database("norm.db", choose);
-        const json_t *run =
-            command_json("hpf-run norm.db --data \"$F/%s.npz\" --steps 3 --seed 5 --json --scale "
-                         "--synchronous-sends --save %s.weights.h5",
-                         data, name);
-        for (int k = 0; k < COUNT_OF(keys); k++) {
-            first[k] = i < 0 ? number_in(run, keys[k]) : first[k];
-            assert_near(number_in(run, keys[k]), first[k], rounding);
-        }
-        if (i >= 0)
-            assert_near(largest_difference(model, scratch_path("other.weights.h5"),
-                                           scratch_path("first.weights.h5")),
-                        0, rounding);
+        assert_trains_alike(&trainings, "norm.db");
     }
     free(choose);
 }
@@ -45,8 +33,8 @@ static void check_layouts(const char *model, const char *data, const char *recip
 static void the_whole_batch_trains_as_in_keras(void **state)
 {
     (void)state;
-    assert_trains_as_keras("resnet", "--replicas 3 --threads 1 --oversubscribe");
-    assert_trains_as_keras("tangled", "--replicas 2 --partitions 2 --threads 1 --oversubscribe");
+    assert_trains_as_keras("resnet", "--replicas 3");
+    assert_trains_as_keras("tangled", "--replicas 2 --partitions 2");
 }
 
 /* The last batch has two samples, so a replica is empty. */
@@ -78,9 +66,9 @@ static void predictions_keep_their_order(void **state)
 {
     (void)state;
     for (int replicas = 1; replicas <= 3; replicas += 2)
-        command_ok("hpf-tune \"$F/resnet.json\"" PINNED " -o norm.db --oversubscribe --threads 1 "
+        command_ok("hpf-tune \"$F/resnet.json\"" PINNED CROWDED " -o order.db "
                    "--partitions 1 --micro-batches 2 --batch 20 --norm-group 6 --replicas %d && "
-                   "hpf-run norm.db --data \"$F/resnet.npz\" --scale --split train --weights "
+                   "hpf-run order.db --data \"$F/resnet.npz\" --scale --split train --weights "
                    "\"$F/resnet.trained.weights.h5\" --predict %d.npy",
                    replicas, replicas);
     struct error err;

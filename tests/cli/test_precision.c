@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TUNE "hpf-tune --cores 1 --batch 8 --json "
+#define TUNE "hpf-tune" BRIEF " --cores 1 --batch 8 --json "
 #define STEP " --data \"$F/cnn.npz\" --scale --steps 2 --json"
 
 static void assert_precision(const json_t *plan, const char *name)
@@ -43,7 +43,7 @@ static void bf16_has_its_own_costs_and_rounds_a_little(void **state)
     assert_outcome(command_run("hpf-run both.db --checkpoint old --resume --no-shuffle" STEP), 2,
                    "precision float32, and this run has bf16");
     assert_precision(command_json(TUNE "m.hpf -o both.db"), "bf16");
-    command_ok("hpf-plot both.db -o figures && grep -rq 'in bf16' figures");
+    command_ok("hpf-plot both.db -o figures -f time --format svg && grep -rq 'in bf16' figures");
 }
 
 static void the_policy_is_the_default(void **state)
@@ -70,7 +70,7 @@ static void rounded_messages_change_the_loss_a_little(void **state)
     (void)state;
     const char *run = "hpf-run deep.db --data \"$F/encoder.npz\" --steps 3 --oversubscribe --json";
     command_ok("hpf-tune \"$F/encoder.json\" -o deep.db --batch 7 --precision bf16 --partitions 2 "
-               "--schedule zb-v --replicas 1 --threads 1 --micro-batches 3 --oversubscribe" PINNED);
+               "--schedule zb-v --replicas 1 --micro-batches 3" PINNED CROWDED);
     assert_near(query_number("deep.db", "SELECT max(sends_bf16) FROM plan_units"), 0, 0);
     double exact = number_in(command_json("%s", run), "loss");
     change_database("deep.db", "UPDATE plan_chunk SET rounds = 1");
@@ -83,12 +83,14 @@ static void messages_between_hosts_are_rounded_only_in_bf16(void **state)
 {
     (void)state;
     for (int bf16 = 0; bf16 < 2; bf16++) {
-        command_ok("hpf-tune \"$F/cnn.json\" -o far%d.db --machine stampede2 --nodes 2 --batch 512 "
+        const char *precision = bf16 ? "bf16" : "float32";
+        command_ok(TUNE "\"$F/cnn.json\" -o near.db --precision %s", precision);
+        change_database("near.db", "UPDATE profile SET conversion_s = 1e-10");
+        command_ok("rm -f far.db && hpf-tune \"$F/cnn.json\" -o far.db --from near.db --machine "
+                   "stampede2 --nodes 2 --batch 512 "
                    "--partitions 2 --replicas 1 --threads 48 --cuts flatten --precision %s",
-                   bf16, bf16 ? "bf16" : "float32");
-        assert_near(
-            query_number(bf16 ? "far1.db" : "far0.db", "SELECT max(sends_bf16) FROM plan_units"),
-            bf16, 0);
+                   precision);
+        assert_near(query_number("far.db", "SELECT max(sends_bf16) FROM plan_units"), bf16, 0);
     }
 }
 
@@ -109,9 +111,9 @@ static void tensors_that_wait_in_bf16_change_the_weights_a_little(void **state)
         {"encoder", "--partitions 2 --replicas 1 --micro-batches 3 --schedule zb-h1"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const char *model = cases[i][0];
-        command_ok("hpf-tune \"$F/%s.json\" -o kept.db --batch 8 --precision bf16 --threads 1 "
-                   "--oversubscribe %s" PINNED,
-                   model, cases[i][1]);
+        command_ok(
+            "hpf-tune \"$F/%s.json\" -o kept.db --batch 8 --precision bf16 %s" PINNED CROWDED,
+            model, cases[i][1]);
         assert_near(query_number("kept.db", "SELECT max(keeps_bf16) FROM plan_units"), 0, 0);
         train_kept(model, "whole.weights.h5");
         change_database("kept.db", "UPDATE plan_chunk SET narrows = 1");
@@ -135,7 +137,7 @@ static void under_a_limit_they_take_as_little_memory_as_predicted(void **state)
                                 "}}, " LAYER "}}, " LAYER "}}, " LAYER "}}, " LAYER "}}, " LAYER
                                 "}}, {\"class_name\": \"Dense\", \"config\": {\"units\": 1}}]";
     const char *tune = "hpf-tune long.json -o long.db --cores 1 --batch 8 --micro-batches 1 "
-                       "--recompute none --precision bf16 --kernels onednn";
+                       "--recompute none --precision bf16" PINNED;
     const char *run = "hpf-run long.db --steps 2 --no-baselines --json";
     scratch_write("long.json", model, strlen(model));
     double predicted = number_in(command_json("%s --json", tune), "predicted_peak_bytes");

@@ -5,24 +5,21 @@
 static void shared_layers_and_a_global_norm(void **state)
 {
     (void)state;
-    assert_trains_as_keras("tangled", "--oversubscribe --partitions 1 --threads 1");
-    assert_trains_as_keras(
-        "tangled", "--oversubscribe --partitions 4 --threads 1 --schedule zb-v --recompute all");
+    assert_trains_as_keras("tangled", "--replicas 2");
+    assert_trains_as_keras("tangled", "--partitions 4 --schedule zb-v --recompute all");
 }
 
 static void a_masked_mean(void **state)
 {
     (void)state;
-    assert_trains_as_keras(
-        "tagger", "--oversubscribe --partitions 2 --replicas 2 --micro-batches 2 --threads 1");
+    assert_trains_as_keras("tagger", "--partitions 2 --replicas 2 --micro-batches 2");
 }
 
 static void attention_and_recurrence(void **state)
 {
     (void)state;
-    assert_trains_as_keras(
-        "encoder",
-        "--oversubscribe --partitions 3 --replicas 1 --threads 1 --schedule zb-h1 --recompute all");
+    assert_trains_as_keras("encoder",
+                           "--partitions 3 --replicas 1 --schedule zb-h1 --recompute all");
 }
 
 int main(void)

@@ -33,8 +33,7 @@ static int64_t allocations_in(const char *options, int steps)
 static void assert_steps_allocate_nothing(const char *tuning, const char *options)
 {
     const int more_steps = 400;
-    command_ok("rm -f steps.db; hpf-tune" PINNED
-               " -o steps.db --batch 4 --norm-group 1 --oversubscribe %s",
+    command_ok("rm -f steps.db; hpf-tune" PINNED CROWDED " -o steps.db --batch 4 --norm-group 1 %s",
                tuning);
     if (strstr(tuning, "bf16"))
         change_database("steps.db", "UPDATE plan_chunk SET narrows = 1");
@@ -54,7 +53,7 @@ static void a_step_allocates_nothing(void **state)
         "--micro-batches 2 --threads 1 --recompute all",
         "\"$F/tagger.json\" --partitions 1 --replicas 2 "
         "--threads 1 --optimizer adam --global-clip-norm 1 --shard on",
-        "\"$F/encoder.json\" --cores 1 --precision bf16", "\"$F/tangled.json\" --cores 1"};
+        "\"$F/encoder.json\" --precision bf16", "\"$F/tangled.json\""};
     for (int i = 0; i < COUNT_OF(tunings); i++)
         assert_steps_allocate_nothing(tunings[i], "--no-baselines");
 
@@ -66,7 +65,7 @@ static void a_step_allocates_nothing(void **state)
         text_format("--flip --data '%s'",
                     NPZ((struct stored){"x_train", "<f4", "2000, 2, 2, 1", images, sizeof images},
                         (struct stored){"y_train", "<f4", "2000, 2, 2, 1", images, sizeof images}));
-    assert_steps_allocate_nothing("dot.json --cores 1", options);
+    assert_steps_allocate_nothing("dot.json", options);
     free(options);
 }
 
@@ -93,8 +92,7 @@ static void predicted_memory_is_what_a_rank_uses(void **state)
     for (int i = 0; i < COUNT_OF(models); i++)
         scratch_write(models[i][0], models[i][1], strlen(models[i][1]));
     for (int i = 0; i < COUNT_OF(tunings); i++) {
-        command_ok("hpf-tune" PINNED " -o memory.db --batch 8 --threads 1 --oversubscribe %s",
-                   tunings[i]);
+        command_ok("hpf-tune" PINNED CROWDED " -o memory.db --batch 8 %s", tunings[i]);
         const json_t *run = command_json("hpf-run memory.db --steps 2 --no-baselines --json");
         double measured = number_in(run, "peak_bytes");
         assert_true(measured > 100 * (double)MIB);

@@ -7,16 +7,15 @@
 
 /* Dropout, batch norm, shuffling and Adam. 22 samples make epochs of three steps. */
 #define TUNE                                                                                       \
-    "hpf-tune \"$F/dropout.json\"" PINNED " -o %s.db --oversubscribe --batch 8 --norm-group 2 "    \
-    "--optimizer adam --threads 1 "
+    "hpf-tune \"$F/dropout.json\"" PINNED CROWDED " -o %s.db --batch 8 --norm-group 2 "            \
+    "--optimizer adam "
 #define DATA " --data \"$F/resnet.npz\" --scale --seed 3 "
 
 static int tune(void **state)
 {
     (void)state;
     command_ok(TUNE "--partitions 1 --replicas 2 --micro-batches 1", "data");
-    command_ok("cp data.db pipe.db && " TUNE "--partitions 2 --replicas 1 --micro-batches 2",
-               "pipe");
+    command_ok(TUNE "--from data.db --partitions 2 --replicas 1 --micro-batches 2", "pipe");
     return 0;
 }
 
@@ -87,9 +86,9 @@ static void large_weights_travel_in_slices(void **state)
 {
     (void)state;
     command_ok("sed 's/\"units\": *1[1-7]/\"units\": 601/g' \"$F/mlp.json\" >wide.json && "
-               "hpf-tune wide.json" PINNED
+               "hpf-tune wide.json" PINNED CROWDED
                " -o wide.db --batch 8 --optimizer adam --lr 1e-4 --partitions 2 "
-               "--replicas 1 --micro-batches 1 --threads 1 --cuts dense_3 --oversubscribe");
+               "--replicas 1 --micro-batches 1 --cuts dense_3");
     const char *run = "hpf-run wide.db --data \"$F/mlp.npz\" --json --checkpoint wide --steps";
     double straight = number_in(command_json("%s 4 --checkpoint-every 0", run), "test_loss");
     const json_t *resumed = command_json("rm wide/*4.ckpt && %s 4 --resume", run);
@@ -127,9 +126,7 @@ static void another_run_cannot_use_the_folder(void **state)
     };
     for (int i = 0; i < COUNT_OF(others); i++) {
         if (others[i].tuning)
-            command_ok(TUNE "--partitions 1 --replicas 1 "
-                            "--micro-batches 1 %s",
-                       "other", others[i].tuning);
+            command_ok(TUNE "--from data.db --micro-batches 1 %s", "other", others[i].tuning);
         assert_outcome(command_run("hpf-run %s.db" DATA "--checkpoint own %s",
                                    others[i].tuning ? "other" : "data", others[i].running),
                        2, others[i].words);

@@ -5,13 +5,12 @@
 /* The model has blocked kernels, a constraint, a regularizer, moving statistics, a frozen layer
  * between trained ones, and a kernel that is longer than a bucket. */
 #define TUNE                                                                                       \
-    "hpf-tune \"$F/shards.json\"" PINNED " -o %s.db --oversubscribe --batch 12 --norm-group 2 "    \
-    "--optimizer adam:epsilon=1e-3:amsgrad=true --clip-norm 0.3 --threads 1 --json "
+    "hpf-tune \"$F/shards.json\"" PINNED CROWDED " -o %s.db --batch 12 --norm-group 2 "            \
+    "--optimizer adam:epsilon=1e-3:amsgrad=true --clip-norm 0.3 --json "
 #define RUN "hpf-run %s.db --data \"$F/resnet.npz\" --scale --seed 3 --synchronous-sends "
 
 static void tune_as(const char *name, const char *options, bool sharded)
 {
-    command_ok("test ! -e one.db || cp one.db %s.db", name);
     const json_t *plan = command_json(TUNE "%s", name, options);
     assert_true(json_object_get(plan, "sharded") == json_boolean(sharded));
 }
@@ -20,9 +19,10 @@ static int set_up(void **state)
 {
     (void)state;
     tune_as("one", "--partitions 1 --replicas 1 --shard on", false);
-    tune_as("three", "--partitions 1 --replicas 3 --micro-batches 2 --shard on", true);
-    tune_as("hybrid", "--partitions 2 --replicas 2 --schedule zb-v --shard on", true);
-    tune_as("whole", "--partitions 1 --replicas 2 --shard off", false);
+    tune_as("three", "--partitions 1 --replicas 3 --micro-batches 2 --shard on --from one.db",
+            true);
+    tune_as("hybrid", "--partitions 2 --replicas 2 --schedule zb-v --shard on --from one.db", true);
+    tune_as("whole", "--partitions 1 --replicas 2 --shard off --from one.db", false);
     command_ok(RUN "--steps 4 --save one.weights.h5", "one");
     return 0;
 }
@@ -35,10 +35,9 @@ static double difference(const char *a, const char *b)
 static void shared_layers_a_global_norm_and_a_masked_mean_are_as_in_keras(void **state)
 {
     (void)state;
-    assert_trains_as_keras("tangled", "--oversubscribe --partitions 2 --replicas 2 --threads 1 "
-                                      "--schedule interleaved --shard on");
-    assert_trains_as_keras("tagger",
-                           "--oversubscribe --partitions 1 --replicas 3 --threads 1 --shard on");
+    assert_trains_as_keras("tangled",
+                           "--partitions 2 --replicas 2 --schedule interleaved --shard on");
+    assert_trains_as_keras("tagger", "--replicas 3 --shard on");
 }
 
 static void a_resumed_run_repeats_bit_for_bit(void **state)
@@ -82,8 +81,8 @@ static void copies_of_a_shared_weight_are_clipped_by_one_norm(void **state)
     static const char *const layouts[] = {"--partitions 1 --replicas 1",
                                           "--partitions 2 --replicas 2 --schedule zb-v --shard on"};
     for (int i = 0; i < COUNT_OF(layouts); i++)
-        command_ok("hpf-tune \"$F/tangled.json\"" PINNED " -o tied.db --oversubscribe --batch 8 "
-                   "--norm-group 4 --threads 1 --optimizer sgd --lr 0.5 --clip-norm 0.05 %s && "
+        command_ok("hpf-tune \"$F/tangled.json\"" PINNED CROWDED " -o tied.db --batch 8 "
+                   "--norm-group 4 --optimizer sgd --lr 0.5 --clip-norm 0.05 %s && "
                    "hpf-run tied.db --data \"$F/tangled.npz\" --seed 3 --save tied%d.weights.h5",
                    layouts[i], i);
     assert_near(largest_difference("tangled", scratch_path("tied1.weights.h5"),

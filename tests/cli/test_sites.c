@@ -12,8 +12,7 @@ static int tune_once(void **state)
 {
     (void)state;
     return command_run("hpf-tune \"$F/mlp.json\" --batch 4 --cores 1 && "
-                       "hpf-tune \"$F/mlp.json\" --batch 4 --cores 1 --replicas 2 --partitions 1 "
-                       "--threads 1 --oversubscribe -o two.db")
+                       "hpf-tune \"$F/mlp.json\"" CROWDED " --batch 4 --replicas 2 -o two.db")
         .status;
 }
 

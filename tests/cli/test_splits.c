@@ -2,10 +2,9 @@
 #include "tests/cli/commands.h"
 #include "tests/cli/trained.h"
 
-/* With more ranks than any host has cores for them, all is split that can be. */
-#define CROWDED "--oversubscribe --cores 1 --threads 1 --samples 1 "
+/* With more ranks than cores, all is split that can be. */
 #define TUNE                                                                                       \
-    "hpf-tune \"$F/shards.json\"" PINNED " -o %s.db " CROWDED "--batch 12 --norm-group 2 "         \
+    "hpf-tune \"$F/shards.json\"" PINNED CROWDED " -o %s.db --batch 12 --norm-group 2 "            \
     "--optimizer adam:epsilon=1e-3:amsgrad=true --clip-norm 0.3 --json "
 #define RUN "hpf-run %s.db --data \"$F/resnet.npz\" --scale --seed 3 --synchronous-sends "
 
@@ -30,9 +29,9 @@ static int set_up(void **state)
 static void models_train_as_in_keras(void **state)
 {
     (void)state;
-    assert_trains_as_keras("cnn", CROWDED "--splits 3");
-    assert_trains_as_keras("encoder", CROWDED "--splits 2 --replicas 2");
-    assert_trains_as_keras("tangled", CROWDED "--splits 2 --partitions 2");
+    assert_trains_as_keras("cnn", "--splits 3");
+    assert_trains_as_keras("encoder", "--splits 2 --replicas 2");
+    assert_trains_as_keras("tangled", "--splits 2 --partitions 2");
 }
 
 static void a_checkpoint_resumes_under_any_split(void **state)
@@ -99,7 +98,7 @@ static const char uneven[] =
 static const json_t *tune_uneven(const char *options)
 {
     command_ok("rm -f uneven.db; echo '%s' > uneven.json", uneven);
-    return command_json("hpf-tune uneven.json -o uneven.db " CROWDED "--batch 4 "
+    return command_json("hpf-tune uneven.json" BRIEF CROWDED " -o uneven.db --batch 4 "
                         "--optimizer adam:epsilon=0 --json %s",
                         options);
 }

@@ -3,6 +3,13 @@
 
 #include <stdlib.h>
 
+static int tune_once(void **state)
+{
+    (void)state;
+    return command_run("hpf-tune \"$F/cnn.json\" -o costs.db --cores 1 --batch 8 --norm-group 4")
+        .status;
+}
+
 static void each_possible_combination_gets_a_search(void **state)
 {
     (void)state;
@@ -19,7 +26,8 @@ static void each_possible_combination_gets_a_search(void **state)
 static void weak_scaling_grows_the_batch(void **state)
 {
     (void)state;
-    command_ok("hpf-tune \"$F/cnn.json\" -o weak.db --machine frontera --nodes 1,3 --threads 1 "
+    command_ok("hpf-tune \"$F/cnn.json\" -o weak.db --from costs.db --machine frontera --nodes 1,3 "
+               "--threads 1 "
                "--batch-per-node 56 --json | grep -c '\"batch\": *168' | grep -x 1");
     assert_near(query_number("weak.db", "SELECT sum(batch) FROM search WHERE scaling = 'per node'"),
                 56 + 168, 0);
@@ -28,8 +36,7 @@ static void weak_scaling_grows_the_batch(void **state)
 static void a_batch_of_one_norm_group_shares_the_studys_costs(void **state)
 {
     (void)state;
-    command_ok("hpf-tune \"$F/cnn.json\" -o groups.db --cores 1 --batch 8 --norm-group 4");
-    command_ok("hpf-tune \"$F/cnn.json\" -o one.db --from groups.db --machine frontera --threads 1 "
+    command_ok("hpf-tune \"$F/cnn.json\" -o one.db --from costs.db --machine frontera --threads 1 "
                "--nodes 1,2 --batch-per-node 4 --norm-group 4");
     assert_near(query_number("one.db", "SELECT count(*) FROM search WHERE norm_group = 4"), 2, 0);
 }
@@ -40,7 +47,7 @@ static void pins_for_another_machine_change_no_costs(void **state)
     const char *tune =
         "hpf-tune \"$F/cnn.json\" -o pins.db --machine frontera --threads 1 --batch 16";
     const char *costs = "SELECT count(*) FROM unit_cost";
-    command_ok("%s", tune);
+    command_ok("cp study.db pins.db; %s", tune); /* for its links, which take long to time */
     double before = query_number("pins.db", costs);
     command_ok("%s --replicas 8", tune);
     assert_near(query_number("pins.db", costs), before, 0);
@@ -60,7 +67,7 @@ static void a_study_recommends_the_most_nodes_that_stay_efficient(void **state)
 {
     (void)state;
     command_ok(
-        "hpf-tune \"$F/cnn.json\" -o ask.db --from weak.db --machine frontera --nodes 8,1,2,4 "
+        "hpf-tune \"$F/cnn.json\" -o ask.db --from costs.db --machine frontera --nodes 8,1,2,4 "
         "--threads 1 "
         "--strategy data --batch 500 --samples 1001 --epochs 6 --efficiency 60 --json > ask");
     command_ok("test $(grep -c '\"limited_by\": \"[a-z].*\"node_hours\": [0-9]' ask) = 4");
@@ -92,7 +99,7 @@ static void a_study_recommends_the_most_nodes_that_stay_efficient(void **state)
 static void the_largest_loss_is_the_limit(void **state)
 {
     (void)state;
-    struct outcome outcome = command_ok("hpf-tune \"$F/cnn.json\" -o limit.db --from weak.db "
+    struct outcome outcome = command_ok("hpf-tune \"$F/cnn.json\" -o limit.db --from costs.db "
                                         "--machine frontera --nodes 1,64 --threads 1 "
                                         "--partitions 1 --replicas 4 --batch 4 --samples 10");
     assert_contains(outcome.out, "4 of 3584");
@@ -155,5 +162,5 @@ int main(void)
         cmocka_unit_test(the_largest_loss_is_the_limit),
         cmocka_unit_test(bad_lists_are_refused_before_any_work),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, tune_once, NULL);
 }

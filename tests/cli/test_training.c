@@ -6,11 +6,11 @@
 static void one_rank_matches_keras(void **state)
 {
     (void)state;
-    assert_trains_as_keras("mlp", "--cores 1");
-    assert_trains_as_keras("cnn", "--cores 1");
-    assert_trains_as_keras("resnet", "--cores 1");
-    assert_trains_as_keras("resnet", "--cores 1 --kernels winograd");
-    assert_trains_as_keras("resnet", "--cores 1 --kernels fused");
+    assert_trains_as_keras("mlp", "");
+    assert_trains_as_keras("cnn", "");
+    assert_trains_as_keras("resnet", "");
+    assert_trains_as_keras("resnet", "--kernels winograd");
+    assert_trains_as_keras("resnet", "--kernels fused");
 }
 
 static const struct {
@@ -26,29 +26,20 @@ static const struct {
  * micro-batches and replicas empty. */
 static void check_layouts(const char *model, const char *data)
 {
-    double first[3] = {0};
+    struct trainings trainings = {.model = model, .data = data};
     for (int i = 0; i < COUNT_OF(layouts); i++) {
-        command_ok("hpf-tune \"$F/%s.json\"" PINNED " -o layouts.db --batch 18 --norm-group 3 "
-                   "--oversubscribe --partitions %d "
-                   "--replicas %d --micro-batches %d --threads %d --schedule %s --recompute %s",
-                   model, layouts[i].partitions, layouts[i].replicas, layouts[i].micro_batches,
-                   layouts[i].threads, layouts[i].schedule, layouts[i].recompute);
-        const json_t *run = command_json(
-            "hpf-run layouts.db --data \"$F/%s.npz\" --scale --steps 3 --seed 5 --json "
-            "--synchronous-sends --save %s.weights.h5",
-            data, i ? "other" : "first");
+        const char *database = i ? "layout.db" : "timed.db";
+        command_ok("hpf-tune \"$F/%s.json\"" PINNED CROWDED " -o %s %s --batch 18 --norm-group 3 "
+                   "--partitions %d --replicas %d --micro-batches %d --threads %d --schedule %s "
+                   "--recompute %s",
+                   model, database, i ? "--from timed.db" : "", layouts[i].partitions,
+                   layouts[i].replicas, layouts[i].micro_batches, layouts[i].threads,
+                   layouts[i].schedule, layouts[i].recompute);
+        const json_t *run = assert_trains_alike(&trainings, database);
         assert_near(number_in(run, "partitions") * number_in(run, "replicas"),
                     layouts[i].partitions * layouts[i].replicas, 0);
+        assert_near(number_in(run, "threads"), layouts[i].threads, 0);
         assert_string_equal(json_text(run, "recompute", ""), layouts[i].recompute);
-        const char *const keys[] = {"loss", "test_loss", "test_accuracy"};
-        for (int k = 0; k < COUNT_OF(keys); k++) {
-            first[k] = i ? first[k] : number_in(run, keys[k]);
-            assert_near(number_in(run, keys[k]), first[k], rounding);
-        }
-        if (i)
-            assert_near(largest_difference(model, scratch_path("other.weights.h5"),
-                                           scratch_path("first.weights.h5")),
-                        0, rounding);
     }
 }
 
@@ -70,17 +61,12 @@ static void a_split_with_an_unused_part_trains_alike_across_a_cut(void **state)
     (void)state;
     static const char *const pins[] = {"--partitions 1", "--partitions 2 --cuts left",
                                        "--partitions 2 --cuts right --recompute all"};
+    struct trainings trainings = {.model = "split", .data = "resnet"};
     for (int i = 0; i < COUNT_OF(pins); i++) {
-        command_ok("hpf-tune \"$F/split.json\" -o split.db --batch 8 --oversubscribe --replicas 1 "
-                   "--threads 1 --micro-batches 2 %s",
+        command_ok("hpf-tune \"$F/split.json\"" BRIEF CROWDED " -o split.db --batch 8 "
+                   "--micro-batches 2 %s",
                    pins[i]);
-        command_ok("hpf-run split.db --data \"$F/resnet.npz\" --scale --steps 3 --seed 5 --save "
-                   "%s.weights.h5",
-                   i ? "cut" : "whole");
-        if (i)
-            assert_near(largest_difference("split", scratch_path("cut.weights.h5"),
-                                           scratch_path("whole.weights.h5")),
-                        0, rounding);
+        assert_trains_alike(&trainings, "split.db");
     }
     assert_near(query_number("split.db", "SELECT count(*) FROM unit WHERE op = 'split'"), 2, 0);
 }
@@ -88,9 +74,8 @@ static void a_split_with_an_unused_part_trains_alike_across_a_cut(void **state)
 static void the_seed_decides_the_result(void **state)
 {
     (void)state;
-    command_ok("hpf-tune \"$F/dropout.json\"" PINNED
-               " -o seed.db --batch 8 --norm-group 4 --replicas 2 "
-               "--oversubscribe");
+    command_ok("hpf-tune \"$F/dropout.json\"" PINNED CROWDED
+               " -o seed.db --batch 8 --norm-group 4 --replicas 2");
     const int seeds[] = {1, 1, 2};
     for (int i = 0; i < COUNT_OF(seeds); i++)
         command_ok("hpf-run seed.db --data \"$F/resnet.npz\" --scale --epochs 2 --seed %d",
@@ -112,13 +97,11 @@ static void many_buckets_reduce_to_the_same_weights(void **state)
     assert_true(number_in(command_json("hpf-tune wide.json --summary --json"), "parameters") >
                 3.2e6);
     for (int i = 0; i < 2; i++) {
-        command_ok("hpf-tune wide.json" PINNED
-                   " -o wide.db --batch 20 --lr 0.02 --partitions 1 --replicas "
-                   "%d --threads 1 "
-                   "--micro-batches 1 --oversubscribe",
-                   i ? 3 : 1);
-        losses[i] = number_in(
-            command_json("hpf-run wide.db --data \"$F/mlp.npz\" --epochs 2 --json"), "test_loss");
+        command_ok("hpf-tune wide.json" PINNED CROWDED " --batch 20 --lr 0.02 --micro-batches 1 %s",
+                   i ? "-o three.db --from one.db --replicas 3" : "-o one.db");
+        losses[i] = number_in(command_json("hpf-run %s.db --data \"$F/mlp.npz\" --epochs 2 --json",
+                                           i ? "three" : "one"),
+                              "test_loss");
     }
     assert_near(losses[1], losses[0], rounding);
 }

@@ -54,8 +54,8 @@ void assert_scores_as_keras(const json_t *run, const char *model)
 
 void assert_trains_as_keras(const char *model, const char *options)
 {
-    command_ok("hpf-tune \"$F/%s.json\"" PINNED " -o keras.db --batch 8 --norm-group 8 %s", model,
-               options);
+    command_ok("hpf-tune \"$F/%s.json\"" PINNED CROWDED " -o keras.db --batch 8 --norm-group 8 %s",
+               model, options);
     const json_t *run = command_json("hpf-run keras.db --data \"$F/%s.npz\" --scale --no-shuffle "
                                      "--json --synchronous-sends --weights "
                                      "\"$F/%s.initial.weights.h5\" --save own.weights.h5",
@@ -66,4 +66,24 @@ void assert_trains_as_keras(const char *model, const char *options)
     char *trained = text_format("tests/fixtures/%s.trained.weights.h5", model);
     assert_near(largest_difference(model, scratch_path("own.weights.h5"), trained), 0, rounding);
     free(trained);
+}
+
+const json_t *assert_trains_alike(struct trainings *trainings, const char *database)
+{
+    static const char *const keys[COUNT_OF(trainings->scores)] = {"loss", "test_loss",
+                                                                  "test_accuracy"};
+    bool is_first = trainings->count++ == 0;
+    const json_t *run = command_json("hpf-run %s --data \"$F/%s.npz\" --scale --steps 3 --seed 5 "
+                                     "--json --synchronous-sends --save %s.weights.h5",
+                                     database, trainings->data, is_first ? "first" : "other");
+    for (int k = 0; k < COUNT_OF(keys); k++)
+        if (is_first)
+            trainings->scores[k] = number_in(run, keys[k]);
+        else
+            assert_near(number_in(run, keys[k]), trainings->scores[k], rounding);
+    if (!is_first)
+        assert_near(largest_difference(trainings->model, scratch_path("other.weights.h5"),
+                                       scratch_path("first.weights.h5")),
+                    0, rounding);
+    return run;
 }

@@ -13,6 +13,14 @@ static double no_time(const void *context, const struct action *action)
     return 0;
 }
 
+void insert_messages(const struct graph *model, const struct recipe *own, struct plan *plan)
+{
+    struct plan_tables tables = plan_tables_create(model, own, plan);
+    assert_true(
+        messages_insert(&plan->schedule, &tables.wiring, (struct durations){.of = no_time}));
+    plan_tables_free(&tables);
+}
+
 struct plan plan_alone(const struct graph *model, const struct recipe *own)
 {
     struct plan made = {0};
@@ -25,8 +33,8 @@ struct plan plan_alone(const struct graph *model, const struct recipe *own)
     made.chunks = NEW(struct plan_chunk, 1);
     made.chunks->unit_count = model->unit_count;
     made.kernels = NEW(struct kernel_choice, model->kind_count);
+    insert_messages(model, own, &made);
     struct plan_tables tables = plan_tables_create(model, own, &made);
-    assert_true(messages_insert(&made.schedule, &tables.wiring, (struct durations){.of = no_time}));
     collectives_insert(&made.schedule, &tables.collectives);
     plan_tables_free(&tables);
     return made;

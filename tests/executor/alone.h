@@ -8,6 +8,9 @@
 /* MPI without a daemon or a network, and with files that no other test's MPI removes. */
 struct comm *start_alone(void);
 
+/* Into the lists of a plan that a test has made by hand. */
+void insert_messages(const struct graph *model, const struct recipe *own, struct plan *plan);
+
 /* For one rank and one thread, with two micro-batches unless the model has batch norms. */
 struct plan plan_alone(const struct graph *model, const struct recipe *own);
 

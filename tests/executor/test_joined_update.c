@@ -10,7 +10,6 @@
 #include "graph/rewrites/rewrite.h"
 #include "kernels/threads.h"
 #include "schedule/generator.h"
-#include "schedule/messages.h"
 #include "tests/data/data_files.h"
 #include "tests/executor/alone.h"
 
@@ -118,12 +117,6 @@ struct joined_run {
     struct stage stage;
 };
 
-static double no_time(const void *context, const struct action *action)
-{
-    (void)context, (void)action;
-    return 0;
-}
-
 static void run_open(struct joined_run *run, const struct joined_trial *trial, const char *kernel)
 {
     const struct graph *graph = &trial->graph;
@@ -138,10 +131,7 @@ static void run_open(struct joined_run *run, const struct joined_trial *trial, c
         plan->kernels[kind] = (struct kernel_choice){{"gemm-rows", "gemm-rows-uncached"}};
         TEXT_SET(plan->kernels[kind].name[PASS_WEIGHT], kernel);
     }
-    struct plan_tables tables = plan_tables_create(graph, &trial->recipe, plan);
-    assert_true(
-        messages_insert(&plan->schedule, &tables.wiring, (struct durations){.of = no_time}));
-    plan_tables_free(&tables);
+    insert_messages(graph, &trial->recipe, plan);
 
     threads_start(trial->threads, NULL, NULL);
     struct execution execution = {

@@ -5,9 +5,8 @@
 #include "graph/rewrites/rewrite.h"
 #include "graph/rewrites/split.h"
 #include "schedule/generator.h"
-#include "schedule/messages.h"
-#include "schedule/tables.h"
 #include "tests/cli/commands.h"
+#include "tests/executor/alone.h"
 #include "tests/executor/random_model.h"
 
 #include <math.h>
@@ -27,12 +26,6 @@ static double scale_of(struct weight_slice slice)
     return slice.array ? 1 / rate : 1;
 }
 
-static double no_time(const void *context, const struct action *action)
-{
-    (void)context, (void)action;
-    return 0;
-}
-
 static struct plan plan_for(const struct graph *graph, const struct recipe *recipe,
                             struct layout layout, int segments)
 {
@@ -50,9 +43,7 @@ static struct plan plan_for(const struct graph *graph, const struct recipe *reci
     }
     for (int i = 0; layout_ranks(&layout) > 1 && i < partitions * graph->kind_count; i++)
         TEXT_SET(plan.kernels[i].name[PASS_WEIGHT], i % 3 ? "gemm-rows-wide" : "");
-    struct plan_tables tables = plan_tables_create(graph, recipe, &plan);
-    assert_true(messages_insert(&plan.schedule, &tables.wiring, (struct durations){.of = no_time}));
-    plan_tables_free(&tables);
+    insert_messages(graph, recipe, &plan);
     return plan;
 }
 
@@ -87,8 +78,8 @@ struct collecting {
     size_t floats;
 };
 
-static bool keep_outputs(void *context, int port, const float *values, int samples,
-                         struct error *err)
+static bool observe_outputs(void *context, int port, const float *values, int samples,
+                            struct error *err)
 {
     (void)port, (void)err;
     const struct collecting *collecting = context;
@@ -138,7 +129,7 @@ static struct observed run(const struct comm *world, const struct graph *graph,
     train(trainer, &outcome);
     struct collecting collecting = {
         &outcome.outputs, shape_elements(unit_shape(&graph->units[graph->unit_count - 1]))};
-    struct predictions_sink sink = {.write = keep_outputs, .context = &collecting};
+    struct predictions_sink sink = {.write = observe_outputs, .context = &collecting};
     assert_ok(trainer_predict(trainer, SPLIT_TRAIN, sink, &err), &err);
     trainer_close(trainer);
     feed_close(feed);

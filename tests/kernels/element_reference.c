@@ -7,33 +7,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-struct element_index {
-    size_t sample;
-    int at[SHAPE_MAX_RANK];
-};
-
-static struct element_index place_of(size_t index, const struct shape *shape)
-{
-    struct element_index place = {0};
-    for (int i = shape->rank - 1; i >= 0; i--) {
-        place.at[i] = (int)(index % (size_t)shape->dims[i]);
-        index /= (size_t)shape->dims[i];
-    }
-    place.sample = index;
-    return place;
-}
-
-static size_t index_of(size_t sample, const int *at, const struct shape *shape)
-{
-    for (int i = 0; i < shape->rank; i++)
-        sample = sample * (size_t)shape->dims[i] + (size_t)(at[i] % shape->dims[i]);
-    return sample;
-}
-
 size_t broadcast_index(size_t index, const struct shape *whole, const struct shape *part)
 {
-    struct element_index place = place_of(index, whole);
-    return index_of(place.sample, place.at + whole->rank - part->rank, part);
+    struct coordinates place = place_of(index, whole);
+    for (int i = 0; i < part->rank; i++)
+        place.at[i] = place.at[whole->rank - part->rank + i] % part->dims[i];
+    return index_of(place, part);
 }
 
 void reference_input(struct problem *p)
@@ -87,11 +66,11 @@ void reference_permute(struct problem *p)
 {
     const struct permute_settings *settings = p->unit->settings;
     for (size_t i = 0; i < p->out.count; i++) {
-        struct element_index place = place_of(i, unit_shape(p->unit));
-        int from[SHAPE_MAX_RANK] = {0};
+        struct coordinates place = place_of(i, unit_shape(p->unit));
+        struct coordinates from = {.sample = place.sample};
         for (int axis = 0; axis < unit_shape(p->unit)->rank; axis++)
-            from[settings->order[axis]] = place.at[axis];
-        add_term(p, i, &p->in[0], index_of(place.sample, from, input_shape(p, 0)), 1);
+            from.at[settings->order[axis]] = place.at[axis];
+        add_term(p, i, &p->in[0], index_of(from, input_shape(p, 0)), 1);
     }
 }
 
@@ -99,10 +78,10 @@ void reference_slice(struct problem *p)
 {
     const struct slice_settings *settings = p->unit->settings;
     for (size_t i = 0; i < p->out.count; i++) {
-        struct element_index place = place_of(i, unit_shape(p->unit));
+        struct coordinates place = place_of(i, unit_shape(p->unit));
         int *at = &place.at[settings->axis];
         *at = settings->first + *at * settings->stride;
-        add_term(p, i, &p->in[0], index_of(place.sample, place.at, input_shape(p, 0)), 1);
+        add_term(p, i, &p->in[0], index_of(place, input_shape(p, 0)), 1);
     }
 }
 

@@ -2,7 +2,6 @@
 
 #include "base/arena.h"
 #include "base/numbers.h"
-#include "base/random.h"
 #include "graph/ops/norm_stages.h"
 #include "kernels/layout.h"
 #include "kernels/threads.h"
@@ -17,6 +16,8 @@
 #define ASAN_POISON_MEMORY_REGION(address, bytes) (void)0
 #define ASAN_UNPOISON_MEMORY_REGION(address, bytes) (void)0
 #endif
+
+#define FNV_PRIME 0x100000001b3U
 
 enum { GUARD_BYTES = 4096, NAN_BYTE = 0xff };
 
@@ -168,18 +169,23 @@ static void compare(struct harness *harness, const char *what, const float *actu
 {
     double largest = 1;
     for (size_t i = 0; i < count; i++)
-        largest = fmax(largest, fabs(expected[i]));
+        largest = MAX(largest, fabs(expected[i]));
+    double tolerance = harness->rules.tolerance * largest;
+    uint64_t hash = harness->hash;
     for (size_t i = 0; i < count; i++) {
-        if (!(fabs(actual[i] - offset - expected[i]) <= harness->rules.tolerance * largest))
+        if (!(fabs(actual[i] - offset - expected[i]) <= tolerance))
             fail_msg("%s at %d lanes, %s: %s[%zu] is %.8g, not %.8g", harness->kernel->name,
                      harness->simd->lanes, harness->graph->kinds[harness->unit->kind].signature,
                      what, i, actual[i] - offset, expected[i]);
-        zeros->expected += expected[i] == 0;
-        zeros->missed += expected[i] == 0 && actual[i] != offset;
+        if (expected[i] == 0) {
+            zeros->expected++;
+            zeros->missed += actual[i] != offset;
+        }
         uint32_t bits = 0;
         memcpy(&bits, &actual[i], sizeof bits);
-        harness->hash = random_bits(harness->hash, bits);
+        hash = (hash ^ bits) * FNV_PRIME;
     }
+    harness->hash = hash;
 }
 
 static void compare_tensor(struct harness *harness, int buffer, const struct shape *shape,

@@ -6,29 +6,6 @@
 
 #include <math.h>
 
-/* Where a value lies: its sample, and then its place on each axis. */
-struct coordinates {
-    size_t sample;
-    int at[SHAPE_MAX_RANK];
-};
-
-static struct coordinates place_of(size_t index, const struct shape *shape)
-{
-    struct coordinates place = {0};
-    for (int i = shape->rank - 1; i >= 0; index /= (size_t)shape->dims[i--])
-        place.at[i] = (int)(index % (size_t)shape->dims[i]);
-    place.sample = index;
-    return place;
-}
-
-static size_t index_of(struct coordinates place, const struct shape *shape)
-{
-    size_t index = place.sample;
-    for (int i = 0; i < shape->rank; i++)
-        index = index * (size_t)shape->dims[i] + (size_t)place.at[i];
-    return index;
-}
-
 static void draw_gather(const struct draft *d)
 {
     struct shape x = draw_tensor(d);

@@ -1,9 +1,23 @@
 #include "tests/kernels/reference.h"
 
-#include "base/numbers.h"
-#include "base/random.h"
-
 #include <math.h>
+
+struct coordinates place_of(size_t index, const struct shape *shape)
+{
+    struct coordinates place = {0};
+    for (int i = shape->rank - 1; i >= 0; index /= (size_t)shape->dims[i--])
+        place.at[i] = (int)(index % (size_t)shape->dims[i]);
+    place.sample = index;
+    return place;
+}
+
+size_t index_of(struct coordinates place, const struct shape *shape)
+{
+    size_t index = place.sample;
+    for (int i = 0; i < shape->rank; i++)
+        index = index * (size_t)shape->dims[i] + (size_t)place.at[i];
+    return index;
+}
 
 const struct shape *input_shape(const struct problem *p, int input)
 {

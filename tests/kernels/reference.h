@@ -33,6 +33,15 @@ static inline bool output_has_gradient(const struct unit *unit, int output)
     return unit->output_count == 1 || unit->outputs[output].needs_gradient;
 }
 
+/* Where a value lies: its sample, and then its place on each axis. */
+struct coordinates {
+    size_t sample;
+    int at[SHAPE_MAX_RANK];
+};
+
+struct coordinates place_of(size_t index, const struct shape *shape);
+size_t index_of(struct coordinates place, const struct shape *shape);
+
 const struct shape *input_shape(const struct problem *p, int input);
 size_t output_start(const struct problem *p, int output); /* in `out` */
 size_t output_pixels(const struct problem *p);

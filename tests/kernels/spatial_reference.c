@@ -35,10 +35,22 @@ static bool pixel_under(const struct problem *p, const struct shape *in, const s
     return true;
 }
 
-static void add_product(struct problem *p, size_t y, size_t x, size_t w)
+/* `count` outputs from `y` on get one input times as many weights from `w` on. Most of the kernel
+ * tests' arithmetic is here, so it does not go through add_term. */
+static void add_row(struct problem *p, size_t y, size_t x, size_t w, size_t count)
 {
-    add_term(p, y, &p->in[0], x, p->weights[0].values[w]);
-    p->weights[0].gradient[w] += p->in[0].values[x] * p->out.gradient[y];
+    const struct array out = p->out;
+    const struct array kernel = p->weights[0];
+    double value = p->in[0].values[x];
+    double gradient = 0;
+    for (size_t i = 0; i < count; i++) {
+        double dy = out.gradient[y + i];
+        double weight = kernel.values[w + i];
+        out.values[y + i] += weight * value;
+        kernel.gradient[w + i] += value * dy;
+        gradient += weight * dy;
+    }
+    p->in[0].gradient[x] += gradient;
 }
 
 /* One pixel of the input times one matrix of the kernel, which has a row for each input channel of
@@ -52,9 +64,8 @@ static void add_products(struct problem *p, size_t to_pixel, size_t from_pixel, 
     size_t columns = outs / groups;
     for (size_t group = 0; group < groups; group++)
         for (size_t i = 0; i < rows; i++)
-            for (size_t o = group * columns; o < (group + 1) * columns; o++)
-                add_product(p, to_pixel * outs + o, from_pixel * ins + group * rows + i,
-                            (matrix * rows + i) * outs + o);
+            add_row(p, to_pixel * outs + group * columns, from_pixel * ins + group * rows + i,
+                    (matrix * rows + i) * outs + group * columns, columns);
 }
 
 static void add_bias(struct problem *p)
@@ -95,8 +106,8 @@ void reference_transposed(struct problem *p)
                 continue;
             for (size_t o = 0; o < outs; o++)
                 for (size_t i = 0; i < ins; i++)
-                    add_product(p, under * outs + o, pixel * ins + i,
-                                ((size_t)tap * outs + o) * ins + i);
+                    add_row(p, under * outs + o, pixel * ins + i,
+                            ((size_t)tap * outs + o) * ins + i, 1);
         }
     add_bias(p);
 }
@@ -113,12 +124,8 @@ void reference_transposed_dense(struct problem *p)
     size_t ins = (size_t)shape_channels(input_shape(p, 0));
     size_t units = (size_t)shape_channels(unit_shape(p->unit));
     for (size_t to = 0; to < p->out.count; to++)
-        for (size_t c = 0; c < ins; c++) {
-            size_t x = to / units * ins + c;
-            size_t w = to % units * ins + c;
-            add_term(p, to, &p->in[0], x, p->weights[0].values[w]);
-            p->weights[0].gradient[w] += p->in[0].values[x] * p->out.gradient[to];
-        }
+        for (size_t c = 0; c < ins; c++)
+            add_row(p, to, to / units * ins + c, to % units * ins + c, 1);
 }
 
 void reference_repeat_channels(struct problem *p)

@@ -1,6 +1,7 @@
 /* Hosts with thousands of CPUs, or with several kinds of core, which hwloc replays. */
 #include "machine/limits.h"
 #include "machine/topology.h"
+#include "tests/machine/replay.h"
 #include "tests/testing.h"
 
 #include <errno.h>
@@ -32,29 +33,11 @@ int sched_setaffinity(pid_t pid, size_t cpusetsize, const cpu_set_t *cpuset)
     return 0;
 }
 
-static struct mask mask_from(int first, int end)
-{
-    struct mask mask = {0};
-    for (int cpu = first; cpu < end; cpu++)
-        mask_add(&mask, cpu);
-    return mask;
-}
-
 static void assert_mask(const struct mask *mask, const char *expected)
 {
     char *text = mask_text(mask);
     assert_string_equal(text, expected);
     free(text);
-}
-
-static struct topology *replay(const char *variable, const char *value, struct mask mask)
-{
-    setenv(variable, value, 1);
-    struct error err;
-    struct topology *topology = topology_load(&mask, &err);
-    unsetenv(variable);
-    assert_ok(topology, &err);
-    return topology;
 }
 
 static void the_last_rank_of_4096_cpus_gets_the_last_cores(void **state)

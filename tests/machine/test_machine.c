@@ -1,4 +1,5 @@
 #include "machine/topology.h"
+#include "tests/machine/replay.h"
 #include "tests/testing.h"
 
 #include <stdlib.h>
@@ -39,14 +40,9 @@ static void identity_ignores_free_memory_but_not_the_network(void **state)
 static void a_mask_selects_cores_and_threads_count_once(void **state)
 {
     (void)state;
-    setenv("HWLOC_SYNTHETIC", "package:2 l3:2(size=8388608) l2:2(size=524288) core:1 pu:2", 1);
-    struct mask mask = {0};
-    for (int cpu = 8; cpu < 12; cpu++)
-        mask_add(&mask, cpu);
-    struct error err;
-    struct topology *topology = topology_load(&mask, &err);
-    unsetenv("HWLOC_SYNTHETIC");
-    assert_ok(topology, &err);
+    struct mask mask = mask_from(8, 12);
+    struct topology *topology = replay(
+        "HWLOC_SYNTHETIC", "package:2 l3:2(size=8388608) l2:2(size=524288) core:1 pu:2", mask);
     struct machine machine = topology_describe(topology);
     assert_between(machine.cores, 1, 2); /* a CPU quota may leave one */
     assert_int_equal(machine.cores_per_cache, machine.cores);

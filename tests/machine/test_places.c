@@ -1,6 +1,7 @@
 /* Threads keep their cores when teams shrink and grow, with the real runtime and real masks. */
 #include "kernels/threads.h"
 #include "machine/topology.h"
+#include "tests/machine/replay.h"
 #include "tests/testing.h"
 
 #include <omp.h>
@@ -11,14 +12,8 @@
 
 static char *places_of_a_described_host(int threads, int ranks, int local)
 {
-    setenv("HWLOC_SYNTHETIC", "package:1 l3:2 core:3 pu:2", 1);
-    struct mask mask = {0};
-    for (int cpu = 0; cpu < 12; cpu++)
-        mask_add(&mask, cpu);
-    struct error err;
-    struct topology *topology = topology_load(&mask, &err);
-    unsetenv("HWLOC_SYNTHETIC");
-    assert_ok(topology, &err);
+    struct topology *topology =
+        replay("HWLOC_SYNTHETIC", "package:1 l3:2 core:3 pu:2", mask_from(0, 12));
     bool has_quota = topology_describe(topology).cores < 6;
     char *places = topology_places(topology, threads, ranks, local);
     topology_free(topology);
