@@ -259,12 +259,12 @@ static double categorical_hinge(const struct loss_row *row)
 {
     const float *y = row->outputs;
     const float *t = row->targets;
-    size_t rival = 0;
+    size_t best_wrong = 0;
     for (size_t i = 1; i < row->count; i++)
-        rival = (1 - t[i]) * y[i] > (1 - t[rival]) * y[rival] ? i : rival;
-    double loss = 1 + (1 - t[rival]) * y[rival] - dot(t, y, row->count);
+        best_wrong = (1 - t[i]) * y[i] > (1 - t[best_wrong]) * y[best_wrong] ? i : best_wrong;
+    double loss = 1 + (1 - t[best_wrong]) * y[best_wrong] - dot(t, y, row->count);
     for (size_t i = 0; i < row->count; i++)
-        row->gradient[i] = loss < 0 ? 0 : (i == rival ? 1 - t[i] : 0) - t[i];
+        row->gradient[i] = loss < 0 ? 0 : (i == best_wrong ? 1 - t[i] : 0) - t[i];
     return loss < 0 ? 0 : loss;
 }
 

@@ -2,12 +2,12 @@
 
 #include "base/numbers.h"
 #include "graph/ops/mask.h"
+#include "kernels/clear.h"
 #include "kernels/constraint.h"
 #include "kernels/threads.h"
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 static bool is_regularized(const struct weight *weight)
 {
@@ -75,7 +75,7 @@ static double nadam_factors(const struct optimizer *optimizer, int64_t t, double
 }
 
 /* Nadam is Adam with a part of the fresh gradient. */
-static void look_ahead(const struct optimizer *optimizer, int place, struct update *update)
+static void set_nadam_rates(const struct optimizer *optimizer, int place, struct update *update)
 {
     int64_t t = update->step + 1;
     double rate = optimizer_rate(optimizer, update->step);
@@ -127,7 +127,7 @@ struct update optimizer_prepare(const struct optimizer *optimizer, int64_t step,
         .step = step};
     double t = (double)step + 1;
     if (text_equal(optimizer->name, "nadam"))
-        look_ahead(optimizer, 0, &update);
+        set_nadam_rates(optimizer, 0, &update);
     else if (update.rule == UPDATE_ADAM)
         update.rate =
             (float)(rate * sqrt(1 - pow(optimizer->beta_2, t)) / (1 - pow(optimizer->beta_1, t)));
@@ -147,7 +147,7 @@ static void move_statistic(const struct trained *trained)
     }
 }
 
-static void follow_slices(const struct trained *trained, struct update *update)
+static void adapt_to_slices(const struct trained *trained, struct update *update)
 {
     const struct slices *slices = &trained->weight->slices;
     if (slices->limit > 0)
@@ -161,18 +161,12 @@ static void follow_slices(const struct trained *trained, struct update *update)
 
 static void clear_arrays(const struct trained *trained, int first)
 {
-    enum { RUN = 4096 };
-    size_t count = trained->parameter.count;
-    for (int array = first; array <= trained->weight->slices.arrays; array++) {
-        float *values = gradient_array(trained, array);
-#pragma omp parallel for if (threads_pay_off(count))
-        for (size_t at = 0; at < count; at += RUN)
-            memset(values + at, 0, MIN(RUN, count - at) * sizeof(float));
-    }
+    for (int array = first; array <= trained->weight->slices.arrays; array++)
+        clear_floats(gradient_array(trained, array), trained->parameter.count);
 }
 
 /* Whether a value and its state stay as they are in a step in which it has no gradient. */
-static bool rests_unless_used(const struct update *update)
+static bool is_constant_without_gradient(const struct update *update)
 {
     bool rests = (update->rule == UPDATE_SGD && update->momentum == 0) ||
                  update->rule == UPDATE_ADAGRAD || update->keeps_their_state;
@@ -198,14 +192,14 @@ static void move_used_rows(const struct trained *trained, const struct update *u
                                      .used = knows_rows ? trained->used_rows : NULL});
 }
 
-static void follow_weight(const struct trained *trained, struct update *update)
+static void adapt_to_weight(const struct trained *trained, struct update *update)
 {
     if (trained->optimizer->nadam_variables && text_equal(trained->optimizer->name, "nadam"))
-        look_ahead(trained->optimizer, trained->weight->rules.place, update);
+        set_nadam_rates(trained->optimizer, trained->weight->rules.place, update);
     if (trained->weight->no_decay)
         update->shrink = 0;
     update->keeps_gradient = trained->keeps_gradient;
-    follow_slices(trained, update);
+    adapt_to_slices(trained, update);
 }
 
 void optimizer_move(const struct trained *trained, struct update update, double squares)
@@ -213,8 +207,8 @@ void optimizer_move(const struct trained *trained, struct update update, double 
     struct parameter parameter = trained->parameter;
     if (trained->optimizer->clip_norm > 0)
         update.scale = clipping(squares, trained->optimizer->clip_norm);
-    follow_weight(trained, &update);
-    if (trained->used_rows && !trained->weight->frozen && rests_unless_used(&update)) {
+    adapt_to_weight(trained, &update);
+    if (trained->used_rows && !trained->weight->frozen && is_constant_without_gradient(&update)) {
         move_used_rows(trained, &update);
         return;
     }
@@ -261,7 +255,7 @@ bool optimizer_is_serial(const struct trained *trained)
 struct joined_update optimizer_join(const struct trained *trained, struct update update,
                                     double scale)
 {
-    follow_weight(trained, &update);
+    adapt_to_weight(trained, &update);
     return (struct joined_update){.loops = trained->simd->update,
                                   .update = update,
                                   .regularizes = is_regularized(trained->weight) || scale != 1,

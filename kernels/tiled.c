@@ -4,7 +4,7 @@
 #include "kernels/caches.h"
 
 /* How often a transformed value should be used, so that its transform and its trip through the
- * caches are a small part of the whole. Weights that are transformed on the spot need more. */
+ * caches are a small part of the whole. Weights that are transformed in each call need more. */
 enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = TILED_MAX_CHUNK };
 
 /* The rows of a dense layer's kernel lie so far apart that they evict each other from the caches,
@@ -13,17 +13,17 @@ enum { ENOUGH_USES = 64, ENOUGH_USES_UNCACHED = TILED_MAX_CHUNK };
 enum { DENSE_ROWS = 32 };
 
 /* The grid whose busiest thread has the least to do, by its products and the blocks that it
- * spreads. Spreading a vector takes about as long as multiplying it by so many channels. */
+ * transforms. Transforming a vector takes about as long as multiplying it by so many channels. */
 static void share_gradients(struct tiled_plan *plan, int lanes, int threads)
 {
-    enum { SPREAD_CHANNELS = 16 };
+    enum { TRANSFORM_CHANNELS = 16 };
     int64_t least = INT64_MAX;
     plan->tile_shares = 1;
     for (int shares = 1; shares <= MIN(threads, plan->tap_blocks); shares++) {
         int block_shares = MIN(threads / shares, plan->out_blocks);
         int64_t ins = (int64_t)plan->depth_taps * divide_up(plan->tap_blocks, shares);
         int64_t outs = divide_up(plan->out_blocks, block_shares);
-        int64_t cost = ins * outs * lanes + (ins + outs) * SPREAD_CHANNELS;
+        int64_t cost = ins * outs * lanes + (ins + outs) * TRANSFORM_CHANNELS;
         if (cost < least) {
             least = cost;
             plan->input_shares = shares;
@@ -32,8 +32,8 @@ static void share_gradients(struct tiled_plan *plan, int lanes, int threads)
     }
 }
 
-/* Threads that share output blocks each spread the same inputs, and threads that share tiles each
- * read all weights, or keep their own sums of the gradients. */
+/* Threads that share output blocks each transform the same inputs, and threads that share tiles
+ * each read all weights, or keep their own sums of the gradients. */
 static void share_work(struct tiled_plan *plan, int lanes, int threads)
 {
     int most = MIN(threads, plan->out_blocks);
@@ -44,12 +44,6 @@ static void share_work(struct tiled_plan *plan, int lanes, int threads)
     while (threads % plan->block_shares)
         plan->block_shares--;
     plan->tile_shares = threads / plan->block_shares;
-}
-
-/* The length of equal parts of `total` that are at most `most` long, and at least 1. */
-static int part_length(int total, size_t most)
-{
-    return divide_up(total, divide_up(total, (int)MAX(MIN(most, (size_t)total), 1)));
 }
 
 /* With cached weights, half as many tiles do, if that keeps their planes in L2. The products of a
@@ -75,7 +69,7 @@ static int chunk_for(const struct tiled_plan *plan, int most)
     if (granularity > most)
         granularity = plan->tile_grid[2] > most ? 1 : plan->tile_grid[2];
     int multiples = divide_up(divide_up(plan->tiles, plan->tile_shares), granularity);
-    return granularity * part_length(multiples, (size_t)(most / granularity));
+    return granularity * equal_part_length(multiples, (size_t)(most / granularity));
 }
 
 /* A panel's outputs get a quarter of L2, and a slice of its weights half. The two blocks of
@@ -88,13 +82,13 @@ static void cut_weights(struct tiled_plan *plan, size_t lanes)
     size_t panel = caches_l2_floats() / 4 / (item_floats * (size_t)plan->chunk);
     if (plan->mirrored)
         panel = MIN(panel, most_rows);
-    int pairs = part_length(divide_up(plan->panel, 2), panel / 2);
+    int pairs = equal_part_length(divide_up(plan->panel, 2), panel / 2);
     plan->panel = MIN(plan->panel, 2 * pairs);
 
     size_t slice = MIN(caches_l2_floats() / 2 / (item_floats * (size_t)plan->panel * lanes),
                        caches_l1_floats() / 2 / (2 * lanes * lanes));
-    plan->slice = part_length(divide_up(plan->tap_blocks, plan->input_shares),
-                              plan->mirrored ? slice : MIN(slice, most_rows));
+    plan->slice = equal_part_length(divide_up(plan->tap_blocks, plan->input_shares),
+                                    plan->mirrored ? slice : MIN(slice, most_rows));
 }
 
 /* Places planes at `*end`. */

@@ -1,14 +1,14 @@
 /* A convolution as Winograd's algorithm: what the kernels in spatial/winograd.c ask of
  * simd/tiled.c.
  *
- * The output is cut into tiles. Inputs and weights are spread over a tile's `positions`, each
- * position is one matrix product over channels, and the products are gathered into outputs. The
- * input gradient is the same with the filter mirrored. The weight gradient spreads inputs and
- * output gradients, multiplies over tiles, and gathers weights.
+ * The output is cut into tiles. Inputs and weights are transformed to a tile's `positions`, each
+ * position is one matrix product over channels, and the products are transformed to outputs. The
+ * input gradient is the same with the filter mirrored. The weight gradient transforms inputs and
+ * output gradients, multiplies over tiles, and transforms the products to the filter's taps.
  *
- * A joint pass is the input gradient, and gets the weight gradient from the same spread dy. That is
- * the weight gradient of the mirrored convolution: x takes the place of the output gradients, and
- * the taps come out reversed.
+ * A joint pass is the input gradient, and gets the weight gradient from the same transformed dy.
+ * That is the weight gradient of the mirrored convolution: x takes the place of the output
+ * gradients, and the taps come out reversed.
  *
  * A volume is a stack of images, its layers. The filter's taps in depth are not transformed: the
  * layers under them count as more input channels. */
@@ -21,7 +21,7 @@ enum tiled_scheme { TILED_4X4, TILED_2X2, TILED_1X1 };
 
 enum { TILED_MAX_CHUNK = 128 };
 
-/* Spread values: [block][position][item][lanes]. The items are tiles, or for weights the input
+/* Transformed values: [block][position][item][lanes]. The items are tiles, or for weights the input
  * channels. All three members count floats. */
 struct tiled_planes {
     size_t offset, position_stride, block_stride;
@@ -53,7 +53,7 @@ struct tiled_plan {
     /* In each thread's scratch. So are the weights, a slice of a panel, unless they are cached. */
     struct tiled_planes inputs, outputs, weights;
     /* Of a joint pass. The blocks of the sums are those of dy, and their items the channels of x.
-     * A thread that shares these with an earlier one gathers them into a filter of its own. */
+     * A thread that shares these with an earlier one adds them to a filter of its own. */
     struct tiled_planes sums;
     size_t filter_offset, filter_floats;
     size_t bias_offset, thread_floats;

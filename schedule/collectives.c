@@ -241,7 +241,7 @@ size_t collective_value_bytes(const struct collective *collective)
     return collective->doubles ? sizeof(double) : sizeof(float);
 }
 
-static bool takes_part(const struct collectives *collectives, int index, int partition)
+bool collectives_includes(const struct collectives *collectives, int index, int partition)
 {
     return rank_group_place(collectives_group(collectives, index), partition) >= 0;
 }
@@ -249,7 +249,7 @@ static bool takes_part(const struct collectives *collectives, int index, int par
 bool collectives_is_gather_of(const struct collectives *collectives, int index, int partition)
 {
     return collectives->items[index].purpose == PURPOSE_GATHER &&
-           takes_part(collectives, index, partition);
+           collectives_includes(collectives, index, partition);
 }
 
 size_t collectives_outside_bytes(const struct collectives *collectives, int partition)
@@ -258,7 +258,8 @@ size_t collectives_outside_bytes(const struct collectives *collectives, int part
     size_t total = 0;
     for (int c = 0; c < collectives->count; c++) {
         const struct collective *own = &collectives->items[c];
-        if (collectives_ranks(collectives, c) == 1 || !takes_part(collectives, c, partition))
+        if (collectives_ranks(collectives, c) == 1 ||
+            !collectives_includes(collectives, c, partition))
             continue;
         size_t bytes =
             algorithm_group_bytes(own->algorithm, own->count, collective_value_bytes(own));
@@ -277,70 +278,10 @@ size_t collectives_scratch_bytes(const struct collectives *collectives, int part
     for (int c = 0; c < collectives->count; c++) {
         const struct collective *collective = &collectives->items[c];
         int ranks = collectives_ranks(collectives, c);
-        if (ranks == 1 || !takes_part(collectives, c, partition))
+        if (ranks == 1 || !collectives_includes(collectives, c, partition))
             continue;
         size_t values = collective->algorithm->scratch_values(ranks, collective->count);
         most = MAX(most, values * collective_value_bytes(collective));
     }
     return COLLECTIVES_IN_FLIGHT * round_up(most, ARENA_ALIGNMENT);
-}
-
-static void append_all(struct action_list *list, const struct collectives *collectives,
-                       int partition, enum action_type type, enum purpose purpose)
-{
-    for (int c = 0; c < collectives->count && collectives->items[c].purpose <= purpose; c++)
-        if (collectives->items[c].purpose == purpose && takes_part(collectives, c, partition))
-            action_append(list, type, -1, -1, c);
-}
-
-/* After the last forward pass, and after its sends, which other partitions wait for. */
-static int totals_position(const struct action_list *list)
-{
-    int position = 0;
-    for (int i = 0; i < list->count; i++) {
-        const struct action *action = &list->actions[i];
-        bool posts = action->type == ACTION_POST_RECEIVE || action->type == ACTION_SEND;
-        if (action->type == ACTION_FORWARD || (posts && position == i))
-            position = i + 1;
-    }
-    return position;
-}
-
-static void insert_into(struct schedule *schedule, const struct collectives *collectives, int p)
-{
-    struct action_list old = schedule->lists[p];
-    struct action_list list = {0};
-    int position = totals_position(&old);
-    for (int i = 0; i < old.count; i++) {
-        if (i == position)
-            append_all(&list, collectives, p, ACTION_START_COLLECTIVE, PURPOSE_TOTALS);
-        if (i == position && collectives->totals_at_once)
-            append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TOTALS);
-        if (old.actions[i].type == ACTION_UPDATE) {
-            append_all(&list, collectives, p, ACTION_START_COLLECTIVE, PURPOSE_TIE);
-            append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TIE);
-            if (!collectives->totals_at_once)
-                append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_TOTALS);
-            append_all(&list, collectives, p, ACTION_START_COLLECTIVE, PURPOSE_NORM);
-            append_all(&list, collectives, p, ACTION_WAIT_COLLECTIVE, PURPOSE_NORM);
-        }
-        *APPEND(list.actions, list.count) = old.actions[i];
-    }
-    for (int c = 0; c < collectives->count; c++)
-        if (collectives_is_gather_of(collectives, c, p)) {
-            action_append(&list, ACTION_GATHER, -1, -1, -1);
-            break;
-        }
-    free(old.actions);
-    schedule->lists[p] = list;
-}
-
-void collectives_insert(struct schedule *schedule, const struct collectives *collectives)
-{
-    for (int p = 0; p < schedule->partitions; p++)
-        for (int i = 0; i < schedule->lists[p].count; i++)
-            if (action_is_collective(&schedule->lists[p].actions[i]))
-                return;
-    for (int p = 0; p < schedule->partitions; p++)
-        insert_into(schedule, collectives, p);
 }

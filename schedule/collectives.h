@@ -104,6 +104,7 @@ const struct rank_group *collectives_group(const struct collectives *collectives
 int collectives_ranks(const struct collectives *collectives, int index);
 size_t collective_value_bytes(const struct collective *collective);
 
+bool collectives_includes(const struct collectives *collectives, int index, int partition);
 bool collectives_is_gather_of(const struct collectives *collectives, int index, int partition);
 
 /* How many sums of squares the optimizer needs from other ranks: one if it clips by the global

@@ -11,7 +11,7 @@ bool wave_sums_backward(const struct graph *graph, const struct unit *unit)
            graph->tensors[unit->inputs[0]]->needs_gradient;
 }
 
-static bool meets_others(const struct waves_spec *spec, const struct unit *unit)
+static bool needs_collective(const struct waves_spec *spec, const struct unit *unit)
 {
     return unit_uses_groups(unit) ? spec->shares_groups || unit->statistics.slab_share > 0
                                   : unit_slab_traffic(spec->graph, unit).motion != SLAB_STAYS;
@@ -44,7 +44,7 @@ static struct unit_depth *sort_by_depth(const struct waves_spec *spec)
             if (writer >= 0)
                 depth = MAX(depth, depths[writer].depth + depths[writer].depth % 2);
         }
-        depths[i] = (struct unit_depth){depth + meets_others(spec, unit), first_unit + i};
+        depths[i] = (struct unit_depth){depth + needs_collective(spec, unit), first_unit + i};
     }
     qsort(depths, (size_t)unit_count, sizeof *depths, compare_depths);
     return depths;
@@ -67,7 +67,7 @@ struct waves waves_find(const struct waves_spec *spec)
     for (int i = 0; i < spec->unit_count; i++) {
         const struct unit *unit = &spec->graph->units[depths[i].unit];
         waves.places[i] = (struct wave_place){.unit = depths[i].unit, .wave = NO_WAVE};
-        if (!meets_others(spec, unit))
+        if (!needs_collective(spec, unit))
             continue;
         struct wave own = {.begin = i, .motion = unit_slab_traffic(spec->graph, unit).motion};
         own.spans_splits = own.motion || unit->statistics.slab_share > 0;

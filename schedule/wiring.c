@@ -24,7 +24,7 @@ struct channel *wiring_connect(struct wiring *wiring, int from, int to, bool gra
     return channel;
 }
 
-static void carry(struct channel *channel, const struct graph *graph, int tensor)
+static void add_tensor(struct channel *channel, const struct graph *graph, int tensor)
 {
     if (channel->tensor_count && channel->tensors[channel->tensor_count - 1] == tensor)
         return;
@@ -44,9 +44,9 @@ struct wiring wiring_find(const struct graph *graph, const int *chunk_of, int ch
             int reader = chunk_of[tensor->readers[r]];
             if (reader == writer)
                 continue;
-            carry(wiring_connect(&wiring, writer, reader, false), graph, t);
+            add_tensor(wiring_connect(&wiring, writer, reader, false), graph, t);
             if (graph_passes_gradient(graph, t, tensor->readers[r]))
-                carry(wiring_connect(&wiring, reader, writer, true), graph, t);
+                add_tensor(wiring_connect(&wiring, reader, writer, true), graph, t);
         }
     }
     return wiring;

@@ -11,10 +11,7 @@
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     (void)state;
-    /* The first sample may be the last of its group. */
-    int size = graph_unit_group(spec->graph, spec->unit);
-    size_t groups = size == WHOLE_BATCH ? 1 : 1 + (size_t)divide_up(spec->samples - 1, size);
-    size_t bytes = 2 * groups * (size_t)shape_channels(unit_shape(spec->unit)) * sizeof(float);
+    size_t bytes = norm_groups_moments_bytes(spec);
     traits->accumulates = traits->epilogue = true;
     traits->needs = (struct kernel_needs){.saved_bytes = bytes, .scratch_bytes = bytes};
     return true;

@@ -12,8 +12,8 @@ struct tensor_product {
     struct dense_product products[PRODUCT_COUNT]; /* without their addresses */
     bool has_plans;                               /* or else oneDNN multiplies */
     struct dense_plan plans[PRODUCT_COUNT];
-    int count; /* of each product in a call */
-    int dealt; /* the threads that each take whole products, or 1 if all share each */
+    int count;  /* of each product in a call */
+    int shares; /* the threads that each take whole products, or 1 if all share each */
     size_t thread_floats;
 };
 
@@ -31,7 +31,7 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
              {m, n, k, {.stride = wide}, {.stride = wide, .transposed = true}, .c_stride = deep},
              {k, m, n, {.stride = deep, .transposed = true}, {.stride = wide}, .c_stride = wide}},
         .count = spec->samples * (int)(shape_pixels(a) / (size_t)m)};
-    matmul.dealt = matmul.count >= spec->threads ? spec->threads : 1;
+    matmul.shares = matmul.count >= spec->threads ? spec->threads : 1;
     traits->plain = traits->accumulates = true;
     *state = COPY(&matmul, 1);
     return true;
@@ -43,7 +43,7 @@ static bool create_planned(const struct kernel_spec *spec, struct kernel_traits 
     create(spec, traits, state);
     struct tensor_product *matmul = *state;
     struct kernel_spec each = *spec;
-    each.threads /= matmul->dealt;
+    each.threads /= matmul->shares;
     for (int p = 0; p < PRODUCT_COUNT; p++) {
         if ((p == PRODUCT_Y) != (spec->pass == PASS_FORWARD))
             continue;
@@ -54,7 +54,7 @@ static bool create_planned(const struct kernel_spec *spec, struct kernel_traits 
             MAX(matmul->thread_floats, matmul->plans[p].scratch_bytes / sizeof(float));
     }
     matmul->has_plans = true;
-    traits->needs.scratch_bytes = (size_t)matmul->dealt * matmul->thread_floats * sizeof(float);
+    traits->needs.scratch_bytes = (size_t)matmul->shares * matmul->thread_floats * sizeof(float);
     return true;
 }
 
@@ -77,8 +77,8 @@ static void run_share(const struct tensor_product *matmul, const struct kernel_c
     const struct kernel_input *a = &call->in[0];
     const struct kernel_input *b = &call->in[1];
     float *scratch = (float *)call->scratch + (size_t)share * matmul->thread_floats;
-    size_t end = (size_t)share_begin(matmul->count, matmul->dealt, share + 1);
-    for (size_t i = (size_t)share_begin(matmul->count, matmul->dealt, share); i < end; i++) {
+    size_t end = (size_t)share_begin(matmul->count, matmul->shares, share + 1);
+    for (size_t i = (size_t)share_begin(matmul->count, matmul->shares, share); i < end; i++) {
         if (!call->dy)
             multiply(matmul, PRODUCT_Y, i, a->x, b->x, call->y, false, scratch);
         if (call->dy && a->dx)
@@ -92,12 +92,12 @@ static void run_share(const struct tensor_product *matmul, const struct kernel_c
 static void run(void *state, const struct kernel_call *call)
 {
     const struct tensor_product *matmul = state;
-    if (matmul->dealt == 1) {
+    if (matmul->shares == 1) {
         run_share(matmul, call, 0);
         return;
     }
 #pragma omp parallel for
-    for (int share = 0; share < matmul->dealt; share++)
+    for (int share = 0; share < matmul->shares; share++)
         run_share(matmul, call, share);
 }
 

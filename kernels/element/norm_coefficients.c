@@ -23,11 +23,7 @@ struct channel_strip {
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
     (void)state;
-    /* The first sample may be the last of its group. */
-    int size = graph_unit_group(spec->graph, spec->unit);
-    size_t groups = size == WHOLE_BATCH ? 1 : 1 + (size_t)divide_up(spec->samples - 1, size);
-    traits->needs.saved_bytes =
-        2 * groups * (size_t)shape_channels(unit_shape(spec->unit)) * sizeof(float);
+    traits->needs.saved_bytes = norm_groups_moments_bytes(spec);
     return true;
 }
 

@@ -12,6 +12,15 @@ struct norm_group {
     int row;            /* its place among the pool's groups */
 };
 
+/* For a mean and a variance of each channel in each group that a call may have. Its first sample
+ * may be the last of its group. */
+static inline size_t norm_groups_moments_bytes(const struct kernel_spec *spec)
+{
+    int size = graph_unit_group(spec->graph, spec->unit);
+    size_t groups = size == WHOLE_BATCH ? 1 : 1 + (size_t)divide_up(spec->samples - 1, size);
+    return 2 * groups * (size_t)shape_channels(unit_shape(spec->unit)) * sizeof(float);
+}
+
 /* The samples of the first group that other replicas hold before the call's. */
 static inline int norm_group_lead(const struct kernel_call *call)
 {

@@ -1,4 +1,4 @@
-/* Ops along the last axes: the softmaxes, and layer norm with its kin. */
+/* Ops along the last axes: the softmaxes, and layer, RMS and unit norm. */
 #include "graph/ops/norm.h"
 #include "kernels/element/sweep.h"
 #include "kernels/layout.h"

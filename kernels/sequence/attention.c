@@ -13,15 +13,15 @@ static int share_heads(struct attention_plan *plan, const struct kernel_spec *sp
 {
     const struct attention_settings *settings = spec->unit->settings;
     int key_heads = spec->samples * plan->sequences * settings->key_heads;
-    int sharers = settings->heads / settings->key_heads;
+    int group_heads = settings->heads / settings->key_heads;
     int wanted = divide_up(plan->threads, key_heads);
     if (key_heads < plan->threads && 2 * plan->threads % key_heads == 0 &&
         plan->threads % key_heads)
         wanted = 2 * plan->threads / key_heads;
     while (plan->tile > spec->simd->lanes &&
-           sharers * divide_up(plan->queries, plan->tile) < wanted)
+           group_heads * divide_up(plan->queries, plan->tile) < wanted)
         plan->tile /= 2;
-    plan->shares = MIN(wanted, sharers * divide_up(plan->queries, plan->tile));
+    plan->shares = MIN(wanted, group_heads * divide_up(plan->queries, plan->tile));
     return plan->shares > 1 && spec->pass == PASS_BACKWARD ? key_heads * plan->shares
                                                            : plan->threads;
 }
@@ -57,8 +57,8 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     for (int m = 0; m < MIN(plan.mask_count, ATTENTION_MAX_MASKS); m++)
         plan.masks[m] =
             describe_mask(&plan, settings->heads, settings->mask_axes[m], first_mask + m);
-    bool may_be_blind = plan.mask_count || (settings->reach && plan.queries > plan.keys);
-    plan.sees_all = !plan.has_values || (may_be_blind && settings->blind_averages);
+    bool may_mask_all = plan.mask_count || (settings->reach && plan.queries > plan.keys);
+    plan.needs_all_keys = !plan.has_values || (may_mask_all && settings->blind_averages);
     int areas = share_heads(&plan, spec);
     plan.thread_floats = spec->simd->sequence->attention_thread_floats(&plan);
     traits->plain = true;

@@ -12,12 +12,6 @@ enum { LEAST_GROUPS = 2, LEAST_PACKING_GROUPS = 4, MOST_GROUPS = 16 };
  * its last ones are cut up. */
 enum { TASK_RESULTS = 256 * 256, THREAD_TASKS = 4, LEAST_PART_SLICES = 2 };
 
-/* The length of equal parts of `total` that are at most `most` long, and at least 1. */
-static int equal_parts(int total, size_t most)
-{
-    return divide_up(total, divide_up(total, (int)MAX(MIN(most, (size_t)total), 1)));
-}
-
 static int parts_for(const struct dense_product *product, int threads, int slice)
 {
     if (!product->a.transposed || threads == 1)
@@ -64,13 +58,14 @@ struct dense_plan dense_plan_for(const struct kernel_spec *spec, const struct bf
         .loops = bf16 ? &bf16->dense : spec->simd->dense,
         .cached = cached,
         .threads = threads_for(product, spec->threads),
-        .slice = (int)round_up((size_t)equal_parts(product->depth, most_steps * terms), group)};
+        .slice =
+            (int)round_up((size_t)equal_part_length(product->depth, most_steps * terms), group)};
     size_t steps = (size_t)plan.slice / terms;
 
     plan.parts = parts_for(product, plan.threads, plan.slice);
     int panels = divide_up(product->columns, (int)width);
     plan.band = divide_up(panels, bands_for(product, divide_up(plan.threads, plan.parts)));
-    plan.block = equal_parts(plan.band, block_floats / (steps * width));
+    plan.block = equal_part_length(plan.band, block_floats / (steps * width));
     plan.band = cached ? plan.band : plan.block;
     int groups = divide_up(product->rows, GROUP_TILES * (int)tile_rows);
     plan.task_groups = cached ? (struct task_sizes){LEAST_GROUPS, MOST_GROUPS, groups}
@@ -103,8 +98,8 @@ struct dense_plan dense_plan_wide(const struct kernel_spec *spec, const struct b
     size_t most = BAND_CACHES * caches_l2_floats() / (MAX(steps, SUM_RUN) * width);
     plan.cached = plan.wide = true;
     plan.parts = 1;
-    plan.band =
-        MIN(equal_parts(panels, most), divide_up(panels, divide_up(2 * plan.threads - 1, groups)));
+    plan.band = MIN(equal_part_length(panels, most),
+                    divide_up(panels, divide_up(2 * plan.threads - 1, groups)));
     plan.task_groups = (struct task_sizes){task_groups, task_groups, groups};
 
     size_t task_rows = (size_t)task_groups * GROUP_TILES * (size_t)spec->simd->plain_tile.rows;

@@ -6,7 +6,7 @@
  * sum with a small result, as in a weight gradient, is first cut into *parts*.
  *
  * A short sum with a large result may be *wide*: a task is then a few rows from end to end. Memory
- * serves such a run about twice as fast as it does the same lines in a block's width. */
+ * serves such a run faster than it does the same lines in a block's width. */
 #pragma once
 
 #include "kernels/bf16.h"

@@ -1,4 +1,4 @@
-/* This family's vector loops, which kernels/simd/sequence.c compiles for each instruction set.
+/* This family's vector loops, which kernels/simd/sequence*.c compile for each instruction set.
  * graph/ops/attention.h and recurrent.h describe the tensors. */
 #pragma once
 
@@ -22,8 +22,8 @@ struct attention_plan {
     int sequences; /* in a sample */
     int queries, keys, key_width, value_width;
     int tile, threads, shares;
-    bool has_values; /* else the output is the scores */
-    bool sees_all;   /* no key can be skipped, since a query may come to average them all */
+    bool has_values;     /* else the output is the scores */
+    bool needs_all_keys; /* no key can be skipped, since a query may come to average them all */
     struct attention_mask masks[ATTENTION_MAX_MASKS];
     int mask_count;
     const struct bf16_loops *bf16; /* or NULL */
@@ -33,7 +33,7 @@ struct attention_plan {
 enum cell { CELL_SIMPLE, CELL_GRU, CELL_LSTM };
 enum { MAX_GATES = 4 };
 
-/* What becomes of one step of a masked sequence, as bits. */
+/* Of one step of a masked sequence: whether it is computed, and whether it has an output. */
 enum { STEP_LIVE = 1, STEP_SHOWN = 2 };
 
 /* Gates that share one product with the state. */
@@ -42,9 +42,9 @@ struct recurrent_part {
     int first_plane; /* where the product goes */
 };
 
-/* A task is a bundle of sequences, which one crew of threads takes through all steps. The threads
- * of a crew divide the units, and wait for each other in every step. Each step saves a record of
- * `planes` sums and then `states` states, each for the whole bundle. */
+/* A task is a bundle of sequences, which one subteam of threads takes through all steps. The
+ * threads of a subteam divide the units, and wait for each other in every step. Each step saves a
+ * record of `planes` sums and then `states` states, each for the whole bundle. */
 struct recurrent_plan {
     enum cell cell;
     struct activation activation, gate_activation;
@@ -53,7 +53,7 @@ struct recurrent_plan {
     int output_rows;
     struct recurrent_part parts[MAX_GATES];
     int part_count;
-    int bundle, threads, crew;
+    int bundle, threads, subteam;
     const struct bf16_loops *bf16; /* or NULL */
     size_t thread_floats;
 
@@ -62,19 +62,19 @@ struct recurrent_plan {
     struct rounds rounds;
 
     /* In floats: the first within what is saved, the others within the scratch. */
-    size_t fates_at, factors_at, sums_at, operands_at, inner_at, gradient_at, products_at;
+    size_t step_flags_at, factors_at, sums_at, operands_at, inner_at, gradient_at, products_at;
 };
 
 /* Arrays of the rows of all sequences. */
 struct recurrent_arrays {
-    const uint8_t *fates; /* for each step in the order taken, or NULL without a mask */
-    const float *factors; /* of dropout, [gate][unit], or NULL */
+    const uint8_t *step_flags; /* for each step in the order taken, or NULL without a mask */
+    const float *factors;      /* of dropout, [gate][unit], or NULL */
 
     /* The backward pass fills these, from which the weights' gradients follow. */
     float *gradient; /* of the projected inputs */
     float *inner;    /* the gradient of a GRU's last product, if it resets after it */
     float *operands; /* [part][sequence][step][unit]: what each product read. NULL if frozen */
-    double *sums;    /* [crew][plane][block][lane]: of the planes' gradients */
+    double *sums;    /* [subteam][plane][block][lane]: of the planes' gradients */
 };
 
 struct sequence_loops {
@@ -90,11 +90,12 @@ struct sequence_loops {
 };
 
 /* Planes in a thread's scratch: a spare, the gates' dropout factors, the gradient of a record, and
- * the states' gradients that wait out a hidden step. A crew uses its first thread's gradient. */
+ * the states' gradients that are set aside during a masked step. A subteam uses its first thread's
+ * gradient. */
 enum {
     SPARE_PLANE,
     FACTOR_PLANES,
     GRADIENT_PLANES = FACTOR_PLANES + MAX_GATES,
-    WAITING_PLANES = GRADIENT_PLANES + MAX_GATES + 2,
-    THREAD_PLANES = WAITING_PLANES + 2
+    SET_ASIDE_PLANES = GRADIENT_PLANES + MAX_GATES + 2,
+    THREAD_PLANES = SET_ASIDE_PLANES + 2
 };

@@ -21,16 +21,16 @@ enum { BUNDLE_SEQUENCES = 48 };
  * fewer weights a thread's part of a step is shorter than its wait for the others. */
 enum { LEAST_SEQUENCES = 4, LEAST_SEQUENCES_PAST_L2 = 12, LEAST_THREAD_WEIGHTS = 8192 };
 
-static int crew_for(const struct recurrent_plan *plan)
+static int subteam_for(const struct recurrent_plan *plan)
 {
     size_t weights = (size_t)plan->gates * (size_t)plan->units * (size_t)plan->units;
     int least = weights > caches_l2_floats() ? LEAST_SEQUENCES_PAST_L2 : LEAST_SEQUENCES;
     int most = (int)MIN(weights / LEAST_THREAD_WEIGHTS, (size_t)MIN(plan->blocks, plan->threads));
-    int crew = 1;
-    for (int more = 2; more <= most && plan->sequences < least * (plan->threads / crew); more++)
+    int subteam = 1;
+    for (int more = 2; more <= most && plan->sequences < least * (plan->threads / subteam); more++)
         if (plan->threads % more == 0 || plan->sequences <= plan->threads / more)
-            crew = more;
-    return crew;
+            subteam = more;
+    return subteam;
 }
 
 static void plan_parts(struct recurrent_plan *plan, const struct recurrent_settings *settings)
@@ -50,7 +50,7 @@ static size_t place(size_t *end, size_t floats)
     return arena_reserve(end, floats * sizeof(float)) / sizeof(float);
 }
 
-/* One crew's sums for the bias. */
+/* One subteam's sums for the bias. */
 static size_t sum_count(const struct recurrent_plan *plan, const struct simd *simd)
 {
     return (size_t)plan->planes * (size_t)plan->blocks * (size_t)simd->lanes;
@@ -96,7 +96,7 @@ static void plan_memory(struct recurrent_plan *plan, const struct kernel_spec *s
     needs->cache_bytes = gates * (size_t)plan->blocks * sizeof(float) *
                          caches_odd_lines(width * (size_t)spec->simd->lanes);
     place(&needs->saved_bytes, (rows + sequences) * (size_t)(plan->planes + plan->states) * width);
-    plan->fates_at = place(&needs->saved_bytes, rows / sizeof(float) + 1);
+    plan->step_flags_at = place(&needs->saved_bytes, rows / sizeof(float) + 1);
 
     size_t *scratch = &needs->scratch_bytes;
     plan->thread_floats = round_up(THREAD_PLANES * (size_t)plan->bundle * width, LINE_FLOATS);
@@ -136,10 +136,10 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
     plan.states = plan.cell == CELL_LSTM ? 2 : 1;
     plan.output_rows =
         (settings->returns_steps ? plan.steps : 1) + (settings->returns_states ? plan.states : 0);
-    plan.crew = crew_for(&plan);
-    plan.threads -= plan.threads % plan.crew;
-    int share = divide_up(plan.sequences, plan.threads / plan.crew);
-    plan.bundle = divide_up(share, divide_up(share, BUNDLE_SEQUENCES));
+    plan.subteam = subteam_for(&plan);
+    plan.threads -= plan.threads % plan.subteam;
+    int share = divide_up(plan.sequences, plan.threads / plan.subteam);
+    plan.bundle = equal_part_length(share, BUNDLE_SEQUENCES);
     plan_parts(&plan, settings);
     plan_memory(&plan, spec, &traits->needs);
     traits->plain = true;
@@ -148,10 +148,10 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
 }
 
 /* A hidden step repeats the output before it, which is zero until a step has been live. */
-static void decide_fates(const struct recurrent_plan *plan, const struct kernel_call *call)
+static void set_step_flags(const struct recurrent_plan *plan, const struct kernel_call *call)
 {
     const struct recurrent_settings *settings = call->unit->settings;
-    uint8_t *fates = (uint8_t *)((float *)call->saved + plan->fates_at);
+    uint8_t *step_flags = (uint8_t *)((float *)call->saved + plan->step_flags_at);
 #pragma omp parallel for if (threads_pay_off((size_t)plan->sequences * (size_t)plan->steps))
     for (size_t s = 0; s < (size_t)plan->sequences; s++) {
         const float *mask = call->in[1].x + s * (size_t)plan->steps;
@@ -159,7 +159,7 @@ static void decide_fates(const struct recurrent_plan *plan, const struct kernel_
         for (int step = 0; step < plan->steps; step++) {
             bool live = mask[settings->backwards ? plan->steps - 1 - step : step] != 0;
             shown = live || (shown && !settings->zeroes_masked);
-            fates[s * (size_t)plan->steps + (size_t)step] =
+            step_flags[s * (size_t)plan->steps + (size_t)step] =
                 (uint8_t)((live ? STEP_LIVE : 0) | (shown ? STEP_SHOWN : 0));
         }
     }
@@ -170,7 +170,7 @@ static struct recurrent_arrays common_arrays(const struct recurrent_plan *plan,
 {
     struct recurrent_arrays arrays = {0};
     if (settings_of(call->unit)->masked)
-        arrays.fates = (const uint8_t *)((float *)call->saved + plan->fates_at);
+        arrays.step_flags = (const uint8_t *)((float *)call->saved + plan->step_flags_at);
     if (settings_of(call->unit)->rate > 0 &&
         (call->batch->training || settings_of(call->unit)->always)) {
         float *factors = (float *)call->scratch + plan->factors_at;
@@ -185,7 +185,7 @@ static struct recurrent_arrays common_arrays(const struct recurrent_plan *plan,
 static void forward(void *state, const struct kernel_call *call)
 {
     if (settings_of(call->unit)->masked)
-        decide_fates(state, call);
+        set_step_flags(state, call);
     struct recurrent_arrays arrays = common_arrays(state, call);
     call->simd->sequence->recurrent_run(state, call, &arrays, PASS_FORWARD);
 }
@@ -247,16 +247,16 @@ static void add_planes(const struct recurrent_plan *plan, const double *sums, in
             *gradient++ += (float)sums[unit];
 }
 
-/* The first crew's sums take in those of the others. */
+/* The first subteam's sums take in those of the others. */
 static void add_bias_gradient(const struct recurrent_plan *plan, const struct kernel_call *call,
                               double *sums)
 {
     int lanes = call->simd->lanes;
     size_t count = sum_count(plan, call->simd);
-    for (size_t crew = 1; crew < (size_t)(plan->threads / plan->crew); crew++)
+    for (size_t subteam = 1; subteam < (size_t)(plan->threads / plan->subteam); subteam++)
 #pragma omp simd
         for (size_t i = 0; i < count; i++)
-            sums[i] += sums[crew * count + i];
+            sums[i] += sums[subteam * count + i];
     add_planes(plan, sums, lanes, plan->gates, call->gradients[1]);
     for (int i = 0; settings_of(call->unit)->two_biases && i < plan->part_count; i++) {
         const struct recurrent_part *part = &plan->parts[i];

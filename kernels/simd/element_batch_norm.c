@@ -160,7 +160,7 @@ INLINE vec rough_mean(const struct norm_walk *walk, struct norm_task task)
 }
 
 /* Sums are taken around a rough mean, or a large mean would cancel the variance. If an outlier such
- * as a rare category has spoilt it, they are taken again around the true one. */
+ * as a rare category has shifted it, they are taken again around the true one. */
 INLINE void measure(struct norm_walk *walk, struct norm_task task)
 {
     enum { OUTLIER_DEVIATIONS = 2 };

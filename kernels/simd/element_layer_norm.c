@@ -11,8 +11,8 @@ INLINE bool has_mean(const struct layer_norm_call *call)
 
 INLINE float sum_squares(const struct layer_norm_call *call, struct row row, float mean)
 {
-    SUM_OVER_SPOTS(squares, row, {
-        vec centred = spot_fill(spot, spot_load(call->x, spot) - mean, 0);
+    SUM_OVER_VECTORS(squares, row, {
+        vec centred = row_fill(position, row_load(call->x, position) - mean, 0);
         squares.first += centred * centred;
     });
     return vec_sum(squares.first);
@@ -25,21 +25,22 @@ INLINE float scale_of(const struct layer_norm_call *call, float squares)
     return 1 / sqrtf(squares / (float)call->rows.length + call->epsilon);
 }
 
-INLINE vec times_gamma(const struct layer_norm_call *call, struct row row, struct spot spot,
-                       vec value)
+INLINE vec times_gamma(const struct layer_norm_call *call, struct row row,
+                       struct row_position position, vec value)
 {
-    return call->gamma ? value * vec_load(call->gamma + row.start + spot.along, spot.width) : value;
+    return call->gamma ? value * vec_load(call->gamma + row.start + position.along, position.width)
+                       : value;
 }
 
 INLINE void write_output(const struct layer_norm_call *call, struct row row, const float *moments)
 {
     float centre = call->kind == ROW_NORM_LAYER ? moments[0] : 0;
     float scale = moments[1];
-    FOR_EACH_SPOT(row, {
-        vec y = times_gamma(call, row, spot, (spot_load(call->x, spot) - centre) * scale);
+    FOR_EACH_VECTOR(row, {
+        vec y = times_gamma(call, row, position, (row_load(call->x, position) - centre) * scale);
         if (call->beta)
-            y += vec_load(call->beta + row.start + spot.along, spot.width);
-        vec_store(call->y + spot.at, y, spot.width);
+            y += vec_load(call->beta + row.start + position.along, position.width);
+        vec_store(call->y + position.at, y, position.width);
     });
 }
 
@@ -65,16 +66,16 @@ INLINE struct correction sum_gradients(const struct layer_norm_call *call, struc
 {
     float centre = call->kind == ROW_NORM_LAYER ? moments[0] : 0;
     float scale = moments[1];
-    SUM_OVER_SPOTS(along, row, {
-        vec dy = spot_load(call->dy, spot);
-        vec normal = (spot_load(call->x, spot) - centre) * scale;
-        vec scaled = times_gamma(call, row, spot, dy);
+    SUM_OVER_VECTORS(along, row, {
+        vec dy = row_load(call->dy, position);
+        vec normal = (row_load(call->x, position) - centre) * scale;
+        vec scaled = times_gamma(call, row, position, dy);
         along.first += scaled;
         along.second += scaled * normal;
         if (sums) {
-            vec_store_or_add(sums + row.start + spot.along, dy * normal, true, spot.width);
-            vec_store_or_add(sums + call->rows.length + row.start + spot.along, dy, true,
-                             spot.width);
+            vec_store_or_add(sums + row.start + position.along, dy * normal, true, position.width);
+            vec_store_or_add(sums + call->rows.length + row.start + position.along, dy, true,
+                             position.width);
         }
     });
     return (struct correction){vec_sum(along.first), vec_sum(along.second)};
@@ -90,10 +91,10 @@ INLINE void write_gradient(const struct layer_norm_call *call, struct row row, c
         share = scale < 1 / call->epsilon ? 1 : 0;
     struct correction by = {call->kind == ROW_NORM_LAYER ? sums.offset * share : 0,
                             sums.slope * share * scale};
-    FOR_EACH_SPOT(row, {
-        vec dx = times_gamma(call, row, spot, spot_load(call->dy, spot)) - by.offset -
-                 (spot_load(call->x, spot) - mean) * by.slope;
-        vec_store_or_add(call->dx + spot.at, dx * scale, call->adds, spot.width);
+    FOR_EACH_VECTOR(row, {
+        vec dx = times_gamma(call, row, position, row_load(call->dy, position)) - by.offset -
+                 (row_load(call->x, position) - mean) * by.slope;
+        vec_store_or_add(call->dx + position.at, dx * scale, call->adds, position.width);
     });
 }
 

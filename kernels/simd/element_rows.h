@@ -45,33 +45,34 @@ INLINE float sum_of_pieces(const float *sums, int pieces)
     }
 
 /* One vector of a row: where it lies in the tensor and along the row. */
-struct spot {
+struct row_position {
     size_t at, along, width;
 };
 
-INLINE vec spot_load(const float *tensor, struct spot spot)
+INLINE vec row_load(const float *tensor, struct row_position position)
 {
-    return vec_load(tensor + spot.at, spot.width);
+    return vec_load(tensor + position.at, position.width);
 }
 
 /* `value` in the row's own lanes, and `fill` in those past its end. */
-INLINE vec spot_fill(struct spot spot, vec value, float fill)
+INLINE vec row_fill(struct row_position position, vec value, float fill)
 {
-    if (spot.width == LANES)
+    if (position.width == LANES)
         return value;
-    return vec_select(vec_lanes() < (int32_t)spot.width, value, vec_all(fill));
+    return vec_select(vec_lanes() < (int32_t)position.width, value, vec_all(fill));
 }
 
-/* Runs the statements for each `spot` of a row. They are compiled twice, so that whole vectors have
- * a constant width. */
-#define FOR_EACH_SPOT(row, ...)                                                                    \
+/* Runs the statements at the `position` of each vector of a row. They are compiled twice, so that
+ * whole vectors have a constant width. */
+#define FOR_EACH_VECTOR(row, ...)                                                                  \
     do {                                                                                           \
-        struct spot spot = {(row).offset, 0, LANES};                                               \
-        for (; spot.along + LANES <= (row).length; spot.along += LANES, spot.at += (row).step) {   \
+        struct row_position position = {(row).offset, 0, LANES};                                   \
+        for (; position.along + LANES <= (row).length;                                             \
+             position.along += LANES, position.at += (row).step) {                                 \
             __VA_ARGS__;                                                                           \
         }                                                                                          \
-        spot.width = (row).length % LANES;                                                         \
-        if (spot.width) {                                                                          \
+        position.width = (row).length % LANES;                                                     \
+        if (position.width) {                                                                      \
             __VA_ARGS__;                                                                           \
         }                                                                                          \
     } while (0)
@@ -88,18 +89,18 @@ INLINE void row_sums_restart(struct row_sums *sums, vec_double totals[2])
     sums->first = sums->second = (vec){0};
 }
 
-/* As FOR_EACH_SPOT, for statements that add to `sums.first` or `sums.second`, which it declares.
+/* As FOR_EACH_VECTOR, for statements that add to `sums.first` or `sums.second`, which it declares.
  * Each lane of those ends with its sum over the row. Most rows are one run, and pay one test. */
-#define SUM_OVER_SPOTS(sums, row, ...)                                                             \
+#define SUM_OVER_VECTORS(sums, row, ...)                                                           \
     struct row_sums sums = {0};                                                                    \
     do {                                                                                           \
         if (__builtin_expect((row).length <= SUM_RUN * LANES, 1)) {                                \
-            FOR_EACH_SPOT(row, __VA_ARGS__);                                                       \
+            FOR_EACH_VECTOR(row, __VA_ARGS__);                                                     \
             break;                                                                                 \
         }                                                                                          \
         vec_double totals[2] = {0};                                                                \
-        FOR_EACH_SPOT(row, {                                                                       \
-            if (spot.along % (SUM_RUN * LANES) == 0)                                               \
+        FOR_EACH_VECTOR(row, {                                                                     \
+            if (position.along % (SUM_RUN * LANES) == 0)                                           \
                 row_sums_restart(&(sums), totals);                                                 \
             __VA_ARGS__;                                                                           \
         });                                                                                        \
@@ -109,6 +110,6 @@ INLINE void row_sums_restart(struct row_sums *sums, vec_double totals[2])
 
 INLINE float row_sum(struct row row, const float *tensor)
 {
-    SUM_OVER_SPOTS(sums, row, sums.first += spot_load(tensor, spot));
+    SUM_OVER_VECTORS(sums, row, sums.first += row_load(tensor, position));
     return vec_sum(sums.first);
 }

@@ -4,18 +4,18 @@
 static float row_largest(struct row row, const float *x)
 {
     vec top = vec_all(-INFINITY);
-    FOR_EACH_SPOT(row, top = vec_max(top, spot_fill(spot, spot_load(x, spot), -INFINITY)));
+    FOR_EACH_VECTOR(row, top = vec_max(top, row_fill(position, row_load(x, position), -INFINITY)));
     return vec_largest(top);
 }
 
 /* Along the whole row, or SIZE_MAX if this piece has no such value. */
 static size_t row_find(struct row row, const float *x, float value)
 {
-    FOR_EACH_SPOT(row, {
-        vec equal = vec_if(spot_fill(spot, spot_load(x, spot), NAN) == value, vec_all(1));
+    FOR_EACH_VECTOR(row, {
+        vec equal = vec_if(row_fill(position, row_load(x, position), NAN) == value, vec_all(1));
         for (size_t lane = 0; !vec_is_zero(equal); lane++)
             if (equal[lane] != 0)
-                return row.start + spot.along + lane;
+                return row.start + position.along + lane;
     });
     return SIZE_MAX;
 }
@@ -23,9 +23,9 @@ static size_t row_find(struct row row, const float *x, float value)
 /* Leaves them in y, and returns their sum. */
 static float store_powers(struct softmax_call call, struct row row, float top)
 {
-    SUM_OVER_SPOTS(sums, row, {
-        vec power = spot_fill(spot, vec_exp(spot_load(call.x, spot) - top), 0);
-        vec_store(call.y + spot.at, power, spot.width);
+    SUM_OVER_VECTORS(sums, row, {
+        vec power = row_fill(position, vec_exp(row_load(call.x, position) - top), 0);
+        vec_store(call.y + position.at, power, position.width);
         sums.first += power;
     });
     return vec_sum(sums.first);
@@ -35,12 +35,12 @@ static void write_output(struct softmax_call call, struct row row, float top, fl
 {
     if (call.kind == SOFTMAX_LOG) {
         float log_sum = logf(sum);
-        FOR_EACH_SPOT(
-            row, vec_store(call.y + spot.at, spot_load(call.x, spot) - top - log_sum, spot.width));
+        FOR_EACH_VECTOR(row, vec_store(call.y + position.at,
+                                       row_load(call.x, position) - top - log_sum, position.width));
     } else {
         float scale = (call.each ? call.each->factor : 1) / sum;
-        FOR_EACH_SPOT(row,
-                      vec_store(call.y + spot.at, spot_load(call.y, spot) * scale, spot.width));
+        FOR_EACH_VECTOR(row, vec_store(call.y + position.at, row_load(call.y, position) * scale,
+                                       position.width));
     }
 }
 
@@ -63,17 +63,18 @@ static float sum_gradients(struct softmax_call call, struct row row)
 {
     if (call.kind == SOFTMAX_LOG)
         return row_sum(row, call.dy);
-    SUM_OVER_SPOTS(sums, row, sums.first += spot_load(call.y, spot) * spot_load(call.dy, spot));
+    SUM_OVER_VECTORS(sums, row,
+                     sums.first += row_load(call.y, position) * row_load(call.dy, position));
     return vec_sum(sums.first);
 }
 
 static void write_gradient(struct softmax_call call, struct row row, float sum)
 {
-    FOR_EACH_SPOT(row, {
-        vec y = spot_load(call.y, spot);
-        vec dy = spot_load(call.dy, spot);
+    FOR_EACH_VECTOR(row, {
+        vec y = row_load(call.y, position);
+        vec dy = row_load(call.dy, position);
         vec dx = call.kind == SOFTMAX_LOG ? dy - vec_exp(y) * sum : y * (dy - sum);
-        vec_store_or_add(call.dx + spot.at, dx, call.adds, spot.width);
+        vec_store_or_add(call.dx + position.at, dx, call.adds, position.width);
     });
 }
 
@@ -115,8 +116,8 @@ static struct support support_of(struct row row, const float *x)
 {
     struct support support = {row_largest(row, x), -1};
     for (;;) {
-        SUM_OVER_SPOTS(sums, row, {
-            vec value = spot_fill(spot, spot_load(x, spot) - support.top, -1);
+        SUM_OVER_VECTORS(sums, row, {
+            vec value = row_fill(position, row_load(x, position) - support.top, -1);
             sums.first += vec_if(value > support.level, value);
             sums.second += vec_if(value > support.level, vec_all(1));
         });
@@ -129,10 +130,11 @@ static struct support support_of(struct row row, const float *x)
 }
 
 /* Each value's rank in the support, from 1 for the least, or else 0. Ties take their mean rank. */
-static vec ranks_at(struct row row, const float *x, struct support support, struct spot spot)
+static vec ranks_at(struct row row, const float *x, struct support support,
+                    struct row_position position)
 {
-    vec own = spot_load(x, spot);
-    vec inside = spot_fill(spot, vec_if(own - support.top > support.level, vec_all(1)), 0);
+    vec own = row_load(x, position);
+    vec inside = row_fill(position, vec_if(own - support.top > support.level, vec_all(1)), 0);
     vec ranks = vec_all(0.5F);
     if (vec_sum(inside) == 0)
         return inside;
@@ -148,26 +150,28 @@ static vec ranks_at(struct row row, const float *x, struct support support, stru
 static void sparsemax_forward(struct softmax_call call, struct row row)
 {
     struct support support = support_of(row, call.x);
-    SUM_OVER_SPOTS(sums, row,
-                   sums.first += ranks_at(row, call.x, support, spot) * spot_load(call.x, spot));
+    SUM_OVER_VECTORS(sums, row,
+                     sums.first +=
+                     ranks_at(row, call.x, support, position) * row_load(call.x, position));
     float threshold = (vec_sum(sums.first) - 1) / support.count;
-    FOR_EACH_SPOT(row, vec_store(call.y + spot.at, vec_relu(spot_load(call.x, spot) - threshold),
-                                 spot.width));
+    FOR_EACH_VECTOR(row,
+                    vec_store(call.y + position.at,
+                              vec_relu(row_load(call.x, position) - threshold), position.width));
 }
 
-INLINE vec passed_at(const struct softmax_call *call, struct spot spot)
+INLINE vec passed_at(const struct softmax_call *call, struct row_position position)
 {
-    return vec_where_positive(spot_load(call->y, spot), spot_load(call->dy, spot));
+    return vec_where_positive(row_load(call->y, position), row_load(call->dy, position));
 }
 
 static void sparsemax_backward(struct softmax_call call, struct row row)
 {
     struct support support = support_of(row, call.x);
-    SUM_OVER_SPOTS(sums, row, sums.first += passed_at(&call, spot));
+    SUM_OVER_VECTORS(sums, row, sums.first += passed_at(&call, position));
     float share = vec_sum(sums.first) / support.count;
-    FOR_EACH_SPOT(row, {
-        vec dx = passed_at(&call, spot) - ranks_at(row, call.x, support, spot) * share;
-        vec_store_or_add(call.dx + spot.at, dx, call.adds, spot.width);
+    FOR_EACH_VECTOR(row, {
+        vec dx = passed_at(&call, position) - ranks_at(row, call.x, support, position) * share;
+        vec_store_or_add(call.dx + position.at, dx, call.adds, position.width);
     });
 }
 

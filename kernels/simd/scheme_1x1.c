@@ -9,11 +9,11 @@ INLINE void copy(const vec *from, vec *to)
     *to = *from;
 }
 
-#define spread_input copy
-#define spread_weight copy
-#define gather_weight copy
-#define gather_output copy
-#define spread_gradient copy
+#define input_transform copy
+#define weight_transform copy
+#define weight_gradient_transform copy
+#define output_transform copy
+#define output_gradient_transform copy
 
 /* Copies do not round. */
 #define output_gains NULL

@@ -11,36 +11,36 @@ enum { TILE = 2, PATCH = 2, TAPS = 3, SPAN = 3 };
 static const float output_gains[SPAN] = {1, 1, 1};
 static const float weight_gains[SPAN] = {1, 1, 1};
 
-INLINE void spread_input(const vec *x, vec *to)
+INLINE void input_transform(const vec *x, vec *to)
 {
     to[0] = x[0];
     to[1] = x[0] + x[1];
     to[2] = x[1];
 }
 
-INLINE void spread_weight(const vec *w, vec *to)
+INLINE void weight_transform(const vec *w, vec *to)
 {
     to[0] = w[0] - w[1];
     to[1] = w[1];
     to[2] = w[2] - w[1];
 }
 
-INLINE void gather_weight(const vec *from, vec *w)
+INLINE void weight_gradient_transform(const vec *from, vec *w)
 {
     w[0] = from[0];
     w[1] = from[1] - from[0] - from[2];
     w[2] = from[2];
 }
 
-INLINE void gather_output(const vec *from, vec *y)
+INLINE void output_transform(const vec *from, vec *y)
 {
     y[0] = from[1] + from[2];
     y[1] = from[1] + from[0];
 }
 
-INLINE void spread_gradient(const vec *dy, vec *to)
+INLINE void output_gradient_transform(const vec *dy, vec *to)
 {
-    spread_input((vec[]){dy[1], dy[0]}, to);
+    input_transform((vec[]){dy[1], dy[0]}, to);
 }
 
 #include "kernels/simd/scheme_loops.h"

@@ -29,7 +29,7 @@ INLINE void at_both_signs(vec even, vec odd, vec *to)
     to[1] = even - odd;
 }
 
-INLINE void spread_input(const vec *x, vec *to)
+INLINE void input_transform(const vec *x, vec *to)
 {
     vec even_p = x[4] - QQ * x[2];
     vec odd_p = x[3] - QQ * x[1];
@@ -41,7 +41,7 @@ INLINE void spread_input(const vec *x, vec *to)
     to[5] = x[5] - QQ * x[3] - PP * odd_p;
 }
 
-INLINE void spread_weight(const vec *w, vec *to)
+INLINE void weight_transform(const vec *w, vec *to)
 {
     vec even_p = AT_P * w[0] + AT_P * PP * w[2];
     vec even_q = AT_Q * w[0] + AT_Q * QQ * w[2];
@@ -51,7 +51,7 @@ INLINE void spread_weight(const vec *w, vec *to)
     to[5] = w[2];
 }
 
-INLINE void gather_weight(const vec *from, vec *w)
+INLINE void weight_gradient_transform(const vec *from, vec *w)
 {
     vec even_p = from[1] + from[2];
     vec even_q = from[3] + from[4];
@@ -60,7 +60,7 @@ INLINE void gather_weight(const vec *from, vec *w)
     w[2] = from[5] + AT_P * PP * even_p + AT_Q * QQ * even_q;
 }
 
-INLINE void gather_output(const vec *from, vec *y)
+INLINE void output_transform(const vec *from, vec *y)
 {
     vec even_p = from[1] + from[2];
     vec odd_p = from[1] - from[2];
@@ -72,7 +72,7 @@ INLINE void gather_output(const vec *from, vec *y)
     y[3] = from[5] + PP * P * odd_p + QQ * Q * odd_q;
 }
 
-INLINE void spread_gradient(const vec *dy, vec *to)
+INLINE void output_gradient_transform(const vec *dy, vec *to)
 {
     vec even_p = dy[0] + PP * dy[2];
     vec odd_p = dy[1] + PP * dy[3];

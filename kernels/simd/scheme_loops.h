@@ -2,12 +2,12 @@
  * outputs, of the PATCH of inputs under it, of the filter (TAPS) and of the positions (SPAN); and
  * one axis of each transform:
  *
- *     spread_input      PATCH to SPAN
- *     spread_weight     TAPS to SPAN       gather_weight     its transpose
- *     gather_output     SPAN to TILE       spread_gradient   its transpose
+ *     input_transform     PATCH to SPAN
+ *     weight_transform    TAPS to SPAN     weight_gradient_transform    its transpose
+ *     output_transform    SPAN to TILE     output_gradient_transform    its transpose
  *
- * It also defines output_gains and weight_gains, for the two gathers (see `struct strip_finish`).
- */
+ * It also defines output_gains and weight_gains, for the two transforms from SPAN (see `struct
+ * strip_finish`). */
 #pragma once
 
 #include "kernels/simd/blank.h"
@@ -27,9 +27,9 @@ INLINE void add_to_sums(const struct part *part, int block, vec sum)
 }
 
 /* One block of the tensor under one tap in depth. Returns whether any of the blanks is left. */
-INLINE bool spread_input_block(const struct tiled_plan *plan, const struct linear *linear,
-                               const struct bands *bands, const struct part *part, int block,
-                               int tap)
+INLINE bool transform_input_block(const struct tiled_plan *plan, const struct linear *linear,
+                                  const struct bands *bands, const struct part *part, int block,
+                                  int tap)
 {
     vec memory[BAND_PIXELS];
     float *planes = planes_of(part, tap * plan->tap_blocks + block, 0);
@@ -45,26 +45,27 @@ INLINE bool spread_input_block(const struct tiled_plan *plan, const struct linea
             const struct strip from = band_strip(band, &patch, row * TILE, PATCH, width);
             if (part->blanks)
                 has_blanks |= blank_narrow((struct strip[]){from}, part->blanks + item);
-            strip_spread(spread_input, from, PATCH, planes + item * LANES, part->position_stride);
+            strip_to_positions(input_transform, from, PATCH, planes + item * LANES,
+                               part->position_stride);
         }
     }
     add_to_sums(part, block, sum);
     return has_blanks;
 }
 
-static void spread_inputs(const struct tiled_plan *plan, const struct linear *linear,
-                          struct part *part)
+static void transform_inputs(const struct tiled_plan *plan, const struct linear *linear,
+                             struct part *part)
 {
     struct bands bands;
     bands_cut(plan, true, part->items, &bands);
     for (int block = part->blocks.first; block < part->blocks.end; block++)
         for (int tap = plan->depth_taps - 1; tap >= 0; tap--)
-            if (!spread_input_block(plan, linear, &bands, part, block, tap))
+            if (!transform_input_block(plan, linear, &bands, part, block, tap))
                 part->blanks = NULL;
 }
 
-static void spread_gradients(const struct tiled_plan *plan, const struct linear *linear,
-                             const struct part *part)
+static void transform_output_gradients(const struct tiled_plan *plan, const struct linear *linear,
+                                       const struct part *part)
 {
     vec memory[BAND_PIXELS];
     struct bands bands;
@@ -76,9 +77,9 @@ static void spread_gradients(const struct tiled_plan *plan, const struct linear 
         for (const struct band *band = bands.each; band < bands.each + bands.count; band++) {
             struct patch patch = band_read_outputs(plan, linear, band, block, memory);
             for (int row = 0; row < band->tile_rows; row++, to += band->tiles * LANES)
-                sum +=
-                    strip_spread(spread_gradient, band_strip(band, &patch, row * TILE, TILE, width),
-                                 TILE, to, part->position_stride);
+                sum += strip_to_positions(output_gradient_transform,
+                                          band_strip(band, &patch, row * TILE, TILE, width), TILE,
+                                          to, part->position_stride);
         }
         add_to_sums(part, block, sum);
     }
@@ -125,23 +126,24 @@ static bool has_zero_weights(const struct tiled_plan *plan, const struct filter 
     return !vec_is_zero(vec_if(zeros & (vec_lanes() < (int32_t)taps.width), vec_all(1)));
 }
 
-INLINE void gather_band(const struct band *band, struct patch patch, size_t width,
-                        const float *from, size_t stride, struct strip_finish finish)
+INLINE void transform_output_band(const struct band *band, struct patch patch, size_t width,
+                                  const float *from, size_t stride, struct strip_finish finish)
 {
     const unsigned all = bits_below(TILE);
     for (int row = 0; row < band->tile_rows; row++, from += band->tiles * LANES) {
         struct strip to = band_strip(band, &patch, row * TILE, TILE, width);
         if (strip_is_regular(to, all))
-            strip_gather(gather_output, from, stride, strip_as_regular(to, all), TILE, finish);
+            strip_from_positions(output_transform, from, stride, strip_as_regular(to, all), TILE,
+                                 finish);
         else
-            strip_gather(gather_output, from, stride, to, TILE, finish);
+            strip_from_positions(output_transform, from, stride, to, TILE, finish);
         if (finish.blanks)
             finish.blanks += to.tiles;
     }
 }
 
-INLINE void gather_output_block(const struct tiled_plan *plan, const struct linear *linear,
-                                const struct bands *bands, const struct part *part, int block)
+INLINE void transform_output_block(const struct tiled_plan *plan, const struct linear *linear,
+                                   const struct bands *bands, const struct part *part, int block)
 {
     vec memory[BAND_PIXELS];
     const struct finish *finish = &linear->finish;
@@ -163,21 +165,21 @@ INLINE void gather_output_block(const struct tiled_plan *plan, const struct line
         restoring.gains = gains;
         const float *from = planes_of(part, block, item);
         if (restoring.blanks || restoring.gains)
-            gather_band(band, patch, width, from, part->position_stride, restoring);
+            transform_output_band(band, patch, width, from, part->position_stride, restoring);
         else
-            gather_band(band, patch, width, from, part->position_stride, usual);
+            transform_output_band(band, patch, width, from, part->position_stride, usual);
         band_finish(plan, linear, &patch, part->share);
         item += band->tile_rows * band->tiles;
     }
 }
 
-static void gather_outputs(const struct tiled_plan *plan, const struct linear *linear,
-                           const struct part *part)
+static void transform_outputs(const struct tiled_plan *plan, const struct linear *linear,
+                              const struct part *part)
 {
     struct bands bands;
     bands_cut(plan, false, part->items, &bands);
     for (int block = part->blocks.first; block < part->blocks.end; block++)
-        gather_output_block(plan, linear, &bands, part, block);
+        transform_output_block(plan, linear, &bands, part, block);
 }
 
 INLINE bool is_whole_block(const struct filter *filter, int in_block, int out_block)
@@ -217,8 +219,8 @@ INLINE struct filter filter_of_block(const struct tiled_plan *plan, struct filte
     return filter;
 }
 
-INLINE void spread_weight_block(const struct tiled_plan *plan, struct filter filter,
-                                const struct part *part, int in, int out)
+INLINE void transform_weight_block(const struct tiled_plan *plan, struct filter filter,
+                                   const struct part *part, int in, int out)
 {
     float *to = planes_of(part, out, (in - part->items.first) * LANES);
     filter = filter_of_block(plan, filter, &in);
@@ -237,14 +239,14 @@ INLINE void spread_weight_block(const struct tiled_plan *plan, struct filter fil
             UNROLLED
             for (int row = 0; row < TAPS; row++)
                 values[row] = block[row * TAPS + column][lane];
-            spread_weight(values, half[lane * TAPS + column]);
+            weight_transform(values, half[lane * TAPS + column]);
         }
     }
-    spread_rows(spread_weight, half, LANES, TAPS, TAPS, to, part->position_stride);
+    rows_to_positions(weight_transform, half, LANES, TAPS, TAPS, to, part->position_stride);
 }
 
-static void spread_weights(const struct tiled_plan *plan, const struct linear *linear,
-                           const struct part *part)
+static void transform_weights(const struct tiled_plan *plan, const struct linear *linear,
+                              const struct part *part)
 {
     const struct filter filter = linear->filter;
     /* The planes are written in order, unless that would cross the rows of a plain filter. */
@@ -253,11 +255,11 @@ static void spread_weights(const struct tiled_plan *plan, const struct linear *l
     struct range inner = by_rows ? part->blocks : part->items;
     for (int i = outer.first; i < outer.end; i++)
         for (int j = inner.first; j < inner.end; j++)
-            spread_weight_block(plan, filter, part, by_rows ? i : j, by_rows ? j : i);
+            transform_weight_block(plan, filter, part, by_rows ? i : j, by_rows ? j : i);
 }
 
-INLINE void gather_weight_block(const struct tiled_plan *plan, struct filter filter,
-                                const struct part *part, int in, int out)
+INLINE void transform_weight_gradient_block(const struct tiled_plan *plan, struct filter filter,
+                                            const struct part *part, int in, int out)
 {
     const float *from = planes_of(part, out, (in - part->items.first) * LANES);
     filter = filter_of_block(plan, filter, plan->joint ? &out : &in);
@@ -269,23 +271,26 @@ INLINE void gather_weight_block(const struct tiled_plan *plan, struct filter fil
         if (plan->joint)
             to = taps_reversed(to);
         if (is_whole_block(&filter, in, out))
-            strip_gather(gather_weight, from, part->position_stride, strip_as_regular(to, ALL_TAPS),
-                         TAPS, adding);
+            strip_from_positions(weight_gradient_transform, from, part->position_stride,
+                                 strip_as_regular(to, ALL_TAPS), TAPS, adding);
         else
-            strip_gather(gather_weight, from, part->position_stride, to, TAPS, adding);
+            strip_from_positions(weight_gradient_transform, from, part->position_stride, to, TAPS,
+                                 adding);
     }
 }
 
-static void gather_weights(const struct tiled_plan *plan, const struct linear *linear,
-                           const struct part *part)
+static void transform_weight_gradients(const struct tiled_plan *plan, const struct linear *linear,
+                                       const struct part *part)
 {
     const struct filter filter = linear->filter;
     struct range outer = filter.blocked ? part->blocks : part->items;
     struct range inner = filter.blocked ? part->items : part->blocks;
     for (int i = outer.first; i < outer.end; i++)
         for (int j = inner.first; j < inner.end; j++)
-            gather_weight_block(plan, filter, part, filter.blocked ? j : i, filter.blocked ? i : j);
+            transform_weight_gradient_block(plan, filter, part, filter.blocked ? j : i,
+                                            filter.blocked ? i : j);
 }
 
-const struct scheme OF_VARIANT(SCHEME) = {spread_inputs, gather_outputs, spread_gradients,
-                                          spread_weights, gather_weights};
+const struct scheme OF_VARIANT(SCHEME) = {transform_inputs, transform_outputs,
+                                          transform_output_gradients, transform_weights,
+                                          transform_weight_gradients};

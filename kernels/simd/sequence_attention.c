@@ -1,4 +1,4 @@
-/* Attention's tasks: their tiles, what they prefetch, and the gradients that they deliver. */
+/* Attention's tasks: their tiles, what they prefetch, and the gradients that they store. */
 #include "kernels/simd/sequence_attention.h"
 #include "kernels/simd/sums.h"
 
@@ -7,11 +7,11 @@ size_t OF_VARIANT(attention_thread_floats)(const struct attention_plan *plan)
     return lay_out(plan, NULL).floats;
 }
 
-static struct range keys_in_sight(const struct attention_job *job)
+static struct range keys_in_reach(const struct attention_job *job)
 {
     struct range keys = {0, job->plan->keys};
     int reach = job->settings->reach;
-    if (job->plan->sees_all)
+    if (job->plan->needs_all_keys)
         return keys;
     if (job->settings->causal || reach)
         keys.end = MIN(keys.end, job->queries.end + (job->settings->causal ? 0 : reach - 1));
@@ -54,8 +54,8 @@ static struct strided_rows some_rows(struct strided_rows rows, struct range rang
 }
 
 /* Some items of the first share's matrix take in those of the others, and go to `to`. */
-static void deliver(const struct attention_plan *plan, struct matrix sums, struct range items,
-                    struct strided_rows to)
+static void store_sum(const struct attention_plan *plan, struct matrix sums, struct range items,
+                      struct strided_rows to)
 {
     for (int block = 0; plan->shares > 1 && block < sums.blocks; block++)
         for (int item = items.first; item < items.end; item++) {
@@ -65,19 +65,20 @@ static void deliver(const struct attention_plan *plan, struct matrix sums, struc
     rows_scatter(matrix_from(sums, items.first), some_rows(to, items));
 }
 
-/* Each task of a key head delivers a share of its keys. */
-static void deliver_gradients(const struct attention_job *job)
+/* Each task of a key head stores a share of its keys. */
+static void store_gradients(const struct attention_job *job)
 {
     const struct attention_plan *plan = job->plan;
     const struct kernel_input *in = job->call->in;
     const struct attention_scratch *space = &job->space;
     int share = job->task % plan->shares;
     struct range keys = range_share(plan->keys, plan->shares, share);
-    deliver(plan, space->key_gradient, keys, key_rows(job, in[KEYS].dx, plan->key_width));
+    store_sum(plan, space->key_gradient, keys, key_rows(job, in[KEYS].dx, plan->key_width));
     if (plan->has_values)
-        deliver(plan, space->value_gradient, keys, key_rows(job, in[VALUES].dx, plan->value_width));
+        store_sum(plan, space->value_gradient, keys,
+                  key_rows(job, in[VALUES].dx, plan->value_width));
     if (job->settings->has_factors && share == 0)
-        deliver(plan, space->factor_gradient, (struct range){0, 1}, factor_row(job, true));
+        store_sum(plan, space->factor_gradient, (struct range){0, 1}, factor_row(job, true));
 }
 
 static int task_count(const struct attention_job *job)
@@ -100,12 +101,12 @@ static bool go_to_tile(struct attention_job *job, int turn)
     int share = job->task % plan->shares;
     int tile = turn * plan->shares + (turn % 2 ? plan->shares - 1 - share : share);
     int tiles = divide_up(plan->queries, plan->tile);
-    int sharers = job->settings->heads / job->settings->key_heads;
-    job->head = job->key_head * sharers + tile / tiles;
+    int group_heads = job->settings->heads / job->settings->key_heads;
+    job->head = job->key_head * group_heads + tile / tiles;
     job->queries =
         subrange((struct range){0, plan->queries}, tile % tiles * plan->tile, plan->tile);
-    job->keys = keys_in_sight(job);
-    return tile < sharers * tiles;
+    job->keys = keys_in_reach(job);
+    return tile < group_heads * tiles;
 }
 
 /* Prefetch slots, the most urgent first. */
@@ -183,7 +184,7 @@ static void run(const struct attention_plan *plan, const struct kernel_call *cal
             use_scratch(&job, sums_shares ? job.task : thread);
             run_task(&job, backward);
             if (backward && !sums_shares)
-                deliver_gradients(&job);
+                store_gradients(&job);
         }
     if (!sums_shares)
         return;
@@ -191,7 +192,7 @@ static void run(const struct attention_plan *plan, const struct kernel_call *cal
     for (int task = 0; task < total; task++) {
         go_to_task(&job, task);
         use_scratch(&job, task - task % plan->shares);
-        deliver_gradients(&job);
+        store_gradients(&job);
     }
 }
 

@@ -141,7 +141,8 @@ static void apply_masks(const struct attention_job *job, int block)
         }
 }
 
-/* Also notes the slope of the softmax's argument by the score, which is zero for a blind query. */
+/* Also notes the slope of the softmax's argument by the score, which is zero if all keys are
+ * masked. */
 static void softmax_block(const struct attention_job *job, int block)
 {
     float *first = matrix_at(job->space.weights, block, job->keys.first);
@@ -160,14 +161,14 @@ static void softmax_block(const struct attention_job *job, int block)
         }
         sum += run;
     }
-    vec_bits blind = sum == 0;
+    vec_bits all_masked = sum == 0;
     float even = job->settings->blind_averages ? 1 / (float)job->plan->keys : 0;
-    vec factor = vec_select(blind, (vec){0}, 1 / sum);
-    vec floor = vec_select(blind, vec_all(even), (vec){0});
+    vec factor = vec_select(all_masked, (vec){0}, 1 / sum);
+    vec floor = vec_select(all_masked, vec_all(even), (vec){0});
     for (float *at = first; at < end; at += LANES)
         vec_store(at, vec_load(at, LANES) * factor + floor, LANES);
-    vec_store(matrix_at(job->space.gains, block, 0), vec_select(blind, (vec){0}, vec_all(gain)),
-              LANES);
+    vec_store(matrix_at(job->space.gains, block, 0),
+              vec_select(all_masked, (vec){0}, vec_all(gain)), LANES);
 }
 
 static void drop_block(const struct attention_job *job, int block)

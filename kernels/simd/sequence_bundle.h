@@ -11,18 +11,18 @@ struct bundle {
     const struct kernel_call *call;
     const struct recurrent_settings *settings;
     const struct recurrent_arrays *arrays;
-    struct range sequences; /* of the crew */
+    struct range sequences; /* of the subteam */
     struct range blocks;    /* this thread's, of every plane */
     size_t first;
     int items;
     size_t plane;   /* in floats */
     float *records; /* the first holds only the initial states */
-    float *scratch, *crew_scratch;
+    float *scratch, *subteam_scratch;
     vec_double *sums;
     struct prefetch prefetch;
 };
 
-/* With the blocks of the whole crew. */
+/* With the blocks of the whole subteam. */
 static inline struct matrix planes_at(const struct bundle *b, const float *planes, int first,
                                       int count)
 {
@@ -62,7 +62,8 @@ static inline struct cell_step cell_step_at(const struct bundle *b, int step)
                               .end = (size_t)(b->blocks.end * b->items) * LANES,
                               .now = before + record_floats(b),
                               .before = before,
-                              .gradient = planes_at(b, b->crew_scratch, GRADIENT_PLANES, 1).values};
+                              .gradient =
+                                  planes_at(b, b->subteam_scratch, GRADIENT_PLANES, 1).values};
 }
 
 /* The thread's part of a tensor that lies as [sequence][length][width][unit]. */
@@ -109,11 +110,11 @@ static inline const struct kernel_input *initial_state(const struct bundle *b, i
     return input < b->call->unit->input_count ? &b->call->in[input] : NULL;
 }
 
-static inline bool has_fate(const struct bundle *b, int item, int step, int fate)
+static inline bool has_step_flag(const struct bundle *b, int item, int step, int flag)
 {
-    const uint8_t *fates = b->arrays->fates;
-    return !fates ||
-           fates[(b->first + (size_t)item) * (size_t)b->plan->steps + (size_t)step] & fate;
+    const uint8_t *step_flags = b->arrays->step_flags;
+    return !step_flags ||
+           step_flags[(b->first + (size_t)item) * (size_t)b->plan->steps + (size_t)step] & flag;
 }
 
 static inline bool resets_first(const struct bundle *b)

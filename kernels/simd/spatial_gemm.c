@@ -1,5 +1,6 @@
 /* Convolution as kernels/spatial/gemm.h describes. */
 #include "kernels/simd/spatial_pack.h"
+#include "kernels/simd/spatial_weights.h"
 #include "kernels/simd/stages.h"
 
 struct gemm_job {
@@ -286,55 +287,6 @@ static void run_share(const struct gemm_job *job, int thread, task_function *run
         prefetch_task(job, &next, &worker, run == weight_task);
         run(job, &task, &worker);
     }
-}
-
-static void transpose_block(const float *from, float *to)
-{
-    vec rows[LANES];
-    UNROLLED
-    for (int lane = 0; lane < LANES; lane++)
-        rows[lane] = vec_load(from + lane * LANES, LANES);
-    vec_transpose(rows);
-    UNROLLED
-    for (int lane = 0; lane < LANES; lane++)
-        vec_store(to + lane * LANES, rows[lane], LANES);
-}
-
-/* Shares the work among the enclosing team. */
-static void transpose_weights(const struct gemm_plan *plan, const float *from, float *to)
-{
-    size_t ins = (size_t)plan->block_count;
-    size_t outs = (size_t)plan->out_blocks;
-#pragma omp for collapse(2)
-    for (size_t group = 0; group < (size_t)plan->groups; group++)
-        for (size_t out = 0; out < outs; out++)
-            for (size_t in = 0; in < ins; in++)
-                transpose_block(from + ((group * outs + out) * ins + in) * LANES * LANES,
-                                to + ((group * ins + in) * outs + out) * LANES * LANES);
-}
-
-/* So does this. Each block of columns keeps its place, and fills half of it. */
-static void pair_weights(const struct gemm_plan *plan, bool transposed, const float *from,
-                         float *to)
-{
-    int depth = transposed ? plan->out_blocks : plan->block_count;
-    int columns = plan->groups * (transposed ? plan->block_count : plan->out_blocks);
-    size_t stride = (size_t)depth * LANES * LANES;
-#pragma omp for
-    for (size_t column = 0; column < (size_t)columns; column++)
-        plan->bf16->pair_weights(from + column * stride, depth, to + column * stride);
-}
-
-/* So does this. Returns the weights as the products want them. */
-static float *prepare_weights(const struct gemm_plan *plan, const struct linear *linear,
-                              float *from)
-{
-    bool backward = linear->filter.mirrored;
-    if (backward)
-        transpose_weights(plan, from, linear->scratch);
-    if (plan->bf16)
-        pair_weights(plan, backward, backward ? linear->scratch : from, linear->scratch);
-    return backward || plan->bf16 ? linear->scratch : from;
 }
 
 static void run_thread(struct pointwise_call call, int thread, task_function *run)

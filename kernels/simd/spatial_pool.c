@@ -1,5 +1,5 @@
 /* Pooling, a piece of a plane at a time. For each maximum, the forward pass saves which tap of the
- * window won: the first among equals, as in Keras. Padding never counts towards an average. */
+ * window has it: the first among equals, as in Keras. Padding never counts towards an average. */
 #include "kernels/simd/spatial.h"
 #include "kernels/simd/sums.h"
 
@@ -56,51 +56,52 @@ INLINE int tap_number(const struct pool_call *call, int k, int i, int j)
     _Pragma("GCC unroll 2") for (int i = (window).rows.first; i < (window).rows.end; i++) _Pragma( \
         "GCC unroll 2") for (int j = (window).columns.first; j < (window).columns.end; j++)
 
-INLINE void save_winner(const struct pool_call *call, size_t at, vec_bits winner, size_t width)
+INLINE void save_argmax(const struct pool_call *call, size_t at, vec_bits best_tap, size_t width)
 {
-    vec_bytes bytes = __builtin_convertvector(winner, vec_bytes);
-    if (call->winner_bytes == 1)
-        memcpy((uint8_t *)call->winners + at, &bytes, width);
+    vec_bytes bytes = __builtin_convertvector(best_tap, vec_bytes);
+    if (call->argmax_bytes == 1)
+        memcpy((uint8_t *)call->argmax + at, &bytes, width);
     else
-        memcpy((int32_t *)call->winners + at, &winner, width * sizeof(int32_t));
+        memcpy((int32_t *)call->argmax + at, &best_tap, width * sizeof(int32_t));
 }
 
-INLINE vec_bits load_winner(const struct pool_call *call, size_t at, size_t width)
+INLINE vec_bits load_argmax(const struct pool_call *call, size_t at, size_t width)
 {
     vec_bytes bytes = {0};
-    vec_bits winner = {0};
-    if (call->winner_bytes == 1) {
-        memcpy(&bytes, (uint8_t *)call->winners + at, width);
+    vec_bits best_tap = {0};
+    if (call->argmax_bytes == 1) {
+        memcpy(&bytes, (uint8_t *)call->argmax + at, width);
         return __builtin_convertvector(bytes, vec_bits);
     }
-    memcpy(&winner, (int32_t *)call->winners + at, width * sizeof(int32_t));
-    return winner;
+    memcpy(&best_tap, (int32_t *)call->argmax + at, width * sizeof(int32_t));
+    return best_tap;
 }
 
-/* A NaN wins, so that it reaches the loss. */
+/* A NaN is the maximum, so that it reaches the loss. */
 INLINE void max_forward(const struct pool_call *call, struct taps w)
 {
     vec_bits best = (vec_bits)vec_all(-INFINITY);
-    vec_bits winner = {0};
+    vec_bits best_tap = {0};
     EACH_TAP(w)
     {
         vec value = vec_load(tap_pixel(call, w, k, i, j), w.width);
-        vec_bits wins = (value > (vec)best) | (value != value); // NOLINT(misc-redundant-expression)
-        best ^= (best ^ (vec_bits)value) & wins;
-        winner ^= (winner ^ tap_number(call, k, i, j)) & wins;
+        vec_bits is_best =
+            (value > (vec)best) | (value != value); // NOLINT(misc-redundant-expression)
+        best ^= (best ^ (vec_bits)value) & is_best;
+        best_tap ^= (best_tap ^ tap_number(call, k, i, j)) & is_best;
     }
     vec_store(w.y + w.at, (vec)best, w.width);
-    save_winner(call, w.at, winner, w.width);
+    save_argmax(call, w.at, best_tap, w.width);
 }
 
 INLINE void max_backward(const struct pool_call *call, struct taps w)
 {
     vec_bits dy = (vec_bits)vec_load(w.y + w.at, w.width);
-    vec_bits winner = load_winner(call, w.at, w.width);
+    vec_bits best_tap = load_argmax(call, w.at, w.width);
     EACH_TAP(w)
     {
         float *to = tap_pixel(call, w, k, i, j);
-        vec share = (vec)(dy & (winner == tap_number(call, k, i, j)));
+        vec share = (vec)(dy & (best_tap == tap_number(call, k, i, j)));
         vec_store(to, vec_load(to, w.width) + share, w.width);
     }
 }

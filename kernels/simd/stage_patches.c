@@ -140,19 +140,19 @@ INLINE struct patch_sums sums_around(vec pivot, const float *values, int count, 
 }
 
 /* A run is summed around the mean of four of its values, or a large mean would cancel the variance.
- * If an outlier has spoilt that, it is summed again around its true mean. */
+ * If an outlier has shifted that, it is summed again around its true mean. */
 INLINE void measure_run(const float *values, int count, ptrdiff_t step, size_t width,
                         vec_double *totals)
 {
-    const float spoilt = 0.8F; /* of the squares that the pivot's error makes: two deviations */
+    const float most_error = 0.8F; /* of the squares that the pivot's error makes: two deviations */
     vec some[4];
     UNROLLED
     for (int i = 0; i < 4; i++)
         some[i] = vec_load(values + (2 * i + 1) * count / 8 * step, width);
     vec pivot = ((some[0] + some[1]) + (some[2] + some[3])) / 4;
     struct patch_sums sums = sums_around(pivot, values, count, step, width);
-    if (!vec_is_zero(
-            vec_if(sums.plain * sums.plain > spoilt * (float)count * sums.weighted, sums.plain))) {
+    if (!vec_is_zero(vec_if(sums.plain * sums.plain > most_error * (float)count * sums.weighted,
+                            sums.plain))) {
         pivot += sums.plain / (float)count;
         sums = sums_around(pivot, values, count, step, width);
     }

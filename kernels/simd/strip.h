@@ -72,8 +72,8 @@ INLINE void strip_store_column(struct strip strip, int column, vec *values, int 
 
 /* The second axis, from `side` columns of each tile to positions that are `stride` apart. The
  * tiles' columns start `pitch` apart. */
-INLINE void spread_rows(line_function *line, vec (*half)[SPAN], int tiles, int side, int pitch,
-                        float *to, size_t stride)
+INLINE void rows_to_positions(line_function *line, vec (*half)[SPAN], int tiles, int side,
+                              int pitch, float *to, size_t stride)
 {
     for (int row = 0; row < SPAN; row++, to += SPAN * stride)
         for (int tile = 0; tile < tiles; tile++) {
@@ -129,7 +129,8 @@ INLINE void clear_columns(vec (*half)[SPAN], int first, int end)
 
 /* From squares of `side`, a TILE apart, to positions that are `stride` apart. Returns the sum of
  * what it read. */
-INLINE vec strip_spread(line_function *line, struct strip from, int side, float *to, size_t stride)
+INLINE vec strip_to_positions(line_function *line, struct strip from, int side, float *to,
+                              size_t stride)
 {
     vec copy[SPAN][STRIP_COLUMNS];
     vec half[STRIP_COLUMNS][SPAN];
@@ -148,9 +149,9 @@ INLINE vec strip_spread(line_function *line, struct strip from, int side, float 
         line(values, half[column]);
     }
     if (from.tiles == 1)
-        spread_rows(line, half, 1, side, TILE, to, stride);
+        rows_to_positions(line, half, 1, side, TILE, to, stride);
     else
-        spread_rows(line, half, from.tiles, side, TILE, to, stride);
+        rows_to_positions(line, half, from.tiles, side, TILE, to, stride);
     return total;
 }
 
@@ -185,8 +186,8 @@ INLINE void strip_restore_zeros(vec *values, int column, int side, const vec *er
 
 /* The first axis of one tile, from positions that are `stride` apart to `side` columns. Returns the
  * rounding error of its results, if there are `gains`. */
-INLINE vec gather_rows(line_function *line, const float *from, size_t stride, vec (*half)[SPAN],
-                       int side, const float *gains)
+INLINE vec rows_from_positions(line_function *line, const float *from, size_t stride,
+                               vec (*half)[SPAN], int side, const float *gains)
 {
     vec error = {0};
     for (int row = 0; row < SPAN; row++, from += SPAN * stride) {
@@ -206,14 +207,14 @@ INLINE vec gather_rows(line_function *line, const float *from, size_t stride, ve
 }
 
 /* From positions that are `stride` apart to squares of `side`, next to each other. */
-INLINE void strip_gather(line_function *line, const float *from, size_t stride, struct strip to,
-                         int side, struct strip_finish finish)
+INLINE void strip_from_positions(line_function *line, const float *from, size_t stride,
+                                 struct strip to, int side, struct strip_finish finish)
 {
     vec half[BAND_TILES * SPAN][SPAN];
     vec errors[BAND_TILES];
     for (int tile = 0; tile < to.tiles; tile++)
-        errors[tile] =
-            gather_rows(line, from + tile * LANES, stride, half + tile * side, side, finish.gains);
+        errors[tile] = rows_from_positions(line, from + tile * LANES, stride, half + tile * side,
+                                           side, finish.gains);
     for (int column = 0; column < to.columns.end; column++) {
         vec results[SPAN];
         line(half[column], results);

@@ -61,9 +61,9 @@ static void multiply_slices(struct tiled_worker *worker, const struct part *inpu
         prefetch_filter(worker, outputs, slice);
         if (plan->weight_gradient) {
             multiply(worker, inputs, slice, outputs, &weights, false);
-            worker->scheme->gather_weights(plan, worker->linear, &weights);
+            worker->scheme->transform_weight_gradients(plan, worker->linear, &weights);
         } else {
-            worker->scheme->spread_weights(plan, worker->linear, &weights);
+            worker->scheme->transform_weights(plan, worker->linear, &weights);
             multiply(worker, inputs, slice, &weights, outputs, first > 0);
         }
     }
@@ -103,7 +103,8 @@ static struct part joint_sums(const struct tiled_worker *worker)
                    worker->blocks);
 }
 
-/* Both products of a position, while its planes are in L1. The results replace the spread x. */
+/* Both products of a position, while its planes are in L1. The results replace the transformed x.
+ */
 static void multiply_jointly(struct tiled_worker *worker, const struct part *dy,
                              const struct part *x)
 {
@@ -135,7 +136,7 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
     if (plan->scheme == TILED_4X4 && !plan->weight_gradient)
         inputs.blanks = memset(blanks, UINT8_MAX, sizeof blanks);
     inputs.sums = plan->joint ? worker->bias_sums : NULL;
-    worker->scheme->spread_inputs(plan, worker->linear, &inputs);
+    worker->scheme->transform_inputs(plan, worker->linear, &inputs);
     prefetch_tensors(worker, chunk);
     for (int first = worker->blocks.first; first < worker->blocks.end; first += plan->panel) {
         struct range panel = subrange(worker->blocks, first, plan->panel);
@@ -144,7 +145,7 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
         outputs.share = worker->tile_share;
         outputs.sums = plan->joint ? NULL : worker->bias_sums;
         if (plan->weight_gradient || plan->joint)
-            worker->scheme->spread_gradients(plan, worker->linear, &outputs);
+            worker->scheme->transform_output_gradients(plan, worker->linear, &outputs);
         if (plan->joint)
             multiply_jointly(worker, &inputs, &outputs);
         else if (plan->cached)
@@ -152,7 +153,7 @@ static void run_chunk(struct tiled_worker *worker, struct range chunk)
         else
             multiply_uncached(worker, &inputs, &outputs);
         if (!plan->weight_gradient)
-            worker->scheme->gather_outputs(plan, worker->linear, &outputs);
+            worker->scheme->transform_outputs(plan, worker->linear, &outputs);
     }
 }
 
@@ -177,11 +178,11 @@ static void run_jointly(struct tiled_worker *worker)
     own.linear = &linear;
     linear.filter.values = plan->weight_values;
     struct part weights = joint_weights(worker);
-    worker->scheme->spread_weights(plan, &linear, &weights);
+    worker->scheme->transform_weights(plan, &linear, &weights);
     run_chunks(&own);
     linear.filter.values = gradients;
     struct part sums = joint_sums(worker);
-    worker->scheme->gather_weights(plan, &linear, &sums);
+    worker->scheme->transform_weight_gradients(plan, &linear, &sums);
 }
 
 static void run_thread(const struct tiled_plan *plan, const struct linear *linear, int thread)
@@ -243,13 +244,13 @@ void OF_VARIANT(tiled_each_step)(const struct tiled_plan *plan, const struct lin
 {
     const struct scheme *scheme = schemes[plan->scheme];
     if (!plan->weight_gradient) {
-        transform_cache(plan, linear, scheme->spread_weights);
+        transform_cache(plan, linear, scheme->transform_weights);
         return;
     }
     size_t floats = plan->cache_floats;
     if (plan->tile_shares > 1)
         add_arrays(linear->cache, linear->cache + floats, plan->tile_shares - 1, floats, floats);
-    transform_cache(plan, linear, scheme->gather_weights);
+    transform_cache(plan, linear, scheme->transform_weight_gradients);
 #pragma omp parallel for if (plan->tile_shares > 1)
     for (int share = 0; share < plan->tile_shares; share++)
         memset(linear->cache + (size_t)share * floats, 0, floats * sizeof(float));

@@ -1,146 +1,5 @@
-/* Keras's optimizers. */
-#include "kernels/update.h"
-#include "kernels/simd/functions.h"
-
-/* A vector's place in the optimizer's arrays, which rules take one after another. */
-struct slots {
-    float *next;
-    size_t stride, width;
-    const vec_bits *changing; /* the lanes that may change, or NULL for all */
-};
-
-/* A table's gradient may have the square and the magnitude of its slices, and not its own. */
-struct gradient {
-    vec value, square, magnitude;
-};
-
-INLINE vec peek(const struct slots *slots)
-{
-    return vec_load(slots->next, slots->width);
-}
-
-INLINE vec put(struct slots *slots, vec value)
-{
-    vec kept = slots->changing ? vec_select(*slots->changing, value, peek(slots)) : value;
-    vec_store(slots->next, kept, slots->width);
-    slots->next += slots->stride;
-    return value;
-}
-
-INLINE vec moving_mean(struct slots *slots, float share, vec value)
-{
-    vec mean = peek(slots);
-    return put(slots, mean + (value - mean) * share);
-}
-
-INLINE vec moving_most(struct slots *slots, float keep, vec value)
-{
-    vec kept = peek(slots) * keep;
-    return put(slots, vec_select(kept > value, kept, value));
-}
-
-/* Each returns what to take from the weights. */
-INLINE vec sgd(const struct update *u, struct slots *slots, vec g)
-{
-    if (u->momentum == 0)
-        return g * u->rate;
-    vec velocity = put(slots, peek(slots) * u->momentum - g * u->rate);
-    return u->nesterov ? g * u->rate - velocity * u->momentum : -velocity;
-}
-
-/* Arrays often lie a whole number of pages apart, and a load after a store to another would wait.
- */
-INLINE vec adam(const struct update *u, struct slots *slots, struct gradient g)
-{
-    vec old = vec_load(slots->next + slots->stride, slots->width);
-    vec first = moving_mean(slots, u->first_share, g.value);
-    vec second = put(slots, old + (g.square - old) * u->second_share);
-    if (u->amsgrad)
-        second = moving_most(slots, 1, second);
-    return (first * u->rate + g.value * u->fresh_rate) /
-           (vec_sqrt(second * u->second_scale) + u->epsilon);
-}
-
-INLINE vec adamax(const struct update *u, struct slots *slots, struct gradient g)
-{
-    vec first = moving_mean(slots, u->first_share, g.value);
-    return first * u->rate / (moving_most(slots, 1 - u->second_share, g.magnitude) + u->epsilon);
-}
-
-INLINE vec rmsprop(const struct update *u, struct slots *slots, struct gradient g)
-{
-    vec second = moving_mean(slots, u->second_share, g.square);
-    if (u->centered) {
-        vec first = moving_mean(slots, u->second_share, g.value);
-        second -= first * first;
-    }
-    vec change = g.value * u->rate / (vec_sqrt(second + u->epsilon) + u->outer_epsilon);
-    return u->momentum == 0 ? change : put(slots, peek(slots) * u->momentum + change);
-}
-
-/* The sum starts at zero like all state, so its initial value is part of epsilon. */
-INLINE vec adagrad(const struct update *u, struct slots *slots, struct gradient g)
-{
-    return g.value * u->rate /
-           (vec_sqrt(put(slots, peek(slots) + g.square) + u->epsilon) + u->outer_epsilon);
-}
-
-INLINE vec adadelta(const struct update *u, struct slots *slots, struct gradient g)
-{
-    vec second = moving_mean(slots, u->second_share, g.square);
-    vec ratio = (peek(slots) + u->epsilon) / (second + u->epsilon);
-    moving_mean(slots, u->second_share, g.square * ratio);
-    return g.value * vec_sqrt(ratio) * u->rate;
-}
-
-INLINE vec change_of(const struct update *u, struct slots slots, struct gradient g)
-{
-    switch (u->rule) {
-    case UPDATE_SGD:
-        return sgd(u, &slots, g.value);
-    case UPDATE_ADAM:
-        return adam(u, &slots, g);
-    case UPDATE_RMSPROP:
-        return rmsprop(u, &slots, g);
-    case UPDATE_ADAGRAD:
-        return adagrad(u, &slots, g);
-    case UPDATE_ADADELTA:
-        return adadelta(u, &slots, g);
-    default:
-        return adamax(u, &slots, g);
-    }
-}
-
-INLINE vec sliced_change_of(const struct update *u, struct slots slots, struct gradient g,
-                            const float *squares)
-{
-    vec square = vec_load(squares, slots.width);
-    vec_bits used = square != 0;
-    if (u->slices_in_rule)
-        g.square = square * (u->scale * u->scale);
-    if (u->slices_in_rule && u->rule == UPDATE_ADAMAX)
-        g.magnitude = vec_load(squares + u->slices_gap, slots.width) * u->scale;
-    vec_bits changing = u->keeps_their_state ? used : ~(vec_bits){0};
-    slots.changing = &changing;
-    vec change = change_of(u, slots, g);
-    return u->keeps_unused_rows ? vec_select(used, change, (vec){0}) : change;
-}
-
-INLINE void step_at(const struct update *u, float *values, float *gradient, struct slots slots)
-{
-    vec g = vec_load(gradient, slots.width) * u->scale;
-    if (u->clip_value > 0) {
-        vec limit = vec_all(u->clip_value);
-        g = vec_select(g > limit, limit, vec_select(g < -limit, -limit, g));
-    }
-    struct gradient whole = {.value = g, .square = g * g, .magnitude = vec_abs(g)};
-    vec old = vec_load(values, slots.width);
-    vec change = u->slices_gap ? sliced_change_of(u, slots, whole, gradient + u->slices_gap)
-                               : change_of(u, slots, whole);
-    vec_store(values, old - old * u->shrink - change, slots.width);
-    if (!u->keeps_gradient)
-        vec_store(gradient, (vec){0}, slots.width);
-}
+/* The loops of kernels/update.h. */
+#include "kernels/simd/update_rules.h"
 
 /* The update is a copy, which stores cannot alias. */
 INLINE void step_vectors(struct update u, float *values, struct slots slots,
@@ -156,7 +15,7 @@ INLINE void step_vectors(struct update u, float *values, struct slots slots,
     }
 }
 
-INLINE struct update plainly(struct update u, enum update_rule rule)
+INLINE struct update without_options(struct update u, enum update_rule rule)
 {
     u.rule = rule;
     u.clip_value = 0;
@@ -172,9 +31,9 @@ static void step_rectangle(const struct update *u, float *values, struct slots s
 {
     bool is_plain = u->clip_value == 0 && !u->slices_gap && !u->amsgrad;
     if (is_plain && u->rule == UPDATE_ADAM)
-        step_vectors(plainly(*u, UPDATE_ADAM), values, slots, *block);
+        step_vectors(without_options(*u, UPDATE_ADAM), values, slots, *block);
     else if (is_plain && u->rule == UPDATE_SGD)
-        step_vectors(plainly(*u, UPDATE_SGD), values, slots, *block);
+        step_vectors(without_options(*u, UPDATE_SGD), values, slots, *block);
     else
         step_vectors(*u, values, slots, *block);
     size_t rest = block->width % LANES;
@@ -255,8 +114,8 @@ INLINE void regularize_at(const float *values, float *gradient, float scale, flo
                           size_t width)
 {
     vec w = vec_load(values, width);
-    vec pull = vec_select(w > 0, vec_all(l1), vec_select(w < 0, vec_all(-l1), (vec){0}));
-    vec_store(gradient, vec_load(gradient, width) * scale + pull + w * (2 * l2), width);
+    vec l1_slope = vec_select(w > 0, vec_all(l1), vec_select(w < 0, vec_all(-l1), (vec){0}));
+    vec_store(gradient, vec_load(gradient, width) * scale + l1_slope + w * (2 * l2), width);
 }
 
 static void regularize(const float *values, float *gradient, float scale, float l1, float l2,

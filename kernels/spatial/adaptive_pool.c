@@ -100,38 +100,38 @@ static bool owns(const struct adaptive_patch *patch, size_t offset)
 }
 
 /* For each channel, the offset of the first of its largest values. */
-static void find_winners(const struct geometry *geometry, const struct adaptive_patch *patch,
-                         const float *x, size_t *winners)
+static void find_argmax(const struct geometry *geometry, const struct adaptive_patch *patch,
+                        const float *x, size_t *argmax)
 {
     for (int tap = 0; tap < patch->taps; tap++) {
         size_t at = tap_offset(geometry, patch, tap);
         for (int c = 0; c < patch->channels; c++, at++)
-            if (tap == 0 || x[at] > x[winners[c]])
-                winners[c] = at;
+            if (tap == 0 || x[at] > x[argmax[c]])
+                argmax[c] = at;
     }
 }
 
-static void take_largest(const struct geometry *geometry, const struct adaptive_patch *patch,
+static void max_forward(const struct geometry *geometry, const struct adaptive_patch *patch,
+                        const struct kernel_call *call)
+{
+    size_t argmax[BLOCK] = {0};
+    find_argmax(geometry, patch, call->in[0].x, argmax);
+    for (int c = 0; c < patch->channels; c++)
+        (call->y + patch->output)[c] = call->in[0].x[argmax[c]];
+}
+
+static void max_backward(const struct geometry *geometry, const struct adaptive_patch *patch,
                          const struct kernel_call *call)
 {
-    size_t winners[BLOCK] = {0};
-    find_winners(geometry, patch, call->in[0].x, winners);
+    size_t argmax[BLOCK] = {0};
+    find_argmax(geometry, patch, call->in[0].x, argmax);
     for (int c = 0; c < patch->channels; c++)
-        (call->y + patch->output)[c] = call->in[0].x[winners[c]];
+        if (owns(patch, argmax[c]))
+            call->in[0].dx[argmax[c]] += (call->dy + patch->output)[c];
 }
 
-static void credit_largest(const struct geometry *geometry, const struct adaptive_patch *patch,
-                           const struct kernel_call *call)
-{
-    size_t winners[BLOCK] = {0};
-    find_winners(geometry, patch, call->in[0].x, winners);
-    for (int c = 0; c < patch->channels; c++)
-        if (owns(patch, winners[c]))
-            call->in[0].dx[winners[c]] += (call->dy + patch->output)[c];
-}
-
-static void take_mean(const struct geometry *geometry, const struct adaptive_patch *patch,
-                      const struct kernel_call *call)
+static void average_forward(const struct geometry *geometry, const struct adaptive_patch *patch,
+                            const struct kernel_call *call)
 {
     double sums[BLOCK] = {0};
     for (int tap = 0; tap < patch->taps; tap++) {
@@ -143,8 +143,8 @@ static void take_mean(const struct geometry *geometry, const struct adaptive_pat
         (call->y + patch->output)[c] = (float)(sums[c] / patch->taps);
 }
 
-static void credit_all(const struct geometry *geometry, const struct adaptive_patch *patch,
-                       const struct kernel_call *call)
+static void average_backward(const struct geometry *geometry, const struct adaptive_patch *patch,
+                             const struct kernel_call *call)
 {
     const float *dy = call->dy + patch->output;
     for (int tap = 0; tap < patch->taps; tap++) {
@@ -162,14 +162,14 @@ static bool averages(const struct kernel_call *call)
 
 static void forward(void *state, const struct kernel_call *call)
 {
-    each_patch(state, call, averages(call) ? take_mean : take_largest);
+    each_patch(state, call, averages(call) ? average_forward : max_forward);
 }
 
 static void backward(void *state, const struct kernel_call *call)
 {
     size_t floats = (size_t)call->samples * shape_elements(call->in[0].shape);
     clear_floats(call->in[0].dx, floats);
-    each_patch(state, call, averages(call) ? credit_all : credit_largest);
+    each_patch(state, call, averages(call) ? average_backward : max_backward);
 }
 
 const struct kernel adaptive_pool_kernels[] = {

@@ -205,8 +205,8 @@ static void zoom(const struct random_image *image)
 
 /* y = clip(gain * x + offset) on one channel of a row. Returns the sum of the gradients that pass.
  */
-static double tone(const struct random_image *image, int row, size_t channel, float gain,
-                   float offset)
+static double scale_and_clip(const struct random_image *image, int row, size_t channel, float gain,
+                             float offset)
 {
     float low = (float)image->settings->clip.low;
     float high = (float)image->settings->clip.high;
@@ -230,7 +230,7 @@ static void brightness(const struct random_image *image)
     struct interval clip = image->settings->clip;
     for (int row = image->first_row; row < image->end_row; row++)
         for (size_t c = 0; c < image->channels; c++)
-            tone(image, row, c, 1, (float)(image->draws[0] * (clip.high - clip.low)));
+            scale_and_clip(image, row, c, 1, (float)(image->draws[0] * (clip.high - clip.low)));
 }
 
 static double *row_sum(const struct random_image *image, bool of_gradients, int row, size_t channel)
@@ -264,11 +264,12 @@ static void contrast(const struct random_image *image)
     for (size_t c = 0; c < image->channels; c++) {
         float offset = part_of_mean(image, false, c);
         for (int row = image->first_row; row < image->end_row; row++)
-            *row_sum(image, true, row, c) = tone(image, row, c, (float)image->draws[0], offset);
+            *row_sum(image, true, row, c) =
+                scale_and_clip(image, row, c, (float)image->draws[0], offset);
     }
 }
 
-static void credit_mean(const struct random_image *image)
+static void add_mean_gradient(const struct random_image *image)
 {
     size_t end = row_start(image, image->end_row);
     for (size_t c = 0; image->dy && c < image->channels; c++) {
@@ -287,7 +288,7 @@ static const struct random_change {
                {.op = "random_rotation", .warps = true, .walks = {rotation}},
                {.op = "random_zoom", .warps = true, .walks = {zoom}},
                {.op = "random_brightness", .walks = {brightness}},
-               {.op = "random_contrast", .walks = {sum_rows, contrast, credit_mean}}};
+               {.op = "random_contrast", .walks = {sum_rows, contrast, add_mean_gradient}}};
 
 static bool create(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {

@@ -1,8 +1,9 @@
 /* Convolution by oneDNN, in the blocked layout and with channels last. Blocked is usually faster,
- * but it has cliffs, such as the weight gradient of an image smaller than the window. */
+ * but very slow on some shapes, such as the weight gradient of an image smaller than the window. */
 #include "base/numbers.h"
 #include "graph/ops/conv.h"
 #include "kernels/bias.h"
+#include "kernels/caches.h"
 #include "kernels/onednn.h"
 #include "kernels/spatial/convolution.h"
 #include "kernels/spatial/pointwise.h"
@@ -162,9 +163,9 @@ static bool create_sub_batches(struct kernel_spec spec, struct convolution conv,
     int64_t pixels = convolution_image_pixels(&conv);
     if (pixels > CONVOLUTION_ONEDNN_PIXELS)
         return false;
-    int most = (int)MAX(MIN(spec.threads * THREAD_PIXELS, CONVOLUTION_ONEDNN_PIXELS) / pixels, 1);
+    int64_t most = MIN(spec.threads * THREAD_PIXELS, CONVOLUTION_ONEDNN_PIXELS) / pixels;
     int images = spec.samples * conv.geometry.steps;
-    int length = divide_up(images, divide_up(images, most));
+    int length = equal_part_length(images, (size_t)most);
     calls->earlier = divide_up(images, length) - 1;
     calls->x_floats = shape_elements(conv.x) / (size_t)conv.geometry.steps * (size_t)length;
     calls->y_floats = shape_elements(conv.y) / (size_t)conv.geometry.steps * (size_t)length;

@@ -99,9 +99,8 @@ static void cut_work(struct gemm_plan *plan, int pixels, const struct simd *simd
     int x_blocks = plan->packs_x ? MIN(plan->slice, plan->block_count) : plan->block_count;
     size_t most = MIN(caches_l2_floats() / 4 / lanes / (size_t)(x_blocks + plan->out_blocks),
                       caches_l1_floats() / 2 / ((size_t)simd->items_tile.columns * lanes));
-    int tasks = divide_up(pixels, (int)MAX(most, LEAST_PIXELS));
-    plan->pixels =
-        (int)round_up((size_t)divide_up(pixels, tasks), (size_t)simd->channels_tile.rows);
+    int length = equal_part_length(pixels, MAX(most, LEAST_PIXELS));
+    plan->pixels = (int)round_up((size_t)length, (size_t)simd->channels_tile.rows);
 
     size_t block_floats = (size_t)plan->pixels * lanes;
     plan->x_floats = plan->packs_x ? (size_t)x_blocks * block_floats : 0;
@@ -176,8 +175,8 @@ static void reserve_memory(struct gemm *gemm, const struct kernel_spec *spec,
     needs->cache_bytes = gemm->cached ? gemm->weights * sizeof(float) : 0;
 }
 
-/* Winograd's kernels do a quarter of the work on these, so timing this one in float32 would be a
- * waste. */
+/* Winograd's kernels do a quarter of the work on these, so in float32 this one need not be timed.
+ */
 static bool is_left_to_winograd(const struct kernel_spec *spec)
 {
     return spec->precision == PRECISION_FLOAT32 && convolution_suits_winograd(spec) &&

@@ -9,8 +9,8 @@ struct pool_call {
     struct images x, y; /* or their gradients */
     int in[3], out[3], size[3], stride[3], before[3];
     bool averages, forward, adds;
-    void *winners; /* of a maximum: a number for each output, laid out as they are */
-    size_t winner_bytes;
+    void *argmax; /* of a maximum: a number for each output, laid out as they are */
+    size_t argmax_bytes;
     int piece[3], pieces; /* the sides of what a task takes of a plane of x, and their number */
     float *partials;      /* or NULL. Each piece has a y here, if one average spans them all */
 };

@@ -46,8 +46,7 @@ static void cut_channels(struct pointwise_plan *plan, const struct kernel_spec *
     const struct simd *simd = spec->simd;
     size_t block = (size_t)simd->lanes * (size_t)simd->lanes;
     size_t pairs = caches_l1_floats() / 2 / ((size_t)simd->channels_tile.columns * block) / 2;
-    int most = 2 * (int)MAX(pairs, 1);
-    plan->slice = divide_up(plan->depth, divide_up(plan->depth, most));
+    plan->slice = equal_part_length(plan->depth, 2 * MAX(pairs, 1));
     plan->slice += plan->slice < plan->depth && plan->slice % 2;
     plan->panel = (plan->pass == PASS_WEIGHT ? simd->items_tile : simd->channels_tile).columns;
     if (spec->precision == PRECISION_BF16)
@@ -92,7 +91,7 @@ static void cut_rows(struct pointwise_plan *plan, const struct kernel_spec *spec
     plan->row_shares = (int)MIN(plan->row_shares, (int64_t)spec->samples * plan->pieces);
     int samples = divide_up(spec->samples, plan->row_shares);
     int fitting = plan->pieces == 1 ? MAX(most / pixels, 1) : 1;
-    plan->together = divide_up(samples, divide_up(samples, fitting));
+    plan->together = equal_part_length(samples, (size_t)fitting);
 }
 
 struct pointwise_plan pointwise_plan_make(const struct kernel_spec *spec)

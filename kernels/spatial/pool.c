@@ -59,11 +59,11 @@ static bool create(const struct kernel_spec *spec, struct kernel_traits *traits,
         pool.before[i] = geometry.window[i].before;
     }
     if (!pool.averages)
-        pool.winner_bytes = geometry_taps(&geometry) <= UINT8_MAX + 1 ? 1 : sizeof(int32_t);
+        pool.argmax_bytes = geometry_taps(&geometry) <= UINT8_MAX + 1 ? 1 : sizeof(int32_t);
     cut_planes(&pool, spec);
     size_t outputs = (size_t)spec->samples * shape_elements(unit_shape(unit));
     traits->accumulates = true;
-    traits->needs.saved_bytes = outputs * pool.winner_bytes;
+    traits->needs.saved_bytes = outputs * pool.argmax_bytes;
     if (has_partials(&pool))
         traits->needs.scratch_bytes = (size_t)pool.pieces * outputs * sizeof(float);
     *state = COPY(&pool, 1);
@@ -76,7 +76,7 @@ static void run(void *state, const struct kernel_call *call)
     pool.samples = call->samples;
     pool.x.values = pool.forward ? call->in[0].x : call->in[0].dx;
     pool.y.values = pool.forward ? call->y : call->dy;
-    pool.winners = call->saved;
+    pool.argmax = call->saved;
     pool.partials = has_partials(&pool) ? call->scratch : NULL;
     pool.adds = call->in[0].adds;
     call->simd->spatial->pool(&pool);
