@@ -10,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static const char worker_option[] = "--worker";
@@ -105,6 +106,8 @@ bool launch_ranks(const struct launch *launch, struct progress *progress, struct
 /* A worker with several threads starts again without its spacing, once it has its places. */
 const char *launch_enter(int argc, char **argv)
 {
+    /* A process that has started again would show as "exe" in top. */
+    prctl(PR_SET_NAME, file_name(argv[0]));
     bool is_worker = argc > 2 && text_equal(argv[1], worker_option);
     if (is_worker && argc == 3) {
         places_widen_mask();

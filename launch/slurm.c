@@ -85,12 +85,27 @@ static void unset_all(const char *start)
     }
 }
 
+/* Slurm ends a job with TERM, and kills it some 30 s later. mpirun's daemons on the other hosts
+ * would answer TERM by killing their ranks, which need that time for a checkpoint. So they start
+ * with it blocked, which env can do from coreutils 8.31 on. */
+static void shield_daemons(void)
+{
+    char *answer = batch_ask((char *[]){"env", "--block-signal=TERM", "echo", NULL});
+    if (*answer) {
+        setenv("OMPI_MCA_orte_launch_agent", "env --block-signal=TERM orted", 0);
+        setenv("PRTE_MCA_prte_launch_agent", "env --block-signal=TERM prted", 0);
+    }
+    free(answer);
+}
+
 /* mpirun must not take the step's PMIx server for its own, nor the step's tasks for the job's. It
  * reaches other hosts with srun, which would wait for the shell's step to give up its CPUs. */
 static void prepare_mpirun(void)
 {
     enum slurm_step step = slurm_step();
     int hosts = batch_count_in("SLURM_JOB_NUM_NODES");
+    if (hosts > 1)
+        shield_daemons();
     if (step == STEP_NONE)
         return;
     unset_all("PMIX_");

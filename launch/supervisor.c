@@ -103,7 +103,7 @@ static void leave_to_command(const struct supervision *setup, const char *verdic
     struct process_facts parent;
     if (process_describe(getppid(), &parent) &&
         (text_equal(parent.program, "orted") || text_equal(parent.program, "prted")))
-        kill(getppid(), SIGTERM);
+        kill(getppid(), SIGINT); /* under Slurm it has TERM blocked */
 }
 
 /* One rank has the verdict, and the others NULL. */
