@@ -2,6 +2,15 @@
 
 #include "base/events.h"
 
+#include <stdlib.h>
+
+void report_table(struct text_table *table, const char *alignment)
+{
+    char *lines = table_finish(table, alignment);
+    fputs(lines, stdout);
+    free(lines);
+}
+
 void report_add_layout(struct text_table *table, const struct layout *layout)
 {
     table_add(table, "%d x %d x %d", layout->partitions, layout->replicas, layout->threads);
@@ -13,7 +22,7 @@ void report_add_layout(struct text_table *table, const struct layout *layout)
 void report_print_layouts(struct text_table *table, const char *alignment)
 {
     table_omit_column(table, "splits", "1");
-    table_print(table, alignment);
+    report_table(table, alignment);
 }
 
 json_t *report_plan_json(const struct plan *plan)

@@ -1,15 +1,18 @@
-/* What the reports of hpf-tune and hpf-run share. docs/commands.md lists the JSON's keys. */
+/* What the reports of the commands share. docs/commands.md lists the JSON's keys. */
 #pragma once
 
 #include "base/json.h"
-#include "cli/table.h"
+#include "base/table.h"
 #include "schedule/plan.h"
+
+/* Prints the table, and frees it. */
+void report_table(struct text_table *table, const char *alignment);
 
 /* The heading of the cells that report_add_layout adds. */
 #define REPORT_LAYOUT_HEADING "P x R x T|splits|depth|schedule"
 void report_add_layout(struct text_table *table, const struct layout *layout);
 
-/* As table_print. The column of splits shows only if some plan has them. */
+/* As report_table. The column of splits shows only if some plan has them. */
 void report_print_layouts(struct text_table *table, const char *alignment);
 
 /* The keys that every object about a plan has. */

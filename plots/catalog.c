@@ -4,10 +4,9 @@
 
 #include <string.h>
 
-#define NEEDS_COUNTS "plans for two core or node counts: hpf-tune MODEL --cores 1,2"
-#define NEEDS_EPOCHS "a training run of at least one epoch: hpf-run PLAN.db --data PATH"
-#define NEEDS_STUDY "a study of two core or node counts: hpf-tune MODEL --cores 1,2"
-#define NEEDS_PLAN "a plan: hpf-tune MODEL"
+#define NEEDS_COUNTS "plans for two core or node counts", "one_count"
+#define NEEDS_EPOCHS "a training run of at least one epoch", "no_training"
+#define NEEDS_PLAN "a plan", "no_plan"
 
 // clang-format off
 #define FIGURES(X)                                                                                 \
@@ -15,34 +14,33 @@
     X(efficiency, "parallel efficiency against cores or nodes", NEEDS_COUNTS)                      \
     X(throughput, "throughput against cores or nodes", NEEDS_COUNTS)                               \
     X(parts, "the step's parts against cores or nodes", NEEDS_COUNTS)                              \
-    X(cost, "time to train against node-hours", NEEDS_STUDY " --samples N")                        \
+    X(cost, "time to train against node-hours",                                                    \
+      "a study of two core or node counts, with the samples of an epoch", "no_goal")               \
     X(baselines, "the plan's speedup beside its baselines'",                                       \
-      "a plan that is not oversubscribed, and a baseline that fits in memory")                     \
+      "a plan that is not oversubscribed, and a baseline that fits in memory", "")                 \
     X(batch, "throughput against batch size",                                                      \
-      "plans for two batch sizes on the same cores: hpf-tune MODEL --batch 32,64,128")             \
-    X(depth, "throughput against pipeline depth",                                                  \
-      "one pipeline at two depths: hpf-tune MODEL --partitions 2 --micro-batches 1,2,4,8")   \
+      "plans for two batch sizes on the same cores", "one_batch")                                  \
+    X(depth, "throughput against pipeline depth", "one pipeline at two depths", "one_depth")       \
     X(layouts, "throughput by partitions, splits and replicas, as a heat map",                     \
-      "plans with two layouts at one batch: hpf-tune MODEL, on two cores or more")                 \
+      "plans with two layouts at one batch", "one_core")                                           \
     X(prediction, "predicted against measured step time",                                          \
-      "a benchmark that is not oversubscribed: hpf-run PLAN.db --all")                             \
+      "a benchmark that is not oversubscribed", "no_benchmark")                                    \
     X(timeline, "one step of the plan, simulated above measured", NEEDS_PLAN)                      \
     X(time, "where each partition's time goes", NEEDS_PLAN)                                        \
     X(memory, "where each partition's memory goes", NEEDS_PLAN)                                    \
     X(layers, "cost by layer, with the plan's cuts", NEEDS_PLAN)                                   \
-    X(links, "message and allreduce times, with their fits",                                       \
-      "link timings: hpf-tune MODEL, on two cores or more")                                        \
+    X(links, "message and allreduce times, with their fits", "link timings", "one_core")           \
     X(loss, "loss by epoch", NEEDS_EPOCHS)                                                         \
     X(accuracy, "accuracy by epoch", "a classifier, and " NEEDS_EPOCHS)
 
 #define TABLES(X)                                                                                  \
-    X(recommendation, "how much to ask for", NEEDS_STUDY)                                          \
+    X(recommendation, "how much to ask for", "a study of two core or node counts", "one_count")    \
     X(answers, "what each count takes, and what limits it", NEEDS_PLAN)                            \
     X(plan, "the plan", NEEDS_PLAN)                                                                \
     X(scaling, "throughput, speedup and efficiency by cores or nodes", NEEDS_COUNTS)               \
     X(plans, "the candidates and baselines of the plan's search", NEEDS_PLAN)                      \
     X(partitions, "the plan's layers, time and memory by partition", NEEDS_PLAN)                   \
-    X(runs, "every run", "a run: hpf-run PLAN.db")                                                 \
+    X(runs, "every run", "a run", "no_benchmark")                                                  \
     X(layers, "the cost and kernels of each of the plan's units", NEEDS_PLAN)
 
 #define SHARED(X)                                                                                  \
@@ -52,17 +50,17 @@
     X(splits, sql) X(split_column, sql)                                                            \
     X(style, gp) X(frame, gp) X(axes, gp) X(curves, gp) X(lanes, gp)
 
-#define EMBED_FIGURE(name, about, needs)                                                           \
+#define EMBED_FIGURE(name, ...)                                                                    \
     EMBED_TEXT(figure_##name##_sql, "plots/figures/" #name ".sql");                                \
     EMBED_TEXT(figure_##name##_gp, "plots/figures/" #name ".gp");
-#define EMBED_TABLE(name, about, needs) EMBED_TEXT(table_##name##_sql, "plots/tables/" #name ".sql");
+#define EMBED_TABLE(name, ...) EMBED_TEXT(table_##name##_sql, "plots/tables/" #name ".sql");
 #define EMBED_SHARED(name, type) EMBED_TEXT(shared_##name##_##type, "plots/shared/" #name "." #type);
 FIGURES(EMBED_FIGURE)
 TABLES(EMBED_TABLE)
 SHARED(EMBED_SHARED)
 
-#define FIGURE_ROW(name, about, needs) {#name, about, needs, figure_##name##_sql, figure_##name##_gp},
-#define TABLE_ROW(name, about, needs) {#name, about, needs, table_##name##_sql},
+#define FIGURE_ROW(name, about, ...) {#name, about, figure_##name##_sql, figure_##name##_gp, __VA_ARGS__},
+#define TABLE_ROW(name, about, ...) {#name, about, table_##name##_sql, NULL, __VA_ARGS__},
 const struct exhibit plot_figures[] = {FIGURES(FIGURE_ROW) {0}};
 const struct exhibit plot_tables[] = {TABLES(TABLE_ROW) {0}};
 

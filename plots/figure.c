@@ -102,10 +102,11 @@ static void replace_missing_glyphs(struct plotter *plotter, struct result *resul
     for (int i = 0; i < result->variables.count; i++)
         replace_in(&result->variables.items[i], &plotter->fonts, &missing);
     if (missing.chars)
-        progress_note(plotter->progress,
-                      "Note: no font here has %s, so figures show '?' for each. Install one, such "
-                      "as Noto, or use --format svg, which leaves the fonts to the viewer.",
-                      missing.chars);
+        progress_advise(
+            plotter->progress, "no_font",
+            "Note: no font here has %s, so figures show '?' for each. Install one, such "
+            "as Noto",
+            missing.chars);
     free(missing.chars);
 }
 
@@ -133,8 +134,8 @@ static bool draw_all(struct plotter *plotter, struct error *err)
         bool *own = APPEND(drawn, count);
         ok = make_figure(plotter, figure, own, err);
         if (ok && !*own)
-            progress_note(plotter->progress, "Skipped %s. It needs %s", figure->name,
-                          figure->needs);
+            progress_advise(plotter->progress, figure->code, "Skipped %s. It needs %s",
+                            figure->name, figure->needs);
     }
     ok = ok && page_make(plotter, drawn, err);
     free(drawn);

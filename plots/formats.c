@@ -3,12 +3,13 @@
 #include "base/csv.h"
 #include "base/numbers.h"
 #include "base/printable.h"
+#include "base/table.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-bool format_is_numeric(const struct grid *grid, int column)
+static bool is_numeric(const struct grid *grid, int column)
 {
     for (int row = 0; row < grid->rows; row++)
         if (grid_at(grid, row, column)->type == CELL_TEXT)
@@ -30,7 +31,8 @@ static int decimals_of(const struct grid *grid, int column)
     return MIN(printable_decimals(smallest), printable_decimals(largest) + most_beyond_largest);
 }
 
-void format_round(struct grid *grid)
+/* Gives the reals of each column the same decimals, enough for three digits of the small ones. */
+static void round_reals(struct grid *grid)
 {
     for (int c = 0; c < grid->columns; c++) {
         int decimals = decimals_of(grid, c);
@@ -104,7 +106,7 @@ static void add_rows(struct text *out, const struct grid *grid, int first, int e
 {
     bool *numeric = NEW(bool, grid->columns);
     for (int c = 0; c < grid->columns; c++)
-        numeric[c] = format_is_numeric(grid, c);
+        numeric[c] = is_numeric(grid, c);
     for (int row = first; row < end; row++) {
         for (int c = 0; c < grid->columns; c++) {
             struct cell cell =
@@ -133,6 +135,24 @@ char *format_csv(const struct grid *grid)
     return out.chars;
 }
 
+char *format_aligned(struct grid *grid, const char *caption)
+{
+    struct text_table table = {.columns = grid->columns};
+    struct text alignment = {0};
+    round_reals(grid);
+    for (int c = 0; c < grid->columns; c++) {
+        table_add(&table, "%s", grid->names[c]);
+        text_append(&alignment, "%c", is_numeric(grid, c) ? 'r' : 'l');
+    }
+    for (int i = 0; i < grid->rows * grid->columns; i++)
+        table_add(&table, "%s", grid->cells[i].text);
+    char *lines = table_finish(&table, alignment.chars);
+    char *out = text_format("%s\n%s\n", lines, caption);
+    free(lines);
+    free(alignment.chars);
+    return out;
+}
+
 char *format_markdown(struct grid *grid, const char *caption)
 {
     static const struct syntax syntax = {.row_start = "| ",
@@ -142,10 +162,10 @@ char *format_markdown(struct grid *grid, const char *caption)
                                          .cell_end = "",
                                          .add_text = add_markdown};
     struct text out = {0};
-    format_round(grid);
+    round_reals(grid);
     add_rows(&out, grid, -1, 0, syntax);
     for (int c = 0; c < grid->columns; c++)
-        text_append(&out, "|---%s", format_is_numeric(grid, c) ? ":" : "");
+        text_append(&out, "|---%s", is_numeric(grid, c) ? ":" : "");
     text_append(&out, "|\n");
     add_rows(&out, grid, 0, grid->rows, syntax);
     text_append(&out, "\nTable: ");
@@ -163,12 +183,12 @@ char *format_latex(struct grid *grid, const char *caption)
                                          .cell_end = "",
                                          .add_text = add_latex};
     struct text out = {0};
-    format_round(grid);
+    round_reals(grid);
     text_append(&out, "%% \\caption{");
     add_latex(&out, caption);
     text_append(&out, "}\n\\begin{tabular}{");
     for (int c = 0; c < grid->columns; c++)
-        text_append(&out, "%c", format_is_numeric(grid, c) ? 'r' : 'l');
+        text_append(&out, "%c", is_numeric(grid, c) ? 'r' : 'l');
     text_append(&out, "}\n\\hline\n");
     add_rows(&out, grid, -1, 0, syntax);
     text_append(&out, "\\hline\n");
@@ -192,7 +212,7 @@ char *format_html(struct grid *grid, const char *caption)
                                        .cell_end = "</td>",
                                        .add_text = format_html_text};
     struct text out = {0};
-    format_round(grid);
+    round_reals(grid);
     text_append(&out, "<p>");
     format_html_text(&out, caption);
     text_append(&out, "</p>\n<div class=table><table>\n<thead>");

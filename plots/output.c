@@ -59,8 +59,8 @@ bool output_check(const struct plotter *plotter, const char *path, struct error 
     if (!file_check_writable(path, err))
         return false;
     if (is_series(plotter->request, path))
-        return error_input(err, "will not overwrite %s, which --series reads; choose another name",
-                           path);
+        return error_input_coded(err, "replaces_series",
+                                 "will not overwrite %s, which has measurements", path);
     if (file_first_line(path, start, sizeof start) && text_equal(start, "SQLite format 3"))
         return error_input(err, "will not overwrite %s, which is a database; choose another name",
                            path);

@@ -72,11 +72,12 @@ static void add_figures(struct text *page, const struct plotter *plotter, const 
             add_figure(page, plotter, &plot_figures[i]);
     text_append(page, "</div>\n<ul class=skipped>\n");
     for (int i = 0; plot_figures[i].name; i++) {
-        char *reason =
-            text_format("Not drawn: %s. It needs %s", plot_figures[i].name, plot_figures[i].needs);
+        char *needs = plot_needs(plotter, &plot_figures[i]);
+        char *reason = text_format("Not drawn: %s. It needs %s", plot_figures[i].name, needs);
         if (!drawn[i])
             add_element(page, "li", reason);
         free(reason);
+        free(needs);
     }
     text_append(page, "</ul>\n");
 }

@@ -31,8 +31,8 @@ bool plot_parse_width(const char *text, double *width_pt);
 /* A figure or a table. */
 struct exhibit {
     const char *name, *about;
-    const char *needs;           /* what it cannot do without, and how to get that */
     const char *query, *drawing; /* a table has no drawing */
+    const char *needs, *code;    /* what it cannot do without, and the code of advice on that */
 };
 
 /* Each ends with an entry that has no name. */
@@ -40,7 +40,7 @@ extern const struct exhibit plot_figures[], plot_tables[];
 
 struct plotter {
     const struct plot_request *request;
-    struct progress *progress; /* for warnings */
+    struct progress *progress; /* for warnings, and with advice */
     struct database *db;       /* a worksheet, with the first database attached */
     struct names warned;
     struct fonts fonts;
@@ -59,6 +59,9 @@ void plotter_close(struct plotter *plotter);
  * them. With a count of zero, those are all that the databases support, and index.html. */
 bool plot_draw(struct plotter *plotter, const struct exhibit *const *figures, int count,
                struct error *err);
+
+/* What the exhibit cannot do without, and how to get that. The caller frees it. */
+NEVER_NULL char *plot_needs(const struct plotter *plotter, const struct exhibit *exhibit);
 
 /* Always false: says why the databases do not support it. */
 bool plot_refuse(const struct plotter *plotter, const struct exhibit *exhibit, struct error *err);

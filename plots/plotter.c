@@ -82,9 +82,10 @@ static bool gather(struct plotter *plotter, int index, struct error *err)
 /* Fails with the first mistake that a query found in the request. */
 static bool check_request(struct plotter *plotter, struct error *err)
 {
-    struct grid mistakes = worksheet_query(plotter->db, "SELECT text FROM mistake");
+    struct grid mistakes = worksheet_query(plotter->db, "SELECT text, code FROM mistake");
     bool ok = database_check(plotter->db, err) &&
-              (mistakes.rows == 0 || error_input(err, "%s", mistakes.cells->text));
+              (mistakes.rows == 0 ||
+               error_input_coded(err, grid_at(&mistakes, 0, 1)->text, "%s", mistakes.cells->text));
     grid_free(&mistakes);
     return ok;
 }
@@ -124,11 +125,12 @@ void plotter_close(struct plotter *plotter)
 
 static void give_warnings(struct plotter *plotter, const struct exhibit *exhibit)
 {
-    struct grid warnings = worksheet_query(plotter->db, "SELECT text FROM warning");
+    struct grid warnings = worksheet_query(plotter->db, "SELECT text, code FROM warning");
     for (int i = 0; i < warnings.rows; i++) {
-        const char *text = warnings.cells[i].text;
+        const char *text = grid_at(&warnings, i, 0)->text;
         if (names_find(&plotter->warned, text) < 0)
-            progress_note(plotter->progress, "Note on %s: %s", exhibit->name, text);
+            progress_advise(plotter->progress, grid_at(&warnings, i, 1)->text, "Note on %s: %s",
+                            exhibit->name, text);
         names_set(&plotter->warned, text, 0);
     }
     grid_free(&warnings);
@@ -191,10 +193,18 @@ bool plot_table(struct plotter *plotter, const struct exhibit *table, struct gri
     return ok;
 }
 
+char *plot_needs(const struct plotter *plotter, const struct exhibit *exhibit)
+{
+    const struct progress *progress = plotter->progress;
+    const char *advice = progress->advice ? progress->advice(exhibit->code) : NULL;
+    return text_format("%s%s%s", exhibit->needs, advice ? "; " : "", advice ? advice : "");
+}
+
 bool plot_refuse(const struct plotter *plotter, const struct exhibit *exhibit, struct error *err)
 {
     const struct plot_request *request = plotter->request;
     bool narrowed = request->axis || request->evidence || request->strategies || request->version;
-    return error_input(err, "there is nothing to show for '%s'%s. It needs %s", exhibit->name,
-                       narrowed ? " in what the options leave" : "", exhibit->needs);
+    return error_input_coded(err, exhibit->code, "there is nothing to show for '%s'%s. It needs %s",
+                             exhibit->name, narrowed ? " in what the options leave" : "",
+                             exhibit->needs);
 }

@@ -1,8 +1,9 @@
 /* hpf-plot: draws figures from databases, prints their tables, and exports their traces. */
 #include "base/file.h"
 #include "base/shell.h"
+#include "cli/advice.h"
 #include "cli/options.h"
-#include "cli/table.h"
+#include "cli/report.h"
 #include "plots/formats.h"
 #include "plots/plots.h"
 
@@ -172,33 +173,16 @@ static bool read_lists(struct command *command, struct error *err)
     return true;
 }
 
-static void print_text(struct grid *rows, const char *caption)
-{
-    struct text_table table = {.columns = rows->columns};
-    struct text alignment = {0};
-    format_round(rows);
-    for (int c = 0; c < rows->columns; c++) {
-        table_add(&table, "%s", rows->names[c]);
-        text_append(&alignment, "%c", format_is_numeric(rows, c) ? 'r' : 'l');
-    }
-    for (int i = 0; i < rows->rows * rows->columns; i++)
-        table_add(&table, "%s", rows->cells[i].text);
-    table_print(&table, alignment.chars);
-    printf("\n%s\n", caption);
-    free(alignment.chars);
-}
-
 static bool print_table(struct plotter *plotter, const struct command *command, struct error *err)
 {
-    const char *format = command->options.format;
+    const char *format = command->options.format ? command->options.format : "text";
     struct grid rows;
     char *caption = NULL;
     bool ok = plot_table(plotter, command->table, &rows, &caption, err) &&
               (rows.rows || plot_refuse(plotter, command->table, err));
-    if (ok && (!format || text_equal(format, "text"))) {
-        print_text(&rows, caption);
-    } else if (ok) {
-        char *text = text_equal(format, "csv")     ? format_csv(&rows)
+    if (ok) {
+        char *text = text_equal(format, "text")    ? format_aligned(&rows, caption)
+                     : text_equal(format, "csv")   ? format_csv(&rows)
                      : text_equal(format, "latex") ? format_latex(&rows, caption)
                                                    : format_markdown(&rows, caption);
         fputs(text, stdout);
@@ -219,23 +203,24 @@ static bool print_list(struct plotter *plotter, const struct exhibit *all, const
         struct grid rows;
         char *caption = NULL;
         ok = plot_table(plotter, all, &rows, &caption, err);
+        char *needs = plot_needs(plotter, all);
         table_add(&table, "%s", all->name);
         table_add(&table, "%s", all->about);
-        table_add(&table, "%s", rows.rows ? "" : all->needs);
+        table_add(&table, "%s", rows.rows ? "" : needs);
+        free(needs);
         grid_free(&rows);
         free(caption);
     }
-    table_print(&table, "lll");
+    report_table(&table, "lll");
     return ok;
 }
 
 static bool carry_out(const struct command *command, struct error *err)
 {
     const struct plot_options *options = &command->options;
-    struct progress progress = {stderr};
+    struct progress progress = {.stream = options->list ? NULL : stderr, .advice = advice_for};
     struct plotter plotter;
-    bool ok = plotter_open(&plotter, &options->request,
-                           options->list ? &(struct progress){0} : &progress, err);
+    bool ok = plotter_open(&plotter, &options->request, &progress, err);
     if (ok && options->list)
         ok = print_list(&plotter, plot_figures, "figure|shows|lacks", err) && printf("\n") &&
              print_list(&plotter, plot_tables, "table|shows|lacks", err);

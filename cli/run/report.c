@@ -222,7 +222,7 @@ static void report_rerun(void *as_json, const struct measurement *now, const str
                text_bytes((double)run->peak_bytes),
                (double)run->peak_bytes / (double)before->peak_bytes);
     add_circumstances(&table, before, run);
-    table_print(&table, "lrrr");
+    report_table(&table, "lrrr");
     if (isnan(ratio))
         printf("Oversubscribed runs, and those with synchronous sends, are no measure of speed.\n");
 }

@@ -105,7 +105,7 @@ static void print_limits(const struct study_row *rows, int count, const struct g
         table_add(&table, "%s", answer->remedy);
     }
     printf("\n");
-    table_print(&table, goal->samples ? "rrrrrll" : "rrrll");
+    report_table(&table, goal->samples ? "rrrrrll" : "rrrll");
 }
 
 void answers_print_study(const struct study_row *rows, int count, const struct goal *goal)

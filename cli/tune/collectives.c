@@ -29,7 +29,7 @@ static void print_table(const struct allreduce_table *times)
         for (int a = 0; a < ALGORITHM_COUNT; a++)
             table_add(&table, "%.1f", 1e6 * times->seconds[s][a]);
     }
-    table_print(&table, alignment);
+    report_table(&table, alignment);
 }
 
 static bool check_ranks(const struct machine *machine, int64_t nodes, int ranks_per_node,

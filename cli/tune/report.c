@@ -90,9 +90,9 @@ static void print_partitions(const struct graph *graph, const struct plan *plan)
             table_add(&sizes, "%s", text_bytes((double)bytes[i]).text);
         add_layers(&times, graph, plan, p);
     }
-    table_print(&times, "rrrrrrl");
+    report_table(&times, "rrrrrrl");
     printf("\n");
-    table_print(&sizes, "rrrrrrr");
+    report_table(&sizes, "rrrrrrr");
     if (plan->layout.splits > 1)
         printf("A row is one of its partition's %d splits. Their exchanges count as allreduce.\n",
                plan->layout.splits);

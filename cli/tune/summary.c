@@ -24,7 +24,7 @@ static void print_table(const struct model *model)
         else
             table_add(&table, "%d: %s", layer->unit, unit_op_text(&graph->units[layer->unit]).text);
     }
-    table_print(&table, "lllrl");
+    report_table(&table, "lllrl");
     printf("%s, %s\n", text_count(model->layer_count, "layer", "layers").text,
            text_count(graph_parameters(graph), "parameter", "parameters").text);
     free(parameters);

@@ -34,8 +34,8 @@ FROM bars WHERE base_per_s IS NOT NULL AND EXISTS (SELECT 1 FROM bar WHERE place
 ORDER BY series, position;
 
 INSERT INTO warning
-SELECT printf('Its measurements are left out, since its baseline has none; hpf-run --plan %d '
-              || 'takes one.', plan_id)
+SELECT printf('Its measurements are left out, since its baseline, plan %d, has none', plan_id),
+       'unmeasured_plan'
 FROM base
 WHERE NOT measured AND EXISTS (SELECT 1 FROM bar WHERE measured);
 

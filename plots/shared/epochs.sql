@@ -28,7 +28,7 @@ JOIN design ON design.id = design;
 DELETE FROM curve WHERE NOT fitting;
 DELETE FROM curve WHERE first NOT IN (SELECT first FROM curve AS other WHERE source = curve.source
                                       ORDER BY first DESC LIMIT 6);
-INSERT INTO warning
+INSERT INTO warning (text)
 SELECT 'Only the latest six trainings of the plan''s model are shown; the view "epochs" has all.'
 WHERE EXISTS (SELECT 1 FROM progress WHERE first NOT IN (SELECT first FROM curve));
 

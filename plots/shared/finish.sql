@@ -8,14 +8,14 @@ WITH versions AS (
     SELECT hpf_version FROM cited_trial
     UNION SELECT hpf_version FROM cited JOIN design ON id = design WHERE trial IS NULL)
 SELECT printf('Mixes versions of hpf: %s.', group_concat(hpf_version, ', ')) AS text,
-       'The script says which runs have which, and --hpf-version keeps the runs of one.' AS advice
+       'The script says which runs have which' AS remark, 'mixed_versions' AS code
 FROM versions GROUP BY NULL HAVING count(*) > 1
 UNION ALL
-SELECT DISTINCT 'Mixes runs with different libraries or processors.', 'The script lists them.'
+SELECT DISTINCT 'Mixes runs with different libraries or processors.', 'The script lists them.', ''
 FROM cited_trial GROUP BY source HAVING count(DISTINCT platform) > 1;
 
 INSERT INTO caption SELECT 'note', text FROM mixture;
-INSERT INTO warning SELECT text || ' ' || advice FROM mixture;
+INSERT INTO warning SELECT text || ' ' || remark, code FROM mixture;
 
 INSERT INTO caption
 SELECT DISTINCT 'note', 'Simulated from costs that were profiled elsewhere.'
@@ -29,7 +29,7 @@ WITH RECURSIVE word(name, rest) AS (
 SELECT 'note', printf('Extrapolated: %s.', group_concat(name, ', '))
 FROM (SELECT DISTINCT name FROM word WHERE name != '' ORDER BY name) GROUP BY NULL;
 
-INSERT INTO warning
+INSERT INTO warning (text)
 SELECT printf('%sRuns %s are left out, since their plans have later runs of another version or '
               || 'platform.', prefix, group_concat(run_id, ', '))
 FROM trial JOIN prefix USING (source)
@@ -37,7 +37,7 @@ WHERE timed AND id NOT IN (SELECT id FROM counted)
   AND twin IN (SELECT twin FROM cited_trial WHERE id IN (SELECT id FROM counted))
 GROUP BY source;
 
-INSERT INTO warning
+INSERT INTO warning (text)
 SELECT 'Some runs found the machine disturbed; the table "runs" and the scripts say which.'
 WHERE EXISTS (SELECT 1 FROM cited_trial WHERE disturbed);
 

@@ -86,7 +86,7 @@ SELECT DISTINCT series,
        iif(evidence = 'measured', 'filled', 'open')
 FROM point JOIN palette ON style = _style;
 
-INSERT INTO warning
+INSERT INTO warning (text)
 SELECT printf('The database %s has nothing for it.', path) FROM source
 WHERE id NOT IN (SELECT _source FROM point WHERE _source NOTNULL);
 

@@ -17,10 +17,10 @@ SELECT design.* FROM design JOIN source ON source.id = source AND source.plan_id
 CREATE TABLE focus AS SELECT * FROM chosen WHERE source = 1;
 
 INSERT INTO mistake
-SELECT printf('--hpf-version: no run is of %s; %s', version,
+SELECT printf('no run is of %s; %s', version,
               coalesce('there are runs of ' ||
                            (SELECT group_concat(DISTINCT hpf_version) FROM trial),
-                       'there are no runs'))
+                       'there are no runs')), 'unknown_version'
 FROM option WHERE version NOT IN (SELECT hpf_version FROM trial) AND version IS NOT NULL;
 DELETE FROM trial
 WHERE hpf_version != (SELECT version FROM option) OR (SELECT evidence FROM option) = 'simulated';

@@ -25,7 +25,7 @@ WHERE placed.cores IS NOT NULL AND (axis = 'cores' OR placed.nodes >= 1)
   AND coalesce(placed.batch = round(first.batch * CASE scaling
           WHEN 'per node' THEN 1.0 * max(placed.nodes, 1) / first.nodes
           WHEN 'per core' THEN 1.0 * placed.cores / first.cores ELSE 1 END), 1);
-INSERT INTO warning
+INSERT INTO warning (text)
 SELECT DISTINCT printf('The series %s has no row for this study (%s).', name,
                        (SELECT workload FROM setting ORDER BY source))
 FROM peer WHERE coalesce(cores, nodes) IS NOT NULL AND name NOT IN (SELECT name FROM peer_offer);

@@ -23,8 +23,9 @@ CREATE TABLE legend (
 -- neither.
 CREATE TABLE cited (design, trial);
 CREATE TABLE omitted (name); -- columns of `shown` that this time say nothing
-CREATE TABLE warning (text);
-CREATE TABLE mistake (text); -- in the options
+-- Advice follows a text that has a code, as in base/error.h.
+CREATE TABLE warning (text, code DEFAULT '');
+CREATE TABLE mistake (text, code); -- in the request
 
 -- Plans that may stand in a figure. slice.sql and points.sql choose among them.
 CREATE TABLE offer (

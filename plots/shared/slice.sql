@@ -19,9 +19,10 @@ DELETE FROM offer WHERE NOT (SELECT kept FROM study JOIN design USING (source)
                              WHERE design.id = offer.design AND study.slice = offer.slice);
 
 INSERT INTO warning
-SELECT printf('%s%d other stud%s not shown. --plan chooses by any plan of one, such as %d: %s, '
-              || 'batch %d, %s of %s.', prefix, count(*), iif(count(*) = 1, 'y is', 'ies are'),
-              max(plan_id), model, batch, allocation, machine)
+SELECT printf('%s%d other stud%s not shown, such as that of plan %d (%s, batch %d, %s of %s)',
+              prefix, count(*), iif(count(*) = 1, 'y is', 'ies are'),
+              max(plan_id), model, batch, allocation, machine),
+       'other_studies'
 FROM study JOIN design USING (source, plan_id) JOIN prefix USING (source)
 WHERE drawable AND NOT kept GROUP BY source;
 

@@ -51,13 +51,13 @@ FROM (SELECT DISTINCT _source FROM point) AS users, found, wish
 WHERE source = iif(each AND _source IS NOT NULL, _source, (SELECT min(source) FROM found));
 
 INSERT INTO mistake
-SELECT printf('--baseline: this study has no ''%s''; it has %s, each, and the ids of the first '
+SELECT printf('this study has no ''%s''; it has %s, each, and the ids of the first '
               || 'database''s plans, unless they are oversubscribed', baseline,
               (SELECT group_concat(name, ', ') FROM (
                    SELECT DISTINCT name FROM candidate
                    WHERE name NOT IN (SELECT '' || plan_id FROM design)
                      AND name NOT IN (SELECT label FROM strategy WHERE label != strategy.name)
-                     AND name NOT GLOB '*: *')))
+                     AND name NOT GLOB '*: *'))), 'unknown_baseline'
 FROM option WHERE EXISTS (SELECT 1 FROM point) AND NOT EXISTS (SELECT 1 FROM base);
 
 -- Like is divided by like, where the baseline has both.
@@ -93,8 +93,8 @@ SELECT 'setting', printf('Baseline%s: %s.', iif(count(*) > 1, 's', ''),
 FROM texts;
 
 INSERT INTO warning
-SELECT DISTINCT printf('%sMeasured points are divided by a simulated baseline; hpf-run --plan %d '
-                       || 'measures it.', prefix, design.plan_id)
+SELECT DISTINCT printf('%sMeasured points are divided by a simulated baseline, which is plan %d',
+                       prefix, design.plan_id), 'unmeasured_plan'
 FROM scaled JOIN design ON design.id = _base_design JOIN prefix USING (source)
 WHERE evidence = 'measured' AND _base_evidence = 'simulated';
 

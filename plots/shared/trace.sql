@@ -14,8 +14,7 @@ INSERT INTO caption
 SELECT 'note', 'The plan is oversubscribed, so this shows its order of work and not its speed.'
 FROM focus WHERE oversubscribed;
 INSERT INTO warning
-SELECT printf('Plan %d has no measured step to show; hpf-run --plan %d takes one.',
-              plan_id, plan_id)
+SELECT printf('Plan %d has no measured step to show', plan_id), 'unmeasured_plan'
 FROM focus, option
 WHERE NOT extrapolated AND NOT oversubscribed AND evidence IS NOT 'simulated'
   AND NOT EXISTS (SELECT 1 FROM traced);

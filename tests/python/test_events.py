@@ -39,7 +39,8 @@ class Codes(unittest.TestCase):
         given = set(re.findall(r'_coded\(\s*&?\w+,\s*(?:STATUS_\w+,\s*)?"(\w+)",', code))
         self.assertIn("has_checkpoints", given)
         self.assertLessEqual(given, advised)
-        self.assertLessEqual(advised, set(re.findall(r'"(\w+)"', code)))
+        code += "".join(path.read_text() for path in ROOT.glob("plots/**/*.sql"))
+        self.assertLessEqual(advised, set(re.findall(r"""["'](\w+)["']""", code)))
         self.assertLessEqual(set(_advice.ADVICE), advised)
 
 

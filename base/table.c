@@ -1,4 +1,4 @@
-#include "cli/table.h"
+#include "base/table.h"
 
 #include "base/numbers.h"
 #include "base/printable.h"
@@ -48,12 +48,13 @@ static int width_of(const char *text)
     return width;
 }
 
-void table_print(struct text_table *table, const char *alignment)
+char *table_finish(struct text_table *table, const char *alignment)
 {
+    struct text out = {0};
     int *widths = NEW(int, table->columns);
     for (int i = 0; i < table->count; i++)
         widths[i % table->columns] = MAX(widths[i % table->columns], width_of(table->cells[i]));
-    int owed = 0; /* spaces, printed only if something follows them */
+    int owed = 0; /* spaces, written only if something follows them */
     for (int i = 0; i < table->count; i++) {
         int column = i % table->columns;
         int padding = widths[column] - width_of(table->cells[i]);
@@ -61,17 +62,20 @@ void table_print(struct text_table *table, const char *alignment)
         if (table->cells[column] != table->omitted) {
             owed += right ? padding : 0;
             if (*table->cells[i]) {
-                printf("%*s%s", owed, "", table->cells[i]);
+                text_append(&out, "%*s%s", owed, "", table->cells[i]);
                 owed = 0;
             }
             owed += 2 + (right ? 0 : padding);
         }
-        if (column + 1 == table->columns)
-            owed = printf("\n") - 1;
+        if (column + 1 == table->columns) {
+            text_append(&out, "\n");
+            owed = 0;
+        }
     }
     for (int i = 0; i < table->count; i++)
         free(table->cells[i]);
     free(widths);
     free(table->cells);
     *table = (struct text_table){0};
+    return out.chars;
 }

@@ -9,12 +9,12 @@ struct text_table {
     const char *omitted; /* a cell of the heading */
 };
 
-/* Cells separated by '|'. `alignment` in table_print has an 'l' or an 'r' for each. */
+/* Cells separated by '|'. `alignment` in table_finish has an 'l' or an 'r' for each. */
 void table_heading(struct text_table *table, const char *cells);
 void table_add(struct text_table *table, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Leaves out the column of this name if all its cells say `usual`. It still has an alignment. */
 void table_omit_column(struct text_table *table, const char *name, const char *usual);
 
-/* To standard output. It frees the table. */
-void table_print(struct text_table *table, const char *alignment);
+/* Frees the table, and gives its lines, which the caller frees. */
+char *table_finish(struct text_table *table, const char *alignment);
