@@ -10,7 +10,6 @@ import argparse
 import math
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,23 +20,10 @@ from functools import partial
 from pathlib import Path
 
 import models
-from commands import BIN, Record, print_row, query, run_json
+from commands import BIN, Record, figure, median, print_table, query, run_json, speedup
 
 PEERS = Path(__file__).resolve().parent / "peers"
 TITLES = {"torch": "PyTorch", "keras": "Keras", "horovod": "Horovod"}
-BATCHES = {
-    "resnet110_v1": 128,
-    "vgg16": 128,
-    "resnet1001_v2": 32,
-    "unet": 4,
-    "mobilenet_v2": 32,
-    "resnet50": 32,
-    "transformer": 32,
-    "mlp": 256,
-    "lstm": 64,
-    "cosmoflow": 8,
-    "volume": 2,
-}
 HOROVOD_MODELS = ["resnet110_v1", "vgg16", "resnet1001_v2"]
 # Without this, glibc gives PyTorch's activations back to the system, to be faulted in each step.
 KEEP_HEAP = ":".join(
@@ -55,6 +41,20 @@ class Case:
     batch: int
     precision: str
 
+    def label(self) -> str:
+        return f"{self.name}, {self.batch}" + ", bf16" * (self.precision == "bf16")
+
+    def ranks(self) -> int:
+        """Of a peer that divides the batch."""
+        return math.gcd(count_cores(), self.batch)
+
+
+@dataclass
+class Result:
+    case: Case
+    runs: dict[str, list[Record]]  # each trainer's run in each round, if it has a set-up
+    tuning_s: float
+
 
 def count_cores() -> int:
     topologies = (Path(f"/sys/devices/system/cpu/cpu{n}/topology") for n in os.sched_getaffinity(0))
@@ -66,13 +66,19 @@ def processor_field(pattern: str) -> str:
     return found[1] if found else ""
 
 
-def fma_peak_gflops(folder: Path) -> float:
-    program = folder / "fma_peak"
-    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
-    compiler = os.environ.get("CC", "cc").split()
-    subprocess.run([*compiler, *flags, PEERS / "fma_peak.c", "-o", program], check=True)
-    threads = {"OMP_NUM_THREADS": str(count_cores()), "OMP_PLACES": "cores"}
-    return float(run_json([program], threads)["gflops"])
+class Peak:
+    """The cores' best rate of multiply-adds. Other load only lowers it, so it is tried often."""
+
+    def __init__(self, folder: Path) -> None:
+        self.gflops = 0.0
+        self.program = folder / "fma_peak"
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
+        compiler = os.environ.get("CC", "cc").split()
+        subprocess.run([*compiler, *flags, PEERS / "fma_peak.c", "-o", self.program], check=True)
+
+    def measure(self) -> None:
+        threads = {"OMP_NUM_THREADS": str(count_cores()), "OMP_PLACES": "cores"}
+        self.gflops = max(self.gflops, run_json([self.program], threads)["gflops"])
 
 
 def interpreter(module: str) -> Path | None:
@@ -98,7 +104,7 @@ def peer_setups(peer: str, python: Path, case: Case) -> list[Runner]:
         return [
             partial(run_peer, [*script, precision, ranks, cores // ranks], GLIBC_TUNABLES=KEEP_HEAP)
             for precision in precisions
-            for ranks in sorted({1, math.gcd(cores, case.batch)})
+            for ranks in sorted({1, case.ranks()})
         ]
     if peer == "keras":
         return [
@@ -109,7 +115,7 @@ def peer_setups(peer: str, python: Path, case: Case) -> list[Runner]:
     if case.name not in HOROVOD_MODELS or case.precision != "float32":
         return []
     path = f"{python.parent}:{os.environ['PATH']}"  # for the MPI that it was built with
-    words = ["mpiexec", "-n", cores, "--bind-to", "core", *script]
+    words = ["mpiexec", "-n", case.ranks(), "--bind-to", "core", *script]
     return [partial(run_peer, words, PATH=path, OMP_NUM_THREADS="1", TF_ENABLE_ONEDNN_OPTS="1")]
 
 
@@ -119,16 +125,17 @@ def run_hpf(programs: Path, database: Path, steps: int) -> Record:
     return run | {"total_bytes": query(database, sql, run["run_id"])[0][0]}
 
 
-def tuned_plan(programs: Path, plans: Path, case: Case) -> Path:
-    """One that is in the folder already is taken as it is."""
-    in_float32 = case.precision == "float32"
-    database = plans / (f"{case.name}.db" if in_float32 else f"{case.name}-{case.precision}.db")
+def tuned_plan(programs: Path, plans: Path, case: Case, *options: object) -> Path:
+    """One that is in the folder already is taken as it is. A file beside it has the time taken."""
+    if case.precision != "float32":
+        options += ("--precision", case.precision)
+    database = plans / ("".join(map(str, [case.name, *options])) + ".db")
     if not database.exists() or not query(database, "SELECT 1 FROM plans"):
         plans.mkdir(parents=True, exist_ok=True)
         words = [programs / "hpf-tune", case.model, "-o", database, "--json", "--batch", case.batch]
         start = time.time()
-        run_json(words if in_float32 else [*words, "--precision", case.precision])
-        print(f"Tuned {database} in {time.time() - start:.0f} s", file=sys.stderr)
+        run_json([*words, *options])
+        database.with_suffix(".seconds").write_text(f"{time.time() - start}")
     if query(database, "SELECT 1 FROM plans WHERE batch <> ?", case.batch):
         sys.exit(f"{database} has plans for another batch than {case.batch}; remove it")
     return database
@@ -141,54 +148,66 @@ def other_setups(args: argparse.Namespace, case: Case) -> list[Runner]:
     return [partial(run_hpf, args.other, tuned_plan(args.other, args.other_plans, case))]
 
 
-def take_turns(setups: list[list[Runner]], rounds: int, steps: int) -> list[list[Record]]:
-    """For each trainer, its run in each round, or none if it has no set-up."""
-    runs: list[list[Record]] = [[] for _ in setups]
-    for _ in range(rounds):
-        for runners, own in zip(setups, runs, strict=True):
-            tried = [(runner(steps), runner) for runner in runners]
-            if tried:
-                run, fastest = max(tried, key=lambda pair: pair[0]["images_per_s"])
-                own.append(run)
-                runners[:] = [fastest]
-    return runs
+def run_fastest(runners: list[Runner], steps: int) -> Record:
+    """Leaves only that set-up for later rounds."""
+    tried = [(runner(steps), runner) for runner in runners]
+    run, fastest = max(tried, key=lambda pair: pair[0]["images_per_s"])
+    runners[:] = [fastest]
+    return run
 
 
-def median(runs: list[Record], key: str) -> float:
-    return float(statistics.median(run[key] for run in runs))
-
-
-def rate_text(runs: list[Record]) -> str:
-    rate = median(runs, "images_per_s")
-    return f"{rate:.3g}" if rate < 100 else f"{rate:.0f}"
+def compare(case: Case, args: argparse.Namespace, peers: dict[str, Path], peak: Peak) -> Result:
+    """Peers may take minutes to start. So they go first, and hpf's steps follow right on theirs."""
+    groups = ["--norm-group", case.batch // case.ranks()] if args.rank_norms else []
+    database = tuned_plan(BIN, args.plans, case, *groups)
+    setups = {TITLES[peer]: peer_setups(peer, python, case) for peer, python in peers.items()}
+    setups["hpf"] = [partial(run_hpf, BIN, database)]
+    if args.other:
+        setups["other hpf"] = other_setups(args, case)
+    step_s = query(database, "SELECT min(predicted_step_s) FROM plans")[0][0]
+    steps = max(2, round(args.seconds / step_s))
+    runs: dict[str, list[Record]] = {title: [] for title in setups}
+    for _ in range(args.rounds):
+        for title in (title for title in setups if setups[title]):
+            runs[title].append(run_fastest(setups[title], steps))
+            rate = figure(runs[title][-1]["images_per_s"])
+            print(f"{case.label()}: {title} trains {rate} samples/s", file=sys.stderr)
+        peak.measure()
+    return Result(case, runs, float(database.with_suffix(".seconds").read_text()))
 
 
 def beside(own: list[Record], runs: list[Record]) -> list[str]:
-    """The machine drifts, so ratios are taken within a round."""
-    if not runs:
-        return ["", ""]
-    ratios = [a["images_per_s"] / b["images_per_s"] for a, b in zip(own, runs, strict=True)]
-    return [rate_text(runs), f"{statistics.median(ratios):.2f}"]
+    return [figure(median(runs, "images_per_s")), f"{speedup(own, runs):.2f}"] if runs else ["", ""]
 
 
-def resources(runs: list[Record]) -> str:
-    if not runs:
-        return ""
-    return f"{median(runs, 'total_bytes') / 2**20:.0f}, {median(runs, 'first_step_s'):.1f}"
+def print_speeds(results: list[Result], peak: Peak) -> None:
+    others = [title for title in results[0].runs if title != "hpf"]
+    rows = []
+    for result in results:
+        own = result.runs["hpf"]
+        rate = median(own, "images_per_s")
+        share = rate * models.MODELS[result.case.name]().flops / (peak.gflops * 1e9)
+        row = [result.case.label(), figure(rate), f"{share:.0%}"]
+        row += [cell for title in others for cell in beside(own, result.runs[title])]
+        rows.append([*row, f"{result.tuning_s:.0f} s"])
+    heading = ["model, batch", "hpf, samples/s", f"of {peak.gflops:.0f} GFLOP/s"]
+    heading += [cell for title in others for cell in (title, "ratio")]
+    print_table([*heading, "hpf's tuning"], rows)
 
 
-def compare(case: Case, args: argparse.Namespace, peers: dict[str, Path], peak: float) -> list[str]:
-    database = tuned_plan(BIN, args.plans, case)
-    setups: list[list[Runner]] = [[partial(run_hpf, BIN, database)]]
-    setups += [peer_setups(peer, python, case) for peer, python in peers.items()]
-    setups += [other_setups(args, case)] if args.other else []
-    step_s = query(database, "SELECT min(predicted_step_s) FROM plans")[0][0]
-    runs = take_turns(setups, args.rounds, max(2, round(args.seconds / step_s)))
-    rate = median(runs[0], "images_per_s")
-    share = rate * models.MODELS[case.name]().flops / (peak * 1e9)
-    row = [f"{case.name}, {case.batch}", case.precision, rate_text(runs[0]), f"{share:.0%}"]
-    row += [cell for theirs in runs[1:] for cell in beside(runs[0], theirs)]
-    return row + [resources(own) for own in runs if args.resources]
+def print_resources(result: Result) -> None:
+    rows = [
+        [
+            title,
+            *beside(result.runs["hpf"], runs),
+            f"{median(runs, 'total_bytes') / 2**30:.1f} GiB",
+            f"{median(runs, 'first_step_s'):.0f} s",
+        ]
+        for title, runs in result.runs.items()
+        if runs
+    ]
+    heading = ["samples/s", "hpf's ratio", "memory of all ranks", "until the first step ends"]
+    print_table([result.case.label(), *heading], rows)
 
 
 def choose_precisions() -> list[str]:
@@ -201,12 +220,13 @@ def choose_precisions() -> list[str]:
 def parse_arguments(folder: Path) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=BATCHES, default=list(BATCHES), metavar="NAME")
+    add("--models", nargs="+", choices=models.BATCHES, default=[*models.BATCHES], metavar="NAME")
     add("--precisions", nargs="+", choices=["float32", "bf16"], help="(what the processor has)")
     add("--peers", nargs="*", choices=TITLES, default=["torch"], help="(torch)")
     add("--rounds", type=int, default=3, help="(3)")
     add("--seconds", type=float, default=1, help="a turn has the steps that hpf takes in so many")
     add("--batch", type=int, help="in place of each model's own")
+    add("--rank-norms", action="store_true", help="give hpf the norm groups of a peer's ranks")
     add("--plans", type=Path, default=folder / "plans", help="a folder that keeps hpf's plans")
     add("--other", type=Path, help="a folder with another build's programs, as one more peer")
     add("--other-plans", type=Path, default=folder / "other", help="the same for its plans")
@@ -214,28 +234,26 @@ def parse_arguments(folder: Path) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def print_heading(args: argparse.Namespace, peers: dict[str, Path]) -> None:
-    titles = [TITLES[peer] for peer in peers] + (["other hpf"] if args.other else [])
-    heading = ["model, batch", "precision", "hpf, samples/s", "of peak"]
-    heading += [cell for title in titles for cell in (title, "ratio")]
-    heading += [f"{title}: MiB, first step (s)" for title in ["hpf", *titles] if args.resources]
-    print()
-    print_row(heading)
-    print_row(["---"] * len(heading))
-
-
 def main(folder: Path) -> None:
     args = parse_arguments(folder)
     peers = {peer: python for peer in args.peers if (python := interpreter(peer))}
-    peak = fma_peak_gflops(folder)
-    processor = processor_field("model name") or os.uname().machine
-    print(f"{processor}, {count_cores()} cores, with a float32 peak of {peak:.0f} GFLOP/s.")
+    peak = Peak(folder)
+    print(f"{processor_field('model name') or os.uname().machine}, {count_cores()} cores")
     precisions = args.precisions or choose_precisions()
-    print_heading(args, peers)
-    for name in args.models:
-        for precision in precisions:
-            case = Case(name, models.write(name, folder), args.batch or BATCHES[name], precision)
-            print_row(compare(case, args, peers, peak))
+    cases = [
+        Case(name, models.write(name, folder), args.batch or models.BATCHES[name], precision)
+        for name in args.models
+        for precision in precisions
+    ]
+    results = []
+    try:
+        for case in cases:
+            results.append(compare(case, args, peers, peak))
+    finally:  # A failure or Ctrl-C leaves the rows that are done.
+        if results:
+            print_speeds(results, peak)
+    for result in results if args.resources else []:
+        print_resources(result)
 
 
 if __name__ == "__main__":

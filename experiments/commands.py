@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import statistics
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -10,7 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-BIN = Path(os.environ.get("HPF_BIN", Path(__file__).resolve().parent.parent / "build/bin"))
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(os.environ.get("HPF_BIN", ROOT / "build/bin"))
 
 Record = dict[str, Any]
 
@@ -31,9 +33,25 @@ def tune(model: Path, database: Path, *options: object) -> Record:
     return run_json([BIN / "hpf-tune", model, "-o", database, "--json", *options])
 
 
-def benchmark(database: Path, plan: Record, *options: object) -> Record:
-    plan_options = ["--plan", plan["plan_id"], "--no-baselines", "--json"]
-    return run_json([BIN / "hpf-run", database, *plan_options, *options])
+def benchmark(database: Path, plan_id: int, steps: int) -> Record:
+    options = ["--plan", plan_id, "--steps", steps, "--no-baselines", "--json"]
+    return run_json([BIN / "hpf-run", database, *options])
+
+
+def take_turns(database: Path, plan_ids: list[int], rounds: int, steps: int) -> list[list[Record]]:
+    """For each plan, its run in each round."""
+    runs = [benchmark(database, plan, steps) for plan in plan_ids * rounds]
+    return [runs[i :: len(plan_ids)] for i in range(len(plan_ids))]
+
+
+def median(runs: Sequence[Record], key: str) -> float:
+    return float(statistics.median(run[key] for run in runs))
+
+
+def speedup(runs: Sequence[Record], others: Sequence[Record]) -> float:
+    """The machine drifts, so this is the median of the ratios within each round."""
+    pairs = zip(runs, others, strict=True)
+    return float(statistics.median(a["images_per_s"] / b["images_per_s"] for a, b in pairs))
 
 
 def query(database: Path, sql: str, *parameters: object) -> list[Any]:
@@ -42,18 +60,24 @@ def query(database: Path, sql: str, *parameters: object) -> list[Any]:
 
 
 def layout(plan: Record) -> str:
-    shape = "x".join(str(plan[key]) for key in ("partitions", "replicas", "threads"))
-    recompute = "" if plan["recompute"] == "none" else ", recomputed"
-    splits = f", {plan['splits']} splits" if plan.get("splits", 1) > 1 else ""
-    return f"{shape}{splits}, {plan['schedule']} of {plan['micro_batches']}{recompute}"
+    keys = ("partitions", "replicas", "splits", "threads")
+    counts = " × ".join(f"{plan[key]} {key}" for key in keys if plan[key] > 1)
+    words = [counts or "one core"]
+    words += [f"{plan['schedule']} of {plan['micro_batches']}"] * (plan["partitions"] > 1)
+    words += ["recomputed"] * (plan["recompute"] != "none")
+    return ", ".join(words)
 
 
-def print_row(row: Sequence[object]) -> None:
-    print("| " + " | ".join(map(str, row)) + " |", flush=True)
+def figure(value: float) -> str:
+    """With three digits, or all that stand before the point."""
+    return f"{value:#.3g}" if value < 99.95 else f"{value:,.0f}"
 
 
-def print_table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def error_text(predicted: float, measured: float, decimals: int = 0) -> str:
+    return f"{predicted / measured - 1:+.{decimals}%}".replace("-", "−")
+
+
+def print_table(heading: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
     """In Markdown."""
-    for row in (heading, ["---"] * len(heading), *rows):
-        print_row(row)
-    print()
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (heading, *rows)]
+    print("", lines[0], "|---" * len(heading) + "|", *lines[1:], "", sep="\n", flush=True)

@@ -6,12 +6,11 @@ pipeline depth and the kernels that suit it best.
 """
 
 import argparse
-import statistics
 import subprocess
 from pathlib import Path
 
 import models
-from commands import BIN, benchmark, layout, print_table, tune
+from commands import BIN, Record, layout, print_table, speedup, take_turns, tune
 
 
 def middle_layer(model: Path) -> str:
@@ -20,38 +19,39 @@ def middle_layer(model: Path) -> str:
     return layers[len(layers) // 2].split()[0]
 
 
+def essence(plan: Record) -> str:
+    return f"{layout(plan)} {plan['micro_batches']} {plan['cuts']}"
+
+
 def compare(model: Path, database: Path, args: argparse.Namespace) -> list[str]:
     rivals = [
         ["--replicas", 2],
         ["--partitions", 1, "--replicas", 1, "--threads", 1],
         ["--partitions", 2, "--schedule", "gpipe", "--cuts", middle_layer(model)],
     ]
+    batch = args.batch or models.batch_of(model)
     plans = [
-        tune(model, database, "--batch", args.batch, "--norm-group", 16, "--cores", 2, *pins)
+        tune(model, database, "--batch", batch, "--norm-group", 16, "--cores", 2, *pins)
         for pins in [[], *rivals]
     ]
-    rounds = [
-        [benchmark(database, plan, "--steps", args.steps)["step_s"] for plan in plans]
-        for _ in range(args.rounds)
-    ]
-    gains = [
-        statistics.median(times[i] / times[0] for times in rounds) for i in range(1, len(plans))
-    ]
-    step_s = statistics.median(times[0] for times in rounds)
-    name = f"{model.name.split('.')[0]}, {args.batch}"
-    return [name, layout(plans[0]), f"{step_s:.2f}", *(f"{gain:.2f}" for gain in gains)]
+    distinct = {essence(plan): plan["plan_id"] for plan in reversed(plans)}
+    turns = take_turns(database, list(distinct.values()), args.rounds, args.steps)
+    runs = dict(zip(distinct, turns, strict=True))
+    chosen, *others = (runs[essence(plan)] for plan in plans)
+    gains = ["the same" if other is chosen else f"{speedup(chosen, other):.2f}" for other in others]
+    return [f"{model.stem}, {batch}", layout(plans[0]), *gains]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", help="names from models.py, or files")
-    parser.add_argument("--batch", type=int, default=128)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--batch", type=int, help="in place of each model's own")
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--steps", type=int, default=3)
     args = parser.parse_args()
     rows = [compare(model, database, args) for model, database in models.each(args.models)]
     gains = ["over two replicas", "over one core", "over equal layers"]
-    print_table(["model, batch", "chosen", "step (s)", *gains], rows)
+    print_table(["model, batch", "chosen", *gains], rows)
 
 
 if __name__ == "__main__":

@@ -171,9 +171,9 @@ def volume() -> Network:
     return estimate_parameters(net, net.add("GlobalAveragePooling3D", x))
 
 
-def deep_mlp() -> Network:
-    net = Network("deep_mlp")
-    return net.classify(net.dense(net.input(784), *[1024] * 8))
+def wide_mlp() -> Network:
+    net = Network("wide_mlp")
+    return net.classify(net.dense(net.input(4096), 8192, 8192))
 
 
 MODELS: dict[str, Callable[[], Network]] = {
@@ -193,8 +193,26 @@ MODELS: dict[str, Callable[[], Network]] = {
     "mlp": mlp,
     "cosmoflow": cosmoflow,
     "volume": volume,
-    "deep_mlp": deep_mlp,
+    "wide_mlp": wide_mlp,
 }
+# The models of bench.py.
+BATCHES = {
+    "resnet110_v1": 128,
+    "vgg16": 128,
+    "resnet1001_v2": 32,
+    "unet": 4,
+    "mobilenet_v2": 32,
+    "resnet50": 32,
+    "transformer": 32,
+    "mlp": 256,
+    "lstm": 64,
+    "cosmoflow": 8,
+    "volume": 2,
+}
+
+
+def batch_of(model: Path) -> int:
+    return BATCHES.get(model.stem, 128)
 
 
 def write(name: str, folder: Path) -> Path:

@@ -12,11 +12,10 @@ import json
 import math
 import statistics
 from collections.abc import Sequence
-from operator import itemgetter
 from pathlib import Path
 
 import models
-from commands import Record, benchmark, layout, print_table, tune
+from commands import Record, benchmark, layout, median, print_table, tune
 
 PIPELINE = "--partitions 2 --schedule"
 PINS = [
@@ -24,14 +23,18 @@ PINS = [
     f"{PIPELINE} 1f1b --recompute all",
 ]
 ONE_HOST_PINS = ["--threads 2"]
-DEFAULT_MODELS = [
-    "resnet20_fashion",
-    "resnet110_v1",
-    "resnet164_v2",
-    "vgg16",
-    "densenet",
-    "wide_cnn",
-]
+DEFAULT_MODELS = ["resnet20_fashion", "lstm", "mlp"]
+ERRORS = {
+    "adjusted": "step time, adjusted for the cores' speed during the run (`adjusted_step_s`)",
+    "raw": "step time, as predicted (`predicted_step_s`)",
+    "spread": "for comparison, between the runs of one plan",
+    "memory": "peak memory",
+}
+SHARES = {
+    "covered": "plans whose step is within its interval",
+    "memory_ok": "plans whose memory is within 5% or 16 MiB",
+    "disturbed": "runs that count as disturbed",
+}
 MIB = 1 << 20
 
 
@@ -60,31 +63,30 @@ def measure(args: argparse.Namespace) -> None:
         for _ in range(args.turns):
             for plan in plans:
                 steps = max(3, math.ceil(args.seconds / plan["predicted_step_s"]))
-                run = benchmark(database, plan, "--steps", steps)
+                run = benchmark(database, plan["plan_id"], steps)
                 run |= {"model": model.name.split(".")[0], "chosen": plan is plans[0]}
                 with open(args.folder / "runs.jsonl", "a") as log:
                     print(json.dumps(run), file=log)
 
 
-def median_of(runs: Sequence[Record], key: str, over: str | None = None) -> float:
-    return statistics.median(float(run[key] / (run[over] if over else 1)) for run in runs)
+def median_ratio(runs: Sequence[Record], key: str, over: str) -> float:
+    return statistics.median(float(run[key] / run[over]) for run in runs)
 
 
 def summarize(runs: Sequence[Record], link: str) -> Record:
     """One plan's turns."""
     times = [run["step_s"] for run in runs]
     peak = max(run["peak_bytes"] for run in runs)
+    step_s = median(runs, "step_s")
     return runs[0] | {
         "link": link,
-        "step_s": statistics.median(times),
-        "steady_s": runs[0]["predicted_step_s"] * median_of(runs, "step_s", "adjusted_step_s"),
-        "raw": median_of(runs, "predicted_step_s", "step_s") - 1,
-        "adjusted": median_of(runs, "adjusted_step_s", "step_s") - 1,
-        "spread": (max(times) - min(times)) / statistics.median(times),
+        "step_s": step_s,
+        "steady_s": runs[0]["predicted_step_s"] * median_ratio(runs, "step_s", "adjusted_step_s"),
+        "raw": median_ratio(runs, "predicted_step_s", "step_s") - 1,
+        "adjusted": median_ratio(runs, "adjusted_step_s", "step_s") - 1,
+        "spread": (max(times) - min(times)) / step_s,
         "disturbed": statistics.mean(run["disturbed"] for run in runs),
-        "covered": runs[0]["predicted_low_s"]
-        <= statistics.median(times)
-        <= runs[0]["predicted_high_s"],
+        "covered": runs[0]["predicted_low_s"] <= step_s <= runs[0]["predicted_high_s"],
         "memory": runs[0]["predicted_peak_bytes"] / peak - 1,
         "memory_ok": abs(runs[0]["predicted_peak_bytes"] - peak) <= max(0.05 * peak, 16 * MIB),
     }
@@ -104,38 +106,36 @@ def quantiles(plans: Sequence[Record], key: str) -> list[str]:
     return [f"{value:.1%}" for value in (statistics.median(sizes), ninetieth, max(sizes))]
 
 
+def choice_row(chosen: Record, plans: Sequence[Record]) -> list[str]:
+    rivals = [plan for plan in plans if plan["case"] == chosen["case"]]
+    behind = [chosen[key] / min(plan[key] for plan in rivals) - 1 for key in ("step_s", "steady_s")]
+    return [chosen["case"], layout(chosen), *(f"{share:.1%}" for share in behind)]
+
+
 def report(args: argparse.Namespace) -> None:
     plans = [plan for folder in args.folders for plan in load(folder)]
+    for plan in plans:
+        plan["case"] = plan["model"] + f", {plan['link']}" * (len(args.folders) > 1)
     errors = ("raw", "adjusted", "memory")
     print_table(
-        ["link", "model", "plan", "step (s)", *errors, "spread"],
+        ["model", "plan", "step (s)", *errors],
         [
-            [p["link"], p["model"], layout(p), f"{p['step_s']:.3f}"]
-            + [f"{p[key]:+.1%}" for key in errors]
-            + [f"{p['spread']:.1%}"]
+            [p["case"], layout(p), f"{p['step_s']:.3f}", *(f"{p[key]:+.1%}" for key in errors)]
             for p in plans
         ],
     )
     print_table(
-        [f"{len(plans)} plans", "median", "90th percentile", "largest"],
-        [[key, *quantiles(plans, key)] for key in ("adjusted", "raw", "spread", "memory")],
+        ["size of the error", "median", "90th percentile", "largest"],
+        [[text, *quantiles(plans, key)] for key, text in ERRORS.items()],
     )
-    choices = []
-    for chosen in (plan for plan in plans if plan["chosen"]):
-        rivals = [p for p in plans if (p["link"], p["model"]) == (chosen["link"], chosen["model"])]
-        row = [chosen["link"], chosen["model"], layout(chosen)]
-        for key in ("step_s", "steady_s"):
-            fastest = min(rivals, key=itemgetter(key))
-            row += [layout(fastest), f"{chosen[key] / fastest[key] - 1:.1%}"]
-        choices.append(row)
-    heading = ["link", "model", "chosen", "fastest", "behind"]
-    print_table([*heading, "fastest at one speed of the probe", "behind"], choices)
-    for key, text in (
-        ("memory_ok", "Memory within 5% or 16 MiB"),
-        ("covered", "Measured within the interval"),
-        ("disturbed", "Runs marked disturbed"),
-    ):
-        print(f"{text}: {statistics.mean(plan[key] for plan in plans):.0%}")
+    print_table(
+        [f"of {len(plans)} plans", "share"],
+        [[text, f"{statistics.mean(p[key] for p in plans):.0%}"] for key, text in SHARES.items()],
+    )
+    print_table(
+        ["model", "its choice", "slower than the fastest by", "adjusted for the cores' speed"],
+        [choice_row(plan, plans) for plan in plans if plan["chosen"]],
+    )
 
 
 def main() -> None:
@@ -149,7 +149,7 @@ def main() -> None:
     measuring.add_argument("--models", nargs="+", default=DEFAULT_MODELS)
     measuring.add_argument("--batch", type=int, default=64)
     measuring.add_argument("--turns", type=int, default=3)
-    measuring.add_argument("--seconds", type=float, default=1, help="of timed steps in a turn")
+    measuring.add_argument("--seconds", type=float, default=0.6, help="of timed steps in a turn")
     reporting = actions.add_parser("report")
     reporting.set_defaults(action=report)
     reporting.add_argument("folders", type=Path, nargs="+")

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from commands import BIN, Record, layout, print_table, tune
+from commands import BIN, ROOT, Record, error_text, print_table, tune
 from network import Network
 
-ROOT = Path(__file__).resolve().parent.parent
 SCRIPT = BIN.parent / "experiments/script"
 NODES_PER_LEAF = 16
 LOCAL_LATENCY_US, LOCAL_GB_PER_S = 0.6, 4
@@ -113,13 +112,28 @@ def replay_s(args: argparse.Namespace, case: Case, plan: Record) -> float:
         return float(subprocess.check_output(command, cwd=folder))
 
 
+def compare(args: argparse.Namespace, case: Case) -> list[str]:
+    plan = make_plan(args, case, 1)
+    times = plan["predicted_step_s"], replay_s(args, case, plan)
+    network = 1 - make_plan(args, case, 1000)["predicted_step_s"] / times[0]
+    return [
+        f"{case.nodes} × {case.cores}",
+        f"{case.partitions} × {plan['replicas']}",
+        f"{plan['schedule']} of {plan['micro_batches']}" if case.partitions > 1 else "",
+        plan["allreduce"] + ", sharded" * plan["sharded"] if plan["replicas"] > 1 else "",
+        f"{network:.0%}",
+        *(f"{1e3 * seconds:.1f} ms" for seconds in times),
+        error_text(*times, 1),
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--latency-us", type=float, default=10)
     parser.add_argument("--gb-per-s", type=float, default=0.125)
     parser.add_argument("--oversubscription", type=int, choices=[1, 2, 4], default=2)
     parser.add_argument("--cases", type=int, nargs="+", default=range(len(CASES)), help="from 0")
-    parser.add_argument("--folder", type=Path, default=Path("build/experiments/simgrid"))
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/experiments/simgrid")
     args = parser.parse_args()
 
     args.folder.mkdir(parents=True, exist_ok=True)
@@ -129,15 +143,10 @@ def main() -> None:
     (args.folder / "model.json").write_text(residual_mlp().to_json())
     rows = []
     for case in (CASES[i] for i in args.cases):
-        plan = make_plan(args, case, 1)
-        predicted, replayed = plan["predicted_step_s"], replay_s(args, case, plan)
-        network = 1 - make_plan(args, case, 1000)["predicted_step_s"] / predicted
-        sums = plan["allreduce"] + ", sharded" * plan["sharded"] if plan["replicas"] > 1 else ""
-        times = [f"{1e3 * seconds:.1f} ms" for seconds in (predicted, replayed)]
-        difference = f"{predicted / replayed - 1:+.1%}"
-        rows.append([case.nodes, layout(plan), sums, f"{network:.0%}", *times, difference])
+        rows.append(compare(args, case))
         print(*rows[-1], file=sys.stderr)
-    print_table(["nodes", "plan", "sums", "network", "hpf", "SimGrid", "difference"], rows)
+    heading = ["nodes × ranks", "partitions × replicas", "schedule", "sums", "network"]
+    print_table([*heading, "hpf", "SimGrid", "difference"], rows)
 
 
 if __name__ == "__main__":
