@@ -160,7 +160,7 @@ struct conversion_call {
     bool widens;
     float *values, *words;
     size_t count;
-    /* Unless NULL, the first pixel is left here, and what is rounded is the difference from it. */
+    /* Unless NULL, a median pixel is left here, and what is rounded is the difference from it. */
     float *centres;
     size_t channels;
     size_t run; /* the pixels of a blocked tensor, and 1 for a plain one */

@@ -36,15 +36,42 @@ INLINE vec next_centre(struct centre_cursor *cursor)
     return centre;
 }
 
-/* Those of the first pixel, and a vector more, which starts over. Each is a bfloat16 itself, so a
- * zero comes back as zero, and no sign is reversed. */
+INLINE vec median_of(vec a, vec b, vec c)
+{
+    return vec_max(vec_min(a, b), vec_min(vec_max(a, b), c));
+}
+
+/* Where one of the pixels begins that the centres are taken from. Steps of the golden ratio spread
+ * those over the samples, and fall in step with no image's size. */
+static const float *probe_at(const struct conversion_call *call, uint32_t number)
+{
+    const uint32_t golden = 0x9E3779B9;
+    size_t pixels = call->count / call->channels;
+    size_t pixel = (size_t)((double)pixels * 0x1p-32 * (uint32_t)((number + 1) * golden));
+    return call->values + pixel / call->run * call->run * call->channels +
+           pixel % call->run * LANES;
+}
+
+/* The median of three medians of three pixels, which outliers do not move; and a vector more, which
+ * starts over. Each is a bfloat16 itself, so a zero comes back as zero, and no sign is reversed. */
 static void take_centres(const struct conversion_call *call)
 {
-    for (size_t i = 0; i < call->channels + LANES; i++) {
-        size_t channel = i % call->channels;
-        float first = call->values[channel / LANES * call->run * LANES + channel % LANES];
-        call->centres[i] = pairs_high(pairs_of((vec){0}, vec_all(first)))[0];
+    const float *probes[3][3];
+    for (uint32_t i = 0; i < 9; i++)
+        probes[i / 3][i % 3] = probe_at(call, i);
+    for (size_t channel = 0; channel < call->channels; channel += LANES) {
+        size_t width = MIN(LANES, call->channels - channel);
+        size_t at = channel * call->run;
+        vec medians[3];
+        for (int i = 0; i < 3; i++)
+            medians[i] =
+                median_of(vec_load(probes[i][0] + at, width), vec_load(probes[i][1] + at, width),
+                          vec_load(probes[i][2] + at, width));
+        vec centre = median_of(medians[0], medians[1], medians[2]);
+        vec_store(call->centres + channel, pairs_high(pairs_of((vec){0}, centre)), LANES);
     }
+    for (size_t i = 0; i < LANES; i++)
+        call->centres[call->channels + i] = call->centres[i];
 }
 
 /* A ReLU's mask may be read from the same tensor, so its positive values must not come back as

@@ -18,23 +18,33 @@ static size_t channel_at(const struct conversion_call *call, size_t lanes, size_
     return (i / lanes / call->run * lanes + i % lanes) % call->channels;
 }
 
-/* Each channel lies around a mean of its own, with a few zeros after the first pixel. */
-static float *draw_values(const struct conversion_call *call, size_t lanes, uint64_t seed)
+static size_t pixel_at(const struct conversion_call *call, size_t lanes, size_t i)
+{
+    return i / (call->run * call->channels) * call->run + i / lanes % call->run;
+}
+
+/* Each channel lies around a mean of its own. Among a quarter of the pixels, which may be the
+ * first, are zeros and values a thousand times as large. */
+static float *draw_values(const struct conversion_call *call, size_t lanes, uint64_t seed,
+                          float *means)
 {
     float *values = NEW(float, call->count);
+    size_t quarter = call->count / call->channels / 4;
     for (size_t i = 0; i < call->count; i++) {
-        double mean = 200 * random_uniform(seed, channel_at(call, lanes, i)) - 100;
-        bool is_zero = i >= call->channels * call->run && i % 7 == 0;
-        values[i] = is_zero ? 0 : (float)(mean + random_uniform(seed + 1, i));
+        means[i] = (float)(200 * random_uniform(seed, channel_at(call, lanes, i)) - 100);
+        values[i] = (float)(means[i] + random_uniform(seed + 1, i));
+        if (quarter > 1 && pixel_at(call, lanes, i) / quarter == seed / 4 % 4)
+            values[i] *= i % 7 ? 1000 : 0;
     }
     return values;
 }
 
-/* A centre is within 1.25 of its channel's other values. The buffers are as short as allowed. */
+/* A centre is within 1.25 of its channel's usual values. The buffers are as short as allowed. */
 static void check_round_trip(const struct simd *simd, struct conversion_call call, bool is_centred,
                              uint64_t seed)
 {
-    float *exact = draw_values(&call, (size_t)simd->lanes, seed);
+    float *means = NEW(float, call.count);
+    float *exact = draw_values(&call, (size_t)simd->lanes, seed, means);
     call.values = COPY(exact, call.count);
     call.words = NEW(float, call.count / 2 + SPARE_FLOATS);
     call.centres = is_centred ? NEW(float, call.channels + SPARE_FLOATS) : NULL;
@@ -43,10 +53,12 @@ static void check_round_trip(const struct simd *simd, struct conversion_call cal
     call.widens = true;
     simd->element->conversion(&call);
     for (size_t i = 0; i < call.count; i++) {
-        double rounded = is_centred && exact[i] != 0 ? 1.25 : fabsf(exact[i]);
+        double rounded =
+            is_centred && exact[i] != 0 ? 1.25 + fabsf(exact[i] - means[i]) : fabsf(exact[i]);
         assert_near(call.values[i], exact[i], 0x1p-8 * rounded);
         assert_true(call.values[i] * exact[i] >= 0);
     }
+    free(means);
     free(exact);
     free(call.values);
     free(call.words);
@@ -76,12 +88,15 @@ static void values_come_back_within_the_rounding_of_what_was_stored(void **state
 static void a_relu_keeps_its_mask(void **state)
 {
     (void)state;
-    enum { CHANNELS = 128, PIXELS = 24 };
+    enum { CHANNELS = 128, FAR = 24, PIXELS = 4 * FAR };
     const struct simd *variants[] = {&simd_base, &simd_portable8, &simd_portable16, simd_select(0)};
     float exact[PIXELS * CHANNELS];
     for (int pixel = 0; pixel < PIXELS; pixel++)
         for (int c = 0; c < CHANNELS; c++)
-            exact[pixel * CHANNELS + c] = pixel % 5 == 4 ? 0 : ldexpf(1 + (float)c / 128, -pixel);
+            exact[pixel * CHANNELS + c] =
+                pixel < FAR && pixel % 5 == 4
+                    ? 0
+                    : ldexpf(1 + (float)c / 128, pixel < FAR ? -pixel : 0);
     for (int v = 0; v < COUNT_OF(variants); v++) {
         float words[COUNT_OF(exact) / 2 + SPARE_FLOATS];
         float centres[CHANNELS + SPARE_FLOATS];
@@ -92,6 +107,8 @@ static void a_relu_keeps_its_mask(void **state)
                                        .channels = CHANNELS,
                                        .run = 1};
         variants[v]->element->conversion(&call);
+        for (int c = 0; c < CHANNELS; c++)
+            assert_near(centres[c], 1 + c / 128.0, 0);
         call.widens = true;
         variants[v]->element->conversion(&call);
         for (int i = 0; i < COUNT_OF(exact); i++) {
