@@ -21,6 +21,7 @@ static const struct advice {
      "--weights can start from it. Tune again with a lower --lr, or check the data's range"},
     {"empty_split", "choose another --split"},
     {"few_norm_groups", "raise --batch or lower --norm-group"},
+    {"float64", "--precision float32 accepts that"},
     {"frozen_without_weights", "pass --weights, or tune from a .keras or .h5 file that has them"},
     {"groups_faster", "--norm-group 16 asks for them"},
     {"has_bf16", "--precision bf16 asks for them"},

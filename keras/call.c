@@ -141,6 +141,8 @@ static bool read_class(struct keras_call call, const struct keras_class *class, 
         return false;
     if (graph->unit_count == first_unit && call.results->count == 0)
         graph_identity(graph, call.inputs[0]);
+    if (text_equal(class->name, "TimeDistributed"))
+        *APPEND(reader->stacked, reader->stacked_count) = call.results->outputs[0];
     if (call.frozen)
         freeze(graph, first_unit);
     for (int u = first_unit; call.always_training && u < graph->unit_count; u++)

@@ -53,7 +53,7 @@ static bool parse_loss(const char *list, int count, int port, struct compile_obj
 }
 
 static bool read_loss(const json_t *compile, const char *chosen, const struct keras_output *outputs,
-                      int count, int port, struct model *model, struct error *err)
+                      int count, int port, const struct keras_reader *reader, struct error *err)
 {
     const json_t *setting = NULL;
     const json_t *weight = NULL;
@@ -70,11 +70,11 @@ static bool read_loss(const json_t *compile, const char *chosen, const struct ke
         loss = compile_object_read(setting);
     else
         ok = parse_loss(chosen ? chosen : "", count, port, &loss, err);
-    if (!setting && !chosen && !model->default_loss)
+    if (!setting && !chosen && !reader->model->default_loss)
         TEXT_SET(loss.name, "none");
     if (weight && !json_member(loss.config, "weight"))
         json_object_set_new(loss.config, "weight", json_deep_copy(weight));
-    ok = ok && keras_append_loss(&loss, setting != NULL, &outputs[port], model, err);
+    ok = ok && keras_append_loss(&loss, setting != NULL, &outputs[port], reader, err);
     json_decref(loss.config);
     return ok || (count > 1 && error_within(err, "output '%s'", outputs[port].name));
 }
@@ -125,7 +125,7 @@ bool keras_read_compile(const struct keras_reader *reader, const json_t *compile
         mark_slices(&model->graph, optimizer);
 
     for (int port = 0; ok && port < count; port++)
-        ok = read_loss(compile, overrides->loss, outputs, count, port, model, err);
+        ok = read_loss(compile, overrides->loss, outputs, count, port, reader, err);
     if (ok && count == 1) {
         struct loss_settings *loss = model->graph.units[model->graph.unit_count - 1].settings;
         loss->judged = !loss->classifies && asks_for_accuracy(compile);

@@ -52,7 +52,7 @@ json_t *keras_write_schedule(const struct optimizer *optimizer);
 /* Appends an output's loss. With an empty name it picks one that suits the output. `stated`: the
  * settings are the file's, so the lack of from_logits means probabilities. */
 bool keras_append_loss(struct compile_object *loss, bool stated, const struct keras_output *output,
-                       struct model *model, struct error *err);
+                       const struct keras_reader *reader, struct error *err);
 
 /* Names an output among `count`, and gives it those of its compiled metrics that hpf has. */
 void keras_read_metrics(const struct keras_reader *reader, const json_t *compile,

@@ -75,6 +75,7 @@ void keras_find_dialect(const json_t *model, const char *version, struct keras_r
         reader->keras_2 && !strstr(version, "tf") && (major == 1 || (major == 2 && minor < 4));
 }
 
+/* The other policies of 16 bits ask for less than float32 gives. */
 static void check_policy(json_t *config, struct keras_reader *reader)
 {
     const json_t *dtype = json_member(config, "dtype");
@@ -85,9 +86,8 @@ static void check_policy(json_t *config, struct keras_reader *reader)
         json_object_set_new(config, "quantized", json_true());
     else if (text_equal(name, "mixed_bfloat16"))
         reader->model->graph.precision = PRECISION_BF16;
-    else if (strstr(name, "float16") || text_equal(name, "float64"))
-        model_warn(reader->model, "layers with the dtype policy %.40s are computed in float32",
-                   name);
+    else if (text_equal(name, "float64"))
+        reader->asks_for_float64 = true;
 }
 
 static void rename_activation(json_t *config, const char *key, bool keras_2)

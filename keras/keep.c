@@ -86,6 +86,11 @@ void keras_keep(const struct keras_source *source, bool keras_2, struct keras_ke
     note_compile_settings(kept->notes, source->compile);
     /* Sorted keys keep the file's order of keys out of the plan. */
     kept->model = json_dumps(source->model, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_SORT_KEYS);
+    /* Under that policy Keras may put a LossScaleOptimizer around the optimizer unasked. */
+    const json_t *optimizer = json_member(json_member(source->compile, "optimizer"), "config");
+    if (json_member(optimizer, "inner_optimizer") ||
+        (kept->model && strstr(kept->model, "\"mixed_float16\"")))
+        json_object_set_new(kept->notes, "scales_loss", json_true());
 }
 
 /* A .keras file goes out as it came in. Any other model is converted for Keras 3 if it must be. */

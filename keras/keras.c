@@ -36,6 +36,14 @@ static bool finish_model(struct keras_reader *reader, const json_t *root, const 
     return ok;
 }
 
+static bool check_precision(const struct keras_reader *reader, struct error *err)
+{
+    const struct keras_overrides *overrides = reader->overrides;
+    return !reader->asks_for_float64 || overrides->has_precision || overrides->layers_only ||
+           error_input_coded(err, "float64",
+                             "it has layers with the dtype float64, and hpf computes in float32");
+}
+
 static bool read_model(struct keras_reader *reader, const struct keras_source *source,
                        struct error *err)
 {
@@ -53,7 +61,8 @@ static bool read_model(struct keras_reader *reader, const struct keras_source *s
 
     struct keras_value_list outputs = {0};
     bool ok = keras_normalize(root, reader, err) && keras_check_replacements_used(reader, err) &&
-              keras_check_support(root, err) && keras_read_network(reader, root, &outputs, err) &&
+              keras_check_support(root, err) && check_precision(reader, err) &&
+              keras_read_network(reader, root, &outputs, err) &&
               finish_model(reader, root, source->compile, &outputs, err);
     if (ok) {
         model->graph.name = heap_string(json_text(json_member(root, "config"), "name", "model"));
@@ -68,10 +77,11 @@ static bool read_model(struct keras_reader *reader, const struct keras_source *s
 
 struct keras_reader keras_reader_make(const struct keras_overrides *overrides, struct model *model)
 {
-    return (struct keras_reader){.overrides = overrides,
-                                 .model = model,
-                                 .graph = &model->graph,
-                                 .context = {.model = model, .read_inner = keras_read_inner}};
+    return (struct keras_reader){
+        .overrides = overrides,
+        .model = model,
+        .graph = &model->graph,
+        .context = {.model = model, .draws = json_object(), .read_inner = keras_read_inner}};
 }
 
 void keras_reader_free(struct keras_reader *reader)
@@ -79,6 +89,8 @@ void keras_reader_free(struct keras_reader *reader)
     keras_free_replacements(reader);
     free(reader->values);
     free(reader->rescaled);
+    free(reader->stacked);
+    json_decref(reader->context.draws);
     free(reader->places);
     for (int l = 0; l < reader->place_count; l++)
         free(reader->layer_keys[l]);

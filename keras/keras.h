@@ -21,6 +21,7 @@ struct keras_overrides {
     const char *const *replacements; /* each NAME=SPEC */
     int replacement_count;
     const char *input_shapes; /* as --input-shape gave them, or NULL */
+    bool has_precision;       /* which stands for the layers' dtype policies */
     bool layers_only;         /* read no compile settings, and add no loss */
 };
 

@@ -65,8 +65,9 @@ struct ending {
     bool whole;              /* only reshaped since, and a softmax's rows are still the rows */
 };
 
-static struct ending find_ending(const struct graph *graph, int output)
+static struct ending find_ending(const struct keras_reader *reader, int output)
 {
+    const struct graph *graph = reader->graph;
     struct ending ending = {.direct = true, .whole = true};
     const struct unit *unit = graph_writer(graph, output);
     while (unit->input_count == 1 && unit->weight_count == 0 && !unit->op->keeps_inputs &&
@@ -75,6 +76,8 @@ static struct ending find_ending(const struct graph *graph, int output)
         ending.whole &= unit_is(unit, "identity") || unit_is(unit, "reshape");
         unit = graph_writer(graph, unit->inputs[0]);
     }
+    for (int i = 0; i < reader->stacked_count; i++)
+        ending.direct &= reader->stacked[i] != unit->first_output;
     ending.unit = unit;
     ending.activation = final_activation(unit);
     if (text_equal(ending.activation, "softmax"))
@@ -146,11 +149,13 @@ static bool read_settings(json_t *config, const char *own, const struct shape *o
 }
 
 /* A cross-entropy reads the logits of a final softmax or sigmoid, which is the stable way. Keras
- * does so with either activation, whichever the loss, if nothing comes between. */
+ * does so with either activation, whichever the loss, if nothing comes between. Otherwise it clips
+ * the probabilities, and so must a loss that the model states. */
 static int take_activation(struct graph *graph, int output, struct ending ending,
-                           const struct loss_class *class, struct loss_settings *loss)
+                           const struct loss_class *class, bool stated, struct loss_settings *loss)
 {
-    bool suits = text_equal(ending.activation, class->probabilities) && !loss->from_logits;
+    bool suits =
+        !stated && text_equal(ending.activation, class->probabilities) && !loss->from_logits;
     if (!class->probabilities || !ending.activation || !(ending.direct || (ending.whole && suits)))
         return output;
     TEXT_SET(loss->activation, ending.activation);
@@ -168,11 +173,12 @@ static int mask_of(const struct graph *graph, const struct keras_output *output)
 }
 
 static bool append(const struct loss_class *class, json_t *config, bool stated,
-                   const struct keras_output *output, struct model *model, struct error *err)
+                   const struct keras_output *output, const struct keras_reader *reader,
+                   struct error *err)
 {
-    struct graph *graph = &model->graph;
+    struct graph *graph = reader->graph;
     struct shape shape = *graph_shape(graph, output->tensor);
-    struct ending ending = find_ending(graph, output->tensor);
+    struct ending ending = find_ending(reader, output->tensor);
     bool takes_logits = text_has_word(class->settings, "from_logits");
     struct loss_settings loss = {.port = output->port,
                                  .from_logits = takes_logits && !stated && !ending.activation,
@@ -186,20 +192,20 @@ static bool append(const struct loss_class *class, json_t *config, bool stated,
         return error_input(err, "it needs at least two classes, and the output is %s",
                            shape_text(&shape).text);
     if (takes_logits && !loss.from_logits && !ending.activation && ending.unit->weight_count > 0)
-        model_warn(model,
+        model_warn(reader->model,
                    "%s expects probabilities, and output '%s' has no softmax or sigmoid; "
                    "from_logits=True would take it for logits",
                    class->name, output->name);
 
-    int x = take_activation(graph, output->tensor, ending, class, &loss);
+    int x = take_activation(graph, output->tensor, ending, class, stated, &loss);
     graph_loss(graph, x, mask_of(graph, output), &loss);
     return graph_check(graph, err);
 }
 
 bool keras_append_loss(struct compile_object *loss, bool stated, const struct keras_output *output,
-                       struct model *model, struct error *err)
+                       const struct keras_reader *reader, struct error *err)
 {
-    struct graph *graph = &model->graph;
+    struct graph *graph = reader->graph;
     if (!loss->custom && text_equal(loss->name, "none")) {
         graph_loss(graph, output->tensor, mask_of(graph, output),
                    &(struct loss_settings){.port = output->port, .function = "none"});
@@ -207,9 +213,9 @@ bool keras_append_loss(struct compile_object *loss, bool stated, const struct ke
     }
     if (!*loss->name)
         TEXT_SET(loss->name,
-                 default_loss(graph, output->tensor, find_ending(graph, output->tensor)));
+                 default_loss(graph, output->tensor, find_ending(reader, output->tensor)));
     const struct loss_class *class = find_class(loss, err);
-    if (!class || append(class, loss->config, stated, output, model, err))
+    if (!class || append(class, loss->config, stated, output, reader, err))
         return class != NULL;
     if (stated)
         TEXT_SET(err->code, "stated_loss");

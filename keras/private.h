@@ -50,12 +50,14 @@ struct keras_reader {
     bool standalone;    /* before 2.4, and not tf.keras */
     bool omits_modules; /* the file does not say where a class comes from */
     bool reshaped;      /* --input-shape contradicts the config */
+    bool asks_for_float64;
     struct keras_replacement *replacements;
     int replacement_count;
     int layer_count, call_count;
     struct keras_value *values;
     int value_count;
     int *rescaled, rescaled_count; /* tensors that a rescaling layer reads */
+    int *stacked, stacked_count;   /* results of TimeDistributed */
     int *places, place_count;      /* of each of the graph's layers, in the file */
     char **layer_keys;             /* its group in a .weights.h5 file */
     struct keras_context context;

@@ -75,7 +75,7 @@ char *keras_path_beside(const char *path, const char *name)
     return text_format("%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
 }
 
-char *keras_missing_shard(const char *path, const json_t *manifest)
+char *keras_find_shard(const char *path, const json_t *manifest, bool present)
 {
     for (size_t g = 0; g < json_array_size(manifest); g++) {
         const json_t *names = json_member(json_array_get(manifest, g), "paths");
@@ -84,7 +84,7 @@ char *keras_missing_shard(const char *path, const json_t *manifest)
             char *shard = keras_path_beside(path, name);
             bool there = shard && file_exists(shard);
             free(shard);
-            if (!there)
+            if (there == present)
                 return heap_string(name ? name : "?");
         }
     }
@@ -186,9 +186,13 @@ static bool read_text(const char *path, struct keras_source *source, struct erro
         return false;
     if (!take_document(unquote(document, err), source, err))
         return error_within(err, "%s", path);
-    source->missing_shard = keras_missing_shard(path, source->manifest);
+    source->missing_shard = keras_find_shard(path, source->manifest, false);
     source->has_weights = json_array_size(source->manifest) > 0 && !source->missing_shard;
-    return true;
+    char *present = source->missing_shard ? keras_find_shard(path, source->manifest, true) : NULL;
+    bool ok = !present || error_input(err, "%s: the shard '%s' is beside it, but '%s' is missing",
+                                      path, present, source->missing_shard);
+    free(present);
+    return ok;
 }
 
 static bool read_folder(const char *path, struct keras_source *source, struct error *err)

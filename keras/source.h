@@ -30,8 +30,8 @@ struct keras_source {
 bool keras_source_read(const char *path, struct keras_source *source, struct error *err);
 void keras_source_free(struct keras_source *source);
 
-/* The first of a manifest's files that is not beside `path`, for the caller to free, or NULL. */
-char *keras_missing_shard(const char *path, const json_t *manifest);
+/* The first of a manifest's files that is, or is not, beside `path`. The caller frees it. */
+char *keras_find_shard(const char *path, const json_t *manifest, bool present);
 
 /* The file of that name in the folder of `path`, or NULL for a name that leads elsewhere. */
 char *keras_path_beside(const char *path, const char *name);

@@ -275,6 +275,7 @@ static bool tune(struct session *session, int argc, char **argv, struct error *e
                                         .replacements = options.replacements.items,
                                         .replacement_count = options.replacements.count,
                                         .input_shapes = options.input_shape,
+                                        .has_precision = options.precision >= 0,
                                         .layers_only = options.summary};
     if (options.lower)
         return lower(path, &overrides, err);

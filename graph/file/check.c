@@ -58,8 +58,6 @@ static bool check_optimizer(const struct optimizer *o, struct error *err)
         (o->amsgrad && !text_has_word("adam adamw", o->name)) ||
         (o->centered && !text_equal(o->name, "rmsprop")))
         return error_input(err, "it has a setting that %s lacks", o->name);
-    if (o->epsilon == 0 && !text_equal(o->name, "sgd"))
-        return error_input(err, "%s needs its 'epsilon'", o->name);
     if ((o->clip_value > 0) + (o->clip_norm > 0) + (o->global_clip_norm > 0) > 1)
         return error_input(err, "it may clip in one way only");
     return check_numbers(optimizer_fields, o, 0, err) && check_schedule(&o->schedule, err);

@@ -17,19 +17,23 @@
 
 static const struct field margin_fields[] = {MARGINS, {0}};
 static const struct field resize_fields[] = {RESIZING, {0}};
-static const struct field crop_fields[] = {RESIZING, RESAMPLE(shared_batch), RESAMPLE(always), {0}};
-static const struct field flip_fields[] = {DRAWS, AUGMENT(keeps_aspect), AUGMENT(always), {0}};
+static const struct field crop_fields[] = {
+    RESIZING, RESAMPLE(shared_batch), RESAMPLE(always), RESAMPLE(twins), {0}};
+static const struct field flip_fields[] = {
+    DRAWS, AUGMENT(keeps_aspect), AUGMENT(always), AUGMENT(twins), {0}};
 static const struct field warp_fields[] = {DRAWS,
                                            AUGMENT(keeps_aspect),
                                            AUGMENT(interpolation),
                                            AUGMENT(fill_mode),
                                            AUGMENT(fill_value),
                                            AUGMENT(always),
+                                           AUGMENT(twins),
                                            {0}};
 static const struct field tone_fields[] = {DRAWS,
                                            FIELD_AS("least", struct augment_settings, clip.low),
                                            FIELD_AS("most", struct augment_settings, clip.high),
                                            AUGMENT(always),
+                                           AUGMENT(twins),
                                            {0}};
 
 static bool infer_margins(struct op_shapes *shapes, struct error *err)
@@ -105,6 +109,15 @@ static bool infer_warp(struct op_shapes *shapes, struct error *err)
     if (*warp->interpolation && !text_equal(warp->interpolation, "bilinear"))
         return error_input(err, "'interpolation' must be empty or bilinear");
     return infer_augment(shapes, err);
+}
+
+int *unit_twins(const struct unit *unit)
+{
+    const struct field *fields = unit->op->fields;
+    if (fields == crop_fields)
+        return &((struct resample_settings *)unit->settings)->twins;
+    bool augments = fields == flip_fields || fields == warp_fields || fields == tone_fields;
+    return augments ? &((struct augment_settings *)unit->settings)->twins : NULL;
 }
 
 #define RESAMPLING(rule, fields) OP_INPUTS(1, 1), rule, OP_SETTINGS(resample_settings, fields)

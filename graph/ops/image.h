@@ -11,6 +11,7 @@ struct resample_settings {
     char interpolation[16]; /* empty for the nearest pixel */
     bool antialias;
     bool shared_batch, always; /* of a random crop: all samples have one draw; at inference too */
+    int twins;                 /* as in augment_settings */
 };
 
 /* "pad", "crop" or "resize"; or "random_crop", with the settings of the resize that it is at
@@ -35,6 +36,7 @@ struct augment_settings {
     double fill_value;
     struct interval clip; /* of contrast and brightness */
     bool always;          /* it draws at inference too */
+    int twins;            /* unless 0, all units with this number draw the same */
 };
 
 /* "random_" and flip, translation, rotation, zoom, contrast or brightness. */
@@ -43,3 +45,6 @@ static inline int graph_augment(struct graph *graph, const char *op, int x,
 {
     return graph_add(graph, op, &x, 1, settings);
 }
+
+/* That setting, or NULL if the unit's op has none. */
+int *unit_twins(const struct unit *unit);

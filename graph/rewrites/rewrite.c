@@ -1,6 +1,7 @@
 #include "graph/rewrites/rewrite.h"
 
 #include "graph/ops/arithmetic.h"
+#include "graph/ops/image.h"
 #include "graph/rewrites/private.h"
 
 #include <stdlib.h>
@@ -30,6 +31,16 @@ struct graph rewrite_copy(const struct graph *graph, const char *names)
     return copy;
 }
 
+static void share_with_twins(struct graph *graph, int first)
+{
+    const int *twins = unit_twins(&graph->units[first]);
+    for (int u = first + 1; twins && *twins && u < graph->unit_count; u++) {
+        const int *other = unit_twins(&graph->units[u]);
+        if (other && *other == *twins)
+            graph->units[u].stream = graph->units[first].stream;
+    }
+}
+
 /* A unit's random numbers must not depend on which rewrites a plan chooses, and a seed should give
  * the same ones in every release. So its stream is its place under the first rewrites, whichever
  * apply. */
@@ -41,6 +52,8 @@ static void number_streams(struct graph *graph)
     for (int u = 0; u < fused.unit_count; u++)
         graph->units[fused.units[u].stream].stream = u;
     graph_free(&fused);
+    for (int u = 0; u < graph->unit_count; u++)
+        share_with_twins(graph, u);
 }
 
 void graph_rewrite(struct graph *graph, const char *names)

@@ -33,6 +33,7 @@ struct keras_context {
     struct names shared_ids; /* index `shared` */
     struct keras_weight_run *shared;
     int shared_count;
+    json_t *draws; /* see spatial_find_twin */
     /* Reads a layer that a wrapper holds, given with its class and config, as part of this call.
      * The result is the newest unit's, unless `call->results` lists others. */
     bool (*read_inner)(const struct keras_call *call, const json_t *layer, struct error *err);

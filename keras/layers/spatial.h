@@ -20,6 +20,10 @@ bool spatial_read_window(const struct keras_call *call, bool pools, struct windo
 bool spatial_read_transposed_window(const struct keras_call *call, struct window *window,
                                     int *sides, struct error *err);
 
+/* For the newest unit. Layers of one class and seed draw the same in their first calls, in their
+ * second ones and so on, which keeps two images aligned. */
+void spatial_find_twin(const struct keras_call *call);
+
 /* Rows of the tables of classes. */
 #define CLASS(name, reader, op, axes, keys)                                                        \
     {                                                                                              \

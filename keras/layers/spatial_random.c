@@ -4,6 +4,7 @@
 #include "keras/layers/spatial.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Two numbers as they are given. One number x stands for (x * sign, x). */
 static bool read_pair(const struct keras_call *call, const char *key, int sign,
@@ -32,9 +33,32 @@ static bool read_factor(const struct keras_call *call, const char *key, struct i
     return true;
 }
 
+void spatial_find_twin(const struct keras_call *call)
+{
+    const struct graph *graph = call->graph;
+    const struct unit *unit = &graph->units[graph->unit_count - 1];
+    const json_t *seed = json_member(call->config, "seed");
+    if (!json_is_number(seed) || !unit_twins(unit))
+        return;
+    /* It has a count of calls for each layer, and the first unit for each op, seed and count. */
+    json_t *draws = call->context->draws;
+    char *layer = text_format("layer %s", graph->layers[unit->layer].name);
+    int calls = (int)json_integer_value(json_object_get(draws, layer));
+    json_object_set_new_nocheck(draws, layer, json_integer(calls + 1));
+    char *key = text_format("%s %.17g %d", unit->op->name, json_number_value(seed), calls);
+    int first = (int)json_integer_value(json_object_get(draws, key));
+    if (first)
+        *unit_twins(unit) = *unit_twins(&graph->units[first]) = first;
+    else
+        json_object_set_new(draws, key, json_integer(graph->unit_count - 1));
+    free(key);
+    free(layer);
+}
+
 static bool add(const struct keras_call *call, const struct augment_settings *settings)
 {
     graph_augment(call->graph, call->op, call->inputs[0], settings);
+    spatial_find_twin(call);
     return true;
 }
 

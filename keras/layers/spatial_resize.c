@@ -167,8 +167,12 @@ static bool read_random_crop(const struct keras_call *call, struct error *err)
     const int *out = settings.sides;
     int spare = MIN(in[0] - out[0], in[1] - out[1]);
     settings.shared_batch = !call->legacy && spare > 0;
-    if (call->legacy || spare > 0)
-        return add(call, spare >= 0 ? "random_crop" : "resize", &settings);
+    if (call->legacy || spare > 0) {
+        graph_resample(call->graph, spare >= 0 ? "random_crop" : "resize", call->inputs[0],
+                       &settings);
+        spatial_find_twin(call);
+        return true;
+    }
     for (int i = 0; i < 2; i++)
         settings.window.axes[i].after = MIN(out[i] - settings.window.axes[i].before - in[i], 0);
     return add(call, "resize", &settings);

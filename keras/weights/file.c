@@ -82,7 +82,7 @@ static bool open_text(struct keras_weights *file, const char *path, struct error
     json_t *document = json_read_file(path, &ignored);
     json_t *map = json_member(document, "weight_map");
     file->manifest = json_incref(json_member(document, "weightsManifest"));
-    char *missing = keras_missing_shard(path, file->manifest);
+    char *missing = keras_find_shard(path, file->manifest, false);
     bool ok = false;
     if (missing)
         error_set(err, STATUS_BAD_INPUT, "its shard '%s' is not beside it", missing);

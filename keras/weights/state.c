@@ -4,7 +4,9 @@
  *
  *     Keras 3            steps  rate  m0 v0 m1 v1  vhat0 vhat1
  *     Keras 2            steps        m0 v0 m1 v1  vhat0 vhat1
- *     Keras 2, legacy    steps        m0 m1 v0 v1  vhat0 vhat1 */
+ *     Keras 2, legacy    steps        m0 m1 v0 v1  vhat0 vhat1
+ *
+ * A LossScaleOptimizer has that list in a group of its inner optimizer. */
 #include "base/numbers.h"
 #include "keras/compile.h"
 #include "keras/weights/private.h"
@@ -13,6 +15,8 @@
 #include <stdlib.h>
 
 #define VARIABLES "optimizer/vars"
+#define INNER_OPTIMIZER "optimizer/inner_optimizer"
+#define INNER_VARIABLES INNER_OPTIMIZER "/vars"
 #define OLDER_VARIABLES "optimizer_weights"
 
 enum generation { GENERATION_3, GENERATION_2, GENERATION_LEGACY };
@@ -79,6 +83,11 @@ static bool add_saved(struct keras_weights *file, const char *name)
     return false;
 }
 
+static const char *saved_group(const struct keras_weights *file)
+{
+    return hdf5_has(file->ids[0], INNER_VARIABLES) ? INNER_VARIABLES : VARIABLES;
+}
+
 /* Appends the state's arrays to the file's. The rate is told from the slots by its place. */
 static enum generation list_saved(struct keras_weights *file)
 {
@@ -86,9 +95,10 @@ static enum generation list_saved(struct keras_weights *file)
     hid_t group = hdf5_open_object(file->ids[0], OLDER_VARIABLES);
     bool named = group >= 0 && hdf5_read_texts(group, "weight_names", &names);
     H5Oclose(group);
+    const char *numbered = saved_group(file);
     for (int i = 0, more = true; more && (!named || i < names.count); i++) {
         char *name = named ? text_format(OLDER_VARIABLES "/%s", names.items[i])
-                           : text_format(VARIABLES "/%d", i);
+                           : text_format("%s/%d", numbered, i);
         more = add_saved(file, name);
         free(name);
     }
@@ -108,7 +118,7 @@ static bool may_be_of(const struct keras_weights *file, const struct optimizer *
     keras_source_read(file->path, &source, &unread);
     const json_t *setting = json_member(source.compile, "optimizer_config");
     setting = setting ? setting : json_member(source.compile, "optimizer");
-    hid_t group = hdf5_open_object(file->ids[0], VARIABLES);
+    hid_t group = hdf5_open_object(file->ids[0], saved_group(file));
     char *name = setting || group < 0 ? NULL : hdf5_read_text(group, "name");
     H5Oclose(group);
     any_rate.name = name;
@@ -270,6 +280,10 @@ bool weights_name_state(struct keras_weights *file, const struct optimizer_state
     writer.ok &= older ? hdf5_write_texts(group, "weight_names", &writer.names)
                        : hdf5_write_text(group, "name", optimizer->name);
     H5Oclose(group);
+    if (!older && json_is_true(json_member(file->kept.notes, "scales_loss")))
+        writer.ok &= hdf5_create_group(file->ids[0], INNER_OPTIMIZER) &&
+                     H5Lcreate_hard(file->ids[0], VARIABLES, file->ids[0], INNER_VARIABLES,
+                                    H5P_DEFAULT, H5P_DEFAULT) >= 0;
     hdf5_texts_free(&writer.names);
     return writer.ok;
 }

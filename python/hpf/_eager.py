@@ -122,6 +122,40 @@ def keras_draws(ops: Any) -> dict[str, Any]:
     return {each.__name__: each for each in (normal, uniform, randint, dropout)}
 
 
+def idle_crops(model: Any, inputs: Any) -> list[Any]:
+    """The RandomCrop layers that leave their images whole at inference, as recent versions of Keras
+    3 do. There are none if the layers after them cannot take that, so that Keras has no result."""
+    idle = []
+
+    def noting(layer: Any) -> Any:
+        original = layer.call
+
+        @functools.wraps(original)
+        def call(data: Any, *arguments: Any, **keywords: Any) -> Any:
+            result = original(data, *arguments, **keywords)
+            sides = result.shape[layer.height_axis], result.shape[layer.width_axis]
+            if sides != (layer.height, layer.width):
+                idle.append(layer)
+            return result
+
+        return _live.substituted(layer, call=call)
+
+    if _live.is_keras_2(model) or not crops_of(model):
+        return []
+    with untouched(model), contextlib.ExitStack() as stack:
+        for layer in crops_of(model):
+            stack.enter_context(noting(layer))
+        try:
+            call(model, inputs, inputs.sample)
+        except Exception:  # each backend has classes of its own
+            return []
+    return idle
+
+
+def crops_of(model: Any) -> list[Any]:
+    return [part for part in _live.parts(model) if type(part).__name__ == "RandomCrop"]
+
+
 def at_inference(layer: Any) -> Any:
     """The layer's call, as hpf's check evaluates it."""
     original, signature = layer.call, inspect.signature(layer.call)
@@ -131,7 +165,7 @@ def at_inference(layer: Any) -> Any:
         bound = signature.bind(*arguments, **keywords)
         bound.arguments["training"] = False
         result = original(*bound.args, **bound.kwargs)
-        # Keras 3 leaves the image whole, which no layer that was built on a crop can count on.
+        # What Keras 3 documents, which the graph of a training has to keep to.
         if type(layer).__name__ == "RandomCrop" and not _live.is_keras_2(layer):
             size, form = (layer.height, layer.width), layer.data_format
             return _live.library(layer).ops.image.resize(
@@ -144,9 +178,10 @@ def at_inference(layer: Any) -> Any:
 
 
 @contextlib.contextmanager
-def as_hpf_evaluates(model: Any, layers: Iterable[Any]) -> Iterator[None]:
-    """`layers` are built-in ones that are called with training=True even at inference."""
-    crops = [part for part in _live.parts(model) if type(part).__name__ == "RandomCrop"]
+def as_hpf_evaluates(model: Any, layers: Iterable[Any], skipped: Sequence[Any]) -> Iterator[None]:
+    """`layers` are built-in ones that are called with training=True even at inference. hpf's graph
+    has no crop for those that are `skipped`."""
+    crops = [part for part in crops_of(model) if part not in skipped]
     with untouched(model), fixed_draws(model), contextlib.ExitStack() as stack:
         for layer in {id(each): each for each in [*layers, *crops]}.values():
             stack.enter_context(_live.substituted(layer, call=at_inference(layer)))

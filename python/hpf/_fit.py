@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _callbacks, _history, _samples, _sources, _streams
+from . import _callbacks, _history, _in_keras, _samples, _sources, _streams
 from ._commands import Error, InputError, options
 from ._history import History
 from ._job import Job, check_model
@@ -94,7 +94,8 @@ class Training:
         row: dict[str, Any] = {**dict.fromkeys(_history.COLUMNS), "values": []}
         self.note_scores(row, "", logs)
         for prefix, source in self.held_out.items() if self.epochs.validates(epoch) else ():
-            scored = self.tester.score(source)
+            in_keras = self.job.described.validates_in_keras and _in_keras.can_read(source)
+            scored = _in_keras.score(self.tester, source) if in_keras else self.tester.score(source)
             logs.update({prefix + name: value for name, value in scored.items()})
             self.note_scores(row, prefix, scored)
         self.job.ranks.ask("epoch", complete=complete, **row)

@@ -32,6 +32,15 @@ def refuse_own_steps(model: Any, stand_ins: StandIns, use: str) -> None:
         raise InputError("\n  ".join(["hpf cannot trace this:", *dict.fromkeys(findings)]))
 
 
+def refuse_float64(model: Any, stand_ins: StandIns) -> None:
+    wide = [part.name for part in _live.parts(model) if part.compute_dtype == "float64"]
+    if wide and not any(word.startswith("--pre") for word in stand_ins.other_words):
+        raise InputError(
+            f"'{wide[-1]}' has the dtype float64, and hpf computes in float32; "
+            'tune_options=["--precision", "float32"] accepts that'
+        )
+
+
 def describe(
     model: Any, example: Any, folder: Path, tune_options: Sequence[str] = (), use: str = "fit"
 ) -> Described:
@@ -46,6 +55,7 @@ def describe(
     _live.require_model(model)
     stand_ins = StandIns(tune_options)
     refuse_own_steps(model, stand_ins, use)
+    refuse_float64(model, stand_ins)
     with _live.flags_as_in_fit(model):
         example = (None, None, None) if example is None else tuple(example)
         described = Described(model, example, Path(folder), stand_ins, use)

@@ -43,11 +43,6 @@ def trained_flags(variable: Any, penalties: Mapping[str, float], optimizer: Any)
     name = _live.variable_name(variable)
     if getattr(variable, "overwrite_with_gradient", False):
         raise InputError(f"'{name}' has overwrite_with_gradient, which hpf lacks")
-    # Steps that are smaller than such a weight's last bit get lost, so it learns otherwise.
-    if _live.dtype_name(variable) not in ("float32", "float64"):
-        raise InputError(
-            f"'{name}' is kept as {_live.dtype_name(variable)}, and hpf trains float32"
-        )
     rules = {**constraint_rules(variable), **penalties}
     exempt = optimizer is not None and not _live.decays(optimizer, variable)
     return {"rules": rules, **({"no_decay": True} if exempt else {})}

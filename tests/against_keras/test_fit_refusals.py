@@ -44,8 +44,10 @@ class EitherKeras:
         attention._value_dense.activation = self.K.activations.tanh
         self.refused("output 'head' differs by .*, and layer 'attend' is the first", model)
 
-    def test_weights_of_16_bits(self):
-        self.refused("'hidden/kernel.*' is kept as float16", small(self.K, dtype="float16"))
+    def test_float64_unless_float32_is_asked_for(self):
+        model = small(self.K, dtype="float64")
+        self.refused("'hidden' has the dtype float64", model)
+        check(model, tune_options=["--precision", "float32"])
 
     def test_classes_that_hpf_cannot_follow(self):
         K = self.K

@@ -113,6 +113,11 @@ class Keras3(Continuing):
         rate = keras.optimizers.schedules.CosineDecay(0.05, 10)
         self.assert_continues(keras.optimizers.SGD(rate, 0.9), "weights.h5")
 
+    def test_within_a_loss_scale_optimizer(self):
+        scaling = keras.optimizers.LossScaleOptimizer(keras.optimizers.Adam(0.02))
+        with self.assertWarnsRegex(UserWarning, "variable loading for optimizer 'loss_scale"):
+            self.assert_continues(scaling, "keras")
+
     def test_layers_with_parts(self):
         self.assert_continues(keras.optimizers.Adam(0.02, epsilon=1e-3), "keras", intricate)
 

@@ -293,12 +293,13 @@ static void reads_and_writes_tensorflow_js(void **state)
     model_free(&model);
 
     static const char *const elsewhere[] = {"none.bin", "../two.bin"};
-    for (int i = 0; i < COUNT_OF(elsewhere); i++) {
-        model = model_read(tfjs_model(elsewhere[i]), &layers_only);
-        assert_false(model.has_weights);
-        assert_contains(model_warnings(), elsewhere[i]);
-        model_free(&model);
-    }
+    for (int i = 0; i < COUNT_OF(elsewhere); i++)
+        assert_model_refused(tfjs_model(elsewhere[i]), &layers_only, elsewhere[i]);
+    assert_int_equal(remove(scratch_path("one.bin")), 0);
+    model = model_read(tfjs_model("none.bin"), &layers_only);
+    assert_false(model.has_weights);
+    assert_contains(model_warnings(), "one.bin");
+    model_free(&model);
 }
 
 static void says_what_cannot_be_saved(void **state)

@@ -161,12 +161,32 @@ static void takes_logits_only_where_keras_would(void **state)
     const char *const flattened[] = {INPUT("1, 1, 4"),
                                      LAYER("Dense", "'units': 3, 'activation': 'softmax'"),
                                      LAYER("Flatten", ""), NULL};
-    assert_loss(model_file(flattened, LOSS("")), NULL, "input dense(0) reshape(1) loss(2)",
-                ENTROPY("softmax", true, .weight = 1), 0);
+    assert_loss(model_file(flattened, LOSS("")), NULL,
+                "input dense(0) softmax(1) reshape(2) loss(3)", ENTROPY("", .weight = 1), 0);
+    assert_loss(model_file(flattened, LOSS("")), "categorical_crossentropy",
+                "input dense(0) reshape(1) loss(2)", ENTROPY("softmax", true, .weight = 1), 0);
     assert_loss(model_file(flattened, LOSS("'from_logits': true")), NULL,
                 "input dense(0) softmax(1) reshape(2) loss(3)", ENTROPY("", true, .weight = 1), 0);
     assert_loss(MODEL(PROBABILITIES, LAYER("Dropout", "'rate': 0.5")), "categorical_crossentropy",
                 "input dense(0) softmax(1) dropout(2) loss(3)", ENTROPY("", .weight = 1), 0);
+}
+
+static void only_float64_asks_for_more_than_there_is(void **state)
+{
+    (void)state;
+    const char *path = MODEL(LOGITS, LAYER("Dense", "'units': 3, 'dtype': 'mixed_float16'"),
+                             LAYER("Dense", "'units': 3, 'dtype': 'bfloat16'"));
+    struct model model = model_read(path, &no_overrides);
+    assert_int_equal(model.warning_count, 0);
+    assert_int_equal(model.graph.precision, PRECISION_FLOAT32);
+    model_free(&model);
+
+    path = MODEL(LOGITS, LAYER("Dense", "'units': 3, 'dtype': 'float64'"));
+    assert_model_refused(path, &no_overrides, "dtype float64");
+    struct keras_overrides overrides = no_overrides;
+    overrides.has_precision = true;
+    model = model_read(path, &overrides);
+    model_free(&model);
 }
 
 static void refuses_what_it_cannot_honour(void **state)
@@ -203,6 +223,7 @@ int main(void)
         cmocka_unit_test(picks_a_loss_that_suits_the_output),
         cmocka_unit_test(reads_each_way_to_name_a_loss),
         cmocka_unit_test(takes_logits_only_where_keras_would),
+        cmocka_unit_test(only_float64_asks_for_more_than_there_is),
         cmocka_unit_test(refuses_what_it_cannot_honour),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

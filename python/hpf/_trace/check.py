@@ -82,7 +82,9 @@ class Trial:
     def in_keras(self, x: Sequence[Any]) -> list[Any]:
         """The outputs, and last the loss if it scores."""
         model = self.model
-        with _eager.as_hpf_evaluates(model, self.trace.always_training()):
+        with _eager.as_hpf_evaluates(
+            model, self.trace.always_training(), self.trace.recording.skipped_crops
+        ):
             outputs = _eager.call(model, self.described.inputs, x)
             terms = list(model.losses) if self.scores else []
             if self.scores and self.trace.compiled:

@@ -45,6 +45,10 @@ class Described:
             model, classes=layer_classes(), replaced=stand_ins.layers, example=sample
         )
         with_compiled = self.follows_compile and _live.compiled_loss(model) is not None
+        # A training's graph has one shape for each tensor, so it cannot do without its crops.
+        idle = [] if stand_ins.layers else _eager.idle_crops(model, self.inputs)
+        recording.skipped_crops = [] if use == "fit" else idle
+        self.validates_in_keras = bool(idle) and self.follows_compile
         self.trace = trace_model(recording, self.inputs, use, example, with_compiled)
         self.loss_names = {each.port: each.name for each in self.trace.compiled}
         names = ["loss"] * (use != "predict") + [*OPTIMIZER_OPTIONS] * (use == "fit")

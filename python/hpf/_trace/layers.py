@@ -58,6 +58,7 @@ class ModelRecording(Recording):
     calls: int = 0
     always_noisy: set[int] = field(default_factory=set)  # layers that draw at inference too
     results: dict[str, Any] = field(default_factory=dict)  # the first of each layer, by its path
+    skipped_crops: list[Any] = field(default_factory=list)
     failed_in: tuple[str, str] | None = None
 
     def preprocess(self, function: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -137,6 +138,8 @@ def call_of_class(kind: type, original: Any) -> Callable[..., Any]:
         if current() is None or library_class(layer) is not kind:
             return original(layer, *arguments, **keywords)
         named = named_arguments(original, layer, arguments, keywords)
+        if layer in current().skipped_crops and not named.get("training"):
+            return named["data"]
         if not is_built_in(layer) and kind.__name__ == "TimeDistributed":
             return over_steps(layer, named)
         if not is_built_in(layer) and hasattr(layer, "return_sequences"):
