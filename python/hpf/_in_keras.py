@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from operator import itemgetter
 from typing import Any
 
+from ._live import substituted
 from ._metrics import Logs
 from ._nested import map_leaves
 from ._passes import Runner
@@ -38,7 +39,9 @@ def score(runner: Runner, source: Source) -> Logs:
     logs: Logs = {}
     for step, batch in enumerate(batches_of(source)):
         call(hooks.on_test_batch_begin, step)
-        logs = model.test_on_batch(*batch, return_dict=True)  # of all batches so far
+        # Recent versions reset the metrics for each batch, and the logs must cover all so far.
+        with substituted(model, reset_metrics=lambda: None):
+            logs = model.test_on_batch(*batch, return_dict=True)
         call(hooks.on_test_batch_end, step, logs)
         if model.stop_evaluating:
             break

@@ -91,7 +91,7 @@ class Augmentation(Case):
         layers = [L.RandomCrop(4, 4), L.Conv2D(3, 3, activation="tanh"), L.GlobalMaxPooling2D()]
         model, x, y = around(keras, (7, 9, 2), *layers), noise(10, 7, 9, 2), noise(10, 2)
         model.compile("sgd", "mse", metrics=["mae"])
-        for data in ((x, y), iter([(x[:6], y[:6]), (x[6:], y[6:])])):
+        for data in ((x, y), ((x[rows], y[rows]) for rows in (slice(6), slice(6, 10)))):
             history = self.fit(model, x, y, batch_size=4, validation_data=data).history
             got = history["val_loss"] + history["val_mae"]
             np.testing.assert_allclose(got, model.evaluate(x, y, verbose=0), rtol=1e-5)
