@@ -33,7 +33,14 @@ def refuse_own_steps(model: Any, stand_ins: StandIns, use: str) -> None:
 
 
 def refuse_float64(model: Any, stand_ins: StandIns) -> None:
-    wide = [part.name for part in _live.parts(model) if part.compute_dtype == "float64"]
+    """Keras 2 also lists inputs and metrics among the layers, and their dtypes are no policies."""
+    wide = [
+        part.name
+        for part in _live.parts(model)
+        if part.compute_dtype == "float64"
+        and type(part).__name__ != "InputLayer"
+        and not hasattr(part, "update_state")
+    ]
     if wide and not any(word.startswith("--pre") for word in stand_ins.other_words):
         raise InputError(
             f"'{wide[-1]}' has the dtype float64, and hpf computes in float32; "

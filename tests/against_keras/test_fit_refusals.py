@@ -49,6 +49,12 @@ class EitherKeras:
         self.refused("'hidden' has the dtype float64", model)
         check(model, tune_options=["--precision", "float32"])
 
+    def test_an_input_or_a_metric_of_float64_is_no_such_layer(self):
+        model = around(self.K, (4,), dtype="float64")
+        model.compile("sgd", "mse", metrics=[self.K.metrics.MeanAbsoluteError(dtype="float64")])
+        model.test_on_batch(noise(2, 4), noise(2, 2))
+        check(model)
+
     def test_classes_that_hpf_cannot_follow(self):
         K = self.K
 
