@@ -63,10 +63,13 @@ static void a_profile_of_version_1_plans_for_more_nodes(void **state)
 static void a_profile_of_version_1_serves_each_of_its_models(void **state)
 {
     (void)state;
-    static const char *const models[] = {"cnn", "tangled", "tagger", "encoder"};
+    static const char *const models[] = {"cnn", "tangled", "tagger"};
     command_ok(UNPACK "measured.db");
     for (int i = 0; i < COUNT_OF(models); i++)
         command_ok(FROM_OLD, models[i], "--norm-group 2");
+    /* Its compiled loss now clips probabilities, so this takes the changelog's upgrade step. */
+    assert_outcome(command_run(FROM_OLD, "encoder", ""), 2, "layer 'time_distributed' (softmax");
+    command_ok(FROM_OLD, "encoder", "--norm-group 2 --loss sparse_categorical_crossentropy");
     assert_outcome(command_run(FROM_OLD, "resnet", "--norm-group 2"), 0, "are fused as when");
     assert_outcome(command_run(FROM_OLD, "resnet", ""), 0, "for groups of another size");
     double old = number_in(command_json("hpf-run from.db" ONE_EPOCH), "loss");

@@ -28,7 +28,9 @@ static void a_host_of_four_cores_and_two_sockets_is_profiled(void **state)
     (void)state;
     if (limits_cores() < 4)
         skip();
-    command_ok("export HOST_CPUS=4 HWLOC_SYNTHETIC='package:2 l3:1 core:2 pu:1' "
+    /* hwloc reads HWLOC_SYNTHETIC only if no components are named. */
+    command_ok("unset HWLOC_COMPONENTS && "
+               "export HOST_CPUS=4 HWLOC_SYNTHETIC='package:2 l3:1 core:2 pu:1' "
                "OMPI_MCA_mpi_yield_when_idle=1 && \"$HPF_BIN/../tests/instrumented/hpf-tune\" "
                "\"$F/mlp.json\" -o four.db --batch 4 --threads 1 --replicas 4 && " INSTRUMENTED
                " four.db --steps 2 --no-baselines");
