@@ -18,7 +18,7 @@ double largest_difference(const char *model, const char *path_a, const char *pat
     struct weights_file *b = model_files_open(path_b, &read.graph, &err);
     assert_ok(a && b, &err);
     double largest = 0;
-    for (int w = 0; w < read.graph.weight_count; w++) {
+    for (int w = 0; a && b && w < read.graph.weight_count; w++) {
         size_t count = shape_elements(&read.graph.weights[w].shape);
         float *values = NEW(float, 2 * count);
         assert_ok(weights_file_read(a, w, values, &err) &&
