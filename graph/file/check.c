@@ -187,6 +187,8 @@ static bool check_needed(const struct graph *graph, struct error *err)
 bool header_check(const struct file_header *header, struct error *err)
 {
     const struct graph *graph = &header->graph;
+    if (graph->unit_count == 0)
+        return error_input(err, "it has no units");
     return (check_optimizer(&header->state.optimizer, err) || error_within(err, "the optimizer")) &&
            check_ports(graph, false, err) && check_ports(graph, true, err) &&
            check_ends(graph, err) && check_needed(graph, err) && check_weights(header, err);

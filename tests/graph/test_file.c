@@ -124,6 +124,17 @@ static const char *small_file(const char *old, const char *new)
     return path;
 }
 
+static void a_model_without_units_is_refused(void **state)
+{
+    (void)state;
+    static const char empty[] = "hpf model 1\n{\"optimizer\": {\"name\": \"sgd\"}, \"layers\": [], "
+                                "\"weights\": [], \"units\": []}\n\0\0\0";
+    struct error err;
+    struct model model;
+    const char *path = scratch_write("empty.hpf", empty, sizeof empty);
+    assert_refused(hpf_file_read_model(path, &model, &err), &err, "it has no units");
+}
+
 static void a_faulty_header_is_refused_with_the_fault_named(void **state)
 {
     (void)state;
@@ -171,6 +182,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_fused_model_is_written_back_byte_for_byte),
         cmocka_unit_test(any_cut_and_any_changed_value_is_refused),
+        cmocka_unit_test(a_model_without_units_is_refused),
         cmocka_unit_test(a_faulty_header_is_refused_with_the_fault_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
