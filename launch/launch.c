@@ -8,6 +8,8 @@
 #include "launch/places.h"
 #include "launch/slurm.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -95,8 +97,15 @@ bool launch_ranks(const struct launch *launch, struct progress *progress, struct
                      allocation_has_names(launch->allocation);
     if (lists_job && !allocation_write_hostfile(launch->allocation, hosts.text, err))
         return false;
-    struct words words = command_for(launch, launch->hostfile || lists_job ? hosts.text : NULL);
+    /* Open MPI 5 splits the path of a host file at commas, so it gets another path to the file. */
+    int folder = open(launch->folder, O_PATH | O_CLOEXEC);
+    if (folder < 0)
+        return error_failed(err, "cannot open %s: %s", launch->folder, strerror(errno));
+    char *alias = text_format("/proc/%d/fd/%d/hosts", (int)getpid(), folder);
+    struct words words = command_for(launch, launch->hostfile || lists_job ? alias : NULL);
     bool ok = mpirun_run(words.items, launch, progress, err);
+    close(folder);
+    free(alias);
     for (int i = 0; i < words.count; i++)
         free(words.items[i]);
     free(words.items);

@@ -55,6 +55,18 @@ static void mpirun_is_told_of_the_hosts_of_pbs_and_lsf(void **state)
                             "localhost slots=2\n127.0.0.2 slots=2\n");
 }
 
+/* Open MPI 5 would take it for several paths. A build that knows its mpirun skips the wrapper. */
+static void the_path_of_the_host_file_has_no_comma(void **state)
+{
+    (void)state;
+    static const char wrapper[] =
+        "#!/bin/sh\necho \"$*\" >words\nPATH=${PATH#*:}\nexec mpirun \"$@\"\n";
+    scratch_write("wrapper", wrapper, strlen(wrapper));
+    command_ok("mkdir a,b && cp plan.db a,b && install wrapper a,b/mpirun && cd a,b && "
+               "echo 'localhost slots=2' >hosts && PATH=$PWD:$PATH " RUN " --hostfile hosts && "
+               "{ test ! -e words || grep -q -e '--hostfile [^ ,]* ' words; }");
+}
+
 static void a_sites_list_of_variables_is_no_obstacle(void **state)
 {
     (void)state;
@@ -138,6 +150,7 @@ int main(void)
         cmocka_unit_test(a_shell_or_a_lone_task_of_srun_launches_its_own_ranks),
         cmocka_unit_test(a_job_never_shrinks_in_silence),
         cmocka_unit_test(mpirun_is_told_of_the_hosts_of_pbs_and_lsf),
+        cmocka_unit_test(the_path_of_the_host_file_has_no_comma),
         cmocka_unit_test(a_sites_list_of_variables_is_no_obstacle),
         cmocka_unit_test(a_sites_one_sided_component_does_not_break_the_window),
         cmocka_unit_test(a_useless_tmpdir_is_named),
