@@ -68,19 +68,20 @@ CREATE TABLE plan_algorithm (
 ) WITHOUT ROWID;
 
 -- Graphs were stored fused, and stay so, since their plans count on that. Where Keras's files have
--- the weights goes into the notes, as keras/places.h describes them.
+-- the weights goes into the notes, as keras/places.h describes them. Without json(), newer versions
+-- of SQLite take a subquery's array for a string.
 ALTER TABLE model ADD COLUMN notes TEXT;
 ALTER TABLE model ADD COLUMN source_id INTEGER REFERENCES model;
 ALTER TABLE model ADD COLUMN rewrites TEXT;
 UPDATE model SET notes = json_object('keras', json_object(
-    'layers', (SELECT json_group_array(store_key)
-               FROM (SELECT store_key FROM layer WHERE model_id = model.id ORDER BY position)),
-    'weights', (SELECT json_group_array(json_array(store_key, fixed, 0)) FROM (
+    'layers', json((SELECT json_group_array(store_key) FROM (
+        SELECT store_key FROM layer WHERE model_id = model.id ORDER BY position))),
+    'weights', json((SELECT json_group_array(json_array(store_key, fixed, 0)) FROM (
         SELECT store_key, is_statistic OR rules = 'constraint=frozen' OR position IN (
             SELECT first_weight + value FROM unit, json_each('[0, 1, 2, 3]')
             WHERE model_id = model.id AND value < weight_count AND settings LIKE '%frozen=1%'
         ) AS fixed
-        FROM weight WHERE model_id = model.id ORDER BY position))));
+        FROM weight WHERE model_id = model.id ORDER BY position)))));
 
 CREATE TEMP TABLE old_layer AS SELECT model_id, position, name, class, shape, unit FROM layer;
 DROP TABLE layer;
