@@ -86,6 +86,28 @@ int64_t allocation_cpus(const struct allocation *allocation)
     return cpus;
 }
 
+int allocation_least_slots(const char *hostfile)
+{
+    struct allocation stated = {0};
+    struct file_bytes text = {0};
+    struct error unread;
+    char *rest = file_read(hostfile, GIB, &text, &unread) ? text.data : NULL;
+    for (char *line = NULL; (line = strsep(&rest, "\r\n"));) {
+        line[strcspn(line, "#")] = '\0';
+        const char *name = strtok_r(line, " \t", &line);
+        int64_t slots = MOST_CPUS;
+        for (const char *word = NULL; name && (word = strtok_r(NULL, " \t", &line));)
+            if (text_starts_with(word, "slots="))
+                text_parse_integer(word + strlen("slots="), &slots);
+        if (name && slots > 0)
+            allocation_add(&stated, name, (int)MIN(slots, MOST_CPUS));
+    }
+    int least = allocation_least_cpus(&stated);
+    allocation_free(&stated);
+    free(text.data);
+    return least;
+}
+
 bool allocation_write_hostfile(const struct allocation *allocation, const char *path,
                                struct error *err)
 {

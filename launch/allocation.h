@@ -34,6 +34,9 @@ bool allocation_has_names(const struct allocation *allocation);
 int allocation_least_cpus(const struct allocation *allocation);
 int64_t allocation_cpus(const struct allocation *allocation);
 
+/* The fewest slots that one of Open MPI's host files states for a host, or else many. */
+int allocation_least_slots(const char *hostfile);
+
 /* As Open MPI reads it. */
 bool allocation_write_hostfile(const struct allocation *allocation, const char *path,
                                struct error *err);

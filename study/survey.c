@@ -26,7 +26,10 @@ static bool survey_ranks(struct session *session, struct survey *survey, struct 
                       "load one that was built with UCX, and set OMPI_MCA_pml=ucx",
                       text_bytes(survey->machine.network_bytes_per_s).text);
     }
-    /* A host file's slots count cores. */
+    /* A host file's slots count cores. Open MPI 5 ignores those of the host that it runs on. */
+    if (!session->world && session->hostfile)
+        survey->ranks_per_host =
+            MIN(survey->ranks_per_host, allocation_least_slots(session->hostfile));
     if (!session->world && (session->hostfile || !batch_current()))
         machine_limit_cores(&survey->machine, survey->ranks_per_host);
     return true;
