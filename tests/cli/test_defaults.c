@@ -44,7 +44,7 @@ static void the_tuner_says_what_groups_would_gain(void **state)
     (void)state;
     const char *tune =
         "hpf-tune \"$F/resnet.json\" -o many.db --from plan.db --machine frontera --batch 4096 "
-        "--partitions 4 --replicas 1";
+        "--partitions 4 --replicas 1 --threads 1";
     assert_outcome(command_run("%s", tune), 0,
                    "as fast (simulated), but change what is learned; --norm-group 16 asks");
 }
