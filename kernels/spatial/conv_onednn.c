@@ -182,11 +182,35 @@ static bool create_sub_batches(struct kernel_spec spec, struct convolution conv,
     return create_call(&spec, &conv, blocked, traits, &calls->each);
 }
 
+/* What oneDNN 2.6 or 3.13 accepts, and then gets wrong. */
+static bool is_miscomputed(const struct convolution *conv, bool blocked, enum precision precision)
+{
+    enum { WIDEST_VECTOR = 16 };
+    const struct geometry *geometry = &conv->geometry;
+    bool strided = false;
+    bool overhangs = false;
+    for (int i = 0; i < 3; i++) {
+        const struct window_axis *axis = &geometry->window[i];
+        strided |= axis->stride > 1;
+        overhangs |= MAX((axis->size - 1) * axis->dilation + 1, axis->stride) > geometry->in[i];
+    }
+    bool rounds = precision == PRECISION_BF16;
+    bool nhwc_1x1 = !blocked && geometry_taps(geometry) == 1;
+    if (rounds && overhangs)
+        return true;
+    if (conv->pass == PASS_BACKWARD)
+        return rounds && nhwc_1x1 && shape_channels(conv->y) / conv->groups % WIDEST_VECTOR;
+    return conv->pass == PASS_WEIGHT &&
+           ((rounds && geometry->window[0].stride > 1) ||
+            (nhwc_1x1 && strided && shape_channels(conv->x) / conv->groups < WIDEST_VECTOR));
+}
+
 static bool create(const struct kernel_spec *spec, bool blocked, struct kernel_traits *traits,
                    void **state)
 {
     struct convolution conv = convolution_of(spec);
-    if (pointwise_is_joint(spec) || !onednn_takes_images(spec, &conv.geometry))
+    if (pointwise_is_joint(spec) || !onednn_takes_images(spec, &conv.geometry) ||
+        is_miscomputed(&conv, blocked, spec->precision))
         return false;
     /* Steps join the batch, which they can do only with channels last. */
     traits->plain = conv.geometry.steps > 1;
@@ -214,22 +238,9 @@ static bool create_blocked(const struct kernel_spec *spec, struct kernel_traits 
     return create(spec, true, traits, state);
 }
 
-/* In NHWC, oneDNN 2.6 and 3.13 give wrong weight gradients for a strided 1x1 window over less than
- * one vector of channels. */
-static bool is_miscomputed(const struct convolution *conv)
-{
-    enum { WIDEST_VECTOR = 16 };
-    bool strided = false;
-    for (int i = 0; i < 3; i++)
-        strided |= conv->geometry.window[i].stride > 1;
-    return conv->pass == PASS_WEIGHT && geometry_taps(&conv->geometry) == 1 && strided &&
-           shape_channels(conv->x) / conv->groups < WIDEST_VECTOR;
-}
-
 static bool create_nhwc(const struct kernel_spec *spec, struct kernel_traits *traits, void **state)
 {
-    struct convolution conv = convolution_of(spec);
-    return !is_miscomputed(&conv) && create(spec, false, traits, state);
+    return create(spec, false, traits, state);
 }
 
 static void forward(void *state, const struct kernel_call *call)
