@@ -208,7 +208,7 @@ static void stored_lists_that_disagree_do_not_run(void **state)
     (void)state;
     command_ok("hpf-tune \"$F/tangled.json\"" PINNED
                " -o order.db --batch 8 --oversubscribe --partitions 2 "
-               "--replicas 1 --threads 1 --schedule zb-v");
+               "--replicas 1 --threads 1 --schedule zb-v --cuts dense_2,dense_3,dense_4");
     change_database("order.db", "UPDATE plan_action SET channel = 3 - channel "
                                 "WHERE partition = 0 AND letter = 'C' AND channel IN (1, 2)");
     assert_outcome(command_run("hpf-run order.db"), 1,
