@@ -16,7 +16,7 @@ struct answer {
     double training_s, node_hours, efficiency;
     bool recommended;
     char counted_in[8]; /* "nodes" or "cores" */
-    char limited_by[16], remedy[64];
+    char limited_by[16], remedy[128];
 };
 
 void store_goal(struct database *db, int64_t study_id, const struct goal *goal);

@@ -1,4 +1,5 @@
 /* Comma lists to hpf-tune. */
+#include "db/answers.h"
 #include "tests/cli/commands.h"
 
 #include <stdlib.h>
@@ -128,6 +129,15 @@ static void the_largest_loss_is_the_limit(void **state)
     assert_near(query_number("limit.db", remedy), 1, 0);
     change_database("limit.db", "UPDATE unit SET op = 'norm_coefficients'"); /* a norm in stages */
     assert_near(query_number("limit.db", remedy), 1, 0);
+    struct error err;
+    struct database *db = database_open(scratch_path("limit.db"), &err);
+    assert_ok(db != NULL, &err);
+    int count = 0;
+    struct answer *answers = load_answers(db, 1, &count);
+    assert_string_equal(answers[0].remedy, /* the longest there is */
+                        "norm groups, which allow micro-batches and change what is learned");
+    free(answers);
+    database_close(db);
     change_database("limit.db", "UPDATE search SET cores = 8");
     assert_near(
         query_number("limit.db", "SELECT limited_by = 'batch' FROM limits WHERE plan_id = 1"), 1,
