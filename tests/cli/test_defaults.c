@@ -42,8 +42,12 @@ static void pins_that_need_groups_are_refused_with_the_option(void **state)
 static void the_tuner_says_what_groups_would_gain(void **state)
 {
     (void)state;
+    command_ok("cp plan.db even.db");
+    change_database("even.db",
+                    "UPDATE unit_cost SET seconds = iif(phase = 'update', 1e-6, 1e-4 * samples);"
+                    "UPDATE unit_cost SET split_s = seconds, accumulate_s = 0, each_step_s = 0");
     const char *tune =
-        "hpf-tune \"$F/resnet.json\" -o many.db --from plan.db --machine frontera --batch 4096 "
+        "hpf-tune \"$F/resnet.json\" -o many.db --from even.db --machine frontera --batch 4096 "
         "--partitions 4 --replicas 1 --threads 1";
     assert_outcome(command_run("%s", tune), 0,
                    "as fast (simulated), but change what is learned; --norm-group 16 asks");
