@@ -67,6 +67,8 @@ static _Noreturn void become_mpirun(const struct mpirun *mpirun, pid_t parent, c
         /* One host needs only shared memory, and probing for networks takes time. */
         setenv("OMPI_MCA_pml", "ob1", 0);
         setenv("OMPI_MCA_btl", "^openib,ofi,uct,usnic,tcp", 0);
+        /* UCX, if it is linked, takes 0.4 s to hook a process's allocations for those networks. */
+        setenv("UCX_MEM_EVENTS", "no", 0);
     }
     if (mpirun->own_folder)
         setenv("OMPI_MCA_orte_top_session_dir", mpirun->own_folder, 0);
