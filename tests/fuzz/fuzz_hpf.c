@@ -112,6 +112,9 @@ static void run_new_kinds(const struct graph *graph)
         bool runs = names_find(&seen, kind->signature) < 0 &&
                     unit->input_count + 1 < MOST_OPERANDS &&
                     unit_output_elements(unit) < MOST_BYTES;
+        /* A kernel's tables may grow with its input, as with its output. */
+        for (int i = 0; runs && i < unit->input_count; i++)
+            runs = shape_elements(&graph->tensors[unit_operand(unit, i)]->shape) < MOST_BYTES;
         for (int k = 0; runs && kernel_at(unit->op->name, k); k++)
             run_kernel(graph, unit, kernel_at(unit->op->name, k));
         names_set(&seen, kind->signature, 0);
