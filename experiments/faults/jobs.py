@@ -74,11 +74,18 @@ def kill_descendants() -> None:
             os.kill(pid, signal.SIGKILL)
 
 
-def expect_nothing_running() -> None:
-    wait_until(lambda: not descendants(os.getpid()), "every process to end", 0.05)
-    with contextlib.suppress(ChildProcessError):
+def has_children() -> bool:
+    """Reaps those that have ended. Unlike a scan of /proc, this cannot miss one being adopted."""
+    try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def expect_nothing_running() -> None:
+    wait_until(lambda: not has_children(), "every process to end", 0.05)
 
 
 class Job:
